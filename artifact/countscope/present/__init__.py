@@ -1,0 +1,1 @@
+"""The countscope paper's cells, tables and figures, from stored measurements."""

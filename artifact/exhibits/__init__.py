@@ -1,0 +1,1 @@
+"""What an exhibit is, and how tables and figures are written."""

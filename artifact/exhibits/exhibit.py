@@ -1,0 +1,132 @@
+"""An exhibit is one declaration: what it reads, which cells it derives, and how it is laid out or drawn."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from artifact.config import Params
+from artifact.exhibits.cells import Cell
+from artifact.readings import Value, show
+
+
+@dataclass(frozen=True)
+class Source:
+    """One stored measurement: a model's tables from one stage in one precision."""
+
+    folder: Path
+    params: Params
+    model: str
+    seed: int | None = None
+    _tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def __contains__(self, table: str) -> bool:
+        return (self.folder / f"{table}.parquet").exists()
+
+    def __getitem__(self, table: str) -> pd.DataFrame:
+        if table not in self._tables:
+            self._tables[table] = pd.read_parquet(self.folder / f"{table}.parquet")
+        rows = self._tables[table]
+        return rows if self.seed is None else rows[rows["seed"] == self.seed]
+
+    @property
+    def layers(self) -> int:
+        return self.params.models[self.model].layers
+
+
+Derive = Callable[[Source], Iterable[Cell]]
+
+
+def per_seed(table: str) -> Callable[[Derive], Derive]:
+    """Derive the cells anew for each seed that this table holds."""
+
+    def decorate(derive: Derive) -> Derive:
+        def each(source: Source) -> Iterator[Cell]:
+            for seed in source[table]["seed"].unique().tolist():
+                yield from (replace(cell, seed=seed) for cell in derive(replace(source, seed=seed)))
+
+        each.__module__ = derive.__module__
+        return each
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One model in one precision, as a table or a figure sees it. `cells` are those of the first seed."""
+
+    model: str
+    name: str
+    dtype: str
+    layers: int
+    cells: Mapping[str, Cell]
+    all_seeds: Sequence[Cell]
+    expected: Mapping[str, Value]
+    sources: Mapping[str, Source]
+
+    def __getitem__(self, name: str) -> Any:
+        return self.cells[name].value
+
+    def text(self, name: str, form: str = "") -> str:
+        if name not in self.cells:
+            return "–"
+        return format(self[name], form) if form and isinstance(self[name], int | float) else show(self[name])
+
+    def spread(self, name: str, form: str = ".2f") -> str:
+        """The mean ± its deviation over samples."""
+        sd = self.cells[name].sd if name in self.cells else None
+        return self.text(name, form) + ("" if sd is None else f" ± {sd:{form}}")
+
+    def parts(self, index: int, prefix: str = "") -> list[str]:
+        """The distinct values of one dotted part of the cells' names, in order."""
+        return list(dict.fromkeys(name.split(".")[index] for name in self.cells if name.startswith(prefix)))
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class View:
+    params: Params
+    panels: Sequence[Panel]
+    expected_from: str  # What to call the overlaid values.
+
+    def table(self, header: Sequence[str], rows: Callable[[Panel], Iterable[Sequence[Any]]]) -> Table:
+        """Each panel's rows, led by its model, and by its precision if there are several."""
+        several = len({panel.dtype for panel in self.panels}) > 1
+        return Table(
+            ["Model", *["Precision"] * several, *header],
+            [[panel.name, *[panel.dtype] * several, *row] for panel in self.panels for row in rows(panel)],
+        )
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    id: str
+    caption: str
+    reads: Mapping[str, Derive]  # By the name of a measuring stage.
+    table: Callable[[View], Table] | None = None
+    figure: Callable[[View], Any] | None = None
+    paper_models: tuple[str, ...] = ()  # Those that the paper shows here, if not all that are measured.
+
+    @property
+    def paper(self) -> str:
+        return self.id.split("-")[0]
+
+    @property
+    def number(self) -> str:
+        tail = self.id.split("-", 1)[1]
+        words = {"t": "Table", "f": "Figure", "s": "Summary table"}
+        if self.paper == "control":
+            return "Our control"
+        return f"{words[tail[0]]} {tail[1:]}" if tail[1:].isdigit() else tail.capitalize()
+
+
+def cell_table(view: View) -> Table:
+    """A row for each cell, for exhibits that have no shape in a paper."""
+    return view.table(["Quantity", "Value"], lambda panel: ([name, panel.spread(name, ".4g")] for name in panel.cells))

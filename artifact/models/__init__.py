@@ -1,0 +1,1 @@
+"""Loading checkpoints, and running one prompt at a time exactly as plain transformers does."""

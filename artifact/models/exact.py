@@ -1,0 +1,97 @@
+"""The exact path: one unpadded prompt a pass, with every layer captured at once.
+
+The routing paper's cells are single argmaxes, which the rounding of a padded batch can flip in bf16.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from artifact.models.hooks import mlp, on_input, on_output
+from artifact.models.model import Model
+from artifact.models.prompts import Prompt
+from artifact.readings import Reading, Value, first_integer, has_answered, with_rivals
+
+RIVALS_FOLLOWED = 3
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What one pass computed at the last token. Row 0 is the first decoder layer."""
+
+    resid_pre: Float[Tensor, "layer d_model"]
+    resid_mid: Float[Tensor, "layer d_model"]
+    resid_post: Float[Tensor, "layer d_model"]
+    mlp_out: Float[Tensor, "layer d_model"]
+    attention: Float[Tensor, "layer head pos"]
+    final: Float[Tensor, " d_model"]
+    logits: Float[Tensor, " vocab"]
+
+    @property
+    def hidden_states(self) -> Float[Tensor, "layer_and_embedding d_model"]:
+        """As transformers returns them: the embedding first, and the last one normed."""
+        return torch.cat([self.resid_pre, self.final[None]])
+
+
+def trace(model: Model, prompt: Prompt) -> Trace:
+    seen: dict[str, list[Tensor]] = {}
+
+    def keep(name: str, pick: Callable[[Any], Tensor] = lambda states: states[0, -1]) -> Callable[[Any], None]:
+        return lambda value: seen.setdefault(name, []).append(pick(value).to("cpu", copy=True))
+
+    with ExitStack() as hooks, model.eager_attention(), model.running():
+        for number, layer in enumerate(model.layers, start=1):
+            hooks.enter_context(on_input(layer, keep("resid_pre")))
+            hooks.enter_context(on_output(layer.self_attn, keep("attention", lambda output: output[1][0, :, -1])))
+            hooks.enter_context(on_input(layer.get_submodule(model.family.after_attention), keep("resid_mid")))
+            hooks.enter_context(on_output(mlp(model, number), keep("mlp_out")))
+            hooks.enter_context(on_output(layer, keep("resid_post")))
+        hooks.enter_context(on_output(model.decoder.norm, keep("final")))
+        logits = model.network(_batch(model, prompt.ids), use_cache=False, logits_to_keep=1).logits[0, -1]
+    final = seen.pop("final")[0]
+    return Trace(**{name: torch.stack(rows) for name, rows in seen.items()}, final=final, logits=logits.float().cpu())
+
+
+def generate(
+    model: Model,
+    prompt: Prompt,
+    max_tokens: int,
+    penalty: float,
+    *,
+    begun: Sequence[int] = (),
+    until: Callable[[str], bool] = lambda _: False,
+) -> tuple[list[int], list[Float[Tensor, " vocab"]]]:
+    """Decode greedily under transformers' repetition penalty. Returns the reply and each new step's scores."""
+    reply, steps, cache = list(begun), [], None
+    unread = [*prompt.ids, *reply]
+    while len(reply) < max_tokens and not (model.stop_tokens & set(reply[-1:]) or until(model.chat.decode(reply))):
+        with model.running():
+            output = model.network(_batch(model, unread), cache=cache, use_cache=True, logits_to_keep=1)
+        scores, cache = output.logits[0, -1].to("cpu", torch.float32, copy=True), output.cache
+        used = torch.tensor([*prompt.ids, *reply])
+        steps.append(scores.index_put((used,), torch.where(scores < 0, scores * penalty, scores / penalty)[used]))
+        unread = [int(steps[-1].argmax())]
+        reply += unread
+    return reply, steps
+
+
+def answer(model: Model, prompt: Prompt, max_tokens: int, penalty: float, tie_window: float) -> Reading:
+    """The first integer of the greedy reply, and those that a near tie on a digit would have led to."""
+    reply, steps = generate(model, prompt, max_tokens, penalty, until=has_answered)
+    rivals: list[tuple[Value, float]] = []
+    for step, (winner, scores) in enumerate(zip(reply, steps, strict=True)):
+        for token in scores.topk(RIVALS_FOLLOWED + 1).indices.tolist():
+            gap = float(scores[winner] - scores[token])
+            if token != winner and gap <= tie_window and model.starts_with_digit[[winner, token]].any():
+                other, _ = generate(model, prompt, max_tokens, penalty, begun=[*reply[:step], token], until=has_answered)
+                rivals.append((first_integer(model.chat.decode(other)), gap))
+    return with_rivals(first_integer(model.chat.decode(reply)), rivals)
+
+
+def _batch(model: Model, ids: Sequence[int]) -> Tensor:
+    return torch.tensor([ids], device=model.device)

@@ -1,0 +1,105 @@
+"""A loaded checkpoint, with every family behind the same few names."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache, cached_property
+from typing import Any
+
+import torch
+import transformers
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from artifact.models.arithmetic import TORCH_DTYPES, WidenedProducts, cpu_multiplies_bf16, make_deterministic
+from artifact.models.families import FAMILIES
+from artifact.models.prompts import Chat
+from artifact.models.spec import ModelSpec
+from artifact.models.vision import Eyes
+from artifact.schema import Dtype
+
+
+class Model:
+    def __init__(self, network: Any, chat: Chat) -> None:
+        self.network = network.eval().requires_grad_(False)
+        self.chat = chat
+        self.family = FAMILIES[network.config.model_type]
+        self.decoder = network.get_submodule(self.family.decoder)
+        self.layers = self.decoder.layers
+        self.device = network.get_input_embeddings().weight.device
+        self.widened = self.device.type == "cpu" and network.dtype == torch.bfloat16 and not cpu_multiplies_bf16()
+        self.back_ends = {self.decoder.config._attn_implementation}
+        self.number = cache(chat.number)
+
+    @cached_property
+    def eyes(self) -> Eyes:
+        if self.family.vision is None:
+            raise TypeError("This model takes no images.")
+        return Eyes(self.network, self.chat, self.family.vision)
+
+    @cached_property
+    def stop_tokens(self) -> set[int]:
+        listed = self.network.generation_config.eos_token_id
+        return {*(listed if isinstance(listed, list) else [listed]), self.chat.tokenizer.eos_token_id} - {None}
+
+    @cached_property
+    def starts_with_digit(self) -> Bool[Tensor, " vocab"]:
+        tokenizer = self.chat.tokenizer
+        mask = torch.zeros(self.network.get_output_embeddings().out_features, dtype=torch.bool)
+        mask[[index for token, index in tokenizer.get_vocab().items() if token[:1] in set("0123456789")]] = True
+        return mask
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with torch.inference_mode(), WidenedProducts() if self.widened else nullcontext():
+            yield
+
+    @contextmanager
+    def eager_attention(self) -> Iterator[None]:
+        """Only the eager back end returns attention weights."""
+        usual = self.decoder.config._attn_implementation
+        self.network.set_attn_implementation("eager")
+        self.back_ends.add("eager")
+        try:
+            yield
+        finally:
+            self.network.set_attn_implementation(usual)
+
+    def unembed(self, normed: Float[Tensor, "*batch d_model"]) -> Float[Tensor, "*batch vocab"]:
+        with self.running():
+            return self.network.get_output_embeddings()(normed.to(self.device)).float()
+
+    def final_norm(self, resid: Float[Tensor, "*batch d_model"]) -> Float[Tensor, "*batch d_model"]:
+        with self.running():
+            return self.decoder.norm(resid.to(self.device))
+
+    def lens(self, resid: Float[Tensor, "*batch d_model"]) -> Float[Tensor, "*batch vocab"]:
+        """The logit lens: a residual state through the final norm, once, and the unembedding."""
+        return self.unembed(self.final_norm(resid)).cpu()
+
+
+def load(spec: ModelSpec, dtype: Dtype) -> Model:
+    """Load onto the GPUs if there are any, spread by accelerate. No code from the checkpoint runs."""
+    make_deterministic()
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    folder = spec.fetch()
+    if FAMILIES[spec.family].vision:
+        # The PIL and torchvision back ends resize differently.
+        processor = transformers.AutoProcessor.from_pretrained(folder, backend="torchvision", trust_remote_code=False)
+        chat, auto = Chat(processor.tokenizer, spec.date, processor), transformers.AutoModelForImageTextToText
+    else:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        chat, auto = Chat(tokenizer, spec.date), transformers.AutoModelForCausalLM
+    if spec.random_weights:
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        torch.manual_seed(0)
+        with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+            return Model(auto.from_config(config, dtype=TORCH_DTYPES[dtype]), chat)
+    network = auto.from_pretrained(
+        folder,
+        dtype=TORCH_DTYPES[dtype],
+        device_map="auto" if torch.cuda.is_available() else None,
+        use_safetensors=True,
+        trust_remote_code=False,
+    )
+    return Model(network, chat)

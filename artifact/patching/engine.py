@@ -1,0 +1,109 @@
+"""Fills in an experiment's rows, a pack at a time.
+
+An experiment yields rows: dicts whose values are labels or readouts. Neighbouring rows are packed
+together, so rows that share prompts should follow each other. Only finished readouts outlive a pack.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+import torch
+from transformers import DynamicCache
+
+from artifact.models.model import Model
+from artifact.patching.forward import forward
+from artifact.patching.pack import Pack
+from artifact.patching.replies import decode
+from artifact.patching.runs import Answer, Probability, Readout, States
+from artifact.progress import progress
+
+Row = dict[str, Any]
+Step = tuple[int, int | None]  # A node, and the token that must follow it: None for any that is no digit.
+ROWS_UNEMBEDDED = 256  # At a time, to bound the memory of the logits.
+
+
+class Engine:
+    def __init__(self, model: Model, token_budget: int, *, longest_number: int = 20, tie_window: float = 0.0) -> None:
+        self.model, self.token_budget = model, token_budget
+        self.longest_number, self.tie_window = longest_number, tie_window
+        self.tokens_computed = 0
+        self._axes = 3 if model.family.vision and model.family.vision.rope_3d else 1
+
+    def table(self, rows: Iterable[Row], title: str | None = None) -> pd.DataFrame:
+        """The rows, with each readout replaced by its result."""
+        rows = list(rows)
+        results = self.read([value for row in rows for value in row.values() if isinstance(value, Readout)], title)
+        return pd.DataFrame(
+            [{key: results[value] if isinstance(value, Readout) else value for key, value in row.items()} for row in rows]
+        )
+
+    def read(self, readouts: Iterable[Readout], title: str | None = None) -> dict[Readout, Any]:
+        waiting = list(dict.fromkeys(readouts))
+        results: dict[Readout, Any] = {}
+        with progress(title, total=len(waiting)) as bar:
+            while len(results) < len(waiting):
+                pack, plan = self._fill(waiting, len(results))
+                size = len(pack)
+                try:
+                    results |= self._compute(pack, plan)
+                except torch.OutOfMemoryError:
+                    if len(plan) == 1:
+                        raise
+                    self.token_budget = min(self.token_budget, size) // 2
+                else:
+                    self.tokens_computed += len(pack)
+                    bar.update(len(plan))
+        return results
+
+    def _fill(self, waiting: Sequence[Readout], start: int) -> tuple[Pack, dict[Readout, Any]]:
+        """Take readouts until the budget is spent. The first is taken whatever it needs."""
+        pack, plan, reserved = Pack(self._axes), {}, 0
+        for index in range(start, len(waiting)):
+            readout, size = waiting[index], len(pack)
+            nodes = self._place(pack, readout)
+            reserved += readout.max_tokens if isinstance(readout, Answer) else 0
+            if plan and len(pack) + reserved > self.token_budget:
+                pack.truncate(size)
+                break
+            plan[readout] = nodes
+        return pack, plan
+
+    def _place(self, pack: Pack, readout: Readout) -> Any:
+        if isinstance(readout, States):
+            return pack.node_at(readout.run, readout.position)
+        _, tip = pack.place(readout.run)
+        if isinstance(readout, Answer):
+            return tip
+        tokens = self.model.number(readout.n)
+        could_go_on = 10 * readout.n <= self.longest_number
+        steps: list[Step] = [(tip.node, tokens[0])]
+        for written, following in zip(tokens, [*tokens[1:], *[None] * could_go_on], strict=False):
+            tip = pack.extend(tip, written)
+            steps.append((tip.node, following))
+        return steps
+
+    def _compute(self, pack: Pack, plan: dict[Readout, Any]) -> dict[Readout, Any]:
+        answers = [readout for readout in plan if isinstance(readout, Answer)]
+        watched = {readout: node for readout, node in plan.items() if isinstance(readout, States)}
+        scored = {readout: steps for readout, steps in plan.items() if isinstance(readout, Probability)}
+        cache = DynamicCache() if answers else None
+        final, states = forward(self.model, pack, cache=cache, watch=list(watched.values()))
+        chance = self._chances(final, {step for steps in scored.values() for step in steps})
+        results: dict[Any, Any] = dict(zip(watched, states.float().numpy(), strict=True))
+        results |= {readout: math.prod(chance[step] for step in steps) for readout, steps in scored.items()}
+        return results | decode(self.model, pack, answers, final, cache, self.tie_window) if answers else results
+
+    def _chances(self, final: torch.Tensor, steps: set[Step]) -> dict[Step, float]:
+        """Unembed only the nodes that are read."""
+        nodes = sorted({node for node, _ in steps})
+        tokens = sorted({token for _, token in steps if token is not None})
+        chances: dict[Step, float] = {}
+        for start in range(0, len(nodes), ROWS_UNEMBEDDED):
+            chunk = nodes[start : start + ROWS_UNEMBEDDED]
+            p = self.model.unembed(final[chunk]).softmax(dim=-1)
+            no_digit = 1 - p[:, self.model.starts_with_digit.to(p.device)].sum(dim=-1, keepdim=True)
+            for node, row in zip(chunk, torch.cat([p[:, tokens], no_digit.clamp(min=0)], dim=1).tolist(), strict=True):
+                chances |= {(node, token): value for token, value in zip([*tokens, None], row, strict=True)}
+        return chances

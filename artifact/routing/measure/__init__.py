@@ -1,0 +1,1 @@
+"""The routing paper's experiments. Nothing here reads a published value."""

@@ -1,0 +1,1 @@
+"""The routing paper's cells, tables and figures, from stored measurements."""
