@@ -234,6 +234,8 @@ statistics:
 
 controls:
   list_length: 15
+  digit: 7
+  long_n: 12
   words: [apple, cat, table, river, the, blue, run, seven]
   dates: [02 May 2026, 02 Jul 2026, 25 Dec 2026, 01 Jan 2027]
 

@@ -1,6 +1,8 @@
 """Faults that a user can mend. The command line prints them without a traceback."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -26,3 +28,19 @@ def require_known(kind: str, name: str, valid: Iterable[str]) -> str:
     if name not in valid:
         raise UsageError(f"There is no {kind} '{name}'. {did_you_mean(name, valid)}")
     return name
+
+
+@contextmanager
+def exiting_cleanly() -> Iterator[None]:
+    """End the process with a message for all that is not a fault in this code."""
+    try:
+        yield
+    except UsageError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print(f"Error: {error}. Mend that, and the same command resumes.", file=sys.stderr)
+        sys.exit(CannotRunError.exit_code)
+    except KeyboardInterrupt:
+        print("Interrupted. The same command resumes from the stage that was cut.", file=sys.stderr)
+        sys.exit(130)

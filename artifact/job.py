@@ -20,7 +20,7 @@ class Job:
     key: str
     dtype: "Dtype"
     model: "Model"
-    stimuli: Any  # A `datasets.Dataset`.
+    stimuli: dict[str, Any]  # A `datasets.Dataset` for each kind that the stage reads.
 
     @property
     def sample_seeds(self) -> list[int]:

@@ -44,7 +44,9 @@ def on_grid(rng: Random, n: int, side: int, token_px: int, origin: int) -> list[
     return [(origin + column * token_px, origin + row * token_px) for row, column in cells]
 
 
-def scattered(rng: Random, n: int, image_px: int, object_px: int, gap_px: int, *, dense: bool = False, bands: int = 1) -> list[Corner]:
+def scattered(
+    rng: Random, n: int, image_px: int, object_px: int, gap_px: int, *, dense: bool = False, bands: int = 1
+) -> list[Corner]:
     """Each object takes a slot of its own and a random place in it, so nothing is ever retried.
 
     `dense` uses the smallest central square that holds nine. Slots never straddle a band's edge.

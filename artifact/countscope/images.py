@@ -15,7 +15,13 @@ Row = dict[str, Any]
 
 
 def compose(
-    rng: Random, params: ImageParams, shapes: list[str], corners: list[Corner], image_px: int, object_px: int, bands: int = 1
+    rng: Random,
+    params: ImageParams,
+    shapes: list[str],
+    corners: list[Corner],
+    image_px: int,
+    object_px: int,
+    bands: int = 1,
 ) -> Row:
     """Objects of one shape share a colour. They are numbered in reading order."""
     corners = sorted(corners, key=lambda corner: corner[::-1] if params.order == "rows" else corner)
@@ -59,7 +65,9 @@ def free(params: ImageParams, samples: ImageSamples, seed: int) -> Iterator[Row]
             yield _row(seed, "crowd", "monotypic", sample, condition=condition) | image
 
 
-def gridded(params: ImageParams, samples: ImageSamples, seed: int, model: str, vision: Vision, gaps: list[int]) -> Iterator[Row]:
+def gridded(
+    params: ImageParams, samples: ImageSamples, seed: int, model: str, vision: Vision, gaps: list[int]
+) -> Iterator[Row]:
     """Images in which an object fills one of this model's tokens."""
     pool, grids = list(params.shapes), params.grids[model]
 
@@ -77,7 +85,9 @@ def gridded(params: ImageParams, samples: ImageSamples, seed: int, model: str, v
     yield from (row("types", "monotypic", sample, [shape] * LONGEST) for sample, shape in enumerate(pool))
     for name, between in sampling.arrangements(gaps).items():
         rng = stream(seed, "images", name)
-        yield from (row("groups", name, sample, sampling.groups(rng, pool, between)) for sample in range(samples.grouped))
+        yield from (
+            row("groups", name, sample, sampling.groups(rng, pool, between)) for sample in range(samples.grouped)
+        )
 
 
 def rows(params: Any, profile: Any) -> list[Row]:

@@ -54,7 +54,9 @@ def draw(params: ListParams, samples: ListSamples, seed: int) -> Iterator[dict[s
         yield from (row("types", "monotypic", sample, [fruit] * n) for n in COUNTS)
     for name, gaps in sampling.arrangements(params.gaps).items():
         rng = stream(seed, name)
-        yield from (row("groups", name, sample, sampling.groups(rng, fruits, gaps)) for sample in range(samples.grouped))
+        yield from (
+            row("groups", name, sample, sampling.groups(rng, fruits, gaps)) for sample in range(samples.grouped)
+        )
 
 
 def rows(params: Any, profile: Any) -> list[dict[str, Any]]:

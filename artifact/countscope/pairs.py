@@ -19,7 +19,11 @@ def maximum(source: int, target: int, k: int) -> int:
 
 
 def _pairs(params: PairParams, k: int) -> list[Pair]:
-    return [(source, target) for source, target in product(COUNTS, COUNTS) if min(source, target) >= max(k, params.least_count)]
+    return [
+        (source, target)
+        for source, target in product(COUNTS, COUNTS)
+        if min(source, target) >= max(k, params.least_count)
+    ]
 
 
 def continued_pairs(params: PairParams, k: int) -> list[Pair]:
@@ -31,7 +35,9 @@ def continued_pairs(params: PairParams, k: int) -> list[Pair]:
 
 
 def maximum_pairs(params: PairParams, k: int) -> list[Pair]:
-    return [(source, target) for source, target in _pairs(params, k) if source != target or not params.skip_equal_counts]
+    return [
+        (source, target) for source, target in _pairs(params, k) if source != target or not params.skip_equal_counts
+    ]
 
 
 def unequal_pairs(params: PairParams) -> list[Pair]:

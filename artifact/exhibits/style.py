@@ -118,7 +118,9 @@ def files(draw: Callable[[View], Any], view: View, notes: Sequence[str]) -> dict
             figure, (ax,) = grid(1)
             ax.set_axis_off()
             say(ax, "Nothing has been measured for this figure.")
-        entries = {label: handle for ax in figure.axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+        entries = {
+            label: handle for ax in figure.axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+        }
         if entries:
             columns = max(2, int(figure.get_figwidth() / 1.6))
             figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)

@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 TORCH_DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
-WEIGHTS_PER_CHUNK = 2**20  # Small enough to stay in the CPU's cache once widened.
+WEIGHTS_PER_CHUNK = 2**20  # Stays in the CPU's cache once widened. Many rows of states pay for larger chunks.
 
 
 def make_deterministic() -> None:
@@ -23,7 +23,9 @@ def make_deterministic() -> None:
 
 
 def cpu_multiplies_bf16() -> bool:
-    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    """oneDNN also claims bf16 on AVX-512 CPUs where it only emulates it, so ask the CPU as well."""
+    instructions = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))
+    return instructions and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 class WidenedProducts(TorchFunctionMode):
@@ -50,9 +52,12 @@ def _widen(value: Any) -> Any:
 def _linear(states: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
     if states.numel() <= 4 * states.shape[-1]:  # So few rows are bound by reading the weights.
         return functional.linear(states, weight, bias)
-    wide, rows = states.float(), max(1, WEIGHTS_PER_CHUNK // weight.shape[1])
+    wide = states.float()
+    rows = max(1, WEIGHTS_PER_CHUNK // weight.shape[1], 2 * (states.numel() // states.shape[-1]))
     result = states.new_empty((*states.shape[:-1], len(weight)))
     for start in range(0, len(weight), rows):
         chunk = slice(start, start + rows)
-        result[..., chunk] = functional.linear(wide, weight[chunk].float(), bias if bias is None else _widen(bias[chunk]))
+        result[..., chunk] = functional.linear(
+            wide, weight[chunk].float(), bias if bias is None else _widen(bias[chunk])
+        )
     return result

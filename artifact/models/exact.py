@@ -88,7 +88,9 @@ def answer(model: Model, prompt: Prompt, max_tokens: int, penalty: float, tie_wi
         for token in scores.topk(RIVALS_FOLLOWED + 1).indices.tolist():
             gap = float(scores[winner] - scores[token])
             if token != winner and gap <= tie_window and model.starts_with_digit[[winner, token]].any():
-                other, _ = generate(model, prompt, max_tokens, penalty, begun=[*reply[:step], token], until=has_answered)
+                other, _ = generate(
+                    model, prompt, max_tokens, penalty, begun=[*reply[:step], token], until=has_answered
+                )
                 rivals.append((first_integer(model.chat.decode(other)), gap))
     return with_rivals(first_integer(model.chat.decode(reply)), rivals)
 

@@ -28,7 +28,7 @@ class Model:
         self.device = network.get_input_embeddings().weight.device
         self.widened = self.device.type == "cpu" and network.dtype == torch.bfloat16 and not cpu_multiplies_bf16()
         self.back_ends = {self.decoder.config._attn_implementation}
-        self.number = cache(chat.number)
+        self.number = cache(chat.bare)
 
     @cached_property
     def eyes(self) -> Eyes:

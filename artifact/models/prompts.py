@@ -75,10 +75,10 @@ class Chat:
     def prompt(self, message: str, *, answer_prefix: str = "") -> Prompt:
         return self.tokenise(self.render(message) + answer_prefix, message)
 
-    def number(self, n: int) -> tuple[int, ...]:
-        """The tokens of n as a reply writes it. The newline keeps a tokenizer from putting a space first."""
+    def bare(self, text: int | str) -> tuple[int, ...]:
+        """The tokens of a number or word that opens a reply. The newline keeps a tokenizer from adding a space."""
         newline = self.tokenizer.encode("\n", add_special_tokens=False)
-        return tuple(self.tokenizer.encode(f"\n{n}", add_special_tokens=False)[len(newline) :])
+        return tuple(self.tokenizer.encode(f"\n{text}", add_special_tokens=False)[len(newline) :])
 
     def decode(self, ids: list[int] | tuple[int, ...]) -> str:
         return self.tokenizer.decode(list(ids), skip_special_tokens=True)

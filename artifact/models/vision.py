@@ -5,7 +5,6 @@ from functools import cache, lru_cache
 from io import BytesIO
 from typing import Any
 
-import torch
 from jaxtyping import Float
 from PIL import Image
 from torch import Tensor

@@ -36,7 +36,10 @@ class Engine:
         rows = list(rows)
         results = self.read([value for row in rows for value in row.values() if isinstance(value, Readout)], title)
         return pd.DataFrame(
-            [{key: results[value] if isinstance(value, Readout) else value for key, value in row.items()} for row in rows]
+            [
+                {key: results[value] if isinstance(value, Readout) else value for key, value in row.items()}
+                for row in rows
+            ]
         )
 
     def read(self, readouts: Iterable[Readout], title: str | None = None) -> dict[Readout, Any]:

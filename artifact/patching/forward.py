@@ -18,7 +18,7 @@ from artifact.patching.pack import Edit, Node, Pack
 def forward(
     model: Model, pack: Pack, *, start: int = 0, cache: Any = None, watch: Sequence[int] = ()
 ) -> tuple[Float[Tensor, "node d_model"], Float[Tensor, "watched layer d_model"]]:
-    """Compute the nodes from `start` on. Returns their normed final states, and the watched nodes' layer inputs."""
+    """Compute the nodes from `start` on. Returns their normed final states, and the watched nodes' hidden states."""
     nodes = list(pack.nodes)[start:]
     rounds = _rounds(nodes)
     watched: list[Tensor] = []
@@ -43,7 +43,8 @@ def forward(
             cache=cache,
             use_cache=cache is not None,
         )
-    return output.last_hidden_state[0], torch.stack(watched, dim=1)
+    final = output.last_hidden_state[0]
+    return final, torch.stack([*watched, final[list(watch)].cpu()], dim=1)
 
 
 def _embed(model: Model, nodes: list[Node]) -> Float[Tensor, "node d_model"]:
@@ -77,4 +78,6 @@ def _apply(edits: dict[int, Edit], layer: int, states: Float[Tensor, "node d_mod
         scale = clean.norm(dim=-1, keepdim=True) / donated.norm(dim=-1, keepdim=True).clamp(min=1e-12)
         states[list(norms)] = (donated * scale).to(states.dtype)
     if shifts := {node: edit.shift.vectors[layer] for node, edit in edits.items() if edit.shift is not None}:
-        states[list(shifts)] = (states[list(shifts)] + torch.stack([*shifts.values()]).to(states.device)).to(states.dtype)
+        states[list(shifts)] = (states[list(shifts)] + torch.stack([*shifts.values()]).to(states.device)).to(
+            states.dtype
+        )

@@ -73,7 +73,7 @@ class Probability:
 
 @dataclass(frozen=True)
 class States:
-    """The input of every layer at one position, as an array [layer, d_model]."""
+    """One position's hidden states as transformers returns them: each layer's input, then the normed output."""
 
     run: Run
     position: int

@@ -40,7 +40,9 @@ class StimulusParams(Section):
     def _consistent(self) -> "StimulusParams":
         names = ["original", "unique", *self.paraphrases, *self.reasoning]
         if len(set(names)) < len(names):
-            raise ValueError("paraphrases and reasoning prompts need names of their own, other than original and unique")
+            raise ValueError(
+                "paraphrases and reasoning prompts need names of their own, other than original and unique"
+            )
         if missing := [name for name in NAMED_FORMATS if name not in self.formats]:
             raise ValueError(f"the paper's exhibits need the format '{missing[0]}'")
         if self.intruder_index >= self.n or self.most_intruders > min([self.n, *self.threshold_lengths]):

@@ -47,7 +47,9 @@ class Cases:
     def phases(self) -> dict[str, Case]:
         phases = {"p1": self.p1(), "p2": self.p2(), "p3": self.p3()}
         return {
-            f"{phase}_{name}": replace(case, format=name) for phase, case in phases.items() for name in ("space", "comma")
+            f"{phase}_{name}": replace(case, format=name)
+            for phase, case in phases.items()
+            for name in ("space", "comma")
         }
 
     def lengths(self) -> dict[str, Case]:
@@ -64,7 +66,11 @@ class Cases:
 
     def edges(self) -> dict[str, Case]:
         n = self.params.n
-        return {"all_intruders": self.intruded(range(n)), "all_targets": self.p1(), "one_target": self.intruded(range(n - 1))}
+        return {
+            "all_intruders": self.intruded(range(n)),
+            "all_targets": self.p1(),
+            "one_target": self.intruded(range(n - 1)),
+        }
 
     def paraphrases(self, n: int) -> dict[str, Case]:
         return {name: replace(self.p1(n), template=name) for name in ("original", *self.params.paraphrases)}
@@ -94,12 +100,19 @@ class Cases:
         if case.template == "unique":
             items = params.unique_words[: case.n]
         style = params.formats[case.format]
-        before, after = (part.format(word=case.word, hint=style.hint) for part in templates[case.template].split("{list}"))
+        before, after = (
+            part.format(word=case.word, hint=style.hint) for part in templates[case.template].split("{list}")
+        )
         spans, start = [], len(before)
         for item in items:
             spans.append([start, start + len(item)])
             start += len(item) + len(style.joiner)
-        return {"id": case.id, "count": case.count, "message": before + style.joiner.join(items) + after, "spans": spans}
+        return {
+            "id": case.id,
+            "count": case.count,
+            "message": before + style.joiner.join(items) + after,
+            "spans": spans,
+        }
 
 
 def rows(params: Any, profile: Any) -> list[dict[str, Any]]:

@@ -35,7 +35,9 @@ def by_separator(lab: ListLab) -> Iterator[Row]:
     for layout in LAYOUTS:
         for scene in lab.scenes("accuracy", layout):
             if (alteration := scene.stimulus["alteration"]) != "plain":
-                yield {"category": scene.stimulus["category"], "layout": layout, "alteration": alteration} | ask(lab, scene)
+                yield {"category": scene.stimulus["category"], "layout": layout, "alteration": alteration} | ask(
+                    lab, scene
+                )
 
 
 def by_size(lab: ImageLab) -> Iterator[Row]:
@@ -62,7 +64,9 @@ def examples(lab: ImageLab) -> pd.DataFrame:
     for row in sorted(lab.stimuli, key=lambda row: row["n"]):
         named = {"accuracy": row["category"], "sizes": row["condition"], "crowd": f"crowd, {row['condition']}"}
         kinds[named.get(row["set"], "one object a token")] = row
-    return pd.DataFrame({"kind": kind, "n": row["n"], "png": row["image"]["bytes"]} for kind, row in sorted(kinds.items()))
+    return pd.DataFrame(
+        {"kind": kind, "n": row["n"], "png": row["image"]["bytes"]} for kind, row in sorted(kinds.items())
+    )
 
 
 def lists(job: Job) -> Tables:

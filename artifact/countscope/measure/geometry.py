@@ -27,7 +27,9 @@ def activations(lab: Lab) -> Iterator[Row]:
         yield labels | {"role": "answer", "number": scene.n, "states": States(scene.clean, len(scene.prompt) - 1)}
 
 
-def similarity(states: Float[np.ndarray, "stimulus position d_model"], types: np.ndarray) -> Float[np.ndarray, "position position"]:
+def similarity(
+    states: Float[np.ndarray, "stimulus position d_model"], types: np.ndarray
+) -> Float[np.ndarray, "position position"]:
     """The mean cosine between two positions, over pairs of stimuli whose types differ."""
     unit = states / np.maximum(np.linalg.norm(states, axis=-1, keepdims=True), 1e-12)
     flat = unit.reshape(-1, unit.shape[-1])

@@ -50,6 +50,7 @@ class Scene:
 
 
 class Lab(ABC):
+    medium: str
     layout: str  # The default one.
     category: str
 
@@ -61,13 +62,13 @@ class Lab(ABC):
         self.all_layers = range(len(model.layers))
 
     @classmethod
-    def of(cls, job: Job, stimuli: Iterable[Row] | None = None) -> Any:
+    def of(cls, job: Job) -> Any:
         params = job.params.countscope
         limits = {"longest_number": params.method.longest_number, "tie_window": job.params.tie_window}
         engine = Engine(job.model, job.profile.token_budget, **limits)
-        rows = job.stimuli if stimuli is None else stimuli
+        rows = job.stimuli[cls.medium]
         own = [row for row in rows if row["seed"] in job.sample_seeds and row.get("model") in (None, "", job.key)]
-        return cls(job.model, params, params.answer_prefix[job.key], engine, own)
+        return cls(job.model, params, params.answer_prefix.get(job.key, ""), engine, own)
 
     @abstractmethod
     def scene(self, stimulus: Row, layout: str | None = None, question: str = "general") -> Scene: ...
@@ -100,7 +101,13 @@ class Lab(ABC):
         return Swap(positions, self.layers(layers), source, source_positions, self.method.rescale)
 
     def countscope(
-        self, scene: Scene, positions: Positions, *, run: Run | None = None, layers: range | None = None, offline: bool = False
+        self,
+        scene: Scene,
+        positions: Positions,
+        *,
+        run: Run | None = None,
+        layers: range | None = None,
+        offline: bool = False,
     ) -> Run:
         """Patch a scene's states into a target that holds no count of its own, so that its answer reads theirs."""
         target, slots = self.receiver(scene, positions)
@@ -127,6 +134,8 @@ def influence(target: Run, patched: Run, expected: int, original: int) -> Row:
 
 
 class ListLab(Lab):
+    medium = "lists"
+
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.layout, self.category = self.method.text_layout, self.params.lists.category
@@ -147,29 +156,35 @@ class ListLab(Lab):
             stimulus | {"layout": layout},
             stimulus["text"],
             prompt,
-            items=tuple(tokens(*span)[-1 if self.method.item_token == "last" else 0] for span in stimulus["item_spans"]),
+            items=tuple(
+                tokens(*span)[-1 if self.method.item_token == "last" else 0] for span in stimulus["item_spans"]
+            ),
             separators=tuple(tokens(*span)[-1] for span in stimulus["separator_spans"]),
             context=tokens(0, len(stimulus["text"])),
             question=prompt.tokens(asks, message.index("?", asks) + 1),
         )
 
     @cached_property
-    def _placeholders(self) -> dict[str, Scene]:
+    def placeholders(self) -> dict[str, Scene]:
         items = [self.params.prompts.placeholder]
         return {layout: self.scene({"items": items} | lists.write(items), layout) for layout in ("first", "last")}
 
     def receiver(self, source: Scene, positions: Positions) -> tuple[Scene, Positions]:
-        target = self._placeholders[source.stimulus.get("layout", self.layout)]
+        target = self.placeholders[source.stimulus.get("layout", self.layout)]
         return target, target.items
 
 
 class ImageLab(Lab):
+    medium = "images"
+
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.layout, self.category = self.method.image_layout, self.params.images.category
         self._blanks: dict[tuple[int, str], Scene] = {}
 
-    def scene(self, stimulus: Row, layout: str | None = None, question: str = "general", closing: str | None = None) -> Scene:
+    def scene(
+        self, stimulus: Row, layout: str | None = None, question: str = "general", closing: str | None = None
+    ) -> Scene:
         prompts, layout, png = self.params.prompts, layout or self.layout, stimulus["image"]["bytes"]
         noun = prompts.general_objects if question == "general" else self.params.images.shapes[stimulus["asked"]]
         asks = prompts.image.format(objects=noun)

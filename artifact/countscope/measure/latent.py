@@ -27,9 +27,11 @@ def type_counters(lab: Lab) -> Iterator[Row]:
     for scene in lab.scenes("groups"):
         run = lab.countscope(scene, scene.items[-1:])
         counts = {"total": scene.n, "type": scene.stimulus["type_count"], "last_group": scene.stimulus["last_group"]}
-        yield scene.labels | {"arrangement": scene.stimulus["category"]} | {
-            name: Probability(run, count) for name, count in counts.items()
-        }
+        yield (
+            scene.labels
+            | {"arrangement": scene.stimulus["category"]}
+            | {name: Probability(run, count) for name, count in counts.items()}
+        )
 
 
 def by_depth(lab: Lab) -> Iterator[Row]:

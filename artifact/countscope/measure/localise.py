@@ -19,7 +19,9 @@ def zeroing(lab: Lab) -> Iterator[Row]:
         for scene in series.values():
             parts = [("context", scene.context), ("question", scene.question), ("final_item", scene.items[-1:])]
             for part, positions in [*parts, *(("other_item", (item,)) for item in scene.items[:-1])]:
-                yield {"part": part} | drop(scene, Run(scene.prompt, (lab.zero(positions),), lab.method.localise_offline))
+                yield {"part": part} | drop(
+                    scene, Run(scene.prompt, (lab.zero(positions),), lab.method.localise_offline)
+                )
 
 
 def aligned(lab: Lab, target: Positions, source: Run, donors: Positions) -> tuple[Patch, ...]:

@@ -13,7 +13,11 @@ from artifact.exhibits import means, style
 from artifact.exhibits.cells import Cell, cell
 from artifact.exhibits.exhibit import Derive, Exhibit, Panel, Source, Table, View
 
-CROWDS = {"plain": "Unstructured, no chain of thought", "cot": "Chain of thought", "partitioned": "Image cut into bands"}
+CROWDS = {
+    "plain": "Unstructured, no chain of thought",
+    "cot": "Chain of thought",
+    "partitioned": "Image cut into bands",
+}
 
 
 def accuracy_cells(table: str, name: str) -> Derive:
@@ -40,7 +44,10 @@ def size_table(view: View) -> Table:
 
     def rows(panel: Panel) -> Iterator[list[str]]:
         for px in images.image_sizes:
-            yield [f"{px} px", *(panel.text(f"px{px}.size{size}.{density}.accuracy", ".2f") for size, density in columns)]
+            yield [
+                f"{px} px",
+                *(panel.text(f"px{px}.size{size}.{density}.accuracy", ".2f") for size, density in columns),
+            ]
 
     return view.table(["Image", *(f"{size} px {density}" for size, density in columns)], rows)
 
@@ -98,5 +105,7 @@ EXHIBITS = [
         {LIST_ACCURACY: accuracy_cells("separators", "{category}.{layout}.{alteration}")},
         table=by_layout(ALTERATIONS),
     ),
-    Exhibit("countscope-f8", "Example images, with their counts.", {IMAGE_ACCURACY: example_cells}, figure=example_figure),
+    Exhibit(
+        "countscope-f8", "Example images, with their counts.", {IMAGE_ACCURACY: example_cells}, figure=example_figure
+    ),
 ]

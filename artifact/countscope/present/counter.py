@@ -42,7 +42,9 @@ def maximum_table(view: View) -> Table:
     columns = list(product(("smaller", "larger"), (1, 2)))
     return view.table(
         ["Question", *(f"{size.capitalize()} source, k = {k}" for size, k in columns)],
-        lambda panel: ([layout, *(panel.spread(f"{layout}.{size}.k{k}.ci") for size, k in columns)] for layout in LAYOUTS),
+        lambda panel: (
+            [layout, *(panel.spread(f"{layout}.{size}.k{k}.ci") for size, k in columns)] for layout in LAYOUTS
+        ),
     )
 
 
@@ -84,7 +86,12 @@ def details(table: str, title: str, ids: tuple[str, str, str]) -> Iterator[Exhib
     name = "k{k}.{span}"
     for exhibit, layout in zip(by_layout, LAYOUTS, strict=True):
         caption = f"{title} in lists with the question {layout}, by what is patched."
-        yield Exhibit(exhibit, caption, {LIST_PATCHING: detail_cells(table, name, layout)}, table=detail_table("Span", SPANS, name))
+        yield Exhibit(
+            exhibit,
+            caption,
+            {LIST_PATCHING: detail_cells(table, name, layout)},
+            table=detail_table("Span", SPANS, name),
+        )
 
 
 EXHIBITS = [

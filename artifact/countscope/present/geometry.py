@@ -34,7 +34,9 @@ def select(source: Source, table: str, role: str, layer: int) -> pd.DataFrame:
 
 def variance_cells(source: Source, roles: tuple[str, ...], layers: Layers = across_depth) -> Iterator[Cell]:
     for role, layer in product(roles, layers(source)):
-        yield cell(f"{role}.L{layer}.variance", "similarity", select(source, "components", role, layer)["variance"].iloc[0])
+        yield cell(
+            f"{role}.L{layer}.variance", "similarity", select(source, "components", role, layer)["variance"].iloc[0]
+        )
 
 
 def cosine_cells(source: Source, roles: tuple[str, ...], layers: Layers = across_depth) -> Iterator[Cell]:
@@ -52,7 +54,9 @@ def scatter(ax: Any, source: Source, role: str, layer: int, by: str) -> Any:
     """Draw the first two components, and return what a colour bar would explain."""
     rows, points = select(source, "components", role, layer), None
     if by == "number":
-        points = ax.scatter(rows["x"], rows["y"], c=rows["number"], cmap=style.SEQUENTIAL, vmin=1, vmax=COUNTS[-1], s=9, lw=0)
+        points = ax.scatter(
+            rows["x"], rows["y"], c=rows["number"], cmap=style.SEQUENTIAL, vmin=1, vmax=COUNTS[-1], s=9, lw=0
+        )
     for index, (name, group) in enumerate(rows.groupby("type") if by == "type" else ()):
         look = {"color": style.COLOURS[index % len(style.COLOURS)], "marker": TYPE_MARKERS[index % len(TYPE_MARKERS)]}
         ax.scatter(group["x"], group["y"], s=9, lw=0, label=name, **look)
@@ -77,7 +81,11 @@ def strips(rows: list[tuple[str, str]]) -> Callable[[View], Any]:
         for index, (panel, role, by) in enumerate(shown):
             source, row = only_source(panel), axes[index * columns : (index + 1) * columns]
             for ax, layer in zip(row, across_depth(source), strict=False):
-                key = cosine_map(ax, source, role, layer, False) if by == "cosine" else scatter(ax, source, role, layer, by)
+                key = (
+                    cosine_map(ax, source, role, layer, False)
+                    if by == "cosine"
+                    else scatter(ax, source, role, layer, by)
+                )
                 scale = key or scale
             row[0].set_ylabel(f"{panel.name}\n{role}s" + ("" if by == "cosine" else f" by {by}"))
         drawn.colorbar(scale, ax=axes, label="Cosine" if rows[0][1] == "cosine" else "Number", aspect=30)

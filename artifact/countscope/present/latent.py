@@ -44,11 +44,16 @@ def position_figure(role: str) -> Callable[[View], Any]:
                 ys, _ = style.measured(panel, f"{category}.position1.decoded#.p")
                 names = [[f"{category}.position{x}.decoded{y}.p" for x in xs] for y in ys]
                 expected = [[panel.expected.get(name) for name in row] for row in names]
-                maps.append((f"{panel.name}, {category}", xs, ys, [[panel[name] for name in row] for row in names], expected))
+                maps.append(
+                    (f"{panel.name}, {category}", xs, ys, [[panel[name] for name in row] for row in names], expected)
+                )
         both = any(expected[0][0] is not None for *_, expected in maps)
         drawn, axes = style.grid(len(maps) * (1 + both), columns=len(maps), size=(2.7, 2.5))
         for index, (title, xs, ys, values, expected) in enumerate(maps):
-            shown = [(axes[index], title, values), *([(axes[index + len(maps)], view.expected_from, expected)] if both else [])]
+            shown = [
+                (axes[index], title, values),
+                *([(axes[index + len(maps)], view.expected_from, expected)] if both else []),
+            ]
             for ax, heading, matrix in shown:
                 image = style.heat(ax, matrix, xs, ys)
                 ax.set(title=heading, xlabel=f"Position of the {role}", ylabel="Number read")
@@ -68,7 +73,9 @@ def group_figure(view: View) -> Any:
     shown = [(panel, arrangement) for panel in view.panels for arrangement in panel.parts(0)]
     figure, axes = style.grid(len(shown), size=(2.4, 2.2))
     for ax, (panel, arrangement) in zip(axes, shown, strict=True):
-        names = {counter.replace("_", " "): f"{arrangement}.{counter}.p" for counter in panel.parts(1, f"{arrangement}.")}
+        names = {
+            counter.replace("_", " "): f"{arrangement}.{counter}.p" for counter in panel.parts(1, f"{arrangement}.")
+        }
         style.bars(ax, view, panel, names, list(COUNTERS.values()))
         ax.set(title=f"{panel.name}\n{arrangement.replace('_', ' ')}", ylabel="Probability of the count", ylim=(0, 1))
     return figure
@@ -121,7 +128,9 @@ def shift_table(scores: dict[str, str]) -> Callable[[View], Table]:
     columns = [*(f"k{k}" for k in SHIFTS), "mean"]
     return lambda view: view.table(
         ["Metric", *(f"k = {k}" for k in SHIFTS), "Mean"],
-        lambda panel: ([label, *(panel.spread(f"{each}.{score}") for each in columns)] for score, label in scores.items()),
+        lambda panel: (
+            [label, *(panel.spread(f"{each}.{score}") for each in columns)] for score, label in scores.items()
+        ),
     )
 
 

@@ -43,7 +43,9 @@ def summary_table(view: View) -> Table:
 
 
 def zeroing_cells(source: Source) -> Iterator[Cell]:
-    return mean_cells(source, with_drop(source["zeroing"]).query("part in ('context', 'question')"), "n{n}.zero_{part}.drop")
+    return mean_cells(
+        source, with_drop(source["zeroing"]).query("part in ('context', 'question')"), "n{n}.zero_{part}.drop"
+    )
 
 
 def zeroing_table(view: View) -> Table:
@@ -65,7 +67,9 @@ def grids(view: View) -> list[int]:
 def region_table(view: View) -> Table:
     return view.table(
         ["Region", *(f"{grid}×{grid}" for grid in grids(view))],
-        lambda panel: ([region, *(panel.spread(f"{region}.grid{grid}.p") for grid in grids(view))] for region in REGIONS),
+        lambda panel: (
+            [region, *(panel.spread(f"{region}.grid{grid}.p") for grid in grids(view))] for region in REGIONS
+        ),
     )
 
 
@@ -77,7 +81,9 @@ def region_count_table(view: View) -> Table:
     columns = list(product(REGIONS, grids(view)))
     return view.table(
         ["Count", *(f"{region} {grid}×{grid}" for region, grid in columns)],
-        lambda panel: ([n, *(panel.text(f"n{n}.{region}.grid{grid}.p", ".4f") for region, grid in columns)] for n in FEW),
+        lambda panel: (
+            [n, *(panel.text(f"n{n}.{region}.grid{grid}.p", ".4f") for region, grid in columns)] for n in FEW
+        ),
     )
 
 
@@ -92,7 +98,9 @@ def pooled_separator_cells(source: Source) -> Iterator[Cell]:
 def separator_table(view: View) -> Table:
     return view.table(
         ["Category", *(f"n = {n}" for n in COUNTS[2:])],
-        lambda panel: ([each, *(panel.text(f"{each}.n{n}.drop", ".2f") for n in COUNTS[2:])] for each in panel.parts(0)),
+        lambda panel: (
+            [each, *(panel.text(f"{each}.n{n}.drop", ".2f") for n in COUNTS[2:])] for each in panel.parts(0)
+        ),
     )
 
 
@@ -134,7 +142,9 @@ EXHIBITS = [
         paper_models=MAIN,
     ),
     *(
-        Exhibit(name, f"{REGION_CAPTION}.", {IMAGE_PATCHING: region_cells}, table=region_table, paper_models=MAIN_VISION)
+        Exhibit(
+            name, f"{REGION_CAPTION}.", {IMAGE_PATCHING: region_cells}, table=region_table, paper_models=MAIN_VISION
+        )
         for name in ("countscope-s2", "countscope-t2")
     ),
     Exhibit(

@@ -17,7 +17,9 @@ MAIN = MAIN_TEXT + MAIN_VISION
 
 
 def with_ci(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.assign(ci=causal_influence(rows["clean_expected"], rows["clean_original"], rows["p_expected"], rows["p_original"]))
+    return rows.assign(
+        ci=causal_influence(rows["clean_expected"], rows["clean_original"], rows["p_expected"], rows["p_original"])
+    )
 
 
 def with_drop(rows: pd.DataFrame) -> pd.DataFrame:

@@ -48,7 +48,9 @@ def measure(job: Job) -> Tables:
         if subject.seed in full_seeds(job):
             tables["answers"] = sweeps(subject)
             tables["reasoning"] = chain_of_thought(subject, job.profile.routing.reasoning_tokens)
-            tables["setup"] = pd.DataFrame([{"failing_n": subject.failing_n, "payload_tokens": payload_tokens(subject)}])
+            tables["setup"] = pd.DataFrame(
+                [{"failing_n": subject.failing_n, "payload_tokens": payload_tokens(subject)}]
+            )
         return tables
 
     return for_seeds(job, job.profile.seeds, one_seed)

@@ -30,7 +30,9 @@ def failure(subject: Subject) -> pd.DataFrame:
     """Where the model is asked, what it answers there, and what stands for each number in the lens."""
     answer = subject.answer(subject.cases.p1(subject.failing_n))
     digits = {"wrong_digit": subject.wrong_digit, "right_digit": subject.as_digit(subject.failing_n)}
-    return pd.DataFrame([{"failing_n": subject.failing_n, **answer.columns(), **digits}]).astype({"wrong_digit": "Int64"})
+    return pd.DataFrame([{"failing_n": subject.failing_n, **answer.columns(), **digits}]).astype(
+        {"wrong_digit": "Int64"}
+    )
 
 
 def measure(job: Job) -> Tables:

@@ -21,7 +21,9 @@ def attention(subject: Subject) -> pd.DataFrame:
     for phase, case in {"p1": subject.cases.p1(), "p2": subject.cases.p2()}.items():
         weights = subject.trace(case).attention[:, :, subject.list_tokens(case)].float().numpy()
         layer, head, item = np.indices(weights.shape).reshape(3, -1)
-        tables.append(pd.DataFrame({"phase": phase, "layer": layer + 1, "head": head, "item": item, "weight": weights.ravel()}))
+        tables.append(
+            pd.DataFrame({"phase": phase, "layer": layer + 1, "head": head, "item": item, "weight": weights.ravel()})
+        )
     return pd.concat(tables)
 
 
@@ -37,7 +39,9 @@ def probes(subject: Subject) -> pd.DataFrame:
         "unique": [subject.cases.p3(n) for n in range(method.probe_from, method.probe_unique_to + 1)],
     }
     return pd.concat(
-        probe(last_token_states(subject, cases), [case.count for case in cases], method.ridge_alpha).assign(condition=name)
+        probe(last_token_states(subject, cases), [case.count for case in cases], method.ridge_alpha).assign(
+            condition=name
+        )
         for name, cases in conditions.items()
     )
 

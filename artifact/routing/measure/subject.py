@@ -26,7 +26,9 @@ def single_token_digits(model: Model, greatest: int) -> dict[int, int]:
 def top_digit(logits: Float[Tensor, " vocab"], digits: dict[int, int], tie_window: float) -> Reading:
     scores = dict(zip(digits, logits[list(digits.values())].tolist(), strict=True))
     top = max(scores, key=lambda n: scores[n])
-    return with_rivals(top, [(n, scores[top] - score) for n, score in scores.items() if scores[top] - score <= tie_window])
+    return with_rivals(
+        top, [(n, scores[top] - score) for n, score in scores.items() if scores[top] - score <= tie_window]
+    )
 
 
 class Subject:
@@ -35,7 +37,7 @@ class Subject:
         self.model, self.seed, self.tie_window = job.model, seed, job.params.tie_window
         self.method, self.own = job.params.routing.method, job.params.routing.models[job.key]
         self.cases = Cases(job.params.routing.stimuli)
-        self.stimuli = {row["id"]: row for row in job.stimuli}
+        self.stimuli = {row["id"]: row for row in job.stimuli["routing"]}
         self.penalty = self.own.repetition_penalty or self.model.network.generation_config.repetition_penalty or 1.0
         self.digits = single_token_digits(self.model, self.method.greatest_digit)
         self._answers: dict[Case, Reading] = {}

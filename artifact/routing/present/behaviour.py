@@ -36,7 +36,9 @@ class Answers:
         """The fewest intruders that are detected, which is when the answer is the right count."""
 
         def fewest(*answers: int | None) -> int | None:
-            return next((len(case.at) for case, answer in zip(cases, answers, strict=True) if answer == case.count), None)
+            return next(
+                (len(case.at) for case, answer in zip(cases, answers, strict=True) if answer == case.count), None
+            )
 
         return derive(fewest, *(self[case] for case in cases))
 
@@ -55,7 +57,9 @@ def phase_table(view: View) -> Table:
     def entry(panel: Panel, phase: str) -> str:
         return "100 %" if panel[f"{phase}.accuracy"] else f"0 % ({panel.text(f'{phase}.answer')})"
 
-    return view.table([*shown, "Type"], lambda panel: [[*(entry(panel, each) for each in shown.values()), panel.text("type")]])
+    return view.table(
+        [*shown, "Type"], lambda panel: [[*(entry(panel, each) for each in shown.values()), panel.text("type")]]
+    )
 
 
 @per_seed("answers")
@@ -117,7 +121,9 @@ def length_figure(view: View) -> Any:
         ax.plot(lengths, lengths, "--", color=style.GREY, lw=0.8, label="right count")
         style.line(ax, view, panel, "n#.answer", color=style.BLUE, label="answer")
         if silent := [str(n) for n in lengths if panel[f"n{n}.answer"] is None]:
-            style.say(ax, "No number in any reply" if len(silent) == len(lengths) else f"No number at n = {', '.join(silent)}")
+            style.say(
+                ax, "No number in any reply" if len(silent) == len(lengths) else f"No number at n = {', '.join(silent)}"
+            )
         ax.set(xlabel="List length n", ylabel="Answer")
 
     return style.each_panel(view, draw)
@@ -135,7 +141,9 @@ def prose_cells(source: Source) -> Iterator[Cell]:
     cases = answers.cases
     yield cell("failing_n", "exact", answers.failing_n)
     yield cell("payload_tokens", "exact", source["setup"]["payload_tokens"].item())
-    yield from answers.cells({"p2_comma": cases.phases()["p2_comma"]} | cases.formats(answers.failing_n) | cases.edges())
+    yield from answers.cells(
+        {"p2_comma": cases.phases()["p2_comma"]} | cases.formats(answers.failing_n) | cases.edges()
+    )
     for name, sweep in cases.thresholds().items():
         yield cell(f"threshold.{name}", "exact", answers.threshold(sweep))
     for row in source["reasoning"].itertuples():
@@ -165,5 +173,7 @@ EXHIBITS = [
         table=symbol_table,
         paper_models=("llama-1b",),
     ),
-    Exhibit("routing-f2", "The answer against the length of the list.", {BEHAVIOUR: length_cells}, figure=length_figure),
+    Exhibit(
+        "routing-f2", "The answer against the length of the list.", {BEHAVIOUR: length_cells}, figure=length_figure
+    ),
 ]

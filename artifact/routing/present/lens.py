@@ -67,4 +67,6 @@ class Lens:
     def first_writer(self) -> Reading:
         """The first layer from there on whose MLP writes the wrong answer."""
         layers = self.layers[self.numeric_from.value - 1 :] if self.numeric_from.value else []
-        return derive(lambda *labels: layers[labels.index("mlp")] if "mlp" in labels else None, *map(self.label, layers))
+        return derive(
+            lambda *labels: layers[labels.index("mlp")] if "mlp" in labels else None, *map(self.label, layers)
+        )

@@ -101,7 +101,9 @@ def depth_figure(view: View) -> Any:
         label = f"{panel.name} ({'no lock-in' if layer is None else f'writer L{layer}'})"
         style.line(ax, view, panel, "repeated.L#.r2", scale, color=colour, marker=style.MARKERS[index % 7], label=label)
         if layer is not None:
-            ax.plot(layer * scale, panel[f"repeated.L{layer}.r2"], "*", ms=13, color=colour, mec="black", mew=0.5, zorder=6)
+            ax.plot(
+                layer * scale, panel[f"repeated.L{layer}.r2"], "*", ms=13, color=colour, mec="black", mew=0.5, zorder=6
+            )
     lowest = min(min(style.measured(panel, "repeated.L#.r2")[1][1:]) for panel in view.panels)
     ax.set(xlabel="Depth (%); the embedding is off the scale", ylabel="Probe R²", ylim=(min(lowest, 0.95) - 0.02, 1.01))
     return figure

@@ -94,7 +94,9 @@ def paraphrase_table(view: View) -> Table:
                 row += [layer_name(panel[f"{site}.layer"]), *(panel.text(f"{name}.{site}.{d}") for d in ("d0", "d2"))]
             yield [*row, f"{panel.text(f'{name}.answer')} ({'right' if panel[f'{name}.accuracy'] else 'wrong'})"]
 
-    return view.table(["Paraphrase", "Early", "Early d0", "Early d2", "Writer", "Writer d0", "Writer d2", "Output"], rows)
+    return view.table(
+        ["Paraphrase", "Early", "Early d0", "Early d2", "Writer", "Writer d0", "Writer d2", "Output"], rows
+    )
 
 
 @per_seed("setup")
@@ -140,9 +142,13 @@ def format_cells(source: Source) -> Iterator[Cell]:
 def format_figure(view: View) -> Any:
     def draw(ax: Any, panel: Panel) -> None:
         names = {name: f"{name}.mlp_contribution" for name in NAMED_FORMATS}
-        style.bars(ax, view, panel, names, [style.VERMILION if (panel[n] or 0) > 0 else style.BLUE for n in names.values()])
+        style.bars(
+            ax, view, panel, names, [style.VERMILION if (panel[n] or 0) > 0 else style.BLUE for n in names.values()]
+        )
         ax.axhline(0, color="black", lw=0.6)
-        ax.set(title=f"{panel.name}, writer {layer_name(panel['layer'])}", ylabel="MLP's push to the wrong answer (logits)")
+        ax.set(
+            title=f"{panel.name}, writer {layer_name(panel['layer'])}", ylabel="MLP's push to the wrong answer (logits)"
+        )
         if panel[names["space"]] is None:
             style.say(ax, "No lock-in, so no writer" if panel["layer"] is None else "No margin between the two numbers")
 
@@ -163,7 +169,9 @@ def robustness_cells(source: Source) -> Iterator[Cell]:
 
 
 def robustness_table(view: View) -> Table:
-    return view.table(["Seed", "Lock-in layer"], lambda panel: ([each.seed, show(each.value)] for each in panel.all_seeds))
+    return view.table(
+        ["Seed", "Lock-in layer"], lambda panel: ([each.seed, show(each.value)] for each in panel.all_seeds)
+    )
 
 
 EXHIBITS = [

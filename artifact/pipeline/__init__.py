@@ -1,0 +1,1 @@
+"""Selections, workspaces, preflight, and driving DVC."""

@@ -1,0 +1,1 @@
+"""The `paper` profile on random weights, to find faults without the checkpoints."""

@@ -1,0 +1,1 @@
+"""What a run tells its user: in the terminal, and as one HTML page."""

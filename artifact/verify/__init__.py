@@ -1,0 +1,1 @@
+"""Verdicts on cells and on claims. Nothing here imports torch."""
