@@ -58,8 +58,8 @@ def scattered(
     if side > image_px or n > rows * columns:
         room = 0 if side > image_px else rows * columns
         raise ValueError(
-            f"{n} objects of {object_px} px do not fit {'densely ' * dense}in an image of {image_px} px, which has room "
-            f"for {room}; use fewer or smaller objects, or a larger image"
+            f"{n} objects of {object_px} px do not fit {'densely ' * dense}in an image of {image_px} px, which has "
+            f"room for {room}; use fewer or smaller objects, or a larger image"
         )
 
     def within(slot: int, slots: int) -> int:

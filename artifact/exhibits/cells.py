@@ -26,6 +26,10 @@ class Cell:
     dtype: str = ""
     seed: int | None = None  # None where seeds are pooled.
 
+    @property
+    def key(self) -> tuple:
+        return self.exhibit, self.model, self.dtype, self.seed, self.name
+
     def row(self) -> dict[str, str]:
         optional = {name: getattr(self, name) for name in ("seed", "n", "sd", "low", "high")}
         return (

@@ -129,4 +129,12 @@ class Exhibit:
 
 def cell_table(view: View) -> Table:
     """A row for each cell, for exhibits that have no shape in a paper."""
-    return view.table(["Quantity", "Value"], lambda panel: ([name, panel.spread(name, ".4g")] for name in panel.cells))
+
+    def rows(panel: Panel) -> Iterator[list[str]]:
+        for name, cell in panel.cells.items():
+            interval = "" if cell.low is None else f"{cell.low:.3g} to {cell.high:.3g}"
+            yield [name, panel.text(name, ".4g"), str(cell.n or ""), interval]
+
+    table = view.table(["Quantity", "Value", "Samples", "Interval"], rows)
+    sampled = any(row[-2] for row in table.rows)
+    return table if sampled else Table(table.header[:-2], [row[:-2] for row in table.rows])

@@ -25,7 +25,7 @@ def repeated_states(bench: Bench) -> np.ndarray:
 def fixed_length(bench: Bench, repeated: np.ndarray) -> Tables:
     """Lists of one length, filled up with intruders: a probe of their own, and the paper's probe applied to them."""
     length, alpha, rng = bench.controls.list_length, bench.method.ridge_alpha, stream(bench.seed, "fixed length")
-    counts = [n for n in range(min(bench.method.probe_from, length - 2), length + 1)] * bench.samples.lists
+    counts = [*range(min(bench.method.probe_from, length - 2), length + 1)] * bench.samples.lists
     cases = [bench.cases.intruded(tuple(sorted(rng.sample(range(length), length - n))), length) for n in counts]
     # A list without intruders repeats, and a copy of the list left out would give its count away.
     cases = list(dict.fromkeys(cases))

@@ -59,7 +59,7 @@ EXHIBITS = [
     ),
     Exhibit(
         "routing-t7",
-        "Zero and mean ablation of the writer's MLP: the top digit, and how far the margin moves to the right count (Δ).",
+        "Zero and mean ablation of the writer's MLP: the top digit, and the margin's move to the right count (Δ).",
         {MECHANISM: shift_cells},
         table=lambda view: by_n(
             view, {"Zero: out": "zero.top", "Zero: Δ": "zero.delta", "Mean: out": "mean.top", "Mean: Δ": "mean.delta"}

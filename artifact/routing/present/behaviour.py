@@ -154,8 +154,8 @@ def prose_cells(source: Source) -> Iterator[Cell]:
 EXHIBITS = [
     Exhibit(
         "routing-t1",
-        "Accuracy on repeated words (P1), with one intruder (P2) and on unique words (P3), in space (SP) and comma (CS) "
-        "format, with the wrong answer in brackets. Type C fails P1; type A passes P1 and fails P2.",
+        "Accuracy on repeated words (P1), with one intruder (P2) and on unique words (P3), in space (SP) and comma "
+        "(CS) format, with the wrong answer in brackets. Type C fails P1; type A passes P1 and fails P2.",
         {BEHAVIOUR: phase_cells},
         table=phase_table,
     ),

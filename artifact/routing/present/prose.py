@@ -16,7 +16,7 @@ def mechanism_cells(source: Source) -> Iterator[Cell]:
 EXHIBITS = [
     Exhibit(
         "routing-text",
-        "Numbers from the prose: tokenisation, formats, edge cases, thresholds, chain of thought, probes and attention.",
+        "Numbers from the prose: tokens, formats, edge cases, thresholds, chain of thought, probes and attention.",
         {behaviour.BEHAVIOUR: behaviour.prose_cells, MECHANISM: mechanism_cells},
         table=cell_table,
     )

@@ -1,0 +1,79 @@
+"""Reading CSV files of cells, as a spreadsheet or an editor may have saved them."""
+
+import csv
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from artifact.errors import UsageError, did_you_mean
+from artifact.exhibits.cells import KEY_COLUMNS, Cell
+from artifact.readings import Reading, parse
+from artifact.schema import DTYPES
+
+
+def records(path: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row that is not blank, with its line."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            reader = csv.reader(file, strict=True)
+            rows = [(reader.line_num, [entry.strip() for entry in row]) for row in reader if "".join(row).strip()]
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except csv.Error as error:
+        raise UsageError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
+    (first, header), *body = rows or [(1, [])]
+    header = [name.lower() for name in header]
+    for name in required:
+        if header.count(name) != 1:
+            needed = ", ".join(required)
+            raise UsageError(f"{path}, line {first}: the header needs '{name}' once. Use commas between: {needed}.")
+    for line, row in body:
+        if any(row[len(header) :]) or len(row) <= max(map(header.index, required)):
+            raise UsageError(f"{path}, line {line}: {len(row)} fields, but the header has {len(header)}.")
+        yield line, dict.fromkeys(header, "") | dict(zip(header, row, strict=False))
+
+
+def read_cells(path: Path) -> dict[int, Cell]:
+    """Anyone's cells.csv, by line."""
+    cells: dict[int, Cell] = {}
+    lines: dict[tuple, int] = {}
+    for line, row in records(path, KEY_COLUMNS):
+        try:
+            cell = cells[line] = _cell(row)
+        except ValueError as error:
+            raise UsageError(f"{path}, line {line}: {error}") from None
+        if (earlier := lines.setdefault(cell.key, line)) != line:
+            raise UsageError(f"{path}, line {line}: this cell is also on line {earlier}. Remove one.")
+    return cells
+
+
+def _cell(row: dict[str, str]) -> Cell:
+    def number(column: str, kind: Any = int | float) -> Any:
+        value = parse(row.get(column) or "none")
+        if value is not None and not isinstance(value, kind):
+            raise ValueError(f"{column} must be {'a whole' if kind is int else 'a'} number or empty, not '{value}'.")
+        return value
+
+    for column in ("exhibit", "model", "cell", "value"):
+        if not row[column]:
+            raise ValueError(f"{column} is empty." + " Write `none` if there is no value." * (column == "value"))
+    if row["dtype"] not in DTYPES:
+        raise ValueError(f"there is no precision '{row['dtype']}'. {did_you_mean(row['dtype'], DTYPES)}")
+    try:
+        reading = Reading.from_columns(row["value"], row.get("ties", ""))
+    except ValueError:
+        raise ValueError(f"ties must be pairs such as 8:0.125|9:0.25, not '{row['ties']}'.") from None
+    spread = {column: number(column) for column in ("sd", "low", "high")}
+    where: dict[str, Any] = {column: row[column] for column in ("exhibit", "model", "dtype")}
+    return Cell(
+        row["cell"],
+        reading.value,
+        row.get("kind", ""),
+        reading.ties,
+        n=number("n", int),
+        seed=number("seed", int),
+        **spread,
+        **where,
+    )
