@@ -8,6 +8,7 @@ from artifact import files
 from artifact.exhibits import style, tables
 from artifact.exhibits.cells import Cell
 from artifact.exhibits.exhibit import Exhibit, Panel, Source, View
+from artifact.exhibits.registry import EXHIBITS
 from artifact.pipeline.workspace import Absence, Task, Workspace
 from artifact.schema import Dtype
 from artifact.verify import expected
@@ -18,6 +19,11 @@ Slot = tuple[str, Dtype]  # A model in a precision.
 def outputs(workspace: Workspace, exhibit: Exhibit) -> list[Path]:
     shaped = [workspace.tables / f"{exhibit.id}.{suffix}" for suffix in ("csv", "md", "tex") if exhibit.table]
     return shaped + [workspace.figures / f"{exhibit.id}.{suffix}" for suffix in ("png", "pdf") if exhibit.figure]
+
+
+def presentable(workspace: Workspace) -> list[str]:
+    """The exhibits for which the profile has a model."""
+    return [name for name, exhibit in EXHIBITS.items() if not exhibit.reads or workspace.tasks(exhibit.reads)]
 
 
 def measured_slots(workspace: Workspace, exhibit: Exhibit) -> dict[Slot, list[Task]]:

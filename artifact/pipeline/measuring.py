@@ -42,17 +42,20 @@ def _stimuli(workspace: Workspace, kind: str) -> datasets.Dataset:
 def measure(workspace: Workspace, task: Task) -> None:
     import torch
 
+    from artifact.models.hooks import on_input
     from artifact.models.model import load
     from artifact.models.self_check import self_check
 
     group, spec = GROUPS[task.group], workspace.params.models[task.model]
     fingerprint, started = workspace.fingerprint(task), time.monotonic()
     stimuli = {kind: _stimuli(workspace, kind) for kind in group.stimuli}
+    passes: list[int] = []  # The tokens of each.
     try:
         model = load(spec, task.dtype)
         self_check(model)
         job = Job(workspace.params, workspace.profile, task.model, task.dtype, model, stimuli)
-        tables = resolve_name(group.entry)(job)
+        with on_input(model.layers[0], lambda states: passes.append(states.shape[1])):
+            tables = resolve_name(group.entry)(job)
     except torch.OutOfMemoryError:
         raise CannotRunError("The GPU ran out of memory. Stop other work on it, or use a larger one.") from None
     gpus = range(torch.cuda.device_count())
@@ -71,6 +74,8 @@ def measure(workspace: Workspace, task: Task) -> None:
         "attention": sorted(model.back_ends),
         "seeds": workspace.profile.seeds if group.roles == ("routing",) else job.sample_seeds,
         "prompts": model.chat.digest.hexdigest(),
+        "passes": len(passes),
+        "tokens": sum(passes),
         "seconds": round(time.monotonic() - started, 1),
         "peak_memory_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 1),
         "peak_gpu_memory_gb": round(sum(map(torch.cuda.max_memory_allocated, gpus)) / 1e9, 1),

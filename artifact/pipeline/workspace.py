@@ -93,6 +93,10 @@ class Workspace:
     def stimuli_fingerprint(self, kind: str) -> str:
         return self._fingerprint(STIMULI[kind])
 
+    def stimuli_are_current(self, kind: str) -> bool:
+        mark = self.stimuli_folder(kind) / "fingerprint"
+        return mark.exists() and mark.read_text() == self.stimuli_fingerprint(kind)
+
     def fingerprint(self, task: Task) -> str:
         """Of the code, parameters and seeds that a measurement would be made from now."""
         return self._fingerprint(GROUPS[task.group], task.model, task.dtype)

@@ -9,7 +9,7 @@ from pathlib import Path
 from artifact.errors import UsageError, require_known
 from artifact.exhibits.cells import Cell
 from artifact.exhibits.registry import EXHIBITS
-from artifact.exhibits.results import Results, slots
+from artifact.exhibits.results import Results, presentable, slots
 from artifact.pipeline.groups import GROUPS
 from artifact.pipeline.workspace import Absence, Task, Workspace
 from artifact.schema import DTYPES
@@ -40,7 +40,7 @@ class Review:
     @classmethod
     def of(cls, results: Results, only: Collection[str] = (), strict: bool = False) -> "Review":
         """From the current measurements, so that a stale one cannot pass."""
-        workspace, selected = results.workspace, only or list(EXHIBITS)
+        workspace, selected = results.workspace, only or presentable(results.workspace)
 
         def why_absent(expected: Expected, dtype: str) -> Absence:
             tasks = workspace.tasks(EXHIBITS[expected.exhibit].reads) if expected.exhibit in selected else []

@@ -1,0 +1,109 @@
+"""`artifact reproduce`: preflight, DVC, the diff and the report."""
+
+from collections.abc import Sequence
+
+from artifact.errors import CannotRunError
+from artifact.exhibits.registry import EXHIBITS
+from artifact.exhibits.results import Results, presentable, slots
+from artifact.pipeline import dvc_process, hub, machine, preflight, timings
+from artifact.pipeline.groups import STIMULI
+from artifact.pipeline.selection import Selection, claim, prepare
+from artifact.pipeline.workspace import Absence, Task, Workspace
+from artifact.report import terminal
+from artifact.report.files import write_all
+from artifact.report.places import report_files
+from artifact.report.terminal import say
+from artifact.verify.review import Review
+
+
+def needed_tasks(workspace: Workspace, exhibits: Sequence[str]) -> list[Task]:
+    if exhibits == presentable(workspace):
+        return workspace.tasks()
+    needed = {task for name in exhibits for tasks in slots(workspace, EXHIBITS[name]).values() for task in tasks}
+    return [task for task in workspace.tasks() if task in needed]
+
+
+def diagnose(selection: Selection, workspace: Workspace, tasks: Sequence[Task]) -> preflight.Diagnosis:
+    diagnosis = preflight.diagnose(workspace, tasks, machine.inspect(), selection.dtype in ("fp32", "all"))
+    terminal.facts(diagnosis.lines)
+    return diagnosis
+
+
+def dry_run(selection: Selection, force: bool) -> None:
+    workspace = selection.workspace()
+    claim(workspace)
+    exhibits = selection.exhibits(workspace)
+    tasks = needed_tasks(workspace, exhibits)
+    stale = [task for task in tasks if force or not workspace.manifest(task)]
+    terminal.facts([("measure" if task in stale else "reuse", workspace.stage(task)) for task in tasks])
+    say(f"Then {len(exhibits)} exhibits and the report, in {workspace.root}.")
+    say(f"Time: {timings.describe(workspace, stale)}. Nothing was run or written.")
+
+
+def reproduce(selection: Selection, force: bool = False, strict: bool = False) -> int:
+    workspace = selection.workspace()
+    exhibits = selection.exhibits(workspace)
+    claim(workspace)
+    with dvc_process.holding(workspace.root) as dvc:
+        prepare(workspace, selection.command())
+        tasks = needed_tasks(workspace, exhibits)
+        stale = [task for task in tasks if force or not workspace.manifest(task)]
+        ruled_out = _get_ready(selection, workspace, stale) if stale else {}
+        runnable = [task for task in tasks if task not in ruled_out]
+        whole = exhibits == presentable(workspace)
+        # DVC would run every measurement that an exhibit's stage depends on, and skip the exhibit if one failed.
+        staged = runnable == workspace.tasks({group for name in exhibits for group in EXHIBITS[name].reads})
+        if staged:
+            targets = [f"{name}@{workspace.name}" for name in (["report"] if whole else exhibits)]
+        else:
+            targets = [workspace.stage(task) for task in runnable]
+        computed: list[str] = []
+
+        def announce(stage: str) -> None:
+            computed.append(stage)
+            measuring = sum(name.startswith("measure-") for name in computed)
+            say(f"Running {stage}" + f" ({measuring} of {len(stale) - len(ruled_out)})" * stage.startswith("measure-"))
+
+        succeeded = not targets or dvc.repro(targets, announce, force=force, offline=bool(stale))
+        results = Results(workspace)
+        measured = [task for task in tasks if not results.absence(task)]
+        if not succeeded and measured == runnable:
+            raise CannotRunError("DVC stopped for the reason above. Mend that, and the same command resumes.")
+        if measured and not (staged and succeeded):
+            say("Making the exhibits from the measurements that there are")
+            for name in exhibits:
+                results.render(EXHIBITS[name])
+        review = Review.of(results, exhibits, strict)
+        # Part of a run must not replace the cells of a whole one.
+        folder = workspace.tables if (whole and measured) or workspace.params.code else workspace.results
+        if strict or not (whole and staged and succeeded):
+            write_all(review, folder)
+    reused = [stage for stage in map(workspace.stage, measured) if stage not in computed]
+    terminal.stages(computed, reused)
+    # A profile that expects no values asks only that every exhibit comes out.
+    code = 3 * review.incomplete if workspace.profile.expected == "nothing" else review.exit_code
+    terminal.summary(review, code, report_files(workspace, folder))
+    return code
+
+
+def _get_ready(selection: Selection, workspace: Workspace, stale: list[Task]) -> dict[Task, Absence]:
+    """Fetch what can run, and return what cannot."""
+    diagnosis = diagnose(selection, workspace, stale)
+    for key in diagnosis.to_download:
+        say(f"Downloading {workspace.params.models[key].repo}")
+        try:
+            hub.download(workspace.params.models[key])
+        except CannotRunError as error:
+            diagnosis.rule_out([task for task in stale if task.model == key], Absence(str(error)))
+    if selection.rehearsal:
+        from artifact.rehearsal.stand_ins import write_for
+
+        write_for(workspace, selection.rehearsal)
+    # A fingerprint notices a few changes that DVC does not, such as the order of a mapping.
+    for kind in (kind for kind in STIMULI if not workspace.stimuli_are_current(kind)):
+        (workspace.stimuli_folder(kind) / "fingerprint").unlink(missing_ok=True)
+    for task in stale:
+        workspace.record_absence(task, diagnosis.ruled_out.get(task))
+        if task not in diagnosis.ruled_out and not workspace.manifest(task):
+            (workspace.folder(task) / "manifest.json").unlink(missing_ok=True)
+    return diagnosis.ruled_out

@@ -1,0 +1,89 @@
+"""Running DVC in a workspace: one run at a time, and in a way that a kill cannot spoil."""
+
+import fcntl
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from artifact import files
+from artifact.errors import UsageError
+from artifact.paths import CLONE
+
+
+@dataclass(frozen=True)
+class Dvc:
+    root: Path
+    guard: int  # Stages inherit the locked file, so the folder stays taken while any of them lives.
+
+    def repro(self, targets: Sequence[str], on_stage: Callable[[str], None], *, force: bool, offline: bool) -> bool:
+        """Returns whether every stage succeeded."""
+        # No output is in DVC's cache, so its run cache could restore nothing.
+        flags = ["--keep-going", "--no-run-cache", *["--force"] * force]
+        lock, copy = self.root / "dvc.lock", _lock_copy(self.root)
+        with subprocess.Popen(
+            [sys.executable, "-m", "dvc", "repro", *flags, *targets],
+            cwd=self.root,
+            env=self._environment(offline),
+            stdout=subprocess.PIPE,
+            text=True,
+            pass_fds=[self.guard],
+        ) as process:
+            assert process.stdout
+            try:
+                for line in process.stdout:
+                    if running := re.match(r"Running stage '(.+)':", line):
+                        if lock.exists():
+                            files.write(copy, lock.read_bytes())
+                        on_stage(running[1])
+            except BaseException:
+                process.send_signal(signal.SIGINT)
+                raise
+        if process.returncode == 0:
+            copy.unlink(missing_ok=True)
+        return process.returncode == 0
+
+    def _environment(self, offline: bool) -> dict[str, str]:
+        def leading(name: str, folder: Path) -> str:
+            return os.pathsep.join(filter(None, [str(folder), os.environ.get(name)]))
+
+        return (
+            os.environ
+            | {"PATH": leading("PATH", Path(sys.executable).parent), "PYTHONUNBUFFERED": "1"}
+            | {"DVC_SITE_CACHE_DIR": str(self.root / ".dvc" / "tmp" / "site")}
+            | ({"PYTHONPATH": leading("PYTHONPATH", CLONE)} if CLONE else {})
+            | ({"HF_HUB_OFFLINE": "1"} if offline else {})
+        )
+
+
+@contextmanager
+def holding(root: Path) -> Iterator[Dvc]:
+    scratch = root / ".dvc" / "tmp"
+    scratch.mkdir(parents=True, exist_ok=True)
+    with (scratch / "artifact.lock").open("w") as guard:
+        try:
+            fcntl.flock(guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"Another run is using {root}. Wait for it, or give this one a --workdir.") from None
+        (scratch / "rwlock").unlink(missing_ok=True)  # In a container, a new process may have a dead one's id.
+        _mend_lock(root)
+        yield Dvc(root, guard.fileno())
+
+
+def _lock_copy(root: Path) -> Path:
+    return root / ".dvc" / "tmp" / "dvc.lock"
+
+
+def _mend_lock(root: Path) -> None:
+    """DVC rewrites dvc.lock in place after each stage, so a kill or a full disk can leave it cut short."""
+    lock, copy = root / "dvc.lock", _lock_copy(root)
+    held = lock.read_bytes() if lock.exists() else b""
+    if copy.exists() and (len(held) < copy.stat().st_size or not held.endswith(b"\n")):
+        copy.replace(lock)
+    elif not held.endswith(b"\n"):
+        lock.unlink(missing_ok=True)

@@ -1,0 +1,90 @@
+"""A researcher's own checkpoint, described from its config.json before any weights are downloaded."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from artifact.errors import CannotRunError, UsageError
+from artifact.models.families import FAMILIES
+from artifact.models.spec import ModelSpec
+from artifact.pipeline import hub
+
+DATE = "02 Jul 2026"
+FOUND_BY_THE_RUN = ("failing_n", "writer", "early", "writer_lengths", "ablation_lengths", "repetition_penalty")
+PROBE_TO = 15
+GRIDS = (3, 6, 10)
+
+
+def names_checkpoint(name: str) -> bool:
+    return "/" in name or Path(name).is_dir()
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:40] or "model"
+
+
+def describe(name: str, revision: str | None = None) -> ModelSpec:
+    folder = Path(name).expanduser()
+    if local := folder.is_dir():
+        if revision:
+            raise UsageError("A folder has no revisions. Leave out --revision.")
+        path = folder.resolve() / "config.json"
+    elif not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+        raise UsageError(f"'{name}' is neither a folder nor a Hub id of the form owner/name.")
+    else:
+        path = hub.config_file(name, revision)
+    config = _read(path)
+    if (family := config.get("model_type")) not in FAMILIES:
+        raise UsageError(f"{name} has the architecture '{family}', which is not supported. These are: {', '.join(FAMILIES)}.")
+    if "quantization_config" in config:
+        raise UsageError(f"{name} is quantised. Use the checkpoint that it was made from.")
+    if local:
+        weights = sorted(path.parent.glob("*.safetensors"))
+        if not weights:
+            raise UsageError(f"{name} holds no .safetensors file. Save the model there with `save_pretrained`.")
+        repo, revision, size = str(path.parent), _state(path.parent), sum(file.stat().st_size for file in weights)
+    else:
+        repo, revision = name, path.parent.name
+        size = hub.weights_size(repo, revision)
+    return ModelSpec(
+        name=Path(repo).name,
+        repo=repo,
+        revision=revision,
+        family=family,
+        layers=config.get("text_config", config).get("num_hidden_layers") or _no_layers(path),
+        billions=size / (4 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 2) / 1e9,
+        date=DATE,
+        random_weights=False,
+    )
+
+
+def adopt(values: dict[str, Any], profile: dict[str, Any], spec: ModelSpec, answer_prefix: str) -> None:
+    """Make this the profile's one model. It borrows nothing that the papers found on theirs."""
+    identity = hashlib.sha256(json.dumps([spec.repo, spec.revision, answer_prefix]).encode()).hexdigest()
+    key, vision = f"{slug(spec.name)}-{identity[:6]}", FAMILIES[spec.family].vision
+    values["models"][key] = spec.model_dump()
+    values["routing"]["models"][key] = dict.fromkeys(FOUND_BY_THE_RUN) | {"probe_repeated_to": PROBE_TO}
+    values["countscope"]["answer_prefix"][key] = answer_prefix
+    if vision:
+        values["countscope"]["images"]["grids"][key] = [min(side, vision.grid or side) for side in GRIDS]
+    profile["models"] = {role: [key] * ((role == "images") == bool(vision)) for role in profile["models"]}
+    profile |= {"label": f"{spec.name}, which neither paper studied", "expected": "nothing"}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise UsageError(f"Cannot read {path}: {error}. Name a folder that `save_pretrained` wrote.") from None
+
+
+def _no_layers(path: Path) -> int:
+    raise CannotRunError(f"{path} does not give num_hidden_layers. Add it.")
+
+
+def _state(folder: Path) -> str:
+    """Stands for a revision, so that weights that are trained further are measured again."""
+    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(folder.iterdir()) if file.is_file()]
+    return f"folder-{hashlib.sha256(json.dumps(stamps).encode()).hexdigest()[:12]}"

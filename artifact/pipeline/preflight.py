@@ -1,0 +1,133 @@
+"""`artifact doctor`: all that would stop a measurement, found before anything is downloaded."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from artifact.errors import CannotRunError
+from artifact.pipeline import hub, timings
+from artifact.pipeline.machine import LEAST_DRIVER, Machine
+from artifact.pipeline.workspace import Absence, Task, Workspace
+
+BYTES = {"bf16": 2, "fp32": 4}
+SLACK, WORKING_GB = 1.05, 3  # Beside the weights: fragmentation, and activations with the libraries.
+RESULTS_GB = 0.2
+
+
+@dataclass
+class Diagnosis:
+    lines: list[tuple[str, str]] = field(default_factory=list)  # A topic, and what was found.
+    ruled_out: dict[Task, Absence] = field(default_factory=dict)
+    to_download: list[str] = field(default_factory=list)
+
+    def rule_out(self, tasks: Sequence[Task], absence: Absence) -> None:
+        self.ruled_out = dict.fromkeys(tasks, absence) | self.ruled_out
+
+
+def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine, fp32_by_name: bool) -> Diagnosis:
+    found = Diagnosis([*_device(machine), *_container(workspace, machine)])
+    if machine.driver_too_old:
+        found.rule_out(tasks, Absence(_old_driver(machine)))
+    cache = _hub_cache()
+    disk = _free_gb(cache)
+    found.lines.append(("Disk", f"{disk:.0f} GB free for models in {cache}"))
+    if _free_gb(workspace.root) < RESULTS_GB:
+        raise CannotRunError(f"{workspace.root} has under {RESULTS_GB} GB free. Make room, or use --workdir.")
+    for key in dict.fromkeys(task.model for task in tasks):
+        own = [task for task in tasks if task.model == key]
+        memory = list(_memory(found, workspace, own, machine, fp32_by_name))
+        wanted = any(task not in found.ruled_out for task in own)
+        try:
+            size = _download_gb(workspace, key, disk)
+        except CannotRunError as error:
+            found.rule_out(own, Absence(str(error)))
+            access = f"will be skipped. {error}"
+        else:
+            access = "on disk" if size is None else f"{size:.1f} GB to download"
+            if size is not None and wanted:
+                found.to_download.append(key)
+                disk -= size
+        found.lines.append((key, "; ".join([*memory, access])))
+    runnable = [task for task in tasks if task not in found.ruled_out]
+    found.lines.append(("Time", timings.describe(workspace, runnable)))
+    return found
+
+
+def needed_gb(billions: float, dtype: str) -> float:
+    return billions * BYTES[dtype] * SLACK + WORKING_GB
+
+
+def _memory(
+    found: Diagnosis, workspace: Workspace, own: list[Task], machine: Machine, fp32_by_name: bool
+) -> Iterator[str]:
+    for dtype in dict.fromkeys(task.dtype for task in own):
+        needed = needed_gb(workspace.params.models[own[0].model].billions, dtype)
+        if needed > machine.room_gb:
+            where = "GPU memory" if machine.gpus else "memory"
+            reason = f"In {dtype} it needs {needed:.0f} GB of {where}, and there are {machine.room_gb:.0f}."
+            absence = Absence(f"{reason} Free some, or use a larger machine.", dtype == "fp32" and not fp32_by_name)
+            found.rule_out([task for task in own if task.dtype == dtype], absence)
+            yield f"{dtype} needs {needed:.0f} GB, does not fit and will be skipped"
+        else:
+            spread = machine.gpus and needed > max(free for _, free in machine.gpus)
+            yield f"{dtype} needs {needed:.0f} GB" + ", spread over the GPUs" * bool(spread)
+
+
+def _download_gb(workspace: Workspace, key: str, free_gb: float) -> float | None:
+    spec = workspace.params.models[key]
+    if hub.is_cached(spec):
+        return None
+    if spec.is_folder:
+        raise CannotRunError(f"{spec.repo} lacks weights in safetensors. Save them there, or correct the path.")
+    size = hub.weights_size(spec.repo, spec.revision) / 1e9
+    if size > free_gb:
+        raise CannotRunError(f"It takes {size:.1f} GB, and {free_gb:.1f} would be free. Make room, or move HF_HOME.")
+    return size
+
+
+def _old_driver(machine: Machine) -> str:
+    return (
+        f"The NVIDIA driver is {machine.driver}, and CUDA 13 needs {LEAST_DRIVER} or later. "
+        "Update it, or set CUDA_VISIBLE_DEVICES=-1 to use the CPU."
+    )
+
+
+def _device(machine: Machine) -> Iterator[tuple[str, str]]:
+    for name, free in machine.gpus:
+        yield "GPU", f"{name}, {free:.0f} GB free, driver {machine.driver}"
+    if machine.driver_too_old:
+        yield "Driver", _old_driver(machine)
+    elif machine.driver and not machine.gpus:
+        yield "Driver", f"Driver {machine.driver} is there, but torch cannot use the GPU, so the CPU will run."
+    if not machine.gpus:
+        yield "CPU", f"{machine.cores} cores, {machine.memory_gb:.0f} GB of memory, no GPU in use"
+    if machine.gflops:
+        rates = ", ".join(f"{dtype} {rate:.0f} GFLOP/s" for dtype, rate in machine.gflops.items())
+        faster = max(machine.gflops, key=machine.gflops.__getitem__)
+        yield "Precision", f"This CPU has no bf16 instructions: {rates}. --dtype {faster} is the faster."
+
+
+def _container(workspace: Workspace, machine: Machine) -> Iterator[tuple[str, str]]:
+    def mounted(path: Path) -> bool:
+        return any(os.path.ismount(folder) for folder in [path, *path.parents][:-1])
+
+    if not os.environ.get("ARTIFACT_CONTAINER"):
+        return
+    if not machine.gpus and not machine.driver:
+        yield "Container", "It was started without --gpus, so it sees no GPU. Add --gpus all to use one."
+    if not mounted(workspace.root):
+        yield "Container", 'The outputs will be lost with it. Add -v "$PWD/out:/work" to keep them.'
+    if not mounted(_hub_cache()):
+        yield "Container", "The downloads will be lost with it. Add -v counting-models:/models to keep them."
+
+
+def _hub_cache() -> Path:
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE)
+
+
+def _free_gb(path: Path) -> float:
+    return shutil.disk_usage(next(folder for folder in [path, *path.parents] if folder.exists())).free / 1e9

@@ -1,0 +1,161 @@
+"""From flags to a workspace: which profile, models, precisions and seeds, and in which folder."""
+
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import environ
+from pathlib import Path
+from typing import Any
+
+from artifact import files, params_file
+from artifact.config import Params
+from artifact.errors import UsageError, require_known
+from artifact.exhibits.registry import EXHIBITS
+from artifact.exhibits.results import presentable
+from artifact.paths import CLONE, DATA
+from artifact.pipeline import dag, own_model
+from artifact.pipeline.workspace import Workspace
+from artifact.rehearsal import plan
+from artifact.schema import DTYPES
+from artifact.verify import expected
+
+HEADER = "# Written by `artifact` for one selection. To change a value, edit a copy and pass it with --params.\n"
+DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n    no_scm = true\n"
+WRITTEN = ("params.yaml", "dvc.yaml", "dvc.lock", "results", "paper_tables", "figures")
+
+
+def default_profile() -> tuple[str, str]:
+    """The profile and the reason. The driver is asked, as torch takes seconds to import."""
+    if shutil.which("nvidia-smi") and environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False).stdout
+        if listed.startswith("GPU"):
+            return "paper", "there is a CUDA device"
+    return "small", "there is no CUDA device"
+
+
+@dataclass(frozen=True)
+class Selection:
+    profile: str
+    only: Sequence[str] = ()
+    headline: bool = False
+    models: Sequence[str] = ()
+    dtype: str | None = None
+    seeds: Sequence[int] = ()
+    workdir: Path | None = None
+    params: Path | None = None
+    revision: str | None = None
+    answer_prefix: str | None = None
+    rehearsal: plan.Size | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.only:
+            require_known("exhibit", name, EXHIBITS)
+        if self.dtype is not None:
+            require_known("precision", self.dtype, [*DTYPES, "all"])
+        if self.headline and self.dtype not in (None, "bf16"):
+            raise UsageError("--headline runs in bf16, as the papers did. Leave out --dtype or --headline.")
+        if not all(0 <= seed < 2**32 for seed in self.seeds):
+            raise UsageError(f"A seed is a whole number from 0 to {2**32 - 1}.")
+
+    def workspace(self) -> Workspace:
+        """Nothing is written yet. Only a clone's own profiles, as they stand, use its root."""
+        source = params_file.load(self.params or DATA / "params.yaml")
+        name = require_known("profile", self.profile, source.profiles)
+        values = source.model_dump(mode="json")
+        usual, profile = source.profiles[name].model_dump(mode="json"), values["profiles"][name]
+        if dtype := "bf16" if self.headline else self.dtype:
+            profile["dtypes"] = list(DTYPES) if dtype == "all" else [dtype]
+        profile["seeds"] = list(dict.fromkeys(self.seeds)) or profile["seeds"]
+        name = self._choose_models(source, values, profile)
+        if CLONE and self._is_plain(CLONE) and name in dag.TRACKED and profile == usual and all(usual["models"].values()):
+            return Workspace(CLONE, source, name)
+        words = [name, *self._differences(profile, usual)]
+        root = (self.workdir or (CLONE or Path.cwd()) / "runs" / "-".join(words)).resolve()
+        if self.rehearsal:
+            plan.rehearse(values, profile, self.rehearsal, root)
+        return Workspace(root, Params.model_validate(values | {"profiles": {name: profile}, "code": dag.code_hashes()}), name)
+
+    def _is_plain(self, clone: Path) -> bool:
+        own_params = self.params is None or self.params.resolve() == clone / "params.yaml"
+        return own_params and (self.workdir is None or self.workdir.resolve() == clone)
+
+    def _choose_models(self, source: Params, values: dict[str, Any], profile: dict[str, Any]) -> str:
+        """Narrow the profile to the models asked for. Returns the name that the profile then has."""
+        outside = [model for model in self.models if model not in source.models and own_model.names_checkpoint(model)]
+        if outside and (len(self.models) > 1 or self.rehearsal):
+            raise UsageError(f"A model of your own runs alone, with `artifact reproduce --model {outside[0]}`.")
+        if outside:
+            own_model.adopt(values, profile, own_model.describe(outside[0], self.revision), self.answer_prefix or "")
+            return "own"
+        if self.revision is not None or self.answer_prefix is not None:
+            raise UsageError("--revision and --answer-prefix go with --model HUB_ID_OR_FOLDER. Others are in params.yaml.")
+        for model in self.models:
+            homes = [name for name, each in source.profiles.items() if model in each.models.of()]
+            if require_known("model", model, source.models) and self.profile not in homes:
+                remedy = f"Add --profile {homes[0]}." if homes else "Add it to the profile in params.yaml."
+                raise UsageError(f"The profile '{self.profile}' does not have the model '{model}'. {remedy}")
+        for role, models in profile["models"].items() if self.models else ():
+            profile["models"][role] = [model for model in models if model in self.models]
+        return "rehearsal" if self.rehearsal else self.profile
+
+    def _differences(self, profile: dict[str, Any], usual: dict[str, Any]) -> list[str]:
+        models = dict.fromkeys(model for role in profile["models"].values() for model in role)
+        return [
+            *["full-size"] * (self.rehearsal == "full-size"),
+            *(models if profile["models"] != usual["models"] else []),
+            *(profile["dtypes"] if profile["dtypes"] != usual["dtypes"] else []),
+            *(f"seed{seed}" for seed in profile["seeds"] if profile["seeds"] != usual["seeds"]),
+            *([own_model.slug(self.params.stem)] if self.params else []),
+        ]
+
+    def exhibits(self, workspace: Workspace) -> list[str]:
+        possible = presentable(workspace)
+        for name in (name for name in self.only if name not in possible):
+            raise UsageError(f"None of the chosen models is measured for {name}. `artifact list` shows which are.")
+        chosen = [name for name in possible if name in self.only or not self.only]
+        if self.headline:
+            compared = workspace.profile if workspace.profile.expected != "nothing" else None
+            rows = expected.of(compared or workspace.profile.model_copy(update={"expected": "published"}))
+            chosen = [name for name in chosen if name in {row.exhibit for row in rows if row.headline}]
+        if not chosen:
+            raise UsageError("No exhibit is left in this selection. Widen --only or --model, or leave out --headline.")
+        return chosen
+
+    def command(self) -> str:
+        """What reruns this selection, short of `--only`."""
+        flags = {
+            "--profile": None if self.rehearsal else self.profile,
+            "--dtype": "bf16" if self.headline else self.dtype,
+            "--workdir": self.workdir,
+            "--params": self.params,
+            "--revision": self.revision,
+            "--answer-prefix": self.answer_prefix,
+        }
+        pairs = [*flags.items(), *(("--model", model) for model in self.models), *(("--seed", s) for s in self.seeds)]
+        words = [str(word) for pair in pairs if pair[1] is not None for word in pair]
+        verb = ["rehearse", *["--full-size"] * (self.rehearsal == "full-size")] if self.rehearsal else ["reproduce"]
+        return shlex.join(["artifact", *verb, *words])
+
+
+def claim(workspace: Workspace) -> None:
+    """Refuse a folder whose files a run would overwrite, unless an earlier run wrote them."""
+    root, params = workspace.root, workspace.root / "params.yaml"
+    if root.exists() and not root.is_dir():
+        raise UsageError(f"{root} is a file. Give --workdir a folder.")
+    ours = not workspace.params.code or (params.is_file() and params.read_bytes().startswith(HEADER[:24].encode()))
+    for name in (name for name in WRITTEN if not ours and (root / name).exists()):
+        raise UsageError(f"{root} already has a {name} that a run would overwrite. Give --workdir a new folder.")
+
+
+def prepare(workspace: Workspace, command: str) -> None:
+    """Write what DVC reads."""
+    root, params = workspace.root, workspace.params
+    if params.code:
+        files.write(root / "params.yaml", HEADER + params_file.yaml_text(params.model_dump(mode="json")))
+        files.write(root / ".dvc" / "config", DVC_CONFIG)
+    elif not (root / ".git").exists():
+        files.write(root / ".dvc" / "config.local", DVC_CONFIG)
+    files.write(root / "dvc.yaml", dag.text(params, [workspace.name] if params.code else dag.TRACKED))
+    files.write(workspace.results / "command", command)
