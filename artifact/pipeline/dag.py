@@ -32,8 +32,8 @@ def _package(*paths: str) -> list[Path]:
 
 _PRESENTING = {
     "routing": _package("routing/present"),
-    "countscope": _package("countscope/present"),
-    "control": _package("controls/present", "routing/present", "countscope/present"),
+    "countscope": _package("countscope/present", "countscope/pairs.py"),
+    "control": _package("controls/present", "routing/present", "countscope/present", "countscope/pairs.py"),
 }
 _EXPECTED = [*PUBLISHED, REFERENCE]
 _JUDGING = _package("verify", "report", "routing/claims.py", "countscope/claims.py")
@@ -46,7 +46,7 @@ CODE: dict[str, list[Path]] = {
 }
 _READING = {
     "routing": ["routing.reading"],
-    "countscope": ["statistics", "countscope.reading"],
+    "countscope": ["statistics", "countscope.reading", "countscope.pairs"],
     "control": ["statistics", "countscope.reading"],
 }
 

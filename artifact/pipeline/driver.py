@@ -29,6 +29,14 @@ def diagnose(selection: Selection, workspace: Workspace, tasks: Sequence[Task]) 
     return diagnosis
 
 
+def doctor(selection: Selection) -> int:
+    workspace = selection.workspace()
+    ruled_out = diagnose(selection, workspace, needed_tasks(workspace, selection.exhibits(workspace))).ruled_out
+    blocked = any(not absence.excused for absence in ruled_out.values())
+    say("Some of this selection cannot run, for the reasons above." if blocked else "Ready.")
+    return CannotRunError.exit_code if blocked else 0
+
+
 def dry_run(selection: Selection, force: bool) -> None:
     workspace = selection.workspace()
     claim(workspace)

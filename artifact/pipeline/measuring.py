@@ -33,10 +33,9 @@ def draw_stimuli(workspace: Workspace, kind: str) -> None:
 
 
 def _stimuli(workspace: Workspace, kind: str) -> datasets.Dataset:
-    mark = workspace.stimuli_folder(kind) / "fingerprint"
-    if not mark.exists() or mark.read_text() != workspace.stimuli_fingerprint(kind):
+    if not workspace.stimuli_are_current(kind):
         raise CannotRunError(f"The stimuli are missing or stale. Run `dvc repro stimuli-{kind}@{workspace.name}`.")
-    return datasets.Dataset.load_from_disk(mark.parent)
+    return datasets.Dataset.load_from_disk(workspace.stimuli_folder(kind))
 
 
 def measure(workspace: Workspace, task: Task) -> None:

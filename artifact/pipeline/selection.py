@@ -20,6 +20,7 @@ from artifact.pipeline.workspace import Workspace
 from artifact.rehearsal import plan
 from artifact.schema import DTYPES
 from artifact.verify import expected
+from artifact.verify.records import read_cells
 
 HEADER = "# Written by `artifact` for one selection. To change a value, edit a copy and pass it with --params.\n"
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n    no_scm = true\n"
@@ -33,6 +34,13 @@ def default_profile() -> tuple[str, str]:
         if listed.startswith("GPU"):
             return "paper", "there is a CUDA device"
     return "small", "there is no CUDA device"
+
+
+def profile_of(cells: Path, params: Path | None) -> str | None:
+    """The first profile that has a model of this file, and values to expect of it."""
+    models = {cell.model for cell in read_cells(cells).values()}
+    profiles = params_file.load(params or DATA / "params.yaml").profiles
+    return next((name for name, p in profiles.items() if p.expected != "nothing" and models & {*p.models.of()}), None)
 
 
 @dataclass(frozen=True)
@@ -159,3 +167,10 @@ def prepare(workspace: Workspace, command: str) -> None:
         files.write(root / ".dvc" / "config.local", DVC_CONFIG)
     files.write(root / "dvc.yaml", dag.text(params, [workspace.name] if params.code else dag.TRACKED))
     files.write(workspace.results / "command", command)
+
+
+def rewrite_tracked_pipeline() -> Path:
+    if CLONE is None:
+        raise UsageError("Only a clone tracks a dvc.yaml. Elsewhere, each run writes its own.")
+    files.write(CLONE / "dvc.yaml", dag.text(params_file.load(CLONE / "params.yaml"), dag.TRACKED))
+    return CLONE / "dvc.yaml"

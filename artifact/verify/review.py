@@ -52,7 +52,7 @@ class Review:
         return cls(workspace, cells, workspace.profile.dtypes, selected, why_absent, results, strict)
 
     @classmethod
-    def of_file(cls, workspace: Workspace, path: Path, strict: bool = False) -> "Review":
+    def of_file(cls, workspace: Workspace, path: Path, only: Collection[str] = (), strict: bool = False) -> "Review":
         cells = read_cells(path)
         for line, cell in cells.items():
             try:
@@ -62,8 +62,9 @@ class Review:
                 raise UsageError(f"{path}, line {line}: {error}") from None
         held = {cell.dtype for cell in cells.values() if not _in_both_precisions(cell.exhibit)}
         dtypes = [dtype for dtype in DTYPES if dtype in held] or DTYPES[:1]
-        absent = Absence(f"{path.name} has no such row.")
-        return cls(workspace, list(cells.values()), dtypes, EXHIBITS, lambda *_: absent, None, strict)
+        selected, absent = only or EXHIBITS, Absence(f"{path.name} has no row for these cells.")
+        chosen = [cell for cell in cells.values() if cell.exhibit in selected]
+        return cls(workspace, chosen, dtypes, selected, lambda row, _: absent if row.exhibit in selected else OUTSIDE, None, strict)
 
     @cached_property
     def verdicts(self) -> list[Verdict]:

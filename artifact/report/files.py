@@ -1,0 +1,59 @@
+"""The files with which a run ends."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from artifact import files
+from artifact.exhibits.cells import COLUMNS
+from artifact.exhibits.tables import csv_text
+from artifact.report.page import page
+from artifact.report.places import report_files
+from artifact.verify.review import Review
+from artifact.verify.verdicts import WORDS
+
+VERDICT_COLUMNS = (*COLUMNS, "expected", "tolerance", "verdict", "note", "decisive")
+CLAIM_COLUMNS = ("paper", "claim", "model", "status", "evidence")
+
+
+def rows_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+    return csv_text(columns, ([row.get(name, "") for name in columns] for row in rows))
+
+
+def claim_rows(review: Review) -> list[dict[str, Any]]:
+    rows = ((each.claim.paper, each.claim.number, each.model, each.status, each.evidence) for each in review.claims)
+    return [dict(zip(CLAIM_COLUMNS, row, strict=True)) for row in rows]
+
+
+def metrics(review: Review) -> dict[str, Any]:
+    """The counts that `dvc metrics diff` compares."""
+    verdicts: dict[str, Any] = {}
+    for (paper, standing, dtype), counted in review.counts.items():
+        verdicts.setdefault(paper, {}).setdefault(standing, {})[dtype] = {word: counted[word] for word in WORDS}
+    claims = Counter(finding.status for finding in review.claims)
+    return {"cells": len(review.cells), "verdicts": verdicts, "claims": dict(sorted(claims.items()))}
+
+
+def as_json(review: Review) -> str:
+    return json.dumps(
+        {
+            "profile": review.workspace.name,
+            "exit_code": review.exit_code,
+            "counts": metrics(review)["verdicts"],
+            "caveats": review.caveats(),
+            "unmeasured": [task._asdict() | absence._asdict() for task, absence in review.unmeasured.items()],
+            "claims": claim_rows(review),
+            "verdicts": [dict.fromkeys(VERDICT_COLUMNS, "") | verdict.row() for verdict in review.verdicts],
+        }
+    )
+
+
+def write_all(review: Review, folder: Path) -> None:
+    to = report_files(review.workspace, folder)
+    files.write(to.cells, rows_text(COLUMNS, (cell.row() for cell in review.cells)))
+    files.write(to.verdicts, rows_text(VERDICT_COLUMNS, (verdict.row() for verdict in review.verdicts)))
+    files.write(to.claims, rows_text(CLAIM_COLUMNS, claim_rows(review)))
+    files.write(to.metrics, json.dumps(metrics(review), indent=2) + "\n")
+    files.write(to.page, page(review))

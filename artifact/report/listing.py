@@ -1,0 +1,19 @@
+"""`artifact list`."""
+
+from artifact.exhibits.registry import EXHIBITS
+from artifact.exhibits.results import slots
+from artifact.pipeline import timings
+from artifact.pipeline.workspace import Workspace
+from artifact.report import terminal
+
+
+def list_exhibits(workspace: Workspace) -> None:
+    rows = []
+    for name, exhibit in EXHIBITS.items():
+        models = dict.fromkeys(model for model, _ in slots(workspace, exhibit))
+        time = timings.duration(workspace, workspace.tasks(exhibit.reads)) or "not known"
+        stage = f"{name}@{workspace.name}"
+        rows.append([exhibit.paper, exhibit.number, exhibit.caption, stage, " ".join(models), time])
+    terminal.table(["Paper", "Number", "Caption", "DVC stage", "Models", "Time"], rows, unbroken=["DVC stage"])
+    terminal.say("\n--only takes a stage's name up to the @. Exhibits share measurements, so their times do not add up.")
+    terminal.say(f"Time for all: {timings.describe(workspace, workspace.tasks())}.")

@@ -1,0 +1,116 @@
+"""What a run prints. No text is read as markup."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from artifact.report.places import ReportFiles
+    from artifact.verify.review import Review
+
+LISTED = 40  # Cells that differ. The rest are in verdicts.csv.
+LOG_WIDTH = 160
+
+
+def _console(stderr: bool = False) -> Console:
+    console = Console(markup=False, highlight=False, emoji=False, stderr=stderr)
+    console.width = console.width if console.is_terminal else LOG_WIDTH
+    return console
+
+
+def say(text: str = "", stderr: bool = False) -> None:
+    _console(stderr).print(text, soft_wrap=True)
+
+
+def facts(lines: Sequence[tuple[str, str]]) -> None:
+    width = max((len(topic) for topic, _ in lines), default=0)
+    for topic, text in lines:
+        say(f"  {topic:{width}}  {text}")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], unbroken: Sequence[str] = ()) -> None:
+    shown = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name in header:
+        shown.add_column(name, overflow="fold", no_wrap=name in unbroken)
+    for row in rows:
+        shown.add_row(*map(str, row))
+    say()
+    _console().print(shown)
+
+
+def stages(computed: Sequence[str], reused: Sequence[str]) -> None:
+    measured = sum(stage.startswith("measure-") for stage in computed)
+    say(f"Ran {measured} measuring stages and {len(computed) - measured} others. Reused {len(reused)} measurements.")
+    facts([("reused", stage) for stage in reused])
+
+
+def summary(review: "Review", code: int, written: "ReportFiles | None" = None) -> None:
+    from artifact.verify.review import MEANINGS
+
+    _claims(review)
+    if review.verdicts:
+        _by_exhibit(review)
+        _differences(review)
+    _absences(review)
+    say()
+    if review.verdicts:
+        for line in review.caveats():
+            say(line)
+        _counts(["Paper", "Cells", "Precision"], review.counts.items())
+        say()
+    else:
+        exhibits = {cell.exhibit for cell in review.cells}
+        say(f"{len(review.cells)} cells of {len(exhibits)} exhibits came out. There is nothing to compare them with.")
+    if written:
+        say(f"Cells: {written.cells}\nReport: {written.page}")
+    meaning = MEANINGS[code] if review.verdicts else "all that was asked for ran" if code == 0 else MEANINGS[code]
+    say(f"Exit {code}: {meaning if review.compared or review.incomplete or not code else 'nothing was compared'}.")
+
+
+def _counts(header: list[str], counts: Iterable[tuple[tuple, Counter]]) -> None:
+    from artifact.verify.verdicts import WORDS
+
+    table([*header, *WORDS], ([*key, *(counted[word] or "·" for word in WORDS)] for key, counted in counts))
+
+
+def _by_exhibit(review: "Review") -> None:
+    counts: dict[tuple, Counter] = {(name, dtype): Counter() for name in review.selected for dtype in ("bf16", "fp32")}
+    for verdict in review.verdicts:
+        counts.get((verdict.expected.exhibit, verdict.dtype), Counter())[verdict.word] += 1
+    if review.compared:
+        _counts(["Exhibit", "Precision"], (item for item in counts.items() if item[1]))
+
+
+def _differences(review: "Review") -> None:
+    supporting = [verdict for verdict in review.verdicts if verdict.word == "differs" and not verdict.decisive]
+    if not (differing := [*review.failures, *supporting]):
+        return
+    columns = ("exhibit", "model", "dtype", "seed", "cell", "expected", "value", "tolerance", "verdict", "decisive")
+    rows = (verdict.row() for verdict in differing[:LISTED])
+    table([*map(str.capitalize, columns)], ([row[name] for name in columns] for row in rows), ["Exhibit"])
+    if len(differing) > LISTED:
+        say(f"And {len(differing) - LISTED} more, which verdicts.csv and `artifact verify --json` list.")
+
+
+def _absences(review: "Review") -> None:
+    reasons: dict[str, dict[str, None]] = {}
+    for task, absence in review.unmeasured.items():
+        reasons.setdefault(absence.reason, {})[f"{task.model} in {task.dtype}"] = None
+    for verdict in review.verdicts:
+        if verdict.word == "not-run" and verdict.decisive:
+            reasons.setdefault(verdict.note, {})[f"{verdict.expected.model} in {verdict.dtype}"] = None
+    for reason, models in reasons.items():
+        say(f"\nNot run, wholly or in part: {', '.join(models)}. {reason}")
+
+
+def _claims(review: "Review") -> None:
+    by_claim: dict[tuple[str, str], list[str]] = {}
+    for finding in (finding for finding in review.claims if finding.status != "not-run"):
+        key = f"{finding.claim.paper} {finding.claim.number}", finding.claim.text
+        by_claim.setdefault(key, []).append(f"{finding.model}: {finding.status}")
+    if by_claim:
+        table(["Claim", "", "Status"], ([*key, "\n".join(found)] for key, found in by_claim.items()))
