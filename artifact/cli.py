@@ -22,11 +22,14 @@ app = typer.Typer(
 )
 
 SEVERAL = ("--only", "--model", "--seed")  # Each takes any number of values.
-Profile = Annotated[str | None, Option(metavar="NAME", help="paper, small or smoke. Default: paper on a GPU, or small.")]
+Profile = Annotated[
+    str | None, Option(metavar="NAME", help="paper, small or smoke. Default: paper on a GPU, or small.")
+]
 Only = Annotated[list[str] | None, Option(metavar="EXHIBIT...", help="Only these exhibits, as `list` names them.")]
 Headline = Annotated[bool, Option("--headline", help="bf16, and only the exhibits that set the exit code.")]
 Models = Annotated[
-    list[str] | None, Option(metavar="KEY...", help="Some of the profile's models, or one Hub id or folder of your own.")
+    list[str] | None,
+    Option(metavar="KEY...", help="Some of the profile's models, or one Hub id or folder of your own."),
 ]
 Dtype = Annotated[str | None, Option(metavar="bf16|fp32|all", help="The precision, if not the profile's.")]
 Seeds = Annotated[list[int] | None, Option(metavar="N...", help="The seeds, if not the profile's.")]
@@ -144,7 +147,9 @@ def verify(
     )
     workspace = selection.workspace()
     exhibits = selection.exhibits(workspace)
-    review = Review.of_file(workspace, cells, exhibits, strict) if cells else Review.of(Results(workspace), exhibits, strict)
+    review = (
+        Review.of_file(workspace, cells, exhibits, strict) if cells else Review.of(Results(workspace), exhibits, strict)
+    )
     if json:
         print(files.as_json(review))
     else:

@@ -56,7 +56,9 @@ def deeper(cells: Evidence) -> Outcome:
         return "fails", f"Only {len(peaks)} of the nine numbers are read at any depth."
     correlation = peaks.rank().corr(pd.Series(range(len(peaks)), peaks.index)) if peaks.nunique() > 1 else 0
     listed = ", ".join(f"{n} at L{layer}" for n, layer in peaks.items())
-    return whether(correlation >= cells.limits.depth_correlation, f"Peaks: {listed}; rank correlation {correlation:.2f}.")
+    return whether(
+        correlation >= cells.limits.depth_correlation, f"Peaks: {listed}; rank correlation {correlation:.2f}."
+    )
 
 
 def additive(cells: Evidence) -> Outcome:
@@ -65,7 +67,9 @@ def additive(cells: Evidence) -> Outcome:
 
 
 def separators(cells: Evidence) -> Outcome:
-    return all_of(*(cells.above(f"text:separators.{each}.drop", cells.limits.effect) for each in ("monotypic", "unique")))
+    return all_of(
+        *(cells.above(f"text:separators.{each}.drop", cells.limits.effect) for each in ("monotypic", "unique"))
+    )
 
 
 def fades(cells: Evidence) -> Outcome:

@@ -36,7 +36,9 @@ def inspect() -> Machine:
     asked = subprocess.run([sys.executable, "-m", __name__], capture_output=True, text=True, check=False)
     if asked.returncode:
         raise CannotRunError(f"torch does not start: {asked.stderr.strip().splitlines()[-1:]}. Reinstall the lock.")
-    return Machine(**json.loads(asked.stdout.splitlines()[-1]), driver=_driver(), memory_gb=psutil.virtual_memory().total / 1e9)
+    return Machine(
+        **json.loads(asked.stdout.splitlines()[-1]), driver=_driver(), memory_gb=psutil.virtual_memory().total / 1e9
+    )
 
 
 def _driver() -> str | None:

@@ -37,7 +37,9 @@ def describe(name: str, revision: str | None = None) -> ModelSpec:
         path = hub.config_file(name, revision)
     config = _read(path)
     if (family := config.get("model_type")) not in FAMILIES:
-        raise UsageError(f"{name} has the architecture '{family}', which is not supported. These are: {', '.join(FAMILIES)}.")
+        raise UsageError(
+            f"{name} has the architecture '{family}', which is not supported. These are: {', '.join(FAMILIES)}."
+        )
     if "quantization_config" in config:
         raise UsageError(f"{name} is quantised. Use the checkpoint that it was made from.")
     if local:
@@ -86,5 +88,7 @@ def _no_layers(path: Path) -> int:
 
 def _state(folder: Path) -> str:
     """Stands for a revision, so that weights that are trained further are measured again."""
-    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(folder.iterdir()) if file.is_file()]
+    stamps = [
+        (file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(folder.iterdir()) if file.is_file()
+    ]
     return f"folder-{hashlib.sha256(json.dumps(stamps).encode()).hexdigest()[:12]}"

@@ -77,13 +77,21 @@ class Selection:
             profile["dtypes"] = list(DTYPES) if dtype == "all" else [dtype]
         profile["seeds"] = list(dict.fromkeys(self.seeds)) or profile["seeds"]
         name = self._choose_models(source, values, profile)
-        if CLONE and self._is_plain(CLONE) and name in dag.TRACKED and profile == usual and all(usual["models"].values()):
+        if (
+            CLONE
+            and self._is_plain(CLONE)
+            and name in dag.TRACKED
+            and profile == usual
+            and all(usual["models"].values())
+        ):
             return Workspace(CLONE, source, name)
         words = [name, *self._differences(profile, usual)]
         root = (self.workdir or (CLONE or Path.cwd()) / "runs" / "-".join(words)).resolve()
         if self.rehearsal:
             plan.rehearse(values, profile, self.rehearsal, root)
-        return Workspace(root, Params.model_validate(values | {"profiles": {name: profile}, "code": dag.code_hashes()}), name)
+        return Workspace(
+            root, Params.model_validate(values | {"profiles": {name: profile}, "code": dag.code_hashes()}), name
+        )
 
     def _is_plain(self, clone: Path) -> bool:
         own_params = self.params is None or self.params.resolve() == clone / "params.yaml"
@@ -98,7 +106,9 @@ class Selection:
             own_model.adopt(values, profile, own_model.describe(outside[0], self.revision), self.answer_prefix or "")
             return "own"
         if self.revision is not None or self.answer_prefix is not None:
-            raise UsageError("--revision and --answer-prefix go with --model HUB_ID_OR_FOLDER. Others are in params.yaml.")
+            raise UsageError(
+                "--revision and --answer-prefix go with --model HUB_ID_OR_FOLDER. Others are in params.yaml."
+            )
         for model in self.models:
             homes = [name for name, each in source.profiles.items() if model in each.models.of()]
             if require_known("model", model, source.models) and self.profile not in homes:

@@ -15,7 +15,9 @@ def rehearse(values: dict[str, Any], profile: dict[str, Any], size: Size, root: 
     """Edit the parameters in place. A narrow rehearsal has the samples of `smoke`."""
     for key in {key for models in profile["models"].values() for key in models}:
         if key not in SHAPES:
-            raise UsageError(f"There is no stand-in for '{key}'. Rehearse with --model and some of: {', '.join(SHAPES)}.")
+            raise UsageError(
+                f"There is no stand-in for '{key}'. Rehearse with --model and some of: {', '.join(SHAPES)}."
+            )
         spec = values["models"][key]
         spec |= {"name": f"Random {spec['name']}", "repo": str(root / "models" / key), "revision": size}
         spec |= {"random_weights": True, "billions": NARROW_BILLIONS if size == "narrow" else spec["billions"]}

@@ -15,5 +15,7 @@ def list_exhibits(workspace: Workspace) -> None:
         stage = f"{name}@{workspace.name}"
         rows.append([exhibit.paper, exhibit.number, exhibit.caption, stage, " ".join(models), time])
     terminal.table(["Paper", "Number", "Caption", "DVC stage", "Models", "Time"], rows, unbroken=["DVC stage"])
-    terminal.say("\n--only takes a stage's name up to the @. Exhibits share measurements, so their times do not add up.")
+    terminal.say(
+        "\n--only takes a stage's name up to the @. Exhibits share measurements, so their times do not add up."
+    )
     terminal.say(f"Time for all: {timings.describe(workspace, workspace.tasks())}.")

@@ -97,7 +97,9 @@ def intruder(cells: Evidence) -> Outcome:
     if not cells["t1:p1_space.accuracy"]:
         return "not-applicable", "It fails P1."
     misses, layers = not cells["t1:p2_space.accuracy"], cells["text:over_attended_layers"]
-    evidence = f"It answers {show(cells['t1:p2_space.answer'])} to P2, and over-attends the intruder in {layers} layers."
+    evidence = (
+        f"It answers {show(cells['t1:p2_space.answer'])} to P2, and over-attends the intruder in {layers} layers."
+    )
     return whether(misses and layers >= cells.limits.over_attended_layers, evidence)
 
 

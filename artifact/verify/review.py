@@ -64,7 +64,15 @@ class Review:
         dtypes = [dtype for dtype in DTYPES if dtype in held] or DTYPES[:1]
         selected, absent = only or EXHIBITS, Absence(f"{path.name} has no row for these cells.")
         chosen = [cell for cell in cells.values() if cell.exhibit in selected]
-        return cls(workspace, chosen, dtypes, selected, lambda row, _: absent if row.exhibit in selected else OUTSIDE, None, strict)
+        return cls(
+            workspace,
+            chosen,
+            dtypes,
+            selected,
+            lambda row, _: absent if row.exhibit in selected else OUTSIDE,
+            None,
+            strict,
+        )
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
@@ -76,7 +84,9 @@ class Review:
             for expected in self._expected()
             for dtype in (DTYPES if _in_both_precisions(expected.exhibit) else self.dtypes)
             if expected.dtype in (None, dtype)
-            for verdict in self._judge(expected, dtype, measured[expected.exhibit, expected.model, dtype, expected.cell])
+            for verdict in self._judge(
+                expected, dtype, measured[expected.exhibit, expected.model, dtype, expected.cell]
+            )
         ]
 
     def _expected(self) -> list[Expected]:

@@ -83,7 +83,9 @@ def ablation_figure(view: View) -> Any:
         style.overlay(ax, view, *style.curve(panel.expected, "L#.delta"))
         ax.axhline(0, color="black", lw=0.6)
         ranked = "no writer" if writer is None else f"the writer, L{writer}, ranks {panel.text('writer.rank')}"
-        ax.set(title=f"{panel.name}\n{ranked}", xlabel="Layer whose MLP is zeroed", ylabel="Δ to the right count (logits)")
+        ax.set(
+            title=f"{panel.name}\n{ranked}", xlabel="Layer whose MLP is zeroed", ylabel="Δ to the right count (logits)"
+        )
         if panel["L1.delta"] is None:
             style.say(ax, "No margin: the two numbers begin with the same token")
 
