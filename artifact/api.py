@@ -36,7 +36,7 @@ class Counter:
     answer_prefix: str = ""
 
     def lens(self, message: str) -> pd.DataFrame:
-        """By layer: the top digit entering it (d0), after its attention (d1) and after its MLP (d2), and the top token."""
+        """By layer: the top digit entering it (d0), after its attention (d1) and its MLP (d2), and the top token."""
         trace = exact.trace(self.model, self.model.chat.prompt(message))
         digits = single_token_digits(self.model, self.params.routing.method.greatest_digit)
         states = {"d0": trace.resid_pre, "d1": trace.resid_mid, "d2": trace.resid_post}

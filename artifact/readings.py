@@ -40,9 +40,10 @@ def derive(rule: Callable[..., Value], *readings: Reading) -> Reading:
     swaps = [(index, rival, gap) for index, reading in enumerate(readings) for rival, gap in reading.ties.items()]
     rivals = []
     for chosen in [*combinations(swaps, 1), *combinations(swaps, 2)]:
-        changed = {index: rival for index, rival, _ in chosen}
-        outcome = rule(*(changed.get(index, winner) for index, winner in enumerate(winners)))
-        rivals.append((outcome, max(gap for _, _, gap in chosen)))
+        values = winners.copy()
+        for index, rival, _ in chosen:
+            values[index] = rival
+        rivals.append((rule(*values), max(chosen[0][2], chosen[-1][2])))
     return with_rivals(rule(*winners), rivals)
 
 

@@ -62,7 +62,8 @@ class Engine:
 
     def _fill(self, waiting: Sequence[Readout], start: int) -> tuple[Pack, dict[Readout, Any]]:
         """Take readouts until the budget is spent. The first is taken whatever it needs."""
-        pack, plan, reserved = Pack(self._axes), {}, 0
+        pack, reserved = Pack(self._axes), 0
+        plan: dict[Readout, Any] = {}
         for index in range(start, len(waiting)):
             readout, size = waiting[index], len(pack)
             nodes = self._place(pack, readout)

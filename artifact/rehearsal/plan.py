@@ -8,6 +8,7 @@ from artifact.rehearsal.shapes import SHAPES
 
 Size = Literal["narrow", "full-size"]
 NARROW_BILLIONS = 0.01
+NARROW_REPLY = 2  # In tokens. Random weights never end a reply themselves.
 LABEL = "A rehearsal on random weights, not a result"
 
 
@@ -23,6 +24,7 @@ def rehearse(values: dict[str, Any], profile: dict[str, Any], size: Size, root: 
         spec |= {"random_weights": True, "billions": NARROW_BILLIONS if size == "narrow" else spec["billions"]}
     profile |= {"label": LABEL, "expected": "nothing"}
     if size == "narrow":
+        values["routing"]["method"] |= dict.fromkeys(("answer_tokens", "sweep_tokens"), NARROW_REPLY)
         least = values["profiles"].get("smoke", profile)
         profile |= {name: least[name] for name in ("routing", "lists", "images", "controls", "token_budget")}
         if profile["seeds"] == values["profiles"]["paper"]["seeds"]:

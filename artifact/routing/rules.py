@@ -18,7 +18,10 @@ def label(wrong: int | None, d0: int, d1: int, d2: int) -> str:
 
 def lock_in(wrong: int | None, d2: Sequence[int]) -> int | None:
     """The first layer from which the wrong answer leads through the last."""
-    return next((layer + 1 for layer in range(len(d2)) if all(digit == wrong for digit in d2[layer:])), None)
+    layer = len(d2)
+    while layer and d2[layer - 1] == wrong:
+        layer -= 1
+    return layer + 1 if layer < len(d2) else None
 
 
 def depth(layer: int | None, layers: int) -> float | None:

@@ -63,9 +63,10 @@ class Lab(ABC):
 
     @classmethod
     def of(cls, job: Job) -> Any:
-        params = job.params.countscope
-        limits = {"longest_number": params.method.longest_number, "tie_window": job.params.tie_window}
-        engine = Engine(job.model, job.profile.token_budget, **limits)
+        params, budget = job.params.countscope, job.profile.token_budget
+        engine = Engine(
+            job.model, budget, longest_number=params.method.longest_number, tie_window=job.params.tie_window
+        )
         rows = job.stimuli[cls.medium]
         own = [row for row in rows if row["seed"] in job.sample_seeds and row.get("model") in (None, "", job.key)]
         return cls(job.model, params, params.answer_prefix.get(job.key, ""), engine, own)

@@ -112,7 +112,7 @@ def emergence_cells(source: Source) -> Iterator[Cell]:
 
 def shift_cells(items: str, scores: tuple[str, ...] = ("ci",)) -> Callable[[Source], Iterator[Cell]]:
     def derive(source: Source) -> Iterator[Cell]:
-        rows = with_ci(source["additivity"].query("items == @items"))
+        rows = with_ci(source["additivity"].query(f"items == {items!r}"))
         rows = rows.assign(hit_rate=rows[P_COLUMNS].to_numpy().argmax(axis=1) + 1 == rows["expected"])
         for score in scores:
             yield from mean_cells(source, rows, f"k{{k}}.{score}")

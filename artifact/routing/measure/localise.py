@@ -13,8 +13,8 @@ def decompose(subject: Subject, case: Case) -> pd.DataFrame:
     after_mlp = subject.model.lens(trace.resid_post)
     states = {
         "d0": [*subject.model.lens(trace.resid_pre[:1]), *after_mlp[:-1]],
-        "d1": subject.model.lens(trace.resid_mid),
-        "d2": after_mlp,
+        "d1": [*subject.model.lens(trace.resid_mid)],
+        "d2": [*after_mlp],
     }
     for state, by_layer in states.items():
         for layer, logits in enumerate(by_layer, start=1):

@@ -1,6 +1,7 @@
 """A stored lens, read by the paper's definitions."""
 
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -17,7 +18,8 @@ STATES = ("d0", "d1", "d2")
 
 class Lens:
     def __init__(self, source: Source) -> None:
-        self.setup = {name: None if value is pd.NA else value for name, value in source["setup"].iloc[0].items()}
+        setup = source["setup"].iloc[0]
+        self.setup: dict[str, Any] = {name: None if value is pd.NA else value for name, value in setup.items()}
         self.cases = Cases(source.params.routing.stimuli)
         self.n, self.wrong_digit = int(self.setup["failing_n"]), self.setup["wrong_digit"]
         self.p1 = self.cases.p1(self.n)
