@@ -1,16 +1,16 @@
 """One pass of a plain transformers decoder over a pack, with its edits made at each layer's input."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 import torch
 from jaxtyping import Float
-from torch import Tensor
+from torch import Tensor, nn
 
-from artifact.models.hooks import on_input
+from artifact.models.hooks import on_input, on_output
 from artifact.models.model import Model
 from artifact.patching.pack import Edit, Node, Pack
 
@@ -25,6 +25,8 @@ def forward(
 
     def visit(layer: int, states: Tensor) -> Tensor:
         for edits in rounds:
+            if waiting := {node: edit.clean for node, edit in edits.items() if layer < edit.wakes}:
+                states[0, list(waiting)] = states[0, list(waiting.values())]
             _apply({node: edit for node, edit in edits.items() if layer in edit.layers}, layer, states[0])
         watched.append(states[0, list(watch)].cpu())
         return states
@@ -32,6 +34,9 @@ def forward(
     with ExitStack() as hooks, model.running():
         for index, layer in enumerate(model.layers):
             hooks.enter_context(on_input(layer, partial(visit, index)))
+            needed = [at for at, node in enumerate(nodes) if not (node.edit and node.edit.overwrites(index + 1))]
+            if len(needed) < len(nodes) and layer is not model.layers[-1]:
+                hooks.enter_context(_only_rows(layer.mlp, needed, len(nodes)))
         embeddings = _embed(model, nodes)
         hidden = ~pack.mask(start).to(model.device)
         mask = embeddings.new_zeros(hidden.shape).masked_fill(hidden, torch.finfo(embeddings.dtype).min)
@@ -45,6 +50,19 @@ def forward(
         )
     final = output.last_hidden_state[0]
     return final, torch.stack([*watched, final[list(watch)].cpu()], dim=1)
+
+
+@contextmanager
+def _only_rows(mlp: nn.Module, rows: list[int], count: int) -> Iterator[None]:
+    """Spare the MLP, which is most of a layer's work, the nodes whose next state will be overwritten."""
+
+    def widen(output: Tensor) -> Tensor:
+        whole = output.new_zeros(1, count, output.shape[-1])
+        whole[:, rows] = output
+        return whole
+
+    with on_input(mlp, lambda states: states[:, rows]), on_output(mlp, widen):
+        yield
 
 
 def _embed(model: Model, nodes: list[Node]) -> Float[Tensor, "node d_model"]:
@@ -73,7 +91,7 @@ def _apply(edits: dict[int, Edit], layer: int, states: Float[Tensor, "node d_mod
         states[zeroed] = 0
     if donors := {node: edit.donor for node, edit in edits.items() if edit.donor is not None}:
         states[list(donors)] = states[list(donors.values())]
-    if norms := {node: edit.norm_of for node, edit in edits.items() if edit.norm_of is not None}:
+    if norms := {node: edit.clean for node, edit in edits.items() if edit.rescale}:
         donated, clean = states[list(norms)].float(), states[list(norms.values())].float()
         scale = clean.norm(dim=-1, keepdim=True) / donated.norm(dim=-1, keepdim=True).clamp(min=1e-12)
         states[list(norms)] = (donated * scale).to(states.dtype)

@@ -19,12 +19,20 @@ Position = tuple[int, ...]  # One number, or time, row and column.
 
 
 class Edit(NamedTuple):
-    """The state becomes the donor's, at the norm of `norm_of`'s, plus the shift's vector. Each may be absent."""
+    """In these layers the state becomes the donor's, perhaps at the clean one's norm, plus the shift's vector.
+
+    With neither a donor nor a shift it becomes zero.
+    """
 
     layers: range
     donor: int | None = None
-    norm_of: int | None = None
     shift: Add | None = None
+    clean: int | None = None  # The same token in the run without patches.
+    rescale: bool = False
+    wakes: int = 0  # Below this layer nothing in the run is patched, so the state is copied from the clean one.
+
+    def overwrites(self, layer: int) -> bool:
+        return layer < self.wakes or (layer in self.layers and not (self.shift and self.shift.pile_up))
 
 
 class Node(NamedTuple):
@@ -122,7 +130,8 @@ class Pack:
                 return [Edit(patch.layers)] * len(patch.positions)
             case Swap(rescale=True):
                 donors = self._prefix(patch.source, patch.source_positions)
-                return [Edit(patch.layers, donor, norm_of) for donor, norm_of in zip(donors, clean(), strict=True)]
+                edit = Edit(patch.layers, rescale=True, wakes=min(each.layers.start for each in run.patches))
+                return [edit._replace(donor=donor, clean=own) for donor, own in zip(donors, clean(), strict=True)]
             case Swap():
                 return [Edit(patch.layers, donor) for donor in self._prefix(patch.source, patch.source_positions)]
             case Add(pile_up=True):
