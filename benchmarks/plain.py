@@ -108,4 +108,4 @@ def _image_inputs(model: Model, image: bytes, as_features: bool) -> dict[str, An
         [[Image.open(BytesIO(image))]], do_image_splitting=False, return_tensors="pt"
     ).to(model.device, dtype=model.network.dtype)
     inputs = {name: pixels[name] for name in ("pixel_values", "pixel_attention_mask")}
-    return {"image_hidden_states": model.network.get_image_features(**inputs).pooler_output} if as_features else inputs
+    return {"mm_encoder_outputs": {"image": model.network.get_image_features(**inputs)}} if as_features else inputs

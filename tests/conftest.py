@@ -1,0 +1,28 @@
+import pytest
+from hypothesis import HealthCheck, settings
+from tiny import PARAMS, measure_here
+
+from artifact.models.model import load
+from artifact.pipeline.selection import Selection
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def smol_spec():
+    found = {"repo": "HuggingFaceTB/SmolLM2-135M-Instruct", "revision": "12fd25f77366fa6b3b4b768ec3050bf629380bac"}
+    return PARAMS.models["smol-360m"].model_copy(update=found | {"layers": 30})
+
+
+@pytest.fixture(scope="session")
+def smol(smol_spec):
+    return load(smol_spec, "fp32")
+
+
+@pytest.fixture(scope="session")
+def rehearsed(tmp_path_factory):
+    """The paper profile, measured on narrow stand-ins of all eight checkpoints."""
+    return measure_here(Selection("paper", dtype="fp32", rehearsal="narrow", workdir=tmp_path_factory.mktemp("paper")))

@@ -1,0 +1,112 @@
+"""The exact path against plain transformers."""
+
+import pytest
+import tiny
+import torch
+import transformers
+
+from artifact.errors import CannotRunError
+from artifact.models import exact, hooks
+from artifact.models.arithmetic import WidenedProducts
+from artifact.models.self_check import self_check
+from artifact.patching.engine import Engine
+from artifact.patching.runs import Probability, Run, Zero
+from artifact.readings import first_integer
+
+MESSAGE = 'Count the number of times "apple" appears in this list: apple apple apple. Respond only with the integer.'
+
+
+@pytest.fixture(scope="module", params=[*tiny.TEXT_FAMILIES, "SmolLM2-135M"])
+def pair(request, tmp_path_factory):
+    """Our model, and the same weights loaded on their own."""
+    if request.param in tiny.TEXT_FAMILIES:
+        model = tiny.model(request.param)
+        folder = tiny.save(model, tmp_path_factory.mktemp("plain"))
+    else:
+        model, folder = request.getfixturevalue("smol"), request.getfixturevalue("smol_spec").fetch()
+    plain = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    return model, plain.requires_grad_(False).to(model.device)
+
+
+def hook_count(model):
+    return sum(len(part._forward_hooks) + len(part._forward_pre_hooks) for part in model.network.modules())
+
+
+def test_hidden_states_and_attention_are_those_of_plain_transformers(pair):
+    model, plain = pair
+    prompt = model.chat.prompt(MESSAGE)
+    trace = exact.trace(model, prompt)
+    output = plain(torch.tensor([prompt.ids], device=model.device), output_hidden_states=True, output_attentions=True)
+    assert torch.equal(trace.hidden_states, torch.stack(output.hidden_states)[:, 0, -1].cpu())
+    assert torch.equal(trace.attention, torch.stack(output.attentions)[:, 0, :, -1].cpu())
+    torch.testing.assert_close(trace.logits, output.logits[0, -1].cpu(), atol=1e-4, rtol=0)
+    torch.testing.assert_close(trace.resid_mid + trace.mlp_out, trace.resid_post)
+    assert torch.equal(trace.resid_post[:-1], trace.resid_pre[1:])
+
+
+@pytest.mark.parametrize("penalty", [1.0, 1.3])
+def test_replies_are_those_of_generate(pair, penalty):
+    model, plain = pair
+    prompt = model.chat.prompt(MESSAGE)
+    ids = torch.tensor([prompt.ids], device=model.device)
+    theirs = plain.generate(ids, do_sample=False, max_new_tokens=8, repetition_penalty=penalty)[0, len(prompt) :]
+    assert exact.generate(model, prompt, 8, penalty)[0] == theirs.tolist()
+    assert exact.answer(model, prompt, 8, penalty, 0).value == first_integer(model.chat.decode(theirs.tolist()))
+
+
+def test_the_last_layers_lens_is_the_logits_and_a_second_norm_would_show(pair):
+    model, _ = pair
+    trace = exact.trace(model, model.chat.prompt(MESSAGE))
+    torch.testing.assert_close(model.lens(trace.resid_post[-1]), trace.logits, atol=1e-4, rtol=0)
+    assert (model.lens(trace.final) - trace.logits).abs().max() > 0.1
+
+
+def test_the_self_check_passes(pair):
+    assert self_check(pair[0]) is None
+
+
+def test_the_self_check_notices_logits_that_the_lens_cannot_give():
+    with pytest.raises(CannotRunError, match="lens equals the logits"):
+        self_check(tiny.build("gemma3_text", final_logit_softcapping=0.1))
+
+
+def test_a_zeroed_mlp_equals_one_without_weights():
+    model, emptied = tiny.model("qwen2"), tiny.build("qwen2")
+    emptied.layers[1].mlp.down_proj.weight.data.zero_()
+    prompt = model.chat.prompt(MESSAGE)
+    with hooks.zero_mlp(model, 2):
+        assert torch.equal(exact.trace(model, prompt).logits, exact.trace(emptied, prompt).logits)
+    assert not torch.equal(exact.trace(model, prompt).logits, exact.trace(emptied, prompt).logits)
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen2"])
+def test_no_hook_outlives_an_exception(family, monkeypatch):
+    model = tiny.build(family)
+    prompt = model.chat.prompt(MESSAGE)
+    clean, before = exact.trace(model, prompt).logits, hook_count(model)
+    with monkeypatch.context() as broken:
+        broken.setattr(model.layers[2], "forward", lambda *_, **__: 1 / 0)
+        with pytest.raises(ZeroDivisionError), hooks.zero_mlp(model, 1), hooks.replace_mlp(model, 2, torch.ones(32)):
+            exact.trace(model, prompt)
+        with pytest.raises(ZeroDivisionError):
+            Engine(model, 100).read([Probability(Run(prompt, (Zero((3,), range(4)),)), 5)])
+    assert hook_count(model) == before
+    assert model.decoder.config._attn_implementation == "sdpa"
+    assert torch.equal(exact.trace(model, prompt).logits, clean)
+
+
+def test_loading_asks_for_true_fp32_and_deterministic_kernels(smol):
+    assert smol.network.dtype == torch.float32
+    assert torch.are_deterministic_algorithms_enabled()
+    assert not torch.backends.cuda.matmul.allow_tf32 and not torch.backends.cudnn.allow_tf32
+
+
+def test_a_widened_product_is_the_true_one_rounded_to_bf16():
+    torch.manual_seed(0)
+    states, weight, bias = (torch.randn(shape).bfloat16() for shape in [(1, 9, 2048), (1100, 2048), (1100,)])
+    with WidenedProducts():
+        product = torch.nn.functional.linear(states, weight, bias)
+    true = (states.double() @ weight.double().T + bias.double()).bfloat16()
+    assert product.dtype == torch.bfloat16
+    assert (product == true).float().mean() > 0.999
+    torch.testing.assert_close(product, true, atol=1e-3, rtol=2**-7)

@@ -1,0 +1,110 @@
+"""The routing paper's measurements, against scikit-learn and planted effects."""
+
+import numpy as np
+import pytest
+import tiny
+from matplotlib.text import Text
+from sklearn.linear_model import Ridge
+from sklearn.metrics import mean_absolute_error, r2_score
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.preprocessing import StandardScaler
+
+from artifact.exhibits.registry import EXHIBITS
+from artifact.exhibits.results import Results
+from artifact.pipeline.groups import GROUPS
+from artifact.pipeline.selection import Selection
+from artifact.readings import Reading, derive, first_integer, last_integer
+from artifact.routing import rules
+from artifact.routing.measure.probe import probe
+from artifact.verify.review import Review
+
+
+def measured(folder, writes):
+    checkpoint = tiny.save(tiny.planted(writes), folder / "planted")
+    params = tiny.edited_params(folder / "edited.yaml", lambda _: None)
+    selection = Selection("smoke", models=[str(checkpoint)], dtype="fp32", params=params, workdir=folder / "run")
+    return Results(tiny.measure_here(selection, GROUPS))
+
+
+@pytest.fixture(scope="module")
+def with_writer(tmp_path_factory):
+    """It would answer 5, which is right at the first length of the sweep, but MLP 5 writes 8."""
+    return measured(tmp_path_factory.mktemp("writer"), {1: "5", 5: "8"})
+
+
+@pytest.fixture(scope="module")
+def wordy(tmp_path_factory):
+    return measured(tmp_path_factory.mktemp("wordy"), {1: "apple"})
+
+
+def values(results, exhibit):
+    return {cell.name: cell.value for cell in results.cells(EXHIBITS[exhibit])}
+
+
+def test_the_probe_is_scikit_learns_leave_one_out():
+    rng, counts = np.random.default_rng(0), np.arange(3, 16)
+    states = rng.normal(size=(13, 3, 40)) + counts[:, None, None] * np.array([0, 0.1, 1])[:, None]
+    ours = probe(states, counts, alpha=10)
+    for layer in range(3):
+        features = StandardScaler().fit_transform(states[:, layer])
+        predicted = cross_val_predict(Ridge(alpha=10), features, counts, cv=LeaveOneOut())
+        assert ours["r2"][layer] == pytest.approx(r2_score(counts, predicted))
+        assert ours["mae"][layer] == pytest.approx(mean_absolute_error(counts, predicted))
+
+
+def test_the_pipeline_names_a_planted_writer(with_writer):
+    found = values(with_writer, "routing-t8")
+    assert (found["writer.layer"], found["writer.label"]) == (5, "mlp")
+    assert found["writer.depth"] == pytest.approx(100 * 5 / 6, abs=1e-3)
+    assert values(with_writer, "routing-text")["failing_n"] == 5
+    assert values(with_writer, "routing-t3")["wrong_answer"] == 8
+    assert values(with_writer, "routing-robustness")["writer.layer"] == 5
+
+
+def test_ablating_the_planted_writer_restores_the_answer(with_writer):
+    found = values(with_writer, "routing-t6")
+    assert (found["n5.normal"], found["n5.ablated"]) == (8, 5)
+    assert values(with_writer, "routing-t7")["n5.zero.delta"] > 1
+
+
+def test_the_controls_find_the_planted_writer_too(with_writer):
+    assert values(with_writer, "control-ablation")["writer.rank"] == 1
+    found = values(with_writer, "control-prompts")
+    assert (found["wording.attractor"], found["wording.writer"], found["wording.writer.share"]) == (8, 5, 100)
+    tokens = values(with_writer, "control-digits")
+    assert [tokens[f"n10.{name}.tokens"] for name in ("words", "digits", "split_words")] == [10, 19, 19]
+
+
+def test_a_model_that_gives_no_number_yields_none_and_figures_that_say_so(wordy):
+    assert values(wordy, "routing-t1")["p1_space.answer"] is None
+    assert values(wordy, "routing-t8")["writer.layer"] is None
+    for name, expected in {
+        "routing-f2": "no number",
+        "routing-f1": "no wrong number",
+        "routing-f7": "no writer",
+    }.items():
+        figure = EXHIBITS[name].figure(wordy.view(EXHIBITS[name]))
+        assert expected in " ".join(text.get_text() for text in figure.findobj(Text)).lower().replace("\n", " ")
+    for exhibit in (exhibit for name, exhibit in EXHIBITS.items() if name.startswith(("routing", "control"))):
+        wordy.render(exhibit)
+    statuses = {(each.claim.paper, each.claim.number): each.status for each in Review.of(wordy).claims}
+    assert statuses["routing", 5] == statuses["routing", 7] == "not-applicable"
+
+
+@pytest.mark.parametrize(
+    ("d2", "layer"), [([1, 8, 1, 8, 8], 4), ([8, 8], 1), ([8, 8, 1], None), ([1, 1, 8], 3), ([], None)]
+)
+def test_the_lock_in_is_where_the_wrong_answer_leads_to_the_end(d2, layer):
+    assert rules.lock_in(8, d2) == layer
+
+
+def test_a_derived_value_inherits_ties():
+    layer = derive(lambda *d2: rules.lock_in(8, d2), Reading(1, {8: 0.4}), Reading(7, {8: 0.125}), Reading(8))
+    assert layer == Reading(3, {2: 0.125, 1: 0.4})
+
+
+@pytest.mark.parametrize(
+    ("reply", "first", "last"), [("10.", 10, 10), ("The 3rd of 12 is 7", 12, 7), ("none", None, None), ("", None, None)]
+)
+def test_integers_in_replies(reply, first, last):
+    assert (first_integer(reply), last_integer(reply)) == (first, last)

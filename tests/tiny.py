@@ -1,0 +1,95 @@
+"""Small random models of the real classes, and ways to run the product on them."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+
+import torch
+import transformers
+
+from artifact import params_file
+from artifact.config import Params
+from artifact.models.families import FAMILIES
+from artifact.models.model import Model
+from artifact.models.prompts import Chat
+from artifact.paths import DATA
+from artifact.pipeline import stage
+from artifact.pipeline.groups import GROUPS
+from artifact.pipeline.selection import prepare
+from artifact.rehearsal import stand_ins, vocabulary
+
+PARAMS = params_file.load(DATA / "params.yaml")
+DATE = "02 Jul 2026"
+LAYERS = 4
+TEXT_FAMILIES = [name for name, family in FAMILIES.items() if not family.vision]
+
+
+def build(family, layers=LAYERS, tower=stand_ins.NARROW_TOWER, **config_changes):
+    """Norm weights are random, since ones would hide a norm applied twice. Other weights are large enough to matter."""
+    config, reader = stand_ins.parts(family, layers, vocabulary.train(PARAMS, family), tower=tower)
+    config.update(config_changes)
+    vision = FAMILIES[family].vision
+    torch.manual_seed(0)
+    network = (transformers.AutoModelForImageTextToText if vision else transformers.AutoModelForCausalLM).from_config(
+        config, dtype=torch.float32
+    )
+    for name, weight in network.named_parameters():
+        if "norm" in name and name.endswith("weight"):
+            weight.data.uniform_(0.5, 1.5)
+        elif weight.dim() > 1:
+            weight.data.normal_(0, weight[0].numel() ** -0.5)
+    return Model(network, Chat(reader.tokenizer, DATE, reader) if vision else Chat(reader, DATE))
+
+
+model = cache(build)
+
+
+def save(built, folder):
+    built.network.save_pretrained(folder)
+    (built.chat.processor or built.chat.tokenizer).save_pretrained(folder)
+    return folder
+
+
+def planted(writes):
+    """A six-layer Llama whose MLPs add these tokens' output directions, each stronger than the one before."""
+    built = build("llama", 6, mlp_bias=True)
+    built.decoder.norm.weight.data.fill_(1)
+    directions = built.network.lm_head.weight.data
+    directions /= directions.norm(dim=1, keepdim=True)
+    for order, (layer, text) in enumerate(writes.items(), start=1):
+        (token,) = built.chat.bare(text)
+        built.layers[layer - 1].mlp.down_proj.bias.data = 30**order * directions[token]
+    return built
+
+
+def edited_params(path, edit):
+    """A copy of params.yaml with replies of one token, as a random model never ends one."""
+    values = PARAMS.model_dump(mode="json")
+    values["routing"]["method"] |= {"answer_tokens": 1, "sweep_tokens": 1}
+    edit(values)
+    path.write_text(params_file.yaml_text(Params.model_validate(values).model_dump(mode="json")))
+    return path
+
+
+def measure_here(selection, groups=GROUPS):
+    """Run the measuring stages in this process, which saves each one's imports."""
+    workspace = selection.workspace()
+    prepare(workspace, selection.command())
+    if selection.rehearsal:
+        stand_ins.write_for(workspace, selection.rehearsal)
+    tasks = workspace.tasks(groups)
+    for kind in {kind for task in tasks for kind in GROUPS[task.group].stimuli}:
+        stage.run(workspace, "stimuli", kind)
+    for task in tasks:
+        stage.run(workspace, "measure", *task)
+    return workspace
+
+
+def cli(*arguments, cwd=DATA, env=None, module="artifact", **options):
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    merged = {name: value for name, value in (os.environ | (env or {})).items() if value is not None}
+    done = subprocess.run(command, cwd=cwd, env=merged, capture_output=True, text=True, check=False, **options)
+    done.output = done.stdout + done.stderr
+    assert "Traceback" not in done.output, done.output
+    return done
