@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Builds the wheel, installs it beside .venv's dependencies, and runs it in an empty folder with a space in its name:
+# one exhibit of the smoke profile on real weights, then the whole paper profile on random ones.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+source "$root/scripts/setup.sh"
+set_up "$root" requirements.lock
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+packages='import sysconfig; print(sysconfig.get_path("purelib"))'
+(cd "$root" && python -m hatchling build --target wheel --directory "$scratch")
+python -m venv --without-pip "$scratch/venv"
+python -m pip --python "$scratch/venv/bin/python" install --quiet --no-deps --no-index "$scratch"/*.whl
+python -c "$packages" >"$("$scratch/venv/bin/python" -c "$packages")/dependencies.pth"
+
+mkdir "$scratch/an empty folder"
+cd "$scratch/an empty folder"
+"$scratch/venv/bin/artifact" reproduce --profile smoke --only routing-t4
+test -s runs/smoke/paper_tables/smoke/routing-t4.tex
+"$scratch/venv/bin/artifact" rehearse --dtype bf16

@@ -1,0 +1,56 @@
+"""A Hub on this machine. A repository's name says how it answers."""
+
+import json
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+GRANTED, UNGRANTED = "hf_grantedsecret", "hf_ungrantedsecret"
+COMMIT = "c" * 40
+SIZES = {"mock/huge": 10**18}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.server.requests.append((self.command, self.path))
+        repo, token = "/".join(self.path.split("/")[1:3]), self.headers.get("Authorization", "").split(" ")[-1]
+        config = json.dumps({"model_type": repo.split("/")[-1], "num_hidden_layers": 2}).encode()
+        if repo == "mock/gated" and token != GRANTED:
+            self.reply(403 if token == UNGRANTED else 401, {"X-Error-Code": "GatedRepo"})
+        elif repo == "mock/moved":
+            self.reply(404, {"X-Error-Code": "RevisionNotFound"})
+        elif repo == "mock/absent":
+            self.reply(404, {"X-Error-Code": "RepoNotFound"})
+        else:
+            size = len(config) if self.path.endswith("config.json") else SIZES.get(repo, 2 * 10**8)
+            self.reply(200, {"X-Repo-Commit": COMMIT, "ETag": '"tag"', "Content-Length": size})
+            if self.command == "GET":
+                self.wfile.write(config)
+
+    do_GET = do_HEAD
+
+    def reply(self, status, headers):
+        self.send_response(status)
+        for name, value in ({"Content-Length": 0} | headers).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving(home):
+    """Yields the server, whose `env` points a process at it, with an empty cache and no token."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests = []
+        server.env = dict.fromkeys(["HF_TOKEN", "HF_HUB_OFFLINE", "HF_HUB_CACHE"]) | {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(home),
+            "NO_PROXY": "127.0.0.1",
+        }
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

@@ -1,0 +1,84 @@
+"""Tables, figures and the report, from a rehearsal of the paper profile."""
+
+import csv
+import io
+import re
+from dataclasses import replace
+
+import pytest
+from tiny import PARAMS
+
+from artifact.exhibits import tables
+from artifact.exhibits.exhibit import Table
+from artifact.exhibits.registry import EXHIBITS
+from artifact.exhibits.results import Results, outputs
+from artifact.report.page import page
+from artifact.verify import expected
+from artifact.verify.review import Review
+
+
+@pytest.fixture(scope="module")
+def results(rehearsed):
+    return Results(rehearsed)
+
+
+def test_every_published_key_is_a_cell_of_the_paper_profile(results):
+    made = {(cell.exhibit, cell.model, cell.name): cell.kind for cell in Review.of(results).cells}
+    published = {(row.exhibit, row.model, row.cell): row.kind for row in expected.of(PARAMS.profiles["paper"])}
+    assert len(published) > 1400
+    assert not published.keys() - made.keys()
+
+
+def test_no_two_cells_share_a_key(results):
+    keys = [cell.key for cell in Review.of(results).cells]
+    assert len(keys) == len(set(keys))
+
+
+def test_every_table_and_figure_of_both_papers_is_an_exhibit():
+    counts = {"routing-t": 11, "routing-f": 7, "countscope-s": 4, "countscope-t": 21, "countscope-f": 13}
+    numbered = {f"{kind}{number}" for kind, last in counts.items() for number in range(1, last + 1)}
+    assert numbered - EXHIBITS.keys() == {"countscope-t1", "countscope-f1"}  # These illustrate, and measure nothing.
+
+
+def test_the_embeddings_r2_is_the_closed_form(results):
+    """All prompts end in one token, so each count is predicted as the mean of the twelve others."""
+    cells = {(cell.model, cell.name): cell.value for cell in results.cells(EXHIBITS["routing-f3"])}
+    assert cells["llama-1b", "repeated.L0.r2"] == pytest.approx(1 - (13 / 12) ** 2, abs=1e-4)
+
+
+def test_a_rehearsal_is_marked_and_gets_no_verdicts_or_claims(results):
+    review = Review.of(results)
+    assert (review.verdicts, review.claims, review.exit_code) == ([], [], 3)
+    assert "rehearsal on random weights" in results.notes(EXHIBITS["routing-t1"])[0]
+
+
+@pytest.mark.parametrize("name", ["routing-t1", "routing-f3", "countscope-t3", "countscope-f5"])
+def test_rendering_again_changes_no_byte(rehearsed, name, monkeypatch):
+    renderings = []
+    for epoch in ("0", "1800000000"):
+        monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
+        Results(rehearsed).render(EXHIBITS[name])
+        renderings.append([path.read_bytes() for path in outputs(rehearsed, EXHIBITS[name])])
+    assert renderings[0] == renderings[1] and all(renderings[0])
+
+
+def test_users_text_stays_text_in_tables():
+    text = 'a|b <i> 50% $x_1 & "\\end{tabular}", ~#^'
+    table = Table(["Word"], [[text]])
+    assert list(csv.reader(io.StringIO(tables.as_csv(table))))[1] == [text]
+    latex = tables.as_latex(table, "Caption", [])
+    assert latex.count(r"\end{tabular}") == 1 and r"50\% \$x\_1 \&" in latex
+    assert re.search(r"(?<!\\)<i>|a\|b", tables.as_markdown(table, "Caption", [])) is None
+
+
+def test_the_report_needs_no_network_escapes_text_and_explains_a_dispute(rehearsed):
+    profile = rehearsed.profile.model_copy(update={"expected": "published", "label": "<script>alert(1)</script>"})
+    workspace = replace(rehearsed, params=rehearsed.params.model_copy(update={"profiles": {"rehearsal": profile}}))
+    review = Review.of(Results(workspace), ["routing-t1", "routing-t3"])
+    row = next(row for row in expected.of(profile) if row.exhibit in review.selected and row.alternatives)
+    where = {"exhibit": row.exhibit, "model": row.model, "name": row.cell, "value": row.alternatives[0], "ties": {}}
+    html = page(replace(review, cells=[replace(review.cells[0], **where)]))
+    assert "<script" not in html and "&lt;script&gt;" in html
+    assert re.findall(r'(?:src|href)="(?!#|data:)', html) == []
+    assert "It agrees with the authors&#39; other value" in html
+    assert "--only routing-t3" in html and "countscope.method.rescale" in html

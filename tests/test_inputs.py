@@ -1,0 +1,81 @@
+"""Flags and params.yaml, as people type and save them."""
+
+import pytest
+from tiny import PARAMS, cli
+
+from artifact import params_file
+from artifact.errors import UsageError
+from artifact.paths import DATA
+from artifact.pipeline.selection import Selection
+
+TEXT = (DATA / "params.yaml").read_text()
+
+
+@pytest.fixture
+def no_torch(tmp_path):
+    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
+    return {"PYTHONPATH": str(tmp_path)}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--only", "routing-t1", "routng-t4"], "Did you mean 'routing-t4'?"),
+        (["--model", "smol-17b"], "Did you mean 'smol-1.7b'?"),
+        (["--profile", "smal"], "Did you mean 'small'?"),
+        (["--dtype", "fp16"], "There is no precision 'fp16'"),
+        (["--profile", "small", "--model", "qwen-7b"], "Add --profile paper"),
+        (["--params", "absent.yaml"], "Cannot read absent.yaml"),
+    ],
+)
+def test_a_wrong_name_exits_2_with_the_remedy_before_anything_loads(flags, message, no_torch):
+    done = cli("reproduce", *flags, env=no_torch)
+    assert done.returncode == 2 and message in done.stderr
+
+
+def test_help_list_and_a_dry_run_need_no_torch_and_write_nothing(no_torch, tmp_path):
+    assert "reproduce" in cli("--help", env=no_torch).stdout
+    assert "countscope-f13@paper" in cli("list", "--profile", "paper", env=no_torch).stdout
+    done = cli("reproduce", "--profile", "smoke", "--dry-run", "--workdir", tmp_path / "new", env=no_torch)
+    assert done.stdout.startswith("Profile: smoke (as asked).")
+    assert "measure-controls@smoke-smol-360m-bf16" in done.stdout and not (tmp_path / "new").exists()
+
+
+def test_a_folder_with_someone_elses_files_is_not_overwritten(tmp_path):
+    (tmp_path / "params.yaml").write_text("mine")
+    done = cli("reproduce", "--profile", "smoke", "--workdir", tmp_path)
+    assert done.returncode == 2 and "already has a params.yaml" in done.stderr
+    assert (tmp_path / "params.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize("flags", [{"dtype": "fp32"}, {"seeds": [1]}, {"models": ["smol-360m"]}])
+def test_any_other_selection_keeps_off_the_tracked_outputs(flags):
+    assert Selection("small").workspace().root == DATA
+    assert Selection("small", **flags).workspace().root.parent == DATA / "runs"
+
+
+def test_params_with_a_bom_crlf_and_8_point_0(tmp_path):
+    text = TEXT.replace("sweep_tokens: 8", "sweep_tokens: 8.0").replace("\n", "\r\n")
+    (tmp_path / "params.yaml").write_bytes(text.encode("utf-8-sig"))
+    assert params_file.load(tmp_path / "params.yaml") == PARAMS
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("ridge_alpha: 10", "ridge_alfa: 10", "there is no such parameter. Did you mean 'ridge_alpha'"),
+        ("ridge_alpha: 10", "ridge_alpha: ten", "valid number"),
+        ("35, 40]", "35, 4000]", "less than or equal to 100"),
+        ("image_sizes: [280, 560]", "image_sizes: [280, 5600]", "less than or equal to 1120"),
+        ("{accuracy: 45, altered", "{accuracy: 45000, altered", "less than or equal to 10000"),
+        ("object_sizes: [14, 28, 56]", "object_sizes: [14, 28, 156]", "do not fit densely"),
+        ("lists: [qwen-7b, llama3-8b]", "lists: [qwen-7b, llama-8b]", "Did you mean 'llama3-8b'"),
+        ("How many {objects} are", "How many {things} are", "unknown placeholder"),
+        ("  sweep_tokens: 8", "\tsweep_tokens: 8", "not valid YAML"),
+    ],
+)
+def test_a_fault_in_params_is_named_with_its_line(tmp_path, old, new, message):
+    (tmp_path / "params.yaml").write_text(TEXT.replace(old, new))
+    with pytest.raises(UsageError, match=message) as raised:
+        params_file.load(tmp_path / "params.yaml")
+    assert f"line {TEXT[: TEXT.index(old)].count(chr(10)) + 1}" in str(raised.value)

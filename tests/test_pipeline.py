@@ -1,0 +1,170 @@
+"""Whole runs through DVC, in a copy of the project that has no .git and whose `small` profile is one tiny model."""
+
+import csv
+import os
+import re
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import mock_hub
+import pytest
+import tiny
+
+from artifact.paths import DATA
+from artifact.pipeline import dag, dvc_process
+
+COPIED = ["artifact", "docs", "paper_tables/published", "requirements.lock", ".dvcignore", ".dvc/config"]
+TABLE_4 = ["reproduce", "--profile", "small", "--only", "routing-t4"]
+MEASURE = "measure-routing-mechanism@small-tiny-bf16"
+
+
+class Archive:
+    def __init__(self, root):
+        self.root = root
+        self.env = {"PYTHONPATH": str(root), "PYTHONDONTWRITEBYTECODE": None, "CUDA_VISIBLE_DEVICES": "-1"}
+        self.env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # noqa: PTH120
+
+    def run(self, *arguments, env=None, **options):
+        done = tiny.cli(*arguments, cwd=self.root, env=self.env | (env or {}), **options)
+        done.stages = re.findall(r"^Running (?:stage ')?([\w@.-]+)", done.stdout, re.MULTILINE)
+        return done
+
+    def stale(self):
+        """What DVC would run for Table 4, and whether the measurement's fingerprint is out of date."""
+        stages = self.run("repro", "--dry", "routing-t4@small", module="dvc").stages
+        return stages, f"measure  {MEASURE}" in self.run(*TABLE_4, "--dry-run").stdout
+
+    @contextmanager
+    def edited(self, name, old, new):
+        path, before = self.root / name, (self.root / name).read_text()
+        assert old in before
+        path.write_text(before.replace(old, new))
+        try:
+            yield
+        finally:
+            path.write_text(before)
+
+    @contextmanager
+    def started(self, *arguments, until):
+        env = {name: value for name, value in (os.environ | self.env).items() if value is not None}
+        command = [sys.executable, "-m", "artifact", *arguments]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        with subprocess.Popen(command, cwd=self.root, env=env, start_new_session=True, **pipes) as process:
+            assert any(until in line for line in process.stdout)
+            yield process
+
+
+@pytest.fixture(scope="module")
+def unmeasured(tmp_path_factory):
+    root = tmp_path_factory.mktemp("archive") / "with a space"
+    for name in [*COPIED, "paper_tables/reference"]:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (shutil.copytree if (DATA / name).is_dir() else shutil.copy)(DATA / name, root / name)
+    (root / "paper_tables/reference/small.csv").write_text("exhibit,model,dtype,seed,cell,value\n")
+    checkpoint = tiny.save(tiny.planted({1: "5", 5: "8"}), root.parent / "tiny")
+
+    def edit(values):
+        small = values["profiles"]["small"] = values["profiles"]["smoke"] | {"label": "Tiny"}
+        small["models"] = {"routing": ["tiny"], "lists": ["tiny"], "images": ["smolvlm-256m"]}
+        values["models"]["tiny"] = values["models"]["smol-360m"] | {"repo": str(checkpoint), "layers": 6}
+        values["routing"]["models"]["tiny"] = values["routing"]["models"]["smol-360m"]
+        values["countscope"]["answer_prefix"]["tiny"] = ""
+        values["models"]["llama-1b"]["repo"] = "mock/gated"
+        values["models"]["qwen-1.5b"] = values["models"]["tiny"]
+        values["routing"]["models"]["qwen-1.5b"]["writer"] = 5
+        values["profiles"]["paper"] |= {"seeds": [42], "dtypes": ["bf16"]}
+
+    tiny.edited_params(root / "params.yaml", edit)
+    return root
+
+
+@pytest.fixture
+def fresh(unmeasured, tmp_path):
+    return Archive(shutil.copytree(unmeasured, tmp_path / "with a space"))
+
+
+@pytest.fixture(scope="module")
+def measured(unmeasured, tmp_path_factory):
+    archive = Archive(shutil.copytree(unmeasured, tmp_path_factory.mktemp("measured") / "with a space"))
+    archive.first = archive.run(*TABLE_4)
+    return archive
+
+
+def test_the_committed_dvc_yaml_is_what_the_registry_gives():
+    assert (DATA / "dvc.yaml").read_text() == dag.text(tiny.PARAMS, dag.TRACKED), "Run `artifact pipeline`."
+
+
+@pytest.mark.parametrize("profile", ["small", "paper"])
+def test_a_copy_that_has_measured_nothing_never_passes(fresh, profile):
+    done = fresh.run("verify", "--profile", profile)
+    assert done.returncode == 3 and "has not been measured here" in done.stdout
+
+
+def test_one_table_runs_only_what_it_needs_and_a_second_run_nothing(measured):
+    assert measured.first.returncode == 0, measured.first.output
+    assert measured.first.stages == ["stimuli-routing@small", MEASURE, "routing-t4@small"]
+    assert measured.first.stderr == ""
+    assert "L5,5,5,8,mlp" in (measured.root / "paper_tables/small/routing-t4.csv").read_text()
+    assert list((measured.root / "artifact/models/__pycache__").iterdir())
+    again = measured.run(*TABLE_4)
+    assert (again.returncode, again.stages) == (0, []) and "Reused 1 measurements" in again.stdout
+    assert measured.run("repro", "routing-t5@small", module="dvc").stages == ["routing-t5@small"]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "measures"),
+    [
+        ("params.yaml", "within: 0.03", "within: 0.04", False),
+        ("artifact/exhibits/style.py", '"font.size": 8', '"font.size": 9', False),
+        ("params.yaml", "Count the number of times", "Count the times", True),
+        ("artifact/routing/measure/probe.py", "1 - squared", "1.0 - squared", True),
+    ],
+)
+def test_only_prompts_and_measuring_code_rerun_a_model(measured, name, old, new, measures):
+    with measured.edited(name, old, new):
+        stages, outdated = measured.stale()
+    assert outdated == measures
+    assert bool({"stimuli-routing@small", MEASURE} & set(stages)) == measures
+    assert ("routing-t4@small" in stages) or name != "artifact/exhibits/style.py"
+
+
+def test_a_run_is_refused_beside_another_and_resumes_after_a_kill_and_a_full_disk(fresh):
+    with fresh.started(*TABLE_4, until=MEASURE) as process:
+        second = fresh.run(*TABLE_4)
+        os.killpg(process.pid, signal.SIGKILL)
+    assert second.returncode == 2 and "Another run is using" in second.stderr
+    assert fresh.run("verify", *TABLE_4[1:]).returncode == 3
+    with fresh.started(*TABLE_4, until=MEASURE) as process:
+        assert fresh.run("verify", *TABLE_4[1:]).returncode == 3
+        os.killpg(process.pid, signal.SIGINT)
+        assert "The same command resumes" in (rest := process.stdout.read()) and "Traceback" not in rest
+    full = fresh.run(*TABLE_4, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)))
+    assert full.returncode == 3 and "File too large" in full.stderr
+    resumed = fresh.run(*TABLE_4)
+    assert (resumed.returncode, resumed.stages) == (0, [MEASURE, "routing-t4@small"])
+    assert not list(fresh.root.rglob("*.part"))
+
+
+def test_a_lock_that_was_cut_short_is_restored(tmp_path):
+    with dvc_process.holding(tmp_path):
+        (tmp_path / ".dvc/tmp/dvc.lock").write_text("schema: '2.0'\nstages: {}\n")
+        (tmp_path / "dvc.lock").write_text("schema: '2")
+    with dvc_process.holding(tmp_path):
+        assert (tmp_path / "dvc.lock").read_text() == "schema: '2.0'\nstages: {}\n"
+
+
+def test_a_gated_model_costs_only_its_own_cells(fresh, tmp_path):
+    flags = ["--profile", "paper", "--only", "routing-t2", "--model", "llama-1b", "qwen-1.5b", "--workdir", "out"]
+    with mock_hub.serving(tmp_path / "home") as server:
+        done = fresh.run("reproduce", *flags, env=server.env | {"HF_TOKEN": mock_hub.UNGRANTED})
+    assert done.returncode == 3, done.output
+    rows = list(csv.DictReader((fresh.root / "out/paper_tables/paper/verdicts.csv").read_text().splitlines()))
+    own = {model: [r for r in rows if (r["exhibit"], r["model"]) == ("routing-t2", model)] for model in flags[5:7]}
+    assert {(row["verdict"], "licence" in row["note"]) for row in own["llama-1b"]} == {("not-run", True)}
+    assert own["qwen-1.5b"] and all(row["value"] for row in own["qwen-1.5b"])
+    written = [path.read_bytes() for path in (fresh.root / "out").rglob("*") if path.is_file()]
+    assert not any(b"secret" in content for content in [done.output.encode(), *written])
