@@ -118,7 +118,7 @@ def test_packed_replies_are_those_of_one_prompt_at_a_time(smol):
     questions = ["What is 2 + 3?", "What is 20 + 14?", "Name a colour."]
     asked = [Answer(Run(smol.chat.prompt(question)), 12, last=True) for question in questions]
     results = Engine(smol, 500).read(asked)
-    plain = [last_integer(smol.chat.decode(exact.generate(smol, each.run.prompt, 12, 1.0)[0])) for each in asked]
+    plain = [last_integer(smol.chat.decode(exact.generate(smol, each.run.prompt, 12, 1.0))) for each in asked]
     assert [results[each].value for each in asked] == plain
     assert len(set(plain)) == 3
 

@@ -50,8 +50,21 @@ def test_replies_are_those_of_generate(pair, penalty):
     prompt = model.chat.prompt(MESSAGE)
     ids = torch.tensor([prompt.ids], device=model.device)
     theirs = plain.generate(ids, do_sample=False, max_new_tokens=8, repetition_penalty=penalty)[0, len(prompt) :]
-    assert exact.generate(model, prompt, 8, penalty)[0] == theirs.tolist()
+    assert exact.generate(model, prompt, 8, penalty) == theirs.tolist()
     assert exact.answer(model, prompt, 8, penalty, 0).value == first_integer(model.chat.decode(theirs.tolist()))
+
+
+def test_a_near_tie_is_followed_to_the_number_that_generate_would_give(pair):
+    model, plain = pair
+    prompt = model.chat.prompt("What is 27 + 48?", answer_prefix="27 + 48 = ")
+    model.__dict__["starts_with_digit"], digits = torch.ones_like(model.starts_with_digit), model.starts_with_digit
+    reading = exact.answer(model, prompt, 4, 1.0, tie_window=100)
+    model.__dict__["starts_with_digit"] = digits
+    best = plain(torch.tensor([prompt.ids], device=model.device)).logits[0, -1].topk(4)
+    for token, gap in zip(best.indices[1:].tolist(), (best.values[0] - best.values[1:]).tolist(), strict=True):
+        ids = torch.tensor([[*prompt.ids, token]], device=model.device)
+        reply = plain.generate(ids, do_sample=False, max_new_tokens=3)[0, len(prompt) :]
+        assert ({reading.value: 0} | reading.ties)[first_integer(model.chat.decode(reply.tolist()))] <= gap + 1e-4
 
 
 def test_the_last_layers_lens_is_the_logits_and_a_second_norm_would_show(pair):

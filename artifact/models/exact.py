@@ -3,9 +3,11 @@
 The routing paper's cells are single argmaxes, which the rounding of a padded batch can flip in bf16.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -57,42 +59,48 @@ def trace(model: Model, prompt: Prompt) -> Trace:
     return Trace(**{name: torch.stack(rows) for name, rows in seen.items()}, final=final, logits=logits.float().cpu())
 
 
-def generate(
-    model: Model,
-    prompt: Prompt,
-    max_tokens: int,
-    penalty: float,
-    *,
-    begun: Sequence[int] = (),
-    until: Callable[[str], bool] = lambda _: False,
-) -> tuple[list[int], list[Float[Tensor, " vocab"]]]:
-    """Decode greedily under transformers' repetition penalty. Returns the reply and each new step's scores."""
-    reply, steps, cache = list(begun), [], None
-    unread = [*prompt.ids, *reply]
-    while len(reply) < max_tokens and not (model.stop_tokens & set(reply[-1:]) or until(model.chat.decode(reply))):
-        with model.running():
-            output = model.network(_batch(model, unread), cache=cache, use_cache=True, logits_to_keep=1)
-        scores, cache = output.logits[0, -1].to("cpu", torch.float32, copy=True), output.cache
-        used = torch.tensor([*prompt.ids, *reply])
-        steps.append(scores.index_put((used,), torch.where(scores < 0, scores * penalty, scores / penalty)[used]))
-        unread = [int(steps[-1].argmax())]
-        reply += unread
-    return reply, steps
+def generate(model: Model, prompt: Prompt, max_tokens: int, penalty: float) -> list[int]:
+    """The greedy reply, under transformers' repetition penalty."""
+    return [int(scores.argmax()) for scores, _ in _steps(model, prompt, max_tokens, penalty, lambda _: False)]
 
 
 def answer(model: Model, prompt: Prompt, max_tokens: int, penalty: float, tie_window: float) -> Reading:
     """The first integer of the greedy reply, and those that a near tie on a digit would have led to."""
-    reply, steps = generate(model, prompt, max_tokens, penalty, until=has_answered)
+    steps = partial(_steps, model, prompt, max_tokens, penalty, has_answered)
+    reply: list[int] = []
     rivals: list[tuple[Value, float]] = []
-    for step, (winner, scores) in enumerate(zip(reply, steps, strict=True)):
+    for scores, cache in steps():
+        winner = int(scores.argmax())
         for token in scores.topk(RIVALS_FOLLOWED + 1).indices.tolist():
             gap = float(scores[winner] - scores[token])
             if token != winner and gap <= tie_window and model.starts_with_digit[[winner, token]].any():
-                other, _ = generate(
-                    model, prompt, max_tokens, penalty, begun=[*reply[:step], token], until=has_answered
-                )
-                rivals.append((first_integer(model.chat.decode(other)), gap))
+                rest = [int(each.argmax()) for each, _ in steps([*reply, token], deepcopy(cache))]
+                rivals.append((first_integer(model.chat.decode([*reply, token, *rest])), gap))
+        reply.append(winner)
     return with_rivals(first_integer(model.chat.decode(reply)), rivals)
+
+
+def _steps(
+    model: Model,
+    prompt: Prompt,
+    max_tokens: int,
+    penalty: float,
+    until: Callable[[str], bool],
+    begun: Sequence[int] = (),
+    cache: Any = None,
+) -> Iterator[tuple[Float[Tensor, " vocab"], Any]]:
+    """Each greedy step's scores and key-value cache. A begun reply comes with the cache of all but its last token."""
+    reply = list(begun)
+    while len(reply) < max_tokens and not (model.stop_tokens & set(reply[-1:]) or until(model.chat.decode(reply))):
+        with model.running():
+            output = model.network(
+                _batch(model, reply[-1:] or prompt.ids), cache=cache, use_cache=True, logits_to_keep=1
+            )
+        raw, cache = output.logits[0, -1].to("cpu", torch.float32, copy=True), output.cache
+        used = torch.tensor([*prompt.ids, *reply])
+        scores = raw.index_put((used,), torch.where(raw < 0, raw * penalty, raw / penalty)[used])
+        yield scores, cache
+        reply.append(int(scores.argmax()))
 
 
 def _batch(model: Model, ids: Sequence[int]) -> Tensor:

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache, cached_property
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
 from jaxtyping import Bool, Float
+from safetensors import safe_open
 from torch import Tensor
 
 from artifact.models.arithmetic import TORCH_DTYPES, WidenedProducts, cpu_multiplies_bf16, make_deterministic
@@ -16,6 +18,8 @@ from artifact.models.prompts import Chat
 from artifact.models.spec import ModelSpec
 from artifact.models.vision import Eyes
 from artifact.schema import Dtype
+
+READ_IN_PIECES = {"backend": "pread"}
 
 
 class Model:
@@ -95,11 +99,13 @@ def load(spec: ModelSpec, dtype: Dtype) -> Model:
         torch.manual_seed(0)
         with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
             return Model(auto.from_config(config, dtype=TORCH_DTYPES[dtype]), chat)
-    network = auto.from_pretrained(
-        folder,
-        dtype=TORCH_DTYPES[dtype],
-        device_map="auto" if torch.cuda.is_available() else None,
-        use_safetensors=True,
-        trust_remote_code=False,
-    )
+    # A mapped file stays in memory beside its fp32 copy, and transformers has no option to read it piece by piece.
+    with patch("transformers.modeling_utils.safe_open", lambda file, **how: safe_open(file, **how | READ_IN_PIECES)):
+        network = auto.from_pretrained(
+            folder,
+            dtype=TORCH_DTYPES[dtype],
+            device_map="auto" if torch.cuda.is_available() else None,
+            use_safetensors=True,
+            trust_remote_code=False,
+        )
     return Model(network, chat)

@@ -29,7 +29,7 @@ def sweeps(subject: Subject) -> pd.DataFrame:
 def chain_of_thought(subject: Subject, max_tokens: int) -> pd.DataFrame:
     rows = []
     for name, case in progress("chain of thought", subject.cases.reasoning(subject.failing_n).items()):
-        tokens, _ = exact.generate(subject.model, subject.prompt(case), max_tokens, subject.penalty)
+        tokens = exact.generate(subject.model, subject.prompt(case), max_tokens, subject.penalty)
         reply, finished = subject.model.chat.decode(tokens), tokens[-1] in subject.model.stop_tokens
         rows.append({"name": name, "reply": reply, "finished": finished, **Reading(last_integer(reply)).columns()})
     return pd.DataFrame(rows, columns=["name", "reply", "finished", "value", "ties"])
