@@ -1,4 +1,4 @@
-"""A bar with the time left. In a log, it prints every half minute."""
+"""A bar with the time left. In a log, it prints a line every half minute."""
 
 import sys
 from collections.abc import Iterable
@@ -7,9 +7,16 @@ from typing import Any
 from tqdm import tqdm
 
 
+class _Logged(tqdm):
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if msg is None:  # Any other call wipes the bar, which a log cannot do.
+            print(self, file=sys.stderr)
+        return False
+
+
 def progress(title: str | None, items: Iterable | None = None, *, total: int | None = None) -> Any:
-    interval = 0.2 if sys.stderr.isatty() else 30
-    return tqdm(
+    bar, interval = (tqdm, 0.2) if sys.stderr.isatty() else (_Logged, 30)
+    return bar(
         items,
         desc=f"  {title}",
         total=total,

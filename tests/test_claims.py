@@ -44,7 +44,8 @@ CASES = {
         {"t5:n10.d0": 4},
     ),
     ("routing", 7): (
-        WRITER | {"t6:layer": 14, "text:failing_n": 10, "t6:n10.normal": 8, "t6:n10.ablated": 8, "t7:n10.zero.delta": 2},
+        WRITER
+        | {"t6:layer": 14, "text:failing_n": 10, "t6:n10.normal": 8, "t6:n10.ablated": 8, "t7:n10.zero.delta": 2},
         {"t7:n10.zero.delta": -0.5},
     ),
     ("routing", 8): (

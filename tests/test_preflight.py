@@ -55,7 +55,11 @@ def test_each_refusal_of_the_hub_has_its_own_remedy(tmp_path):
 
 @pytest.mark.parametrize(
     ("token", "code", "message"),
-    [(mock_hub.UNGRANTED, 3, "not been granted its licence"), ("hf_secret", 3, "rejects"), (mock_hub.GRANTED, 0, "GB to")],
+    [
+        (mock_hub.UNGRANTED, 3, "not been granted its licence"),
+        ("hf_secret", 3, "rejects"),
+        (mock_hub.GRANTED, 0, "GB to"),
+    ],
 )
 def test_a_gated_model_with_a_token(tmp_path, token, code, message):
     with mock_hub.serving(tmp_path / "home") as server:

@@ -20,7 +20,10 @@ from artifact.rehearsal import stand_ins, vocabulary
 from artifact.routing.stimuli import Cases
 
 CASES = Cases(PARAMS.routing.stimuli)
-PIECES = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,%d}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+PIECES = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,%d}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 BOS = "<|begin_of_text|>"
 QWEN_IMAGE_TOKENS = vocabulary.IMAGE_TOKENS["qwen2_5_vl"]
 MAKERS = {
