@@ -28,6 +28,7 @@ RC = {
     "pdf.fonttype": 42,
     "text.parse_math": False,
     "savefig.dpi": 200,
+    "savefig.bbox": "tight",  # A long model name widens the figure, and is not cut.
 }
 
 
@@ -122,7 +123,7 @@ def files(draw: Callable[[View], Any], view: View, notes: Sequence[str]) -> dict
             label: handle for ax in figure.axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
         }
         if entries:
-            columns = max(2, int(figure.get_figwidth() / 1.6))
+            columns = max(1, int(figure.get_figwidth() / (0.5 + 0.055 * max(map(len, entries)))))
             figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
         figure.supxlabel(textwrap.fill(" ".join(notes), int(figure.get_figwidth() * 18)), size=6.5, color=GREY)
         rendered = {}

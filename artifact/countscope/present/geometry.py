@@ -106,7 +106,7 @@ def featured_figure(view: View) -> Any:
         (layer,) = featured(source)
         figure.colorbar(scatter(left, source, "item", layer, "number"), label="Position")
         figure.colorbar(cosine_map(right, source, "item", layer, True), label="Cosine")
-        left.set_title(f"{panel.name}: first two components")
+        left.set_title(f"{panel.name}: PCA")
         right.set(title="Similarity across types", ylabel="Position")
     return figure
 
