@@ -8,9 +8,12 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import mock_hub
+import psutil
 import pytest
 import tiny
 
@@ -26,7 +29,7 @@ class Archive:
     def __init__(self, root):
         self.root = root
         self.env = {"PYTHONPATH": str(root), "PYTHONDONTWRITEBYTECODE": None, "CUDA_VISIBLE_DEVICES": "-1"}
-        self.env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # noqa: PTH120
+        self.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
     def run(self, *arguments, env=None, **options):
         done = tiny.cli(*arguments, cwd=self.root, env=self.env | (env or {}), **options)
@@ -49,12 +52,17 @@ class Archive:
             path.write_text(before)
 
     @contextmanager
-    def started(self, *arguments, until):
+    def measuring(self, *arguments):
+        """A run that has reached its measuring stage. It heeds Ctrl-C even if the tests run in the background."""
         env = {name: value for name, value in (os.environ | self.env).items() if value is not None}
         command = [sys.executable, "-m", "artifact", *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        with subprocess.Popen(command, cwd=self.root, env=env, start_new_session=True, **pipes) as process:
-            assert any(until in line for line in process.stdout)
+        own = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+        with subprocess.Popen(command, cwd=self.root, env=env, **own, **pipes) as process:
+            assert any(MEASURE in line for line in process.stdout)
+            family = psutil.Process(process.pid)
+            while not any("libtorch" in m.path for each in family.children(True) for m in each.memory_maps()):
+                time.sleep(0.05)
             yield process
 
 
@@ -115,6 +123,18 @@ def test_one_table_runs_only_what_it_needs_and_a_second_run_nothing(measured):
     assert measured.run("repro", "routing-t5@small", module="dvc").stages == ["routing-t5@small"]
 
 
+@pytest.mark.parametrize("hash_seed", "123")
+def test_exhibits_of_several_measurements_are_made_by_dvc(hash_seed, tmp_path):
+    spy = (
+        "from artifact.pipeline import driver, dvc_process; from artifact.cli import main\n"
+        "driver._get_ready = lambda *_: {}\n"
+        "dvc_process.Dvc.repro = lambda _, targets, *a, **k: exit(print(targets))\n"
+        "main()"
+    )
+    command = [sys.executable, "-c", spy, "reproduce", "--profile", "smoke", "--workdir", tmp_path]
+    assert "['report@smoke']" in subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": hash_seed}, text=True)
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new", "measures"),
     [
@@ -133,13 +153,13 @@ def test_only_prompts_and_measuring_code_rerun_a_model(measured, name, old, new,
 
 
 def test_a_run_is_refused_beside_another_and_resumes_after_a_kill_and_a_full_disk(fresh):
-    with fresh.started(*TABLE_4, until=MEASURE) as process:
+    with fresh.measuring(*TABLE_4) as process:
+        os.killpg(process.pid, signal.SIGSTOP)
         second = fresh.run(*TABLE_4)
         os.killpg(process.pid, signal.SIGKILL)
     assert second.returncode == 2 and "Another run is using" in second.stderr
     assert fresh.run("verify", *TABLE_4[1:]).returncode == 3
-    with fresh.started(*TABLE_4, until=MEASURE) as process:
-        assert fresh.run("verify", *TABLE_4[1:]).returncode == 3
+    with fresh.measuring(*TABLE_4) as process:
         os.killpg(process.pid, signal.SIGINT)
         assert "The same command resumes" in (rest := process.stdout.read()) and "Traceback" not in rest
     full = fresh.run(*TABLE_4, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)))

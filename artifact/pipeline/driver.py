@@ -60,7 +60,7 @@ def reproduce(selection: Selection, force: bool = False, strict: bool = False) -
         runnable = [task for task in tasks if task not in ruled_out]
         whole = exhibits == presentable(workspace)
         # DVC would run every measurement that an exhibit's stage depends on, and skip the exhibit if one failed.
-        staged = runnable == workspace.tasks({group for name in exhibits for group in EXHIBITS[name].reads})
+        staged = {*runnable} == {task for name in exhibits for task in workspace.tasks(EXHIBITS[name].reads)}
         if staged:
             targets = [f"{name}@{workspace.name}" for name in (["report"] if whole else exhibits)]
         else:
