@@ -132,7 +132,9 @@ def test_exhibits_of_several_measurements_are_made_by_dvc(hash_seed, tmp_path):
         "main()"
     )
     command = [sys.executable, "-c", spy, "reproduce", "--profile", "smoke", "--workdir", tmp_path]
-    assert "['report@smoke']" in subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": hash_seed}, text=True)
+    assert "['report@smoke']" in subprocess.check_output(
+        command, env=os.environ | {"PYTHONHASHSEED": hash_seed}, text=True
+    )
 
 
 @pytest.mark.parametrize(

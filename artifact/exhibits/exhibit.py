@@ -72,7 +72,7 @@ class Panel:
     def text(self, name: str, form: str = "") -> str:
         if name not in self.cells:
             return "–"
-        return format(self[name], form) if form and isinstance(self[name], int | float) else show(self[name])
+        return format(self[name], f"z{form}") if form and isinstance(self[name], int | float) else show(self[name])
 
     def spread(self, name: str, form: str = ".2f") -> str:
         """The mean ± its deviation over samples."""

@@ -76,8 +76,8 @@ class Evidence:
         if not isinstance(term, str):
             return f"{term:g}"
         cell = self.cell(term)
-        interval = "" if cell.low is None or cell.high is None else f" [{cell.low:.2f}, {cell.high:.2f}]"
-        return f"{term} = {f'{cell.value:.2f}' if isinstance(cell.value, float) else show(cell.value)}{interval}"
+        interval = "" if cell.low is None or cell.high is None else f" [{cell.low:z.2f}, {cell.high:z.2f}]"
+        return f"{term} = {f'{cell.value:z.2f}' if isinstance(cell.value, float) else show(cell.value)}{interval}"
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,9 @@ def rescaling_figure(view: View) -> Any:
             pattern = f"{sweep}.{scale}.L#.{'reading' if sweep == 'depth' else 'p'}"
             style.line(ax, view, panel, pattern, color=colour, marker=marker, label=scale)
         xlabel, ylabel = labels.get(sweep, ("First patched layer of the window", "P(right count)"))
-        ax.set(title=f"{panel.name}, {sweep}", xlabel=xlabel, ylabel=ylabel)
+        ax.set(
+            title=f"{panel.name}, {sweep}", xlabel=xlabel, ylabel=ylabel, ylim=(1, 9) if sweep == "depth" else (0, 1)
+        )
     return figure
 
 

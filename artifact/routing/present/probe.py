@@ -63,6 +63,8 @@ def dissociation_figure(view: View) -> Any:
         right = ax.twinx()
         look = {"color": style.VERMILION, "marker": "s", "ms": 2, "label": "right minus wrong logit"}
         right.plot(np.multiply(layers, scale), np.negative(margins), **look)
+        layers, margins = style.curve(panel.expected, "L#.margin")
+        style.overlay(right, view, list(np.multiply(layers, scale)), list(np.negative(margins)))
         right.axhline(0, color=style.VERMILION, lw=0.5, ls=":")
         right.spines["right"].set_visible(True)
         right.set_ylabel("Right minus wrong logit", color=style.VERMILION)
