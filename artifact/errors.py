@@ -19,7 +19,7 @@ class CannotRunError(UsageError):
 
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str:
-    nearest = get_close_matches(name, list(valid), n=1, cutoff=0)
+    nearest = get_close_matches(name.lower(), list(valid), n=1, cutoff=0)
     return f"Did you mean '{nearest[0]}'?" if nearest else ""
 
 

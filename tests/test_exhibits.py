@@ -37,7 +37,7 @@ def test_no_two_cells_share_a_key(results):
 def test_every_table_and_figure_of_both_papers_is_an_exhibit():
     counts = {"routing-t": 11, "routing-f": 7, "countscope-s": 4, "countscope-t": 21, "countscope-f": 13}
     numbered = {f"{kind}{number}" for kind, last in counts.items() for number in range(1, last + 1)}
-    assert numbered - EXHIBITS.keys() == {"countscope-t1", "countscope-f1"}  # These illustrate, and measure nothing.
+    assert numbered - EXHIBITS.keys() == {"countscope-t1", "countscope-f1"}  # Neither has published values.
 
 
 def test_the_embeddings_r2_is_the_closed_form(results):

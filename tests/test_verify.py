@@ -103,6 +103,16 @@ def test_a_stale_or_cut_measurement_gives_no_cells(rehearsed, tmp_path):
     assert list(Review.of(Results(copy), ["routing-t4"]).unmeasured) == [task]
 
 
+@pytest.mark.parametrize("text", ["#N/A", "none"])
+def test_text_in_place_of_numbers_differs_and_supports_no_claim(published, tmp_path, text):
+    rows = [row | {"value": text} if row["kind"] == "attention" else row for row in published]
+    review = reviewed(saved(tmp_path / "cells.csv", rows))
+    assert review.exit_code == 1
+    assert {each.status for each in review.claims if (each.claim.paper, each.claim.number) == ("routing", 3)} == {
+        "not-run"
+    }
+
+
 def test_a_file_as_a_spreadsheet_saves_it(published, tmp_path):
     rows = [row | {"value": row["value"] + ".0" * row["value"].isdigit(), "seed": "42.0"} for row in published]
     path = saved(tmp_path / "cells.csv", [*rows[:5], {}, *rows[5:], {}], KEY_COLUMNS[::-1], "utf-8-sig")

@@ -25,6 +25,8 @@ def assess(claim: Claim, evidence: Evidence) -> Outcome:
         return claim.rule(evidence)
     except NotRunError as missing:
         return "not-run", f"It needs {claim.paper}-{missing}."
+    except (TypeError, KeyError, ValueError):  # Someone else's file may hold anything, such as #N/A.
+        return "not-run", f"A cell of {', '.join(claim.exhibits)} is missing, or is not a number."
 
 
 def findings(workspace: Workspace, cells: Sequence[Cell], dtype: str) -> list[Finding]:
