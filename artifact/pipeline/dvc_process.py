@@ -27,7 +27,7 @@ class Dvc:
         flags = ["--keep-going", "--no-run-cache", *["--force"] * force]
         lock, copy = self.root / "dvc.lock", _lock_copy(self.root)
         with subprocess.Popen(
-            [sys.executable, "-m", "dvc", "repro", *flags, *targets],
+            [sys.executable, "-m", "artifact.pipeline.dvc_launcher", "repro", *flags, *targets],
             cwd=self.root,
             env=self._environment(offline),
             stdout=subprocess.PIPE,
