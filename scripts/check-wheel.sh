@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the wheel, installs it beside .venv's dependencies, and runs it in an empty folder with a space in its name:
-# one exhibit of the smoke profile on real weights, then the whole paper profile on random ones.
+# one exhibit of the smoke profile on real weights, and the whole paper profile on random ones.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 source "$root/scripts/setup.sh"
@@ -16,6 +16,8 @@ python -c "$packages" >"$("$scratch/venv/bin/python" -c "$packages")/dependencie
 
 mkdir "$scratch/an empty folder"
 cd "$scratch/an empty folder"
-"$scratch/venv/bin/artifact" reproduce --profile smoke --only routing-t4
-test -s runs/smoke/paper_tables/smoke/routing-t4.tex
+"$scratch/venv/bin/artifact" reproduce --profile smoke --only routing-t4 &
+smoke=$!
 "$scratch/venv/bin/artifact" rehearse --dtype bf16
+wait "$smoke"
+test -s runs/smoke/paper_tables/smoke/routing-t4.tex
