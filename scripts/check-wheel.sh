@@ -16,8 +16,11 @@ python -c "$packages" >"$("$scratch/venv/bin/python" -c "$packages")/dependencie
 
 mkdir "$scratch/an empty folder"
 cd "$scratch/an empty folder"
-"$scratch/venv/bin/artifact" reproduce --profile smoke --only routing-t4 &
-smoke=$!
-"$scratch/venv/bin/artifact" rehearse --dtype bf16
-wait "$smoke"
+artifact=$scratch/venv/bin/artifact
+# In two halves, so that both cores are busy to the end.
+"$artifact" rehearse --dtype bf16 --model qwen-7b llama3-8b qwen-vl-7b internvl-8b &
+other_half=$!
+"$artifact" reproduce --profile smoke --only routing-t4
 test -s runs/smoke/paper_tables/smoke/routing-t4.tex
+"$artifact" rehearse --dtype bf16 --model llama-1b llama-3b qwen-1.5b qwen-3b
+wait "$other_half"
