@@ -16,6 +16,7 @@ from artifact.pipeline.selection import Selection
 from artifact.readings import Reading, derive, first_integer, last_integer
 from artifact.routing import rules
 from artifact.routing.measure.probe import probe
+from artifact.routing.present.attention import count_above
 from artifact.verify.review import Review
 
 
@@ -96,6 +97,11 @@ def test_a_model_that_gives_no_number_yields_none_and_figures_that_say_so(wordy)
 )
 def test_the_lock_in_is_where_the_wrong_answer_leads_to_the_end(d2, layer):
     assert rules.lock_in(8, d2) == layer
+
+
+def test_a_layer_at_the_threshold_of_over_attention_is_a_tie_and_others_are_not():
+    reading = count_above(np.array([0.5, 1.2, 1.48, 2.0, 3.0]), threshold=1.5, within=0.1)
+    assert (reading.value, reading.ties) == (2, {3: pytest.approx(np.log(1.5 / 1.48))})
 
 
 def test_a_derived_value_inherits_ties():

@@ -1,5 +1,6 @@
 """Exhibits of the last token's attention to the list. The two orders of averaging give different numbers."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from jaxtyping import Float
 from artifact.exhibits import style
 from artifact.exhibits.cells import Cell, cell
 from artifact.exhibits.exhibit import Exhibit, Panel, Source, Table, View, per_seed
+from artifact.readings import Reading, derive
 from artifact.routing.present.lens import MECHANISM
 
 Weights = Float[np.ndarray, "layer head item"]
@@ -78,13 +80,24 @@ def ratio_figure(view: View) -> Any:
     return style.each_panel(view, draw)
 
 
+def count_above(ratios: Float[np.ndarray, " layer"], threshold: float, within: float) -> Reading:
+    """A ratio within its tolerance of the threshold could fall either way. Its log is a gap in attention logits."""
+
+    def side(ratio: float) -> Reading:
+        above, close = ratio > threshold, abs(ratio - threshold) <= within * threshold
+        return Reading(int(above), {int(not above): abs(math.log(ratio / threshold))} if close else {})
+
+    return derive(lambda *above: sum(above), *map(side, ratios.tolist()))
+
+
 @per_seed("setup")
 def prose_cells(source: Source) -> Iterator[Cell]:
     p1, p2 = weights(source, "p1"), weights(source, "p2")
     ratios = intruder_ratio(heads_weighted_by_mass(p2), source)
     lowest = ratios.argmin()
     by_head = intruder_ratio(renormalised(p2[lowest]), source)
-    yield cell("over_attended_layers", "exact", (ratios > source.params.routing.reading.over_attended).sum())
+    threshold, within = source.params.routing.reading.over_attended, source.params.tolerances.ratio.within
+    yield cell("over_attended_layers", "exact", count_above(ratios, threshold, within))
     yield cell("most_ignoring.layer", "exact", lowest + 1)
     yield cell("most_ignoring.ratio", "ratio", ratios[lowest])
     yield cell("most_ignoring.top_head", "exact", by_head.argmax())
