@@ -24,6 +24,7 @@ from artifact.patching.runs import Answer, Probability
 from artifact.pipeline import timings
 from artifact.pipeline.driver import needed_tasks
 from artifact.pipeline.groups import GROUPS, STIMULI
+from artifact.pipeline.preflight import BYTES
 from artifact.pipeline.selection import Selection
 from artifact.readings import Reading
 from artifact.rehearsal.shapes import NARROW
@@ -31,7 +32,6 @@ from artifact.rehearsal.stand_ins import write_for
 
 FLOPS = {"bf16": 80e12, "fp32": 20e12}  # About half the peak of an RTX A6000.
 BYTES_PER_SECOND = {"disk": 1e9, "gpu": 600e9}
-BYTES = {"bf16": 2, "fp32": 4}
 START_SECONDS, LAYER_SECONDS, IMAGE_FLOP = 10, 1e-3, 2e12
 REPLY_TOKENS = 3  # Of a reply that is just a number.
 

@@ -23,6 +23,10 @@ def needed_tasks(workspace: Workspace, exhibits: Sequence[str]) -> list[Task]:
     return [task for task in workspace.tasks() if task in needed]
 
 
+def _to_measure(workspace: Workspace, tasks: Sequence[Task], force: bool) -> list[Task]:
+    return [task for task in tasks if force or not workspace.manifest(task)]
+
+
 def diagnose(selection: Selection, workspace: Workspace, tasks: Sequence[Task]) -> preflight.Diagnosis:
     diagnosis = preflight.diagnose(workspace, tasks, machine.inspect(), selection.dtype in ("fp32", "all"))
     terminal.facts(diagnosis.lines)
@@ -42,7 +46,7 @@ def dry_run(selection: Selection, force: bool) -> None:
     claim(workspace)
     exhibits = selection.exhibits(workspace)
     tasks = needed_tasks(workspace, exhibits)
-    stale = [task for task in tasks if force or not workspace.manifest(task)]
+    stale = _to_measure(workspace, tasks, force)
     terminal.facts([("measure" if task in stale else "reuse", workspace.stage(task)) for task in tasks])
     say(f"Then {len(exhibits)} exhibits and the report, in {workspace.root}.")
     say(f"Time: {timings.describe(workspace, stale)}. Nothing was run or written.")
@@ -55,7 +59,7 @@ def reproduce(selection: Selection, force: bool = False, strict: bool = False) -
     with dvc_process.holding(workspace.root) as dvc:
         prepare(workspace, selection.command())
         tasks = needed_tasks(workspace, exhibits)
-        stale = [task for task in tasks if force or not workspace.manifest(task)]
+        stale = _to_measure(workspace, tasks, force)
         ruled_out = _get_ready(selection, workspace, stale) if stale else {}
         runnable = [task for task in tasks if task not in ruled_out]
         whole = exhibits == presentable(workspace)

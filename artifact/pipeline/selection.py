@@ -134,9 +134,11 @@ class Selection:
             raise UsageError(f"None of the chosen models is measured for {name}. `artifact list` shows which are.")
         chosen = [name for name in possible if name in self.only or not self.only]
         if self.headline:
-            compared = workspace.profile if workspace.profile.expected != "nothing" else None
-            rows = expected.of(compared or workspace.profile.model_copy(update={"expected": "published"}))
-            chosen = [name for name in chosen if name in {row.exhibit for row in rows if row.headline}]
+            profile = workspace.profile
+            if profile.expected == "nothing":
+                profile = profile.model_copy(update={"expected": "published"})
+            headlines = {row.exhibit for row in expected.of(profile) if row.headline}
+            chosen = [name for name in chosen if name in headlines]
         if not chosen:
             raise UsageError("No exhibit is left in this selection. Widen --only or --model, or leave out --headline.")
         return chosen
