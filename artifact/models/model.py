@@ -19,8 +19,6 @@ from artifact.models.spec import ModelSpec
 from artifact.models.vision import Eyes
 from artifact.schema import Dtype
 
-READ_IN_PIECES = {"backend": "pread"}
-
 
 class Model:
     def __init__(self, network: Any, chat: Chat) -> None:
@@ -31,6 +29,7 @@ class Model:
         self.layers = self.decoder.layers
         self.device = network.get_input_embeddings().weight.device
         self.widened = self.device.type == "cpu" and network.dtype == torch.bfloat16 and not cpu_multiplies_bf16()
+        self.products = WidenedProducts()
         self.back_ends = {self.decoder.config._attn_implementation}
         self.number = cache(chat.bare)
 
@@ -54,7 +53,7 @@ class Model:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with torch.inference_mode(), WidenedProducts() if self.widened else nullcontext():
+        with torch.inference_mode(), self.products if self.widened else nullcontext():
             yield
 
     @contextmanager
@@ -100,7 +99,8 @@ def load(spec: ModelSpec, dtype: Dtype) -> Model:
         with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
             return Model(auto.from_config(config, dtype=TORCH_DTYPES[dtype]), chat)
     # A mapped file stays in memory beside its fp32 copy, and transformers has no option to read it piece by piece.
-    with patch("transformers.modeling_utils.safe_open", lambda file, **how: safe_open(file, **how | READ_IN_PIECES)):
+    reading = {"backend": "pread"} if dtype == "fp32" else {}
+    with patch("transformers.modeling_utils.safe_open", lambda file, **how: safe_open(file, **how | reading)):
         network = auto.from_pretrained(
             folder,
             dtype=TORCH_DTYPES[dtype],

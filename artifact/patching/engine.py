@@ -93,8 +93,10 @@ class Engine:
         watched = {readout: node for readout, node in plan.items() if isinstance(readout, States)}
         scored = {readout: steps for readout, steps in plan.items() if isinstance(readout, Probability)}
         cache = DynamicCache() if answers else None
-        final, states = forward(self.model, pack, cache=cache, watch=list(watched.values()))
-        chance = self._chances(final, {step for steps in scored.values() for step in steps})
+        wanted = {step for steps in scored.values() for step in steps}
+        read = [*(node for node, _ in wanted), *(plan[answer].node for answer in answers)]
+        final, states = forward(self.model, pack, cache=cache, watch=list(watched.values()), read=read)
+        chance = self._chances(final, wanted)
         results: dict[Any, Any] = dict(zip(watched, states.float().numpy(), strict=True))
         results |= {readout: math.prod(chance[step] for step in steps) for readout, steps in scored.items()}
         return results | decode(self.model, pack, answers, final, cache, self.tie_window) if answers else results

@@ -1,7 +1,7 @@
 """One pass of a plain transformers decoder over a pack, with its edits made at each layer's input."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -16,9 +16,18 @@ from artifact.patching.pack import Edit, Node, Pack
 
 
 def forward(
-    model: Model, pack: Pack, *, start: int = 0, cache: Any = None, watch: Sequence[int] = ()
+    model: Model,
+    pack: Pack,
+    *,
+    start: int = 0,
+    cache: Any = None,
+    watch: Sequence[int] = (),
+    read: Iterable[int] | None = None,
 ) -> tuple[Float[Tensor, "node d_model"], Float[Tensor, "watched layer d_model"]]:
-    """Compute the nodes from `start` on. Returns their normed final states, and the watched nodes' hidden states."""
+    """Compute the nodes from `start` on. Returns their normed final states, and the watched nodes' hidden states.
+
+    Given `read`, only those nodes and the watched ones have a valid final state.
+    """
     nodes = list(pack.nodes)[start:]
     rounds = _rounds(nodes)
     watched: list[Tensor] = []
@@ -34,8 +43,11 @@ def forward(
     with ExitStack() as hooks, model.running():
         for index, layer in enumerate(model.layers):
             hooks.enter_context(on_input(layer, partial(visit, index)))
-            needed = [at for at, node in enumerate(nodes) if not (node.edit and node.edit.overwrites(index + 1))]
-            if len(needed) < len(nodes) and layer is not model.layers[-1]:
+            if layer is model.layers[-1]:
+                needed = sorted({*watch, *(range(len(nodes)) if read is None else read)})
+            else:
+                needed = [at for at, node in enumerate(nodes) if not (node.edit and node.edit.overwrites(index + 1))]
+            if len(needed) < len(nodes):
                 hooks.enter_context(_only_rows(layer.mlp, needed, len(nodes)))
         embeddings = _embed(model, nodes)
         hidden = ~pack.mask(start).to(model.device)
@@ -54,7 +66,7 @@ def forward(
 
 @contextmanager
 def _only_rows(mlp: nn.Module, rows: list[int], count: int) -> Iterator[None]:
-    """Spare the MLP, which is most of a layer's work, the nodes whose next state will be overwritten."""
+    """Spare the MLP, which is most of a layer's work, the nodes whose next state will be overwritten or not read."""
 
     def widen(output: Tensor) -> Tensor:
         whole = output.new_zeros(1, count, output.shape[-1])

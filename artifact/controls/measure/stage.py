@@ -18,9 +18,10 @@ def measure(job: Job) -> Tables:
         bench = Bench(job)
         repeated = probes.repeated_states(bench)
         tables["bridge"] = lab.table("bridge", patching.bridge(bench, lab))
-        tables["structure"] = pd.DataFrame(writer.token_structure(bench))
+        with job.model.products.reusing_rows():
+            tables["structure"] = pd.DataFrame(writer.token_structure(bench))
+            tables["ablations"] = writer.every_ablation(bench)
         tables["whole_numbers"] = pd.DataFrame(writer.whole_numbers(bench))
-        tables["ablations"] = writer.every_ablation(bench)
         tables["prompts"] = pd.DataFrame(writer.many_prompts(bench))
         tables |= probes.fixed_length(bench, repeated)
         tables["untrained"] = probes.untrained(bench, repeated)  # Last, as it overwrites the weights.

@@ -105,7 +105,10 @@ class Subject:
 
 def for_seeds(job: Job, seeds: list[int], measure: Callable[[Subject], Tables]) -> Tables:
     """Really rerun a measurement for each seed. With greedy decoding, only non-determinism can tell them apart."""
-    runs = {seed: measure(Subject(job, seed)) for seed in seeds}
+    runs = {}
+    for seed in seeds:
+        with job.model.products.reusing_rows():
+            runs[seed] = measure(Subject(job, seed))
     names = dict.fromkeys(name for tables in runs.values() for name in tables)
     return {
         name: pd.concat([tables[name].assign(seed=seed) for seed, tables in runs.items() if name in tables])
