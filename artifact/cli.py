@@ -8,6 +8,7 @@ import typer
 from typer import Exit, Option
 
 from artifact.errors import UsageError, exiting_cleanly
+from artifact.pipeline.process import hurry
 
 if TYPE_CHECKING:
     from artifact.pipeline.selection import Selection
@@ -216,5 +217,6 @@ def spread(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    hurry()
     with exiting_cleanly():
         app(spread(sys.argv[1:]), prog_name="artifact")

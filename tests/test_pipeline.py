@@ -16,9 +16,10 @@ import mock_hub
 import psutil
 import pytest
 import tiny
+from dvc.utils.serialize import load_yaml, modify_yaml
 
 from artifact.paths import DATA
-from artifact.pipeline import dag, dvc_process
+from artifact.pipeline import dag, dvc_launcher, dvc_process
 
 COPIED = ["artifact", "docs", "paper_tables/published", "requirements.lock", ".dvcignore", ".dvc/config"]
 TABLE_4 = ["reproduce", "--profile", "small", "--only", "routing-t4"]
@@ -171,12 +172,31 @@ def test_a_run_is_refused_beside_another_and_resumes_after_a_kill_and_a_full_dis
     assert not list(fresh.root.rglob("*.part"))
 
 
-def test_a_lock_that_was_cut_short_is_restored(tmp_path):
+def test_a_lock_that_was_cut_short_does_not_block_a_run(tmp_path):
+    (tmp_path / "dvc.lock").write_text("schema: '2")
     with dvc_process.holding(tmp_path):
-        (tmp_path / ".dvc/tmp/dvc.lock").write_text("schema: '2.0'\nstages: {}\n")
-        (tmp_path / "dvc.lock").write_text("schema: '2")
-    with dvc_process.holding(tmp_path):
-        assert (tmp_path / "dvc.lock").read_text() == "schema: '2.0'\nstages: {}\n"
+        assert not (tmp_path / "dvc.lock").exists()
+
+
+def test_the_launcher_writes_the_lock_as_dvc_does(tmp_path):
+    ours, theirs = str(tmp_path / "ours"), str(tmp_path / "theirs")
+    modify = dvc_launcher.Lock().modify
+
+    def put(name, value):
+        for editing, path in ((modify, ours), (modify_yaml, theirs)):
+            with editing(path) as lock:
+                lock.setdefault("schema", "2.0")
+                lock.setdefault("stages", {})[name] = {"cmd": "a long command " * 9, "params": {"word": value}}
+        assert Path(ours).read_bytes() == Path(theirs).read_bytes()
+
+    for name, value in [("a@small", "1e3"), ("b@small", ["no", "é\n"]), ("a@small", {"x": None})]:
+        put(name, value)
+    for path in (ours, theirs):  # Another process edits the file.
+        Path(path).write_text(Path(path).read_text("utf-8").replace("b@small", "c@small"), "utf-8")
+    put("d@small", 1.5)
+    with modify(ours) as lock:
+        lock["stages"] |= {name: {"params": [[7]] * 2} for name in ("e@small", "f@small")}
+    assert "&" not in Path(ours).read_text("utf-8") and load_yaml(ours)["stages"]["f@small"] == {"params": [[7], [7]]}
 
 
 def test_a_gated_model_costs_only_its_own_cells(fresh, tmp_path):

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from artifact import files
 from artifact.errors import UsageError
 from artifact.paths import CLONE
 
@@ -25,7 +24,6 @@ class Dvc:
         """Returns whether every stage succeeded."""
         # No output is in DVC's cache, so its run cache could restore nothing.
         flags = ["--keep-going", "--no-run-cache", *["--force"] * force]
-        lock, copy = self.root / "dvc.lock", _lock_copy(self.root)
         with subprocess.Popen(
             [sys.executable, "-m", "artifact.pipeline.dvc_launcher", "repro", *flags, *targets],
             cwd=self.root,
@@ -38,14 +36,10 @@ class Dvc:
             try:
                 for line in process.stdout:
                     if running := re.match(r"Running stage '(.+)':", line):
-                        if lock.exists():
-                            files.write(copy, lock.read_bytes())
                         on_stage(running[1])
             except BaseException:
                 process.send_signal(signal.SIGINT)
                 raise
-        if process.returncode == 0:
-            copy.unlink(missing_ok=True)
         return process.returncode == 0
 
     def _environment(self, offline: bool) -> dict[str, str]:
@@ -71,19 +65,7 @@ def holding(root: Path) -> Iterator[Dvc]:
         except BlockingIOError:
             raise UsageError(f"Another run is using {root}. Wait for it, or give this one a --workdir.") from None
         (scratch / "rwlock").unlink(missing_ok=True)  # In a container, a new process may have a dead one's id.
-        _mend_lock(root)
+        lock = root / "dvc.lock"
+        if lock.exists() and not lock.read_bytes().endswith(b"\n"):  # A killed plain `dvc` cut it short.
+            lock.unlink()
         yield Dvc(root, guard.fileno())
-
-
-def _lock_copy(root: Path) -> Path:
-    return root / ".dvc" / "tmp" / "dvc.lock"
-
-
-def _mend_lock(root: Path) -> None:
-    """DVC rewrites dvc.lock in place after each stage, so a kill or a full disk can leave it cut short."""
-    lock, copy = root / "dvc.lock", _lock_copy(root)
-    held = lock.read_bytes() if lock.exists() else b""
-    if copy.exists() and (len(held) < copy.stat().st_size or not held.endswith(b"\n")):
-        copy.replace(lock)
-    elif not held.endswith(b"\n"):
-        lock.unlink(missing_ok=True)

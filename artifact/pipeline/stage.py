@@ -7,6 +7,7 @@ from typing import Any
 
 from artifact import params_file
 from artifact.errors import UsageError, exiting_cleanly
+from artifact.pipeline.process import hurry
 from artifact.pipeline.workspace import Absence, Task, Workspace
 
 
@@ -44,6 +45,7 @@ def measure(workspace: Workspace, task: Task) -> None:
 
 
 if __name__ == "__main__":
+    hurry()
     warnings.simplefilter("ignore")
     with exiting_cleanly():
         stage_kind, profile, *rest = sys.argv[1:]
