@@ -141,6 +141,8 @@ def test_a_faulty_row_is_named_by_its_line(published, tmp_path, change, message)
         ("answer", {"value": 8}, 8, {}, "match"),
         ("answer", {"value": 8}, 9, {8: 0.25}, "near-tie"),
         ("answer", {"value": 8}, 9, {8: 0.375}, "differs"),
+        ("answer", {"value": 8, "ties": {9: 0.125}}, 9, {8: 0.375}, "near-tie"),
+        ("answer", {"value": 8, "ties": {9: 0.375, 7: 0}}, 9, {8: 0.375}, "differs"),
         ("answer", {"value": 8, "alternatives": (9,)}, 9, {}, "disputed"),
         ("answer", {"value": 0}, None, {}, "differs"),
         ("exact", {"value": None}, None, {}, "match"),

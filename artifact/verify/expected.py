@@ -1,6 +1,6 @@
 """The values that a profile is compared with. Nothing that measures or derives a cell imports this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -29,6 +29,7 @@ class Expected:
     spread: float = 0
     alternatives: tuple[Value, ...] = ()
     note: str = ""
+    ties: dict[Value, float] = field(default_factory=dict)  # What nearly came out in the reference run.
 
 
 def of(profile: Profile) -> list[Expected]:
@@ -63,6 +64,8 @@ def _published(path: Path) -> list[Expected]:
 @cache
 def _reference(path: Path) -> list[Expected]:
     return [
-        Expected(c.exhibit, c.model, c.name, c.value, c.kind, _can_decide(c.exhibit, c.name), c.dtype, c.seed)
+        Expected(
+            c.exhibit, c.model, c.name, c.value, c.kind, _can_decide(c.exhibit, c.name), c.dtype, c.seed, ties=c.ties
+        )
         for c in read_cells(path).values()
     ]

@@ -65,9 +65,13 @@ def judge(cell: Cell, expected: Expected, tolerances: Tolerances) -> tuple[Word,
     within = tolerance(expected, tolerances)
     if agrees(cell.value, expected.value, within):
         return "match", expected.note
-    gaps = [gap for rival, gap in cell.ties.items() if agrees(rival, expected.value, within)]
-    if gaps and min(gaps) <= tolerances.near_tie.within:
-        return "near-tie", f"The expected value lost by {min(gaps):g} logits."
+    for ties, loser, who in (
+        (cell.ties, expected.value, "The expected value"),
+        (expected.ties, cell.value, "In the reference run, this value"),
+    ):
+        gaps = [gap for rival, gap in ties.items() if agrees(rival, loser, within)]
+        if gaps and min(gaps) <= tolerances.near_tie.within:
+            return "near-tie", f"{who} lost by {min(gaps):g} logits."
     for alternative in expected.alternatives:
         if agrees(cell.value, alternative, within):
             return "disputed", f"It agrees with the authors' other value, {show(alternative)}: {expected.note}."
