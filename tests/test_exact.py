@@ -5,13 +5,14 @@ import tiny
 import torch
 import transformers
 
+from artifact.controls.measure.probes import forget_training
 from artifact.errors import CannotRunError
 from artifact.models import arithmetic, exact, hooks
 from artifact.models.arithmetic import WidenedProducts
 from artifact.models.model import Model, load
 from artifact.models.self_check import self_check
 from artifact.patching.engine import Engine
-from artifact.patching.runs import Probability, Run, Zero
+from artifact.patching.runs import Probability, Run, States, Zero
 from artifact.readings import first_integer
 
 MESSAGE = 'Count the number of times "apple" appears in this list: apple apple apple. Respond only with the integer.'
@@ -147,3 +148,30 @@ def test_reusing_rows_saves_products_and_changes_no_bit(smol_spec, monkeypatch):
         reused, fewer_rows = states()
     assert torch.equal(reused, plain) and not torch.equal(plain[-1], plain[-2])
     assert fewer_rows < 0.6 * every_row == 0.6 * states()[1]
+
+
+@pytest.mark.parametrize("family", tiny.TEXT_FAMILIES)
+def test_fp32_activations_from_bf16_weights_are_those_of_an_fp32_model(family):
+    narrow, wide = tiny.build(family), tiny.build(family)
+    for ours, theirs in zip(narrow.network.parameters(), wide.network.parameters(), strict=True):
+        ours.data = ours.data.bfloat16()
+        theirs.data = ours.data.float()
+    narrow, prompt = Model(narrow.network, narrow.chat), wide.chat.prompt(MESSAGE)
+    last, true = States(Run(prompt), len(prompt) - 1), exact.trace(wide, prompt).hidden_states.numpy()
+    with arithmetic.Fp32Activations():
+        error = abs(Engine(narrow, 500).read([last])[last] - true).max()
+    # Gemma rounds its embedding's scale to the weights' precision.
+    assert (
+        error < (5e-3 if family == "gemma3_text" else 1e-4) < abs(Engine(narrow, 500).read([last])[last] - true).max()
+    )
+
+
+def test_untrained_weights_are_seeded_independent_and_of_the_initial_scale():
+    first, second = tiny.build("qwen2"), tiny.build("qwen2")
+    for model in (first, second):
+        forget_training(model, 1)
+    assert all(map(torch.equal, first.network.parameters(), second.network.parameters()))
+    mlp = first.layers[0].mlp
+    assert not torch.equal(mlp.up_proj.weight, mlp.gate_proj.weight)
+    assert float(mlp.up_proj.weight.std()) == pytest.approx(first.network.config.initializer_range, rel=0.1)
+    assert (first.decoder.norm.weight == 1).all()

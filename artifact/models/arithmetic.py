@@ -84,6 +84,16 @@ class WidenedProducts(TorchFunctionMode):
         return result.view(*states.shape[:-1], len(weight))
 
 
+class Fp32Activations(TorchFunctionMode):
+    """Run a text decoder in fp32 whatever its weights' precision, without holding a second copy of them."""
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        if func is functional.linear and args[1].dtype == torch.bfloat16:
+            return _multiply(args[0].flatten(0, -2), *args[1:]).unflatten(0, args[0].shape[:-1])
+        result = func(*args, **kwargs or {})
+        return result.float() if func is functional.embedding else result
+
+
 def _widen(value: Any) -> Any:
     return value.float() if isinstance(value, Tensor) and value.dtype == torch.bfloat16 else value
 
@@ -94,7 +104,8 @@ def _multiply(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     for start in range(0, len(weight) if len(rows) else 0, step):
         chunk = slice(start, start + step)
         operands = wide, weight[chunk].float(), bias if bias is None else bias[chunk].float()
-        result[:, chunk] = (
-            torch.ops.mkldnn._linear_pointwise(*operands, "none", [], "") if ONEDNN else functional.linear(*operands)
-        )
+        if ONEDNN and rows.is_cpu:
+            result[:, chunk] = torch.ops.mkldnn._linear_pointwise(*operands, "none", [], "")
+        else:
+            result[:, chunk] = functional.linear(*operands)
     return result

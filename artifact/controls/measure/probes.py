@@ -1,5 +1,7 @@
 """What does the probe read: the count, the length of the prompt, or anything at all that varies smoothly?"""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import torch
@@ -10,16 +12,24 @@ from sklearn.preprocessing import StandardScaler
 from artifact.controls.measure.bench import Bench
 from artifact.countscope.sampling import stream
 from artifact.job import Tables
+from artifact.models.arithmetic import Fp32Activations
 from artifact.models.model import Model
 from artifact.routing.measure.probe import probe
+from artifact.routing.stimuli import Case
 
 
 def paper_counts(bench: Bench) -> range:
     return range(bench.method.probe_from, bench.own.probe_repeated_to + 1)
 
 
+def probed_states(bench: Bench, cases: list[Case], title: str) -> np.ndarray:
+    """In fp32. Lists of one length give states so alike that standardising them magnifies bf16's rounding."""
+    with Fp32Activations():
+        return bench.hidden_states([bench.prompt(case) for case in cases], title)
+
+
 def repeated_states(bench: Bench) -> np.ndarray:
-    return bench.hidden_states([bench.prompt(bench.cases.p1(n)) for n in paper_counts(bench)], "repeated words")
+    return probed_states(bench, [bench.cases.p1(n) for n in paper_counts(bench)], "repeated words")
 
 
 def fixed_length(bench: Bench, repeated: np.ndarray) -> Tables:
@@ -30,7 +40,7 @@ def fixed_length(bench: Bench, repeated: np.ndarray) -> Tables:
     # A list without intruders repeats, and a copy of the list left out would give its count away.
     cases = list(dict.fromkeys(cases))
     counts = [case.count for case in cases]
-    states, readings = bench.hidden_states([bench.prompt(case) for case in cases], "fixed length"), []
+    states, readings = probed_states(bench, cases, "fixed length"), []
     for layer in range(states.shape[1]):
         fitted = make_pipeline(StandardScaler(), Ridge(alpha)).fit(
             repeated[:, layer].astype(float), paper_counts(bench)
@@ -51,13 +61,18 @@ def untrained(bench: Bench, repeated: np.ndarray) -> pd.DataFrame:
 
 
 def forget_training(model: Model, seed: int) -> None:
-    """Give each weight its value before training, one at a time, as a second model might not fit."""
-    generator, deviation = torch.Generator().manual_seed(seed), model.network.config.initializer_range
-    for name, weight in model.network.named_parameters():
+    """Give each weight its value before training, in place, as a second model might not fit."""
+    deviation = model.network.config.initializer_range
+
+    def redraw(name: str, weight: torch.Tensor) -> None:
         if weight.dim() > 1:
+            generator = torch.Generator().manual_seed(stream(seed, "untrained", name).getrandbits(32))
             fresh = torch.empty(weight.shape).normal_(0, deviation, generator=generator)
         elif name.endswith("bias"):
             fresh = torch.zeros(weight.shape)
         else:  # A norm, whose neutral weight is 1 in Llama and 0 in Gemma.
             fresh = type(model.network.get_submodule(name.removesuffix(".weight")))(len(weight)).weight.data
         weight.data = fresh.to(weight)
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # One generator keeps only one core busy.
+        list(pool.map(redraw, *zip(*model.network.named_parameters(), strict=True)))
