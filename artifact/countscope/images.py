@@ -12,6 +12,7 @@ from artifact.countscope.sampling import stream
 from artifact.models.families import FAMILIES, Vision
 
 Row = dict[str, Any]
+SHAPES_PER_SERIES = 3  # Position means and PCA take a full image of so many shapes. The seeds take them in turn.
 
 
 def compose(
@@ -66,9 +67,9 @@ def free(params: ImageParams, samples: ImageSamples, seed: int) -> Iterator[Row]
 
 
 def gridded(
-    params: ImageParams, samples: ImageSamples, seed: int, model: str, vision: Vision, gaps: list[int]
+    params: ImageParams, samples: ImageSamples, seed: int, model: str, vision: Vision, gaps: list[int], typed: range
 ) -> Iterator[Row]:
-    """Images in which an object fills one of this model's tokens."""
+    """Images in which an object fills one of this model's tokens. The `typed` shapes get a full image each."""
     pool, grids = list(params.shapes), params.grids[model]
 
     def row(group: str, category: str, sample: int, shapes: list[str], grid: int = grids[-1]) -> Row:
@@ -82,7 +83,8 @@ def gridded(
         shapes = sampling.series(seed, pool, params.category, sample)
         yield from (row("series", params.category, sample, shapes[:n]) for n in COUNTS)
         yield from (row("grids", params.category, sample, shapes[:n], grid) for grid in grids[:-1] for n in FEW)
-    yield from (row("types", "monotypic", sample, [shape] * LONGEST) for sample, shape in enumerate(pool))
+    for sample in sorted({index % len(pool) for index in typed}):
+        yield row("types", "monotypic", sample, [pool[sample]] * LONGEST)
     for name, between in sampling.arrangements(gaps).items():
         rng = stream(seed, "images", name)
         yield from (
@@ -92,10 +94,12 @@ def gridded(
 
 def rows(params: Any, profile: Any) -> list[Row]:
     images, gaps, drawn = params.countscope.images, params.countscope.lists.gaps, []
-    for seed in profile.seeds:
+    shapes = SHAPES_PER_SERIES * profile.images.series
+    for turn, seed in enumerate(profile.seeds):
+        typed = range(turn * shapes, (turn + 1) * shapes)
         drawn += list(free(images, profile.images, seed))
         for model in profile.models.images:
             vision = FAMILIES[params.models[model].family].vision
             assert vision is not None
-            drawn += gridded(images, profile.images, seed, model, vision, gaps)
+            drawn += gridded(images, profile.images, seed, model, vision, gaps, typed)
     return drawn
