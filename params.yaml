@@ -269,7 +269,7 @@ profiles:
       images: [smolvlm-256m]
     routing: {every_seed: false, reasoning_tokens: 64}
     lists: {accuracy: 3, altered: 1, series: 2, grouped: 8, pairs: 1, main_pairs: 3, shifts: 2}
-    images: {accuracy: 3, sizes: 1, crowd: 2, series: 1, grouped: 2, pairs: 3, shifts: 2, reasoning_tokens: 48}
+    images: {accuracy: 3, sizes: 1, crowd: 2, series: 1, grouped: 2, pairs: 2, shifts: 2, reasoning_tokens: 48}
     controls: {words: 3, lists: 1, pairs: 2}
   smoke:
     label: A smoke test with the least samples, not a result

@@ -7,12 +7,10 @@ import transformers
 
 from artifact.controls.measure.probes import forget_training
 from artifact.errors import CannotRunError
-from artifact.models import arithmetic, exact, hooks
-from artifact.models.arithmetic import WidenedProducts
-from artifact.models.model import Model, load
+from artifact.models import exact, hooks
 from artifact.models.self_check import self_check
 from artifact.patching.engine import Engine
-from artifact.patching.runs import Probability, Run, States, Zero
+from artifact.patching.runs import Probability, Run, Zero
 from artifact.readings import first_integer
 
 MESSAGE = 'Count the number of times "apple" appears in this list: apple apple apple. Respond only with the integer.'
@@ -114,56 +112,6 @@ def test_loading_asks_for_true_fp32_and_deterministic_kernels(smol):
     assert smol.network.dtype == torch.float32
     assert torch.are_deterministic_algorithms_enabled()
     assert not torch.backends.cuda.matmul.allow_tf32 and not torch.backends.cudnn.allow_tf32
-
-
-@pytest.mark.parametrize(("rows", "biased"), [(1, False), (1, True), (3, False), (9, False), (9, True)])
-def test_a_widened_product_is_the_true_one_rounded_to_bf16(rows, biased):
-    torch.manual_seed(0)
-    states, weight, bias = (torch.randn(shape).bfloat16() for shape in [(1, rows, 2048), (1100, 2048), (1100,)])
-    with WidenedProducts():
-        product = torch.nn.functional.linear(states, weight, bias if biased else None)
-    true = (states.double() @ weight.double().T + bias.double() * biased).bfloat16()
-    assert product.dtype == torch.bfloat16
-    assert (product == true).float().mean() > 0.99
-    torch.testing.assert_close(product, true, atol=1e-3, rtol=2**-7)
-
-
-@pytest.mark.skipif(not arithmetic.ONEDNN, reason="Rows are reused only with oneDNN.")
-def test_reusing_rows_saves_products_and_changes_no_bit(smol_spec, monkeypatch):
-    loaded = load(smol_spec, "bf16")
-    model, multiplied, multiply = Model(loaded.network.cpu(), loaded.chat), [], arithmetic._multiply
-    model.widened = True
-    monkeypatch.setattr(arithmetic, "_multiply", lambda rows, *w: multiplied.append(len(rows)) or multiply(rows, *w))
-    prompts = [model.chat.prompt(MESSAGE.replace("apple.", end)) for end in ("apple.", "fig fig.", ".", ".")]
-
-    def states():
-        multiplied.clear()
-        traces = [exact.trace(model, prompt) for prompt in prompts]
-        with hooks.zero_mlp(model, 20):
-            traces.append(exact.trace(model, prompts[-1]))
-        return torch.stack([trace.hidden_states for trace in traces]), sum(multiplied)
-
-    plain, every_row = states()
-    with model.products.reusing_rows():
-        reused, fewer_rows = states()
-    assert torch.equal(reused, plain) and not torch.equal(plain[-1], plain[-2])
-    assert fewer_rows < 0.6 * every_row == 0.6 * states()[1]
-
-
-@pytest.mark.parametrize("family", tiny.TEXT_FAMILIES)
-def test_fp32_activations_from_bf16_weights_are_those_of_an_fp32_model(family):
-    narrow, wide = tiny.build(family), tiny.build(family)
-    for ours, theirs in zip(narrow.network.parameters(), wide.network.parameters(), strict=True):
-        ours.data = ours.data.bfloat16()
-        theirs.data = ours.data.float()
-    narrow, prompt = Model(narrow.network, narrow.chat), wide.chat.prompt(MESSAGE)
-    last, true = States(Run(prompt), len(prompt) - 1), exact.trace(wide, prompt).hidden_states.numpy()
-    with arithmetic.Fp32Activations():
-        error = abs(Engine(narrow, 500).read([last])[last] - true).max()
-    # Gemma rounds its embedding's scale to the weights' precision.
-    assert (
-        error < (5e-3 if family == "gemma3_text" else 1e-4) < abs(Engine(narrow, 500).read([last])[last] - true).max()
-    )
 
 
 def test_untrained_weights_are_seeded_independent_and_of_the_initial_scale():

@@ -12,11 +12,12 @@ from jaxtyping import Bool, Float
 from safetensors import safe_open
 from torch import Tensor
 
-from artifact.models.arithmetic import TORCH_DTYPES, WidenedProducts, cpu_multiplies_bf16, make_deterministic
+from artifact.models.arithmetic import TORCH_DTYPES, cpu_multiplies_bf16, make_deterministic
 from artifact.models.families import FAMILIES
 from artifact.models.prompts import Chat
 from artifact.models.spec import ModelSpec
 from artifact.models.vision import Eyes
+from artifact.models.widened import WidenedProducts
 from artifact.schema import Dtype
 
 

@@ -52,7 +52,8 @@ def _driver() -> str | None:
 def _ask_torch() -> dict:
     import torch
 
-    from artifact.models.arithmetic import TORCH_DTYPES, WidenedProducts, cpu_multiplies_bf16
+    from artifact.models.arithmetic import TORCH_DTYPES, cpu_multiplies_bf16
+    from artifact.models.widened import WidenedProducts
 
     def gflops(dtype: torch.dtype) -> float:
         states, weight, seconds = torch.ones(64, 2048, dtype=dtype), torch.ones(8192, 2048, dtype=dtype), []

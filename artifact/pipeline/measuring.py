@@ -53,7 +53,10 @@ def measure(workspace: Workspace, task: Task) -> None:
         model = load(spec, task.dtype)
         self_check(model)
         job = Job(workspace.params, workspace.profile, task.model, task.dtype, model, stimuli)
-        with on_input(model.layers[0], lambda states: passes.append(states.shape[1])):
+        with (
+            model.products.holding_weights(model.network.get_memory_footprint()),
+            on_input(model.layers[0], lambda states: passes.append(states.shape[1])),
+        ):
             tables = resolve_name(group.entry)(job)
     except torch.OutOfMemoryError:
         raise CannotRunError("The GPU ran out of memory. Stop other work on it, or use a larger one.") from None

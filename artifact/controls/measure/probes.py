@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from artifact.controls.measure.bench import Bench
 from artifact.countscope.sampling import stream
 from artifact.job import Tables
-from artifact.models.arithmetic import Fp32Activations
 from artifact.models.model import Model
+from artifact.models.widened import Fp32Activations
 from artifact.routing.measure.probe import probe
 from artifact.routing.stimuli import Case
 
@@ -62,6 +62,7 @@ def untrained(bench: Bench, repeated: np.ndarray) -> pd.DataFrame:
 
 def forget_training(model: Model, seed: int) -> None:
     """Give each weight its value before training, in place, as a second model might not fit."""
+    model.products.release_weights()
     deviation = model.network.config.initializer_range
 
     def redraw(name: str, weight: torch.Tensor) -> None:

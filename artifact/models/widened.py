@@ -1,0 +1,150 @@
+"""fp32 kernels for bf16 weights: usable bf16 on a CPU without such instructions, and fp32 activations anywhere."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+ONEDNN = torch.backends.mkldnn.is_available()
+FEW_ROWS = 4  # Up to here, a product is bound by reading the weights, and widening them does not pay.
+SHORT_PASS = 128  # Rows. Beyond it, widening the weights is a small part of a product.
+WEIGHTS_PER_CHUNK = 2**20  # Stays in the CPU's cache once widened. Many rows of states pay for larger chunks.
+QUERIES_PER_BLOCK = 128
+MOST_BYTES_HELD = 4.2e9  # Keeps SmolLM2-1.7B under 10 GB.
+BYTES_LEFT_FREE = 2e9
+
+
+class WidenedProducts(TorchFunctionMode):
+    """Multiply bf16 matrices with the fp32 kernels, and round the result to bf16.
+
+    bf16 hardware also accumulates in fp32, so only the order of the sums differs. On a CPU without such
+    hardware, torch's own bf16 kernels are several times slower than this.
+
+    Two blocks save work, and no weight may change inside either. They change no result, as oneDNN sums a row alike
+    however its weights are laid out and whatever rows come with it.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._held: dict[Tensor, Tensor] = {}
+        self._room = 0.0
+        self._latest: dict[Tensor, tuple[Tensor, Tensor]] | None = None  # Each weight's last input and output.
+        # glibc hands freed blocks back to the system until it has freed a larger one. Each widened chunk would then
+        # be paged in anew, which doubles the time of a pass.
+        torch.empty(31 * 2**20, dtype=torch.uint8)
+
+    @contextmanager
+    def holding_weights(self, model_bytes: int) -> Iterator[None]:
+        """Widen a weight once and not in each short pass, for as many as there is memory."""
+        spare = psutil.virtual_memory().available - model_bytes - BYTES_LEFT_FREE
+        self._room = min(MOST_BYTES_HELD, spare) if ONEDNN else 0
+        try:
+            yield
+        finally:
+            self.release_weights()
+
+    def release_weights(self) -> None:
+        self._held, self._room = {}, 0
+
+    @contextmanager
+    def reusing_rows(self) -> Iterator[None]:
+        """Do not multiply again the leading rows that equal, bit for bit, those a weight saw last.
+
+        Most of a routing prompt is the start of the one before. Each pass still runs whole and unpadded.
+        """
+        self._latest = {} if ONEDNN else None
+        try:
+            yield
+        finally:
+            self._latest = None
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        kwargs = kwargs or {}
+        if func not in _PRODUCTS or args[0].dtype != torch.bfloat16:
+            return func(*args, **kwargs)
+        if func is functional.linear:
+            return self._linear(*args, **kwargs)
+        if func is functional.scaled_dot_product_attention and _has_long_mask(**kwargs):
+            return _attend_by_blocks(*args, **kwargs)
+        return func(*map(_widen, args), **{name: _widen(value) for name, value in kwargs.items()}).bfloat16()
+
+    def _linear(self, states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        rows = states.reshape(-1, states.shape[-1])
+        if len(rows) == 1 and bias is None:
+            result = torch.mv(weight, rows[0])
+        elif len(rows) <= FEW_ROWS:
+            result = functional.linear(rows, weight, bias)
+        elif self._latest is None:
+            result = self._multiply(rows, weight, bias)
+        else:
+            bits = rows.view(torch.int16)
+            seen, known = self._latest.get(weight, (bits[:0], rows.new_empty(0, len(weight))))
+            shared = int((bits[: len(seen)] ^ seen[: len(bits)]).count_nonzero(dim=1).cumsum(dim=0).eq(0).sum())
+            shared -= shared == len(rows) - 1  # A lone row would get another kernel.
+            result = torch.cat([known[:shared], self._multiply(rows[shared:], weight, bias)])
+            self._latest[weight] = bits.clone(), result.clone()
+        return result.view(*states.shape[:-1], len(weight))
+
+    def _multiply(self, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if not len(rows):
+            return rows.new_empty(0, len(weight))
+        if len(rows) <= SHORT_PASS and weight not in self._held and 2 * weight.nbytes <= self._room:
+            self._held[weight] = torch.ops.mkldnn._reorder_linear_weight(weight.float(), 64)
+            self._room -= 2 * weight.nbytes
+        if weight in self._held:
+            return _product(rows.float(), self._held[weight], _widen(bias)).bfloat16()
+        return _by_chunks(rows, weight, bias)
+
+
+class Fp32Activations(TorchFunctionMode):
+    """Run a text decoder in fp32 whatever its weights' precision, without holding a second copy of them."""
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        if func is functional.linear and args[1].dtype == torch.bfloat16:
+            return _by_chunks(args[0].flatten(0, -2), *args[1:]).unflatten(0, args[0].shape[:-1])
+        result = func(*args, **kwargs or {})
+        return result.float() if func is functional.embedding else result
+
+
+_PRODUCTS = {functional.linear, torch.conv2d, torch.conv3d, functional.scaled_dot_product_attention}
+
+
+def _widen(value: Any) -> Any:
+    return value.float() if isinstance(value, Tensor) and value.dtype == torch.bfloat16 else value
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if ONEDNN and rows.is_cpu:
+        return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return functional.linear(rows, weight, bias)
+
+
+def _by_chunks(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    wide, result = rows.float(), rows.new_empty(len(rows), len(weight))
+    step = max(1, WEIGHTS_PER_CHUNK // weight.shape[1], 2 * len(rows))
+    for start in range(0, len(weight), step):
+        chunk = slice(start, start + step)
+        result[:, chunk] = _product(wide, weight[chunk].float(), bias if bias is None else bias[chunk].float())
+    return result
+
+
+def _has_long_mask(attn_mask: Tensor | None = None, **_: Any) -> bool:
+    return attn_mask is not None and attn_mask.is_floating_point() and attn_mask.shape[-2] > QUERIES_PER_BLOCK
+
+
+def _attend_by_blocks(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor, **options: Any) -> Tensor:
+    """Most of a pack's mask is closed, so give each block of queries only the keys that one of them sees."""
+    key, value, blocks = key.float(), value.float(), []
+    for queries, mask in zip(query.split(QUERIES_PER_BLOCK, -2), attn_mask.split(QUERIES_PER_BLOCK, -2), strict=True):
+        seen = (mask.flatten(0, -2).amax(dim=0) > torch.finfo(mask.dtype).min).nonzero()[:, 0]
+        keys, values = key.index_select(-2, seen), value.index_select(-2, seen)
+        block = functional.scaled_dot_product_attention(
+            queries.float(), keys, values, mask[..., seen].float(), **options
+        )
+        blocks.append(block.bfloat16())
+    return torch.cat(blocks, dim=-2)

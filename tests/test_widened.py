@@ -1,0 +1,86 @@
+"""fp32 kernels for bf16 weights, against fp64 and against themselves without their savings."""
+
+import pytest
+import tiny
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+from artifact.models import exact, hooks, widened
+from artifact.models.model import Model, load
+from artifact.models.widened import WidenedProducts
+from artifact.patching.engine import Engine
+from artifact.patching.runs import Run, States
+
+MESSAGE = 'Count the number of times "apple" appears in this list: apple apple apple. Respond only with the integer.'
+
+
+@pytest.mark.parametrize(("rows", "biased"), [(1, False), (1, True), (3, False), (9, False), (9, True)])
+def test_a_widened_product_is_the_true_one_rounded_to_bf16(rows, biased):
+    torch.manual_seed(0)
+    states, weight, bias = (torch.randn(shape).bfloat16() for shape in [(1, rows, 2048), (1100, 2048), (1100,)])
+    with WidenedProducts():
+        product = torch.nn.functional.linear(states, weight, bias if biased else None)
+    true = (states.double() @ weight.double().T + bias.double() * biased).bfloat16()
+    assert product.dtype == torch.bfloat16
+    assert (product == true).float().mean() > 0.99
+    torch.testing.assert_close(product, true, atol=1e-3, rtol=2**-7)
+
+
+@pytest.mark.skipif(not widened.ONEDNN, reason="Rows are reused only with oneDNN.")
+def test_reusing_rows_and_holding_weights_change_no_bit(smol_spec, monkeypatch):
+    loaded = load(smol_spec, "bf16")
+    model, multiplied = Model(loaded.network.cpu(), loaded.chat), []
+    multiply = model.products._multiply
+    model.widened = True
+    monkeypatch.setattr(
+        model.products, "_multiply", lambda rows, *w: multiplied.append(len(rows)) or multiply(rows, *w)
+    )
+    prompts = [model.chat.prompt(MESSAGE.replace("apple.", end)) for end in ("apple.", "fig fig.", ".", ".")]
+
+    def states():
+        multiplied.clear()
+        traces = [exact.trace(model, prompt) for prompt in prompts]
+        with hooks.replace_mlp(model, 10, torch.zeros(576)):  # Changes one row alone.
+            traces.append(exact.trace(model, prompts[-1]))
+        with hooks.zero_mlp(model, 20):
+            traces.append(exact.trace(model, prompts[-1]))
+        return torch.stack([trace.hidden_states for trace in traces]), sum(multiplied)
+
+    plain, every_row = states()
+    monkeypatch.setattr(widened, "MOST_BYTES_HELD", 2e8)
+    with model.products.reusing_rows(), model.products.holding_weights(0):
+        reused, fewer_rows = states()
+        assert 0 < len(model.products._held) < 7 * len(model.layers)
+    assert torch.equal(reused, plain) and not torch.equal(plain[-1], plain[-2])
+    assert fewer_rows < 0.6 * every_row == 0.6 * states()[1]
+
+
+@pytest.mark.parametrize("family", tiny.TEXT_FAMILIES)
+def test_fp32_activations_from_bf16_weights_are_those_of_an_fp32_model(family):
+    narrow, wide = tiny.build(family), tiny.build(family)
+    for ours, theirs in zip(narrow.network.parameters(), wide.network.parameters(), strict=True):
+        ours.data = ours.data.bfloat16()
+        theirs.data = ours.data.float()
+    narrow, prompt = Model(narrow.network, narrow.chat), wide.chat.prompt(MESSAGE)
+    last, true = States(Run(prompt), len(prompt) - 1), exact.trace(wide, prompt).hidden_states.numpy()
+    with widened.Fp32Activations():
+        error = abs(Engine(narrow, 500).read([last])[last] - true).max()
+    # Gemma rounds its embedding's scale to the weights' precision.
+    assert (
+        error < (5e-3 if family == "gemma3_text" else 1e-4) < abs(Engine(narrow, 500).read([last])[last] - true).max()
+    )
+
+
+def test_attention_by_blocks_is_the_true_one_rounded_to_bf16():
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(1, 3, length, 16).bfloat16() for length in (300, 340, 340))
+    sees = torch.ones(340, 340, dtype=torch.bool).tril().triu(-30)[40:]
+    sees[:, :5] = sees[200, 77] = True
+    mask = torch.zeros(1, 1, 300, 340, dtype=torch.bfloat16).masked_fill(~sees, torch.finfo(torch.bfloat16).min)
+    with WidenedProducts():
+        ours = scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=0.3)
+    true = (
+        (0.3 * query.double() @ key.double().mT).masked_fill(~sees, -torch.inf).softmax(-1) @ value.double()
+    ).bfloat16()
+    assert (ours == true).float().mean() > 0.99
+    torch.testing.assert_close(ours, true, atol=1e-3, rtol=2**-7)
