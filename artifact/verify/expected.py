@@ -63,9 +63,18 @@ def _published(path: Path) -> list[Expected]:
 
 @cache
 def _reference(path: Path) -> list[Expected]:
+    """One layer's entropy change is a difference of two values, and other kernels move it as far as its tolerance."""
     return [
         Expected(
-            c.exhibit, c.model, c.name, c.value, c.kind, _can_decide(c.exhibit, c.name), c.dtype, c.seed, ties=c.ties
+            cell.exhibit,
+            cell.model,
+            cell.name,
+            cell.value,
+            cell.kind,
+            _can_decide(cell.exhibit, cell.name) and not cell.name.endswith(".entropy_change"),
+            cell.dtype,
+            cell.seed,
+            ties=cell.ties,
         )
-        for c in read_cells(path).values()
+        for cell in read_cells(path).values()
     ]
