@@ -8,6 +8,7 @@ from artifact.exhibits.cells import Cell, cell
 from artifact.exhibits.exhibit import Exhibit, Panel, Source, View
 
 CONTROLS = "controls"
+IN_FP32 = " The states are computed in fp32, whatever the precision of the weights."
 WEIGHTS = {"trained": (style.BLUE, "o"), "untrained": (style.VERMILION, "s")}
 
 
@@ -50,13 +51,14 @@ def length_figure(view: View) -> Any:
 EXHIBITS = [
     Exhibit(
         "control-untrained",
-        "The paper's probe on the same architecture with random weights. If it scores as well, a high R² says little.",
+        "The paper's probe on the same architecture with random weights. If it scores as well, a high R² says little."
+        + IN_FP32,
         {CONTROLS: untrained_cells},
         figure=untrained_figure,
     ),
     Exhibit(
         "control-length",
-        "Lists of one length in which the count varies. A probe that reads the prompt's length stays flat.",
+        "Lists of one length in which the count varies. A probe that reads the prompt's length stays flat." + IN_FP32,
         {CONTROLS: length_cells},
         figure=length_figure,
     ),
