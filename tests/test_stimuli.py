@@ -95,3 +95,10 @@ def test_a_request_that_cannot_fit_says_why():
         drawing.scattered(Random(0), 2, 100, 56, 4, dense=True)
     with pytest.raises(ValueError, match="10 objects do not fit a grid of 3×3"):
         drawing.on_grid(Random(0), 10, 3, 28, 0)
+
+
+@pytest.mark.parametrize(("series", "seeds"), [(1, [42, 123, 456]), (3, [42])])
+def test_the_geometry_gets_one_full_image_of_each_shape(series, seeds):
+    profile = LEAST.model_copy(update={"seeds": seeds, "images": LEAST.images.model_copy(update={"series": series})})
+    typed = [row for row in images.rows(PARAMS, profile) if row["set"] == "types"]
+    assert sorted(row["items"] for row in typed) == sorted([shape] * 9 for shape in IMAGES.shapes)
