@@ -22,7 +22,7 @@ def test_a_widened_product_is_the_true_one_rounded_to_bf16(rows, biased):
         product = torch.nn.functional.linear(states, weight, bias if biased else None)
     true = (states.double() @ weight.double().T + bias.double() * biased).bfloat16()
     assert product.dtype == torch.bfloat16
-    assert (product == true).float().mean() > 0.99
+    assert (product == true).float().mean() > 0.999
     torch.testing.assert_close(product, true, atol=1e-3, rtol=2**-7)
 
 
