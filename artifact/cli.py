@@ -80,6 +80,7 @@ def reproduce(
 def rehearse(
     full_size: Annotated[bool, Option("--full-size", help="The real widths and samples. Needs a GPU.")] = False,
     only: Only = None,
+    headline: Headline = False,
     model: Models = None,
     dtype: Dtype = None,
     seed: Seeds = None,
@@ -94,6 +95,7 @@ def rehearse(
         why="a rehearsal on random weights",
         rehearsal="full-size" if full_size else "narrow",
         only=only,
+        headline=headline,
         models=model,
         dtype=dtype,
         seeds=seed,

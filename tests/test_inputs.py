@@ -41,6 +41,16 @@ def test_help_list_and_a_dry_run_need_no_torch_and_write_nothing(no_torch, tmp_p
     assert "measure-controls@smoke-smol-360m-bf16" in done.stdout and not (tmp_path / "new").exists()
 
 
+def test_a_headline_rehearsal_has_the_stages_of_the_headline_run(no_torch, tmp_path):
+    flags = ["--headline", "--dry-run", "--workdir", tmp_path / "new"]
+    real, rehearsed = (
+        [line.split()[1] for line in cli(*verb, *flags, env=no_torch).stdout.splitlines() if "measure-" in line]
+        for verb in (["reproduce", "--profile", "paper"], ["rehearse", "--full-size"])
+    )
+    assert "measure-images-patching@paper-qwen-vl-7b-bf16" in real
+    assert rehearsed == [stage.replace("@paper", "@rehearsal") for stage in real]
+
+
 def test_a_folder_with_someone_elses_files_is_not_overwritten(tmp_path):
     (tmp_path / "params.yaml").write_text("mine")
     done = cli("reproduce", "--profile", "smoke", "--workdir", tmp_path)
