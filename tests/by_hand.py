@@ -16,7 +16,7 @@ def forward(model, run, more=(), inputs=None):
     seen = []
 
     def hook(layer, _, arguments):
-        states = arguments[0][0].clone()
+        states = arguments[0][0].to("cpu", copy=True)
         for position in range(len(run.prompt) - 1) if run.offline and patched else ():
             if position not in patched:
                 states[position] = clean[layer][position]
@@ -31,13 +31,14 @@ def forward(model, run, more=(), inputs=None):
                 else:
                     states[position] = 0
         seen.append(states)
-        return (states[None], *arguments[1:])
+        return (states[None].to(model.device), *arguments[1:])
 
     given = inputs(run.prompt) if inputs else {"input_ids": torch.tensor([[*run.prompt.ids, *more]])}
+    given = {name: value.to(model.device) for name, value in given.items()}
     with ExitStack() as stack, torch.no_grad():
         for index, layer in enumerate(model.layers):
             stack.enter_context(layer.register_forward_pre_hook(partial(hook, index)))
-        return seen, model.network(**given, use_cache=False).logits[0]
+        return seen, model.network(**given, use_cache=False).logits[0].cpu()
 
 
 def probability(model, run, n):

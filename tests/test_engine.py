@@ -51,7 +51,7 @@ def runs(draw, nesting=2):
 
 
 def last_logits(model, states):
-    return model.unembed(torch.from_numpy(states[-1]))
+    return model.unembed(torch.from_numpy(states[-1])).cpu()
 
 
 def at_end(run):
@@ -106,8 +106,8 @@ def test_a_reply_of_10_earns_nothing_for_1():
         layer.mlp.down_proj.weight.data.zero_()
         layer.self_attn.o_proj.weight.data.zero_()
     chain = [TARGET.ids[-1], *model.number(10), model.chat.tokenizer.eos_token_id]
-    model.decoder.embed_tokens.weight.data[chain[:-1]] = torch.eye(32)[:3]
-    model.network.lm_head.weight.data[chain[1:]] = 20 * torch.eye(32)[:3]
+    model.decoder.embed_tokens.weight.data[chain[:-1]] = torch.eye(32, device=model.device)[:3]
+    model.network.lm_head.weight.data[chain[1:]] = 20 * torch.eye(32, device=model.device)[:3]
     readouts = [Probability(Run(TARGET), 1), Probability(Run(TARGET), 10), Answer(Run(TARGET), 8)]
     one, ten, answer = map(Engine(model, 100).read(readouts).get, readouts)
     assert len(model.number(10)) == 2

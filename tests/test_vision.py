@@ -31,7 +31,7 @@ def build(family):
     processor = transformers.AutoProcessor.from_pretrained(folder, backend="torchvision")
     torch.manual_seed(0)
     network = transformers.AutoModelForImageTextToText.from_config(config, dtype=torch.float32)
-    return Model(network, Chat(processor.tokenizer, tiny.DATE, processor))
+    return Model(network.to(tiny.DEVICE), Chat(processor.tokenizer, tiny.DATE, processor))
 
 
 def plain_inputs(model):
@@ -64,7 +64,7 @@ def test_packed_and_patched_runs_equal_plain_passes_also_after_an_image_of_anoth
             Run(target, (Zero(at, range(tiny.LAYERS)),)),
         ]
         results = engine.read([States(run, len(target) - 1) for run in runs])
-        ours = [model.unembed(torch.from_numpy(states[-1])) for states in results.values()]
+        ours = [model.unembed(torch.from_numpy(states[-1])).cpu() for states in results.values()]
         for run, logits in zip(runs, ours, strict=True):
             plain = by_hand.forward(model, run, inputs=plain_inputs(model))[1][-1]
             torch.testing.assert_close(logits, plain, atol=1e-4, rtol=0)

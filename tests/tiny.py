@@ -10,6 +10,7 @@ import transformers
 
 from artifact import params_file
 from artifact.config import Params
+from artifact.models.arithmetic import make_deterministic
 from artifact.models.families import FAMILIES
 from artifact.models.model import Model
 from artifact.models.prompts import Chat
@@ -22,6 +23,7 @@ from artifact.rehearsal import stand_ins, vocabulary
 PARAMS = params_file.load(DATA / "params.yaml")
 DATE = "02 Jul 2026"
 LAYERS = 4
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # Where the product would load a model.
 TEXT_FAMILIES = [name for name, family in FAMILIES.items() if not family.vision]
 
 
@@ -39,7 +41,8 @@ def build(family, layers=LAYERS, tower=stand_ins.NARROW_TOWER, **config_changes)
             weight.data.uniform_(0.5, 1.5)
         elif weight.dim() > 1:
             weight.data.normal_(0, weight[0].numel() ** -0.5)
-    return Model(network, Chat(reader.tokenizer, DATE, reader) if vision else Chat(reader, DATE))
+    make_deterministic()
+    return Model(network.to(DEVICE), Chat(reader.tokenizer, DATE, reader) if vision else Chat(reader, DATE))
 
 
 model = cache(build)
