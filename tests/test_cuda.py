@@ -1,0 +1,90 @@
+"""What only a GPU can show. The other tests' models run on one too, if there is one."""
+
+import gc
+
+import pytest
+import tiny
+import torch
+import transformers
+
+from artifact.countscope import drawing
+from artifact.models import exact
+from artifact.models.model import Model, load
+from artifact.models.prompts import Prompt
+from artifact.patching.engine import Engine
+from artifact.patching.runs import Probability, Run, States, Swap
+from artifact.rehearsal import stand_ins, vocabulary
+from artifact.rehearsal.shapes import Shape
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
+
+WIDE = Shape(1024, 8, 2, 4096, None)  # Heads of 128, as in the checkpoints, so that the same kernels run.
+MESSAGE = "How many objects are there in the image?"
+
+
+def loaded(family, dtype, folder):
+    """Through `load`, from weights on disk."""
+    config, reader = stand_ins.parts(family, tiny.LAYERS, vocabulary.train(tiny.PARAMS, family), WIDE, (2, 256, 2, 512))
+    auto = transformers.AutoModelForCausalLM if family == "llama" else transformers.AutoModelForImageTextToText
+    torch.manual_seed(0)
+    auto.from_config(config).save_pretrained(folder)
+    reader.save_pretrained(folder)
+    model = load(tiny.PARAMS.models["llama-1b"].model_copy(update={"repo": str(folder), "family": family}), dtype)
+    assert model.device.type == "cuda"
+    return model
+
+
+def patched_states(model):
+    if model.family.vision:
+        pictures = [drawing.picture(112, [(corner, "star", "red")], 28) for corner in [(28, 0), (56, 84)]]
+        source, target = (model.eyes.prompt(png, MESSAGE) for png in pictures)
+    else:
+        source, target = (model.chat.prompt(f"{word} {word}. {MESSAGE}") for word in ("fig", "plum"))
+    at = tuple(range(20, 30))
+    last = States(Run(target, (Swap(at, range(1, 3), Run(source), at[::-1], True),)), len(target) - 1)
+    return torch.from_numpy(Engine(model, 4096).read([last])[last])
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen2_5_vl", "internvl"])
+def test_fp32_is_as_close_to_the_cpu_as_tf32_is_not(family, tmp_path, monkeypatch):
+    model = loaded(family, "fp32", tmp_path)
+    true = patched_states(model)
+    with monkeypatch.context() as lax:
+        lax.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+        rounded = patched_states(Model(model.network, model.chat))
+    on_cpu = patched_states(Model(model.network.cpu(), model.chat))
+    assert (true - on_cpu).norm() / on_cpu.norm() < 2e-5
+    if torch.cuda.is_tf32_supported():
+        assert (rounded - on_cpu).norm() / on_cpu.norm() > 1e-4
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen2_5_vl", "internvl"])
+def test_a_packed_run_in_bf16_repeats_bit_for_bit(family, tmp_path):
+    first, second = (patched_states(loaded(family, "bf16", tmp_path / name)) for name in "ab")
+    assert first.isfinite().all() and torch.equal(first, second)
+
+
+def test_the_exact_path_in_bf16_is_plain_transformers_bit_for_bit(tmp_path):
+    model = loaded("llama", "bf16", tmp_path)
+    prompt = model.chat.prompt(MESSAGE)
+    ids = torch.tensor([prompt.ids], device=model.device)
+    plain = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.bfloat16).to(model.device)
+    reply = plain.generate(ids, do_sample=False, max_new_tokens=16, repetition_penalty=1.1)[0, len(prompt) :]
+    assert exact.generate(model, prompt, 16, 1.1) == reply.tolist()
+    plain.set_attn_implementation("eager")
+    states = plain.requires_grad_(False)(ids, output_hidden_states=True).hidden_states
+    assert torch.equal(exact.trace(model, prompt).hidden_states, torch.stack(states)[:, 0, -1].cpu())
+
+
+def test_packs_shrink_when_the_gpu_really_runs_out_of_memory(tmp_path):
+    model = loaded("llama", "fp32", tmp_path)
+    readouts = [Probability(Run(Prompt((token, *range(40, 100)), ())), 5) for token in range(40, 200)]
+    expected, engine = Engine(model, 500).read(readouts), Engine(model, 10_000)
+    gc.collect()
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 3e8) / torch.cuda.mem_get_info()[1])
+    try:
+        assert engine.read(readouts) == pytest.approx(expected, rel=1e-3)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert engine.token_budget < 5000
