@@ -112,7 +112,7 @@ def patching_text(text: Job, patched_items: tuple[int, ...]) -> Figures:
 
         yield against("patch_peer", peer.probabilities)
     else:
-        print("patch_peer is left out. It needs `pip install nnsight==0.8.1`.")
+        print("patch_peer is left out. It needs `pip install --group benchmark`, with pip 25.1 or later.")
 
 
 def patching_images(vision: Job, counts: Iterable[int]) -> Figures:
