@@ -13,7 +13,6 @@ from artifact.models.model import Model, load
 from artifact.models.prompts import Prompt
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, States, Swap
-from artifact.rehearsal import stand_ins, vocabulary
 from artifact.rehearsal.shapes import Shape
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
@@ -24,11 +23,7 @@ MESSAGE = "How many objects are there in the image?"
 
 def loaded(family, dtype, folder):
     """Through `load`, from weights on disk."""
-    config, reader = stand_ins.parts(family, tiny.LAYERS, vocabulary.train(tiny.PARAMS, family), WIDE, (2, 256, 2, 512))
-    auto = transformers.AutoModelForCausalLM if family == "llama" else transformers.AutoModelForImageTextToText
-    torch.manual_seed(0)
-    auto.from_config(config).save_pretrained(folder)
-    reader.save_pretrained(folder)
+    tiny.save(tiny.build(family, tower=(2, 256, 2, 512), shape=WIDE), folder)
     model = load(tiny.PARAMS.models["llama-1b"].model_copy(update={"repo": str(folder), "family": family}), dtype)
     assert model.device.type == "cuda"
     return model

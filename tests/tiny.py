@@ -27,9 +27,9 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # Where the product wou
 TEXT_FAMILIES = [name for name, family in FAMILIES.items() if not family.vision]
 
 
-def build(family, layers=LAYERS, tower=stand_ins.NARROW_TOWER, **config_changes):
+def build(family, layers=LAYERS, tower=stand_ins.NARROW_TOWER, shape=stand_ins.NARROW, **config_changes):
     """Norm weights are random, since ones would hide a norm applied twice. Other weights are large enough to matter."""
-    config, reader = stand_ins.parts(family, layers, vocabulary.train(PARAMS, family), tower=tower)
+    config, reader = stand_ins.parts(family, layers, vocabulary.train(PARAMS, family), shape, tower)
     config.update(config_changes)
     vision = FAMILIES[family].vision
     torch.manual_seed(0)
