@@ -9,6 +9,7 @@ import transformers
 
 from artifact.countscope import drawing
 from artifact.models import exact
+from artifact.models.arithmetic import make_deterministic
 from artifact.models.model import Model, load
 from artifact.models.prompts import Prompt
 from artifact.patching.engine import Engine
@@ -41,12 +42,14 @@ def patched_states(model):
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen2_5_vl", "internvl"])
-def test_fp32_is_as_close_to_the_cpu_as_tf32_is_not(family, tmp_path, monkeypatch):
+def test_fp32_is_as_close_to_the_cpu_as_tf32_is_not(family, tmp_path):
     model = loaded(family, "fp32", tmp_path)
     true = patched_states(model)
-    with monkeypatch.context() as lax:
-        lax.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    torch.backends.cuda.matmul.allow_tf32 = True
+    try:
         rounded = patched_states(Model(model.network, model.chat))
+    finally:
+        make_deterministic()
     on_cpu = patched_states(Model(model.network.cpu(), model.chat))
     assert (true - on_cpu).norm() / on_cpu.norm() < 2e-5
     if torch.cuda.is_tf32_supported():
