@@ -25,7 +25,8 @@ stages:
       deps: [requirements.lock, artifact/pipeline/measuring.py, artifact/countscope/sampling.py, 
           artifact/countscope/params.py, artifact/countscope/images.py, artifact/countscope/drawing.py, 
           artifact/models/families.py]
-      params: ['profiles.${item}.seeds', countscope.images, countscope.lists.gaps, 'profiles.${item}.images', 'profiles.${item}.models.images']
+      params: ['profiles.${item}.seeds', countscope.images, countscope.lists.gaps, 'profiles.${item}.images', 'profiles.${item}.models.images',
+        models.qwen-vl-7b.family, models.internvl-8b.family, models.smolvlm-256m.family]
       outs:
       - results/${item}/stimuli/images: {cache: false}
   measure-routing-behaviour:
@@ -337,8 +338,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f1
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f1.png: {cache: false}
@@ -348,8 +348,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f2
       deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f2.png: {cache: false}
@@ -359,8 +358,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f3
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f3.png: {cache: false}
@@ -370,8 +368,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f4
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f4.png: {cache: false}
@@ -381,8 +378,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f5
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f5.png: {cache: false}
@@ -392,8 +388,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f6
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f6.png: {cache: false}
@@ -403,8 +398,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f7
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f7.png: {cache: false}
@@ -435,7 +429,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-s1
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py]
+          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
+          artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-s1.csv: {cache: false}
@@ -446,7 +441,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-s2
       deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-s2.csv: {cache: false}
@@ -457,7 +452,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-s3
       deps: ['results/${item}/images-accuracy', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-s3.csv: {cache: false}
@@ -468,7 +463,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-s4
       deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', requirements.lock, artifact/exhibits,
-        artifact/countscope/present, artifact/countscope/pairs.py]
+        artifact/countscope/present, artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-s4.csv: {cache: false}
@@ -479,7 +474,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t2
       deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t2.csv: {cache: false}
@@ -490,7 +485,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t3
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py]
+          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
+          artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t3.csv: {cache: false}
@@ -501,7 +497,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t4
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py]
+          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
+          artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t4.csv: {cache: false}
@@ -512,7 +509,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t5
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py]
+          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
+          artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t5.csv: {cache: false}
@@ -523,7 +521,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t6
       deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t6.csv: {cache: false}
@@ -534,7 +532,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t7
       deps: ['results/${item}/images-accuracy', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t7.csv: {cache: false}
@@ -545,7 +543,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t8
       deps: ['results/${item}/images-accuracy', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t8.csv: {cache: false}
@@ -556,7 +554,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t9
       deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t9.csv: {cache: false}
@@ -567,7 +565,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t10
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py]
+          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
+          artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t10.csv: {cache: false}
@@ -578,7 +577,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t11
       deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t11.csv: {cache: false}
@@ -588,7 +587,8 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t12
-      deps: [requirements.lock, artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py]
+      deps: [requirements.lock, artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
+          artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t12.csv: {cache: false}
@@ -599,7 +599,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t13
       deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t13.csv: {cache: false}
@@ -610,7 +610,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t14
       deps: ['results/${item}/lists-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t14.csv: {cache: false}
@@ -621,7 +621,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t15
       deps: ['results/${item}/lists-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t15.csv: {cache: false}
@@ -631,7 +631,8 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t16
-      deps: [requirements.lock, artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py]
+      deps: [requirements.lock, artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
+          artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t16.csv: {cache: false}
@@ -642,7 +643,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t17
       deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t17.csv: {cache: false}
@@ -653,7 +654,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t18
       deps: ['results/${item}/lists-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t18.csv: {cache: false}
@@ -664,7 +665,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t19
       deps: ['results/${item}/lists-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t19.csv: {cache: false}
@@ -675,7 +676,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t20
       deps: ['results/${item}/lists-reading', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t20.csv: {cache: false}
@@ -686,7 +687,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t21
       deps: ['results/${item}/lists-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py]
+          artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t21.csv: {cache: false}
@@ -697,8 +698,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f2
       deps: ['results/${item}/lists-reading', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f2.png: {cache: false}
@@ -708,8 +709,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f3
       deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f3.png: {cache: false}
@@ -720,8 +721,8 @@ stages:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f4
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, 
           artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f4.png: {cache: false}
@@ -732,8 +733,8 @@ stages:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f5
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, 
           artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f5.png: {cache: false}
@@ -744,8 +745,8 @@ stages:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f6
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, 
           artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f6.png: {cache: false}
@@ -755,8 +756,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f7
       deps: ['results/${item}/lists-reading', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f7.png: {cache: false}
@@ -766,8 +767,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f8
       deps: ['results/${item}/images-accuracy', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f8.png: {cache: false}
@@ -777,8 +778,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f9
       deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f9.png: {cache: false}
@@ -788,8 +789,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f10
       deps: ['results/${item}/lists-reading', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f10.png: {cache: false}
@@ -799,8 +800,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f11
       deps: ['results/${item}/lists-reading', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f11.png: {cache: false}
@@ -810,8 +811,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f12
       deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f12.png: {cache: false}
@@ -821,8 +822,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f13
       deps: ['results/${item}/lists-reading', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f13.png: {cache: false}
@@ -832,7 +833,7 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-text
       deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', requirements.lock, artifact/exhibits,
-        artifact/countscope/present, artifact/countscope/pairs.py]
+        artifact/countscope/present, artifact/countscope/pairs.py, artifact/countscope/params.py]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-text.csv: {cache: false}
@@ -844,8 +845,8 @@ stages:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-untrained
       deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
           artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/control-untrained.png: {cache: false}
@@ -856,8 +857,8 @@ stages:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-length
       deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
           artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/control-length.png: {cache: false}
@@ -867,7 +868,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-digits
       deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
-          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py]
+          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
+          artifact/countscope/params.py]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/control-digits.csv: {cache: false}
@@ -879,8 +881,8 @@ stages:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-whole-number
       deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
           artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/control-whole-number.png: {cache: false}
@@ -891,8 +893,8 @@ stages:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-ablation
       deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
           artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
+          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/control-ablation.png: {cache: false}
@@ -902,7 +904,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-prompts
       deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
-          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py]
+          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
+          artifact/countscope/params.py]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/control-prompts.csv: {cache: false}
@@ -914,8 +917,8 @@ stages:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-patching
       deps: ['results/${item}/controls', 'results/${item}/lists-patching', 'results/${item}/images-patching', 
           requirements.lock, artifact/exhibits, artifact/controls/present, artifact/routing/present, 
-          artifact/countscope/present, artifact/countscope/pairs.py, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
+          artifact/countscope/present, artifact/countscope/pairs.py, artifact/countscope/params.py, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/control-patching.csv: {cache: false}
@@ -928,7 +931,8 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-bridge
       deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
-          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py]
+          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
+          artifact/countscope/params.py]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/control-bridge.csv: {cache: false}
@@ -963,9 +967,9 @@ stages:
         'figures/${item}/control-ablation.png', 'paper_tables/${item}/control-prompts.csv', 'paper_tables/${item}/control-patching.csv',
         'figures/${item}/control-patching.png', 'paper_tables/${item}/control-bridge.csv', requirements.lock, 
           artifact/exhibits, artifact/controls/present, artifact/routing/present, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/verify, artifact/report, artifact/routing/claims.py, 
-          artifact/countscope/claims.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv, docs/choices.md]
+          artifact/countscope/pairs.py, artifact/countscope/params.py, artifact/verify, artifact/report, 
+          artifact/routing/claims.py, artifact/countscope/claims.py, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference, docs/choices.md]
       params: [tolerances, claims, statistics, routing.reading, countscope.reading, 'profiles.${item}']
       outs:
       - paper_tables/${item}/cells.csv: {cache: false}

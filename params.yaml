@@ -130,22 +130,23 @@ routing:
     probe_from: 3
     probe_unique_to: 13
     early_depth: 40
-  # null asks for a value to be found: the first length that fails, the lock-in, the layer at early_depth,
-  # the five lengths around failing_n, or the checkpoint's own repetition penalty.
+  # null asks for a value to be found: the first length that fails, the lock-in, the intervened layer,
+  # the layer at early_depth, the five lengths around failing_n, or the checkpoint's own repetition penalty.
   models:
     llama-1b: &routing
       failing_n: 10
-      writer: 14
+      intervened: 14
+      table_5_layer: null
       early: null
       writer_lengths: [7, 8, 9, 10, 11, 12, 15]
       ablation_lengths: [8, 9, 10, 11, 12, 15]
       probe_repeated_to: 15
       repetition_penalty: 1.0
-    llama-3b: {<<: *routing, writer: 26, early: 11}
-    qwen-1.5b: {<<: *routing, writer: 23, probe_repeated_to: 13, repetition_penalty: 1.1}
-    qwen-3b: {<<: *routing, writer: null, probe_repeated_to: 13, repetition_penalty: 1.05}
-    qwen-7b: {<<: *routing, writer: null, probe_repeated_to: 13, repetition_penalty: 1.05}
-    smol-1.7b: &smol {<<: *routing, failing_n: 7, writer: null, writer_lengths: [5, 6, 7, 8, 9], ablation_lengths: [5, 6, 7, 8, 9]}
+    llama-3b: {<<: *routing, intervened: 26, early: 11}
+    qwen-1.5b: {<<: *routing, intervened: 24, table_5_layer: 23, probe_repeated_to: 13, repetition_penalty: 1.1}
+    qwen-3b: {<<: *routing, intervened: null, probe_repeated_to: 13, repetition_penalty: 1.05}
+    qwen-7b: {<<: *routing, intervened: null, probe_repeated_to: 13, repetition_penalty: 1.05}
+    smol-1.7b: &smol {<<: *routing, failing_n: 7, intervened: null, writer_lengths: [5, 6, 7, 8, 9], ablation_lengths: [5, 6, 7, 8, 9]}
     smol-360m: *smol
   reading:
     over_attended: 1.5

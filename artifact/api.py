@@ -20,8 +20,8 @@ from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run
 from artifact.paths import DATA
 from artifact.pipeline import hub, own_model
+from artifact.routing.measure.contrast import single_token_digits, top_digit
 from artifact.routing.measure.probe import probe
-from artifact.routing.measure.subject import single_token_digits, top_digit
 from artifact.schema import DTYPES, Dtype
 
 TOKEN_BUDGET = 1024

@@ -188,12 +188,13 @@ def doctor(
 
 
 @app.command()
-def record(dtype: Dtype = None, workdir: Workdir = None) -> None:
-    """Make a finished run of small the reference for its precision."""
+def record(only: Only = None, dtype: Dtype = None, workdir: Workdir = None) -> None:
+    """Make a finished run of small, or some of its exhibits, the reference for its precision."""
     from artifact.pipeline.record import record
     from artifact.verify.expected import REFERENCE
 
-    count = record(_select("small", why="the one with a reference", dtype=dtype, workdir=workdir).workspace())
+    selection = _select("small", why="the one with a reference", only=only, dtype=dtype, workdir=workdir)
+    count = record(selection.workspace(), selection.only)
     print(f"Recorded {count} cells in {REFERENCE}. Run `artifact reproduce` to draw them into the figures.")
 
 

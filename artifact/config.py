@@ -132,7 +132,7 @@ class Params(Section):
                     yield where, f"'{key}' needs an entry under {section}"
 
     def _layers_exist(self) -> Iterator[tuple[Location, str]]:
-        for (key, own), site in product(self.routing.models.items(), ("writer", "early")):
+        for (key, own), site in product(self.routing.models.items(), ("intervened", "table_5_layer", "early")):
             if key in self.models and (getattr(own, site) or 0) > self.models[key].layers:
                 yield ("routing", "models", key, site), f"the model has only {self.models[key].layers} layers"
 

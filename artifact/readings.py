@@ -1,12 +1,13 @@
 """A winner with its close rivals, and how values derived from it inherit them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import product
 from typing import Any
 
 Value = int | float | str | None
+RIVALS_FOLLOWED = 3  # Following a rival may cost more passes of the model.
 
 
 @dataclass(frozen=True)
@@ -16,8 +17,32 @@ class Reading:
     value: Any
     ties: dict[Any, float] = field(default_factory=dict)
 
-    def columns(self) -> dict[str, str]:
-        return {"value": show(self.value), "ties": "|".join(f"{show(v)}:{gap:.4g}" for v, gap in self.ties.items())}
+    @property
+    def options(self) -> dict[Any, float]:
+        """The winner, with a gap of 0, and then its rivals."""
+        return {self.value: 0.0} | self.ties
+
+    def equals(self, value: Value) -> "Reading":
+        """Return whether this reading is `value`, with the other outcome as a rival if a tie would give it."""
+        return derive(lambda own: own == value, self)
+
+    def then(self, rule: Callable[[Any], "Reading"]) -> "Reading":
+        """Apply a rule that returns a reading. An outcome that takes two ties gets the larger of their gaps."""
+        outcomes = {value: rule(value) for value in self.options}
+        rivals = [
+            (rival, max(gap, further))
+            for value, gap in self.options.items()
+            for rival, further in outcomes[value].options.items()
+        ]
+        return with_rivals(outcomes[self.value].value, rivals)
+
+    def closest(self) -> "Reading":
+        """Return this reading with only the rivals that are followed up."""
+        return Reading(self.value, dict(sorted(self.ties.items(), key=lambda tie: tie[1])[:RIVALS_FOLLOWED]))
+
+    def columns(self, prefix: str = "") -> dict[str, str]:
+        ties = "|".join(f"{show(rival)}:{gap:.4g}" for rival, gap in self.ties.items())
+        return {f"{prefix}value": show(self.value), f"{prefix}ties": ties}
 
     @classmethod
     def from_columns(cls, value: str, ties: str) -> "Reading":
@@ -25,7 +50,7 @@ class Reading:
         return cls(parse(value), {parse(rival): float(gap) for rival, _, gap in pairs})
 
 
-def with_rivals(value: Value, rivals: list[tuple[Value, float]]) -> Reading:
+def with_rivals(value: Any, rivals: Iterable[tuple[Any, float]]) -> Reading:
     """Keep each distinct rival once, at its smallest gap."""
     ties: dict[Value, float] = {}
     for rival, gap in sorted(rivals, key=lambda pair: pair[1]):
@@ -34,17 +59,38 @@ def with_rivals(value: Value, rivals: list[tuple[Value, float]]) -> Reading:
     return Reading(value, ties)
 
 
-def derive(rule: Callable[..., Value], *readings: Reading) -> Reading:
-    """Apply a rule to the winners, and again with any one or two ties gone the other way."""
-    winners = [reading.value for reading in readings]
-    swaps = [(index, rival, gap) for index, reading in enumerate(readings) for rival, gap in reading.ties.items()]
-    rivals = []
-    for chosen in [*combinations(swaps, 1), *combinations(swaps, 2)]:
-        values = winners.copy()
-        for index, rival, _ in chosen:
-            values[index] = rival
-        rivals.append((rule(*values), max(chosen[0][2], chosen[-1][2])))
-    return with_rivals(rule(*winners), rivals)
+def largest(scores: Mapping[Any, float], window: float) -> Reading:
+    """Return the key with the highest score. Keys that score within `window` of it are its rivals."""
+    top = max(scores, key=scores.__getitem__)
+    gaps = ((key, scores[top] - score) for key, score in scores.items())
+    return with_rivals(top, [(key, gap) for key, gap in gaps if gap <= window])
+
+
+def either(holds: bool, gap: float, window: float) -> Reading:
+    """Return a truth value that held by `gap`. Its opposite is a rival if that is within `window`."""
+    return Reading(holds, {not holds: gap} if gap <= window else {})
+
+
+def derive(rule: Callable[..., Any], *readings: Reading) -> Reading:
+    """Apply a rule to the winners, and to every way that their ties could fall. For many readings, use `fold`."""
+    outcomes = [
+        (rule(*(value for value, _ in chosen)), max((gap for _, gap in chosen), default=0.0))
+        for chosen in product(*(reading.options.items() for reading in readings))
+    ]
+    return with_rivals(outcomes[0][0], outcomes)
+
+
+def fold(step: Callable[[Any, Any, Any], Any], start: Any, readings: Mapping[Any, Reading]) -> Reading:
+    """Run `step(result so far, key, value)` over readings in order, following any number of their ties."""
+    result = Reading(start)
+    for key, reading in readings.items():
+        result = derive(lambda so_far, value, key=key: step(so_far, key, value), result, reading)
+    return result
+
+
+def first(truths: Mapping[Any, Reading]) -> Reading:
+    """Return the first key whose reading is true, or None."""
+    return fold(lambda found, key, holds: key if found is None and holds else found, None, truths)
 
 
 def show(value: Value) -> str:

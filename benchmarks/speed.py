@@ -57,11 +57,17 @@ def job(key: str) -> Job:
 
 def localising(text: Job, lengths: Iterable[int]) -> Figures:
     subject = Subject(text, SMALL.seeds[0])
-    cases, digits = [subject.cases.p1(n) for n in lengths], subject.digits
-    _ = subject.wrong  # The wrong answer is an input of both sides.
+    cases, digits = (
+        [subject.cases.p1(n) for n in lengths],
+        subject.contrasts[0].digits,
+    )  # The wrong answer is an input of both sides.
     tables, ours = timed(lambda: [decompose(subject, case) for case in cases])
     logits, theirs = timed(lambda: [plain.localise(text.model, subject.prompt(case), digits) for case in cases])
-    tops = [list(digits).index(int(top)) for table in tables for top in table.sort_values(["layer", "state"])["value"]]
+    tops = [
+        list(digits).index(int(top))
+        for table in tables
+        for top in table.drop_duplicates(["layer", "state"]).sort_values(["layer", "state"])["value"]
+    ]
     rows = torch.cat(logits).flatten(0, 1)
     behind = rows.max(dim=1).values - rows[range(len(rows)), tops]
     agreement = f"{int((behind == 0).sum())} of {len(rows)} top digits equal, the rest within {behind.max():g} logits"

@@ -1,15 +1,20 @@
 """Each claim's rule, on cells where it must hold and on cells where it must fail."""
 
+from dataclasses import replace
+
 import pytest
 from tiny import PARAMS
 
 from artifact.exhibits.cells import Cell
-from artifact.verify.claims import CLAIMS, assess
+from artifact.readings import Reading
+from artifact.verify.claims import CLAIMS, Finding, assess, over_models
 from artifact.verify.evidence import Evidence
 
 BY_KEY = {(claim.paper, claim.number): claim for claim in CLAIMS}
 ANSWERS = {f"f2:n{n}.answer": 8 if n >= 10 else n for n in range(5, 13)}
 WRITER = {"t3:wrong_answer": 8, "t5:wrong_digit": 8, "t8:writer.layer": 14, "t8:writer.depth": 87.5}
+WRITER |= {"t3:lock_in.layer": 14, "t5:layer": 14, "t6:layer": 14, "f7:layer": 14}
+BY_LENGTH = {f"t5:n{n}.d{i}": digit for n in (9, 10) for i, digit in enumerate((3, 3, 8))}
 PUSHES = {f"f7:{name}.mlp_contribution": -1 for name in ("comma", "newline", "pipe")}
 FIRES = {f"t11:{word}.prior_fires": "no" for word in "107"}
 CONTEXT = {"s1:zero_context.drop": 0.7, "s1:swap_context.ci": 0.6, "s1:zero_question.drop": 0, "s1:swap_question.ci": 0}
@@ -21,7 +26,6 @@ def depth_curves(peak):
 
 # Cells on which the claim holds, then changes of which each alone makes it fail.
 CASES = {
-    ("routing", 1): (ANSWERS, {"f2:n11.answer": 9}, {"f2:n12.answer": 12}),
     ("routing", 2): ({"text:payload_tokens": 10}, {"text:payload_tokens": 19}),
     ("routing", 3): (
         {"t2:p1.entropy": 2.2, "t2:p2.entropy": 2.18},
@@ -40,7 +44,7 @@ CASES = {
         {"t8:writer.layer": None},
     ),
     ("routing", 6): (
-        {"t5:layer": 14, "t5:wrong_digit": 8, "t5:n9.d0": 3, "t5:n9.d2": 8, "t5:n10.d0": 3, "t5:n10.d2": 8},
+        WRITER | BY_LENGTH,
         {"t5:n10.d0": 4},
     ),
     ("routing", 7): (
@@ -99,16 +103,17 @@ CASES = {
 }
 
 
-def status(key, values, **sampled):
+def status(key, values, model="qwen-7b", **sampled):
     paper, cells = key[0], []
     for name, value in values.items():
         name, _, dtype = name.partition("@")
         exhibit, name = name.split(":")
-        cells.append(Cell(name, value, "", exhibit=f"{paper}-{exhibit}", dtype=dtype or "bf16", **sampled))
-    return assess(BY_KEY[key], Evidence(paper, "qwen-7b", "bf16", cells, PARAMS))[0]
+        value, ties = (value.value, value.ties) if isinstance(value, Reading) else (value, {})
+        cells.append(Cell(name, value, "", ties, exhibit=f"{paper}-{exhibit}", dtype=dtype or "bf16", **sampled))
+    return assess(BY_KEY[key], Evidence(paper, model, "bf16", cells, PARAMS))[0]
 
 
-@pytest.mark.parametrize("key", BY_KEY, ids=str)
+@pytest.mark.parametrize("key", CASES, ids=str)
 def test_a_rule_holds_fails_and_knows_when_it_lacks_cells(key):
     holding, *changes = CASES[key]
     assert status(key, holding) == "holds"
@@ -128,3 +133,65 @@ def test_an_interval_that_crosses_the_threshold_or_is_absent_settles_nothing(int
 def test_claims_about_a_failure_do_not_apply_to_a_model_that_counts():
     assert status(("routing", 1), {f"f2:n{n}.answer": n for n in range(5, 13)}) == "not-applicable"
     assert status(("routing", 5), {"t3:wrong_answer": None}) == "not-applicable"
+
+
+def test_every_claim_has_cases():
+    assert BY_KEY.keys() - CASES.keys() == {("routing", 1)}
+
+
+def test_a_claim_about_some_models_is_refuted_only_by_the_papers_own_examples():
+    key = ("routing", 1)
+    assert (status(key, ANSWERS), status(key, ANSWERS | {"f2:n11.answer": 9})) == ("holds", "not-applicable")
+
+    def overall(statuses):
+        return over_models(BY_KEY[key], [Finding(BY_KEY[key], *each, "") for each in statuses.items()]).status
+
+    none = dict.fromkeys(["llama-1b", "llama-3b", "qwen-1.5b"], "not-applicable")
+    assert (overall(none), overall(none | {"qwen-7b": "holds"})) == ("fails", "holds")
+    assert overall(none | {"llama-1b": "not-run"}) == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("r2", "expected"), [(0.69, "holds"), (0.68, "inconclusive"), (0.66, "inconclusive"), (0.65, "fails")]
+)
+def test_a_published_threshold_has_its_tolerance_and_rounding_cannot_cross_it(r2, expected):
+    assert status(("routing", 4), CASES["routing", 4][0] | {"f3:repeated.L1.r2": r2}) == expected
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "expected"),
+    [
+        (6, {"t5:n10.d0": Reading(4, {3: 0.125})}, "inconclusive"),
+        (6, {"t5:n10.d0": Reading(3, {4: 0.125})}, "inconclusive"),
+        (6, {"t5:n10.d0": Reading(4, {3: 0.375})}, "fails"),
+        (6, {f"t5:n15.d{i}": 8 for i in range(3)}, "holds"),
+        (6, {"t5:layer": 13}, "not-run"),
+        (
+            6,
+            {"t5:layer": 13, "t5:n10.d0": 4} | {name.replace(":", ":lock_in."): d for name, d in BY_LENGTH.items()},
+            "holds",
+        ),
+        (7, {"t6:layer": 13}, "inconclusive"),
+        (8, {"f7:layer": 13}, "inconclusive"),
+        (11, {"robustness:writer.layer@fp32": Reading(15, {14: 0.1})}, "inconclusive"),
+    ],
+)
+def test_near_ties_idle_lengths_and_the_wrong_layer_refute_nothing(key, change, expected):
+    assert status(("routing", key), CASES["routing", key][0] | change) == expected
+
+
+def test_a_model_that_the_paper_calls_an_exception_refutes_nothing():
+    holding, change, _ = CASES["routing", 8]
+    assert [status(("routing", 8), holding | change, model) for model in ("llama-3b", "llama-1b")] == [
+        "fails",
+        "not-applicable",
+    ]
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyError, TypeError])
+def test_a_bug_in_a_rule_shows_as_one(error):
+    def rule(_):
+        raise error
+
+    with pytest.raises(error):
+        assess(replace(CLAIMS[0], rule=rule), Evidence("routing", "qwen-7b", "bf16", [], PARAMS))

@@ -11,7 +11,7 @@ from artifact.countscope import lists, pairs
 from artifact.countscope.measure import counter, localise
 from artifact.countscope.measure.geometry import similarity
 from artifact.countscope.measure.lab import ListLab
-from artifact.countscope.present.latent import leading_layer
+from artifact.countscope.present.latent import first_lead
 from artifact.exhibits import means
 
 
@@ -77,7 +77,7 @@ def test_similarity_is_the_mean_cosine_over_pairs_of_different_types():
 
 def test_a_layer_at_which_a_number_nearly_leads_is_a_near_tie_of_the_emergence():
     p = pd.DataFrame({"p1": [0.6, 0.4, 0.1, 0.3, 0.0], "p2": [0.1, 0.36, 0.5, 0.33, 0.9]})
-    last = leading_layer(p, "p1", max, tie_window=0.25)
+    last = first_lead(p[::-1], "p1", tie_window=0.25)
     assert last.value == 1 and last.ties == pytest.approx({3: np.log(0.33 / 0.3), 0: np.log(0.4 / 0.36)})
-    assert leading_layer(p, "p1", max, tie_window=0.05).ties == {}
-    assert leading_layer(p[:2], "p2", min, tie_window=0.25).value is None
+    assert first_lead(p[::-1], "p1", tie_window=0.05).ties == {}
+    assert first_lead(p[:2], "p2", tie_window=0.25).value is None

@@ -146,3 +146,11 @@ def test_packs_keep_to_the_budget_and_shrink_when_memory_runs_out(monkeypatch):
     assert sum(size > 30 for size in sizes) == 2
     with pytest.raises(torch.OutOfMemoryError):
         Engine(model, 100).read([Probability(Run(Prompt((40,) * 31, ())), 5)])
+
+
+def test_a_packed_near_tie_is_followed_to_its_whole_number(smol):
+    prompt = smol.chat.prompt("What is 27 + 48?", answer_prefix="27 + 48 = ")
+    asked = Answer(Run(prompt), 4)
+    packed, plain = Engine(smol, 500, tie_window=100).read([asked])[asked], exact.answer(smol, prompt, 4, 1.0, 100)
+    assert packed.value == plain.value and packed.ties == pytest.approx(plain.ties, abs=1e-3)
+    assert {rival // 10 for rival in packed.ties if rival and rival >= 10} - {packed.value // 10}

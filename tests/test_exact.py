@@ -1,5 +1,9 @@
 """The exact path against plain transformers."""
 
+import shutil
+import warnings
+from dataclasses import replace
+
 import pytest
 import tiny
 import torch
@@ -8,9 +12,13 @@ import transformers
 from artifact.controls.measure.probes import forget_training
 from artifact.errors import CannotRunError
 from artifact.models import exact, hooks
+from artifact.models.model import load
+from artifact.models.random_weights import raise_scores
+from artifact.models.self_check import MESSAGE as SELF_CHECK_MESSAGE
 from artifact.models.self_check import self_check
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, Zero
+from artifact.pipeline import measuring
 from artifact.readings import first_integer
 
 MESSAGE = 'Count the number of times "apple" appears in this list: apple apple apple. Respond only with the integer.'
@@ -110,6 +118,7 @@ def test_no_hook_outlives_an_exception(family, monkeypatch):
 
 def test_loading_asks_for_true_fp32_and_deterministic_kernels(smol):
     assert smol.network.dtype == torch.float32
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
     assert torch.are_deterministic_algorithms_enabled()
     assert not torch.backends.cuda.matmul.allow_tf32 and not torch.backends.cudnn.allow_tf32
 
@@ -123,3 +132,32 @@ def test_untrained_weights_are_seeded_independent_and_of_the_initial_scale():
     assert not torch.equal(mlp.up_proj.weight, mlp.gate_proj.weight)
     assert float(mlp.up_proj.weight.std()) == pytest.approx(first.network.config.initializer_range, rel=0.1)
     assert (first.decoder.norm.weight == 1).all()
+
+
+@pytest.mark.parametrize("key", ["qwen-1.5b", "qwen-vl-7b"])
+def test_the_rehearsals_qwens_have_the_large_first_scores_of_the_real_ones(rehearsed, key):
+    attention = load(rehearsed.params.models[key], "fp32").layers[0].self_attn
+    query, key = (each(torch.ones(32, device=tiny.DEVICE))[:16] for each in (attention.q_proj, attention.k_proj))
+    assert float(query @ key) * attention.scaling == pytest.approx(20_000, rel=0.01)
+
+
+def test_the_self_check_passes_in_bf16_where_large_scores_set_eager_and_sdpa_apart(smol_spec):
+    model = load(smol_spec, "bf16")
+    attention = model.layers[0].self_attn
+    for projection in (attention.q_proj, attention.k_proj):
+        projection.bias = torch.nn.Parameter(projection.weight.new_zeros(projection.out_features), requires_grad=False)
+    raise_scores(attention, 20_000)
+    prompt = model.chat.prompt(SELF_CHECK_MESSAGE)
+    with model.running():
+        sdpa = model.network(torch.tensor([prompt.ids], device=model.device)).logits[0, -1].float().cpu()
+    assert (exact.trace(model, prompt).logits - sdpa).norm() > 0.15 * sdpa.norm()
+    assert self_check(model) is None
+
+
+def test_a_warning_while_measuring_is_kept_in_the_manifest(rehearsed, tmp_path, monkeypatch):
+    workspace, task = replace(rehearsed, root=shutil.copytree(rehearsed.root, tmp_path / "copy")), rehearsed.tasks()[0]
+    monkeypatch.setattr(
+        measuring, "resolve_name", lambda _: lambda _: warnings.warn("not deterministic", stacklevel=1) or {}
+    )
+    measuring.measure(workspace, task)
+    assert "UserWarning: not deterministic" in workspace.manifest(task)["warnings"]

@@ -81,4 +81,5 @@ def test_the_report_needs_no_network_escapes_text_and_explains_a_dispute(rehears
     assert "<script" not in html and "&lt;script&gt;" in html
     assert re.findall(r'(?:src|href)="(?!#|data:)', html) == []
     assert "It agrees with the authors&#39; other value" in html
+    assert "profiles.rehearsal.label is" in html
     assert "--only routing-t3" in html and "countscope.method.rescale" in html

@@ -1,5 +1,7 @@
 """Flags and params.yaml, as people type and save them."""
 
+import re
+
 import pytest
 from tiny import PARAMS, cli
 
@@ -89,6 +91,13 @@ def test_a_fault_in_params_is_named_with_its_line(tmp_path, old, new, message):
     with pytest.raises(UsageError, match=message) as raised:
         params_file.load(tmp_path / "params.yaml")
     assert f"line {TEXT[: TEXT.index(old)].count(chr(10)) + 1}" in str(raised.value)
+
+
+def test_writer_in_a_file_of_format_1_names_both_layers(tmp_path):
+    older = re.sub(r"\s+table_5_layer: \w+,?", "", TEXT).replace("intervened:", "writer:").replace("r: 24,", "r: 23,")
+    (tmp_path / "params.yaml").write_text(older)
+    own = params_file.load(tmp_path / "params.yaml").routing.models["qwen-1.5b"]
+    assert (own.intervened, own.table_5_layer) == (23, None)
 
 
 def test_a_file_that_leaves_out_shapes_per_series_means_the_same(tmp_path):

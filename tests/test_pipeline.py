@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import mock_hub
@@ -23,6 +24,7 @@ from dvc.utils.serialize import load_yaml, modify_yaml
 
 from artifact.paths import DATA
 from artifact.pipeline import dag, dvc_launcher, dvc_process, forking
+from artifact.pipeline.selection import Selection
 
 COPIED = ["artifact", "docs", "paper_tables/published", "requirements.lock", ".dvcignore", ".dvc/config"]
 TABLE_4 = ["reproduce", "--profile", "small", "--only", "routing-t4"]
@@ -87,7 +89,7 @@ def unmeasured(tmp_path_factory):
         values["countscope"]["answer_prefix"]["tiny"] = ""
         values["models"]["llama-1b"]["repo"] = "mock/gated"
         values["models"]["qwen-1.5b"] = values["models"]["tiny"]
-        values["routing"]["models"]["qwen-1.5b"]["writer"] = 5
+        values["routing"]["models"]["qwen-1.5b"] |= {"intervened": 5, "table_5_layer": None}
         values["profiles"]["paper"] |= {"seeds": [42], "dtypes": ["bf16"]}
 
     tiny.edited_params(root / "params.yaml", edit)
@@ -238,3 +240,26 @@ def test_a_gated_model_costs_only_its_own_cells(fresh, tmp_path):
     assert own["qwen-1.5b"] and all(row["value"] for row in own["qwen-1.5b"])
     written = [path.read_bytes() for path in (fresh.root / "out").rglob("*") if path.is_file()]
     assert not any(b"secret" in content for content in [done.output.encode(), *written])
+
+
+def test_image_stimuli_go_stale_with_their_models_family():
+    small = Selection("small").workspace()
+    models = small.params.models | {
+        "smolvlm-256m": small.params.models["smolvlm-256m"].model_copy(update={"family": "internvl"})
+    }
+    edited = replace(small, params=small.params.model_copy(update={"models": models}))
+    assert edited.stimuli_fingerprint("images") != small.stimuli_fingerprint("images")
+    assert "models.smolvlm-256m.family" in load_yaml(DATA / "dvc.yaml")["stages"]["stimuli-images"]["do"]["params"]
+
+
+def test_recording_some_exhibits_leaves_the_others_as_they_were(measured):
+    reference = measured.root / "paper_tables/reference/small.csv"
+    with measured.edited(
+        reference, "value\n", "value\nrouting-t1,tiny,bf16,42,type,C\nrouting-t4,tiny,bf16,42,old,1\n"
+    ):
+        assert measured.run("record").returncode == 3
+        assert measured.run("record", "--only", "routing-t4").returncode == 0
+        rows = {
+            (row["exhibit"], row["cell"]): row["value"] for row in csv.DictReader(reference.read_text().splitlines())
+        }
+    assert (rows["routing-t1", "type"], rows["routing-t4", "L5.d2"]) == ("C", "8") and ("routing-t4", "old") not in rows

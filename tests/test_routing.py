@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tiny
+import torch
 from matplotlib.text import Text
 from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_absolute_error, r2_score
@@ -11,20 +12,25 @@ from sklearn.preprocessing import StandardScaler
 
 from artifact.exhibits.registry import EXHIBITS
 from artifact.exhibits.results import Results
+from artifact.job import Job
+from artifact.models import exact
 from artifact.pipeline.groups import GROUPS
 from artifact.pipeline.selection import Selection
-from artifact.readings import Reading, derive, first_integer, last_integer
-from artifact.routing import rules
+from artifact.readings import Reading, first_integer, last_integer
+from artifact.routing import rules, stimuli
+from artifact.routing.measure import behaviour, mechanism
 from artifact.routing.measure.probe import probe
+from artifact.routing.measure.subject import Subject
+from artifact.routing.present.ablation import fixed
 from artifact.routing.present.attention import count_above
 from artifact.verify.review import Review
 
 
-def measured(folder, writes):
+def measured(folder, writes, groups=GROUPS, edit=lambda _: None):
     checkpoint = tiny.save(tiny.planted(writes), folder / "planted")
-    params = tiny.edited_params(folder / "edited.yaml", lambda _: None)
+    params = tiny.edited_params(folder / "edited.yaml", edit)
     selection = Selection("smoke", models=[str(checkpoint)], dtype="fp32", params=params, workdir=folder / "run")
-    return Results(tiny.measure_here(selection, GROUPS))
+    return Results(tiny.measure_here(selection, groups))
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +102,7 @@ def test_a_model_that_gives_no_number_yields_none_and_figures_that_say_so(wordy)
     ("d2", "layer"), [([1, 8, 1, 8, 8], 4), ([8, 8], 1), ([8, 8, 1], None), ([1, 1, 8], 3), ([], None)]
 )
 def test_the_lock_in_is_where_the_wrong_answer_leads_to_the_end(d2, layer):
-    assert rules.lock_in(8, d2) == layer
+    assert rules.lock_in(8, [*map(Reading, d2)]) == Reading(layer)
 
 
 def test_a_layer_at_the_threshold_of_over_attention_is_a_tie_and_others_are_not():
@@ -105,8 +111,8 @@ def test_a_layer_at_the_threshold_of_over_attention_is_a_tie_and_others_are_not(
 
 
 def test_a_derived_value_inherits_ties():
-    layer = derive(lambda *d2: rules.lock_in(8, d2), Reading(1, {8: 0.4}), Reading(7, {8: 0.125}), Reading(8))
-    assert layer == Reading(3, {2: 0.125, 1: 0.4})
+    layer = rules.lock_in(8, [Reading(1, {8: 0.3}), Reading(1, {8: 0.4}), Reading(7, {8: 0.125}), Reading(8)])
+    assert layer == Reading(4, {3: 0.125, 2: 0.4, 1: 0.4})
 
 
 @pytest.mark.parametrize(
@@ -114,3 +120,54 @@ def test_a_derived_value_inherits_ties():
 )
 def test_integers_in_replies(reply, first, last):
     assert (first_integer(reply), last_integer(reply)) == (first, last)
+
+
+@pytest.mark.parametrize("wrong", [0, 42])
+def test_a_wrong_answer_outside_1_to_19_locks_in(tmp_path, wrong):
+    found = values(measured(tmp_path, {1: "5", 5: str(wrong)}, ["routing-mechanism"]), "routing-t8")
+    assert (found["writer.layer"], found["writer.label"]) == (5, "mlp")
+
+
+def subject_of(model, key="qwen-1.5b", **own):
+    values = tiny.PARAMS.model_dump()
+    values["routing"]["models"][key] |= own
+    params = type(tiny.PARAMS).model_validate(values)
+    return Subject(
+        Job(params, params.profiles["smoke"], key, "fp32", model, {"routing": stimuli.rows(params, None)}), 42
+    )
+
+
+def test_fixed_is_yes_for_a_count_of_two_tokens_that_the_ablated_model_gives():
+    """Each token names the next: the prompt's last gives 1, 1 gives 0, and 0 ends. But MLP 3 writes 8."""
+    model = tiny.build("qwen2")
+    for layer in model.layers:
+        layer.mlp.down_proj.weight.data.zero_()
+        layer.self_attn.o_proj.weight.data.zero_()
+    subject = subject_of(model, intervened=3, ablation_lengths=[10, 11])
+    chain = [subject.prompt(subject.cases.p1()).ids[-1], *model.number(10), model.chat.tokenizer.eos_token_id]
+    axes = torch.eye(32, device=model.device)
+    model.decoder.embed_tokens.weight.data[chain[:-1]] = axes[:3]
+    model.network.lm_head.weight.data[[*chain[1:], *model.number(8)]] = 20 * axes[:4]
+    model.layers[2].mlp.down_proj.bias = torch.nn.Parameter(9 * axes[3], requires_grad=False)
+    zeroed = mechanism.ablations(subject).query("ablation == 'zero'")
+    assert {row.n: (row.value, fixed(row, row.n).value) for row in zeroed.itertuples()} == {
+        10: ("1", "yes"),
+        11: ("1", "no"),
+    }
+
+
+def test_each_answer_gets_its_own_number_of_tokens(monkeypatch):
+    monkeypatch.setattr(exact, "answer", lambda _model, _prompt, max_tokens, *_: Reading(max_tokens))
+    subject = subject_of(tiny.model("qwen2"))
+    rows, cases = behaviour.sweeps(subject), subject.cases
+    assert (rows["value"].astype(int) == rows["max_tokens"]).all()
+    limits = rows.groupby("case")["max_tokens"].agg(set)
+    assert limits[cases.p1().id] == {8, 16}
+    assert limits[cases.paraphrases(10)["tally"].id] == limits[cases.symbols(10)["cat"].id] == {8}
+
+
+def test_table_5_of_qwen_is_at_its_own_layer_and_the_interventions_at_the_writer(rehearsed):
+    cells = [
+        cell for name in ("t5", "t6", "t7", "f7") for cell in Results(rehearsed).cells(EXHIBITS[f"routing-{name}"])
+    ]
+    assert [cell.value for cell in cells if (cell.model, cell.name) == ("qwen-1.5b", "layer")] == [23, 24, 24, 24]

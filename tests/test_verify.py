@@ -3,24 +3,35 @@
 import csv
 import json
 import math
+import re
 import shutil
+from collections import Counter
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from tiny import PARAMS, cli
 
 from artifact.errors import UsageError
-from artifact.exhibits.cells import KEY_COLUMNS, Cell
+from artifact.exhibits.cells import COLUMNS, KEY_COLUMNS, Cell
 from artifact.exhibits.results import Results
+from artifact.paths import DATA
 from artifact.pipeline.selection import Selection
 from artifact.pipeline.workspace import Task
+from artifact.verify.departures import SHIPPED
 from artifact.verify.expected import PUBLISHED, REFERENCE, Expected
+from artifact.verify.records import read_cells
 from artifact.verify.review import Review
 from artifact.verify.verdicts import judge
 
 
 @pytest.fixture
 def published():
+    return published_rows()
+
+
+def published_rows():
     """The published values, as if a run had measured them."""
     rows = [row for path in PUBLISHED for row in csv.DictReader(path.read_text().splitlines())]
     return [
@@ -114,7 +125,8 @@ def test_text_in_place_of_numbers_differs_and_supports_no_claim(published, tmp_p
 
 
 def test_a_file_as_a_spreadsheet_saves_it(published, tmp_path):
-    rows = [row | {"value": row["value"] + ".0" * row["value"].isdigit(), "seed": "42.0"} for row in published]
+    rows = [row | {"value": row["value"] + ".0" * row["value"].isdigit()} for row in published]
+    rows = [row | {"seed": f"{seed}.0"} for row in rows for seed in (42, 123, 456)]
     path = saved(tmp_path / "cells.csv", [*rows[:5], {}, *rows[5:], {}], KEY_COLUMNS[::-1], "utf-8-sig")
     assert path.read_bytes().startswith(b"\xef\xbb\xbfvalue,") and b"\r\n,,,,,\r\n" in path.read_bytes()
     assert reviewed(path, strict=True).exit_code == 0
@@ -156,7 +168,7 @@ def test_a_faulty_row_is_named_by_its_line(published, tmp_path, change, message)
 )
 def test_verdicts(kind, expected, value, ties, word):
     row = Expected("routing-t1", "llama-1b", "x", kind=kind, headline=True, **expected)
-    assert judge(Cell("x", value, kind, ties), row, PARAMS.tolerances)[0] == word
+    assert judge(Cell("x", value, kind, ties), row, PARAMS.tolerances, ties_count=True, picks={})[0] == word
 
 
 def test_the_committed_cells_agree_with_the_reference_which_holds_both_precisions():
@@ -166,3 +178,141 @@ def test_the_committed_cells_agree_with_the_reference_which_holds_both_precision
     for row in csv.DictReader(REFERENCE.read_text().splitlines()):
         names[row["dtype"]].add((row["exhibit"], row["model"]))
     assert names["bf16"] == names["fp32"] != set()
+
+
+def test_an_exhibit_without_headline_cells_is_decided_by_its_supporting_ones(published, tmp_path):
+    wrong = [row | {"value": 777} if row["exhibit"] == "routing-f2" else row for row in published]
+    path = saved(tmp_path / "cells.csv", wrong)
+    assert (
+        reviewed(path, only=["routing-f2"]).exit_code
+        == reviewed(path, only=["routing-f2", "routing-t1"]).exit_code
+        == 1
+    )
+    whole = reviewed(path)
+    assert whole.exit_code == 0 and "50 differ" in whole.meaning(0)
+    one_row = saved(tmp_path / "one.csv", [first(wrong, exhibit="routing-f2")])
+    assert reviewed(one_row, only=["routing-f2"]).exit_code == 3
+
+
+def reference_rows():
+    return [
+        row
+        for row in csv.DictReader(REFERENCE.read_text().splitlines())
+        if row["dtype"] == "bf16" or row["exhibit"] == "routing-robustness"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("profile", "rows"), [("paper", published_rows()), ("small", reference_rows())], ids=["paper", "small"]
+)
+@given(data=st.data())
+def test_spoiling_any_judged_cell_under_any_selection_that_holds_it_never_passes(profile, rows, data, tmp_path_factory):
+    workspace, path = Selection(profile).workspace(), tmp_path_factory.getbasetemp() / "spoilt.csv"
+    exhibits = sorted({row["exhibit"] for row in rows})
+    only = data.draw(st.lists(st.sampled_from(exhibits), unique=True, max_size=3))
+    clean = Review.of_file(workspace, saved(path, rows, COLUMNS), only)
+    judged = [verdict for verdict in clean.verdicts if verdict.decisive]
+    assert clean.exit_code == 0 and {verdict.expected.exhibit for verdict in judged} >= set(only)
+    wanted = data.draw(st.sampled_from(judged)).cell.row()
+    victim = first(rows, **{name: wanted[name] for name in KEY_COLUMNS[:-1]})
+    damage = data.draw(st.sampled_from([{"value": 777}, {"value": "nan"}, {"value": "#N/A"}, {"cell": "typo"}]))
+    spoilt = [row | {"ties": "", "elsewhere": ""} | damage if row is victim else row for row in rows]
+    missing_second_precision = "cell" in damage and victim["dtype"] == "fp32"
+    review = Review.of_file(workspace, saved(path, spoilt, COLUMNS), only, strict=missing_second_precision)
+    assert review.exit_code != 0
+
+
+@pytest.mark.parametrize("kind", ["r2", "attention", "depth", "logit", "ratio", "probability", "accuracy", "layer"])
+def test_no_tie_excuses_a_value_that_no_argmax_could_give(published, tmp_path, kind):
+    row = first(published, kind=kind)
+    path = saved(tmp_path / "cells.csv", [row | {"value": 777, "ties": f"{row['value']}:0.1"}], COLUMNS)
+    assert [verdict.word for verdict in reviewed(path).verdicts if verdict.cell] == ["differs"]
+
+
+def test_a_tie_does_not_excuse_a_plausible_value_of_a_smooth_kind_but_does_a_hit_rate(published, tmp_path):
+    rows = [first(published, exhibit="countscope-t20", cell=name) for name in ("k1.ci", "k1.hit_rate")]
+    path = saved(
+        tmp_path / "cells.csv", [row | {"value": 0.01, "ties": f"{row['value']}:0.1"} for row in rows], COLUMNS
+    )
+    words = {verdict.expected.cell: verdict.word for verdict in reviewed(path).verdicts if verdict.cell}
+    assert words == {"k1.ci": "differs", "k1.hit_rate": "near-tie"}
+
+
+@pytest.mark.parametrize("gap", ["-inf", "-0.1", "nan"])
+def test_an_impossible_gap_is_refused(published, tmp_path, gap):
+    with pytest.raises(UsageError, match="line 2: a tie's gap"):
+        reviewed(saved(tmp_path / "cells.csv", [published[0] | {"ties": f"8:{gap}"}], COLUMNS))
+
+
+@pytest.mark.parametrize(
+    ("value", "elsewhere", "word"),
+    [
+        (0.5, "0.37:0.02@routing-text/most_ignoring.layer=28", "near-tie"),
+        (0.5, "0.37:0.02@routing-text/most_ignoring.layer=27", "differs"),
+        (0.5, "0.37:0.3@routing-text/most_ignoring.layer=28", "differs"),
+        (0.36, "0.45:0.2@routing-text/most_ignoring.layer=28", "differs"),
+        (0.36, "0.37:0.02@routing-text/most_ignoring.layer=28", "match"),
+    ],
+)
+def test_a_cell_read_at_a_picked_place_is_judged_at_the_expected_place(published, tmp_path, value, elsewhere, word):
+    row = first(published, cell="most_ignoring.ratio") | {"value": value, "elsewhere": elsewhere}
+    assert [v.word for v in reviewed(saved(tmp_path / "cells.csv", [row], COLUMNS)).verdicts if v.cell] == [word]
+
+
+def test_every_seed_is_judged_whichever_seeds_are_asked_for(tmp_path):
+    row = {"exhibit": "routing-t1", "model": "smol-1.7b", "dtype": "bf16", "cell": "p1_space.answer"}
+    path = saved(tmp_path / "cells.csv", [row | {"seed": 42, "value": 10}, row | {"seed": 123, "value": 99}])
+    review = Review.of_file(Selection("small", seeds=[42, 123, 7]).workspace(), path)
+    words = {v.seed: v.word for v in review.verdicts if row.items() <= v.row().items()}
+    assert words == {42: "match", 123: "differs", 7: "not-run"}
+
+
+def test_one_seed_of_three_is_incomplete_unless_it_is_all_that_was_asked_for(published, tmp_path):
+    rows = [row | {"seed": 42} if row["exhibit"].startswith("routing") else row for row in published]
+    whole, asked = (
+        cli("verify", "--cells", saved(tmp_path / "cells.csv", rows), *more) for more in ([], ["--seed", 42])
+    )
+    assert whole.returncode == 3 and "Seed 123 is missing" in whole.stdout and "Seed 456 is missing" in whole.stdout
+    assert asked.returncode == 0 and "leaves out the profile's seeds 123, 456" in asked.stdout
+
+
+def test_rows_that_match_no_expected_cell_are_counted_and_named(published, tmp_path):
+    path = saved(tmp_path / "cells.csv", [*published, published[0] | {"cell": "p1_spaec.answer"}])
+    assert re.search(
+        r"1 rows match no expected cell.*\n.*llama-1b p1_spaec.answer", cli("verify", "--cells", path).stdout
+    )
+    assert [row["cell"] for row in json.loads(cli("verify", "--cells", path, "--json").stdout)["unmatched"]] == [
+        "p1_spaec.answer"
+    ]
+
+
+def test_a_cell_given_both_pooled_and_for_a_seed_is_refused(published, tmp_path):
+    with pytest.raises(UsageError, match="line 3: this cell is also on line 2"):
+        reviewed(saved(tmp_path / "cells.csv", [published[0], published[0] | {"seed": 42, "value": 3}]))
+
+
+def test_every_changed_parameter_is_named(published, tmp_path):
+    text = (DATA / "params.yaml").read_text()
+    assert SHIPPED.read_text() == text, f"To ship a changed params.yaml, copy it to {SHIPPED}."
+    (tmp_path / "wide.yaml").write_text(text.replace("within: 0.03", "within: 9").replace("effect: 0.3", "effect: 0"))
+    flags = ["verify", "--cells", saved(tmp_path / "cells.csv", published), "--params", tmp_path / "wide.yaml"]
+    assert "tolerances.r2.within is 9.0 (shipped: 0.03)" in cli(*flags).stdout
+    changed = json.loads(cli(*flags, "--json").stdout)["changed_parameters"]
+    assert [each["parameter"] for each in changed] == ["tolerances.r2.within", "claims.effect"]
+
+
+@pytest.mark.parametrize(("delimiter", "point"), [(";", "."), (";", ","), ("\t", "."), ("\t", ","), (",", ",")])
+def test_semicolons_tabs_and_decimal_commas_give_the_cells_of_a_clean_file(tmp_path, delimiter, point):
+    numeric = ("value", "sd", "low", "high")
+    rows = [row | {name: row[name].replace(".", point) for name in numeric} for row in reference_rows()]
+    clean = read_cells(saved(tmp_path / "clean.csv", reference_rows(), COLUMNS))
+    assert read_cells(saved(tmp_path / "cells.csv", rows, COLUMNS, delimiter=delimiter)) == clean
+
+
+def test_the_authors_own_run_differs_nowhere_and_refutes_none_of_their_claims():
+    review = reviewed(DATA / "paper_tables/authors/routing-may-2026.csv")
+    assert Counter(verdict.word for verdict in review.verdicts if verdict.cell) == {"match": 449, "disputed": 16}
+    statuses = {(each.claim.number, each.model): each.status for each in review.claims if each.claim.paper == "routing"}
+    assert set(statuses.values()) == {"holds", "not-applicable", "not-run"}
+    assert statuses[1, "all"] == statuses[4, "qwen-1.5b"] == statuses[6, "llama-3b"] == "holds"
+    assert (statuses[1, "qwen-3b"], statuses[6, "qwen-1.5b"]) == ("not-applicable", "not-run")

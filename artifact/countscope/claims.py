@@ -1,6 +1,6 @@
 """The countscope paper's claims, as rules over one model's cells. docs/claims.md gives the thresholds' grounds."""
 
-import pandas as pd
+import statistics
 
 from artifact.countscope.params import COUNTS
 from artifact.verify.evidence import Claim, Evidence, Outcome, all_of, whether
@@ -25,7 +25,7 @@ def last_item(cells: Evidence) -> Outcome:
 
 
 def background(cells: Evidence) -> Outcome:
-    grid = max(cells.series("s2:background.grid#.p"))
+    grid = max(cells.names("s2:background.grid#.p"))
     return cells.above(f"s2:background.grid{grid}.p", f"s2:foreground.grid{grid}.p")
 
 
@@ -50,11 +50,16 @@ def per_type(cells: Evidence) -> Outcome:
 
 
 def deeper(cells: Evidence) -> Outcome:
-    curves = {n: pd.Series(cells.series(f"f6:L#.decoded{n}.p")) for n in COUNTS}
-    peaks = pd.Series({n: curve.idxmax() for n, curve in curves.items() if curve.max() >= cells.limits.decoded})
+    curves = {
+        n: {layer: cells.number(name, "probability") for layer, name in cells.names(f"f6:L#.decoded{n}.p").items()}
+        for n in COUNTS
+    }
+    peaks = {n: max(p, key=p.__getitem__) for n, p in curves.items() if max(p.values()) >= cells.limits.decoded}
     if len(peaks) < 3:
         return "fails", f"Only {len(peaks)} of the nine numbers are read at any depth."
-    correlation = peaks.rank().corr(pd.Series(range(len(peaks)), peaks.index)) if peaks.nunique() > 1 else 0
+    layers = list(peaks.values())
+    ranks = [sum(other < layer for other in layers) + layers.count(layer) / 2 for layer in layers]
+    correlation = statistics.correlation(ranks, range(len(ranks))) if len(set(layers)) > 1 else 0
     listed = ", ".join(f"{n} at L{layer}" for n, layer in peaks.items())
     return whether(
         correlation >= cells.limits.depth_correlation, f"Peaks: {listed}; rank correlation {correlation:.2f}."

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from artifact.config import Params
+from artifact.config import Params, Profile
 from artifact.exhibits.cells import Cell
 from artifact.readings import Value, show
 
@@ -51,6 +51,17 @@ def per_seed(table: str) -> Callable[[Derive], Derive]:
         return each
 
     return decorate
+
+
+def together(*derivations: Derive) -> Derive:
+    """Return a function that derives the cells of each of these in turn."""
+
+    def each(source: Source) -> Iterator[Cell]:
+        for derive in derivations:
+            yield from derive(source)
+
+    each.__module__ = derivations[0].__module__
+    return each
 
 
 @dataclass(frozen=True)
@@ -113,6 +124,8 @@ class Exhibit:
     table: Callable[[View], Table] | None = None
     figure: Callable[[View], Any] | None = None
     paper_models: tuple[str, ...] = ()  # Those that the paper shows here, if not all that are measured.
+    seeds: Callable[[Profile], list[int]] = lambda profile: profile.seeds  # Those under which its cells are due.
+    rates: tuple[str, ...] = ()  # The endings of probability cells that count argmaxes, and so can nearly tie.
 
     @property
     def paper(self) -> str:

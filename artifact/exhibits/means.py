@@ -1,6 +1,8 @@
 """Means over samples, with their deviation and a bootstrap interval."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -31,16 +33,22 @@ def mean(name: str, kind: str, values: pd.Series, prompts: pd.Series, statistics
     return result
 
 
+def rate_ties(hits: Sequence[Reading], weights: Sequence[float]) -> dict[Value, float]:
+    """Return the sums of the hits' weights that near ties would have given, by gaining or by losing hits."""
+    total, rivals = sum(weight for hit, weight in zip(hits, weights, strict=True) if hit.value), []
+    for outcome, sign in ((True, 1), (False, -1)):
+        flips = sorted(
+            (hit.ties[outcome], weight) for hit, weight in zip(hits, weights, strict=True) if outcome in hit.ties
+        )
+        moved = accumulate(weight for _, weight in flips)
+        rivals += [(round(total + sign * change, 4), gap) for (gap, _), change in zip(flips, moved, strict=True)]
+    return with_rivals(round(total, 4), rivals).ties
+
+
 def accuracy(name: str, rows: pd.DataFrame, statistics: Statistics) -> Cell:
     """The percentage of answers that equal `count`, and the percentages that near ties would have given."""
-    answers = [Reading.from_columns(value, ties) for value, ties in zip(rows["value"], rows["ties"], strict=True)]
-    right = [answer.value == count for answer, count in zip(answers, rows["count"], strict=True)]
-    result = mean(name, "accuracy", 100 * pd.Series(right, dtype=float), rows["prompt"], statistics)
-    gains = [answer.ties[count] for answer, count in zip(answers, rows["count"], strict=True) if count in answer.ties]
-    losses = [min(answer.ties.values()) for answer, hit in zip(answers, right, strict=True) if hit and answer.ties]
-    rivals: list[tuple[Value, float]] = [
-        (round(100 * (sum(right) + sign * flips) / len(right), 4), gap)
-        for sign, gaps in ((1, gains), (-1, losses))
-        for flips, gap in enumerate(sorted(gaps), start=1)
-    ]
-    return replace(result, ties=with_rivals(result.value, rivals).ties)
+    answers = map(Reading.from_columns, rows["value"], rows["ties"])
+    hits = [answer.equals(count) for answer, count in zip(answers, rows["count"].tolist(), strict=True)]
+    right = pd.Series([hit.value for hit in hits], dtype=float)
+    result = mean(name, "accuracy", 100 * right, rows["prompt"], statistics)
+    return replace(result, ties=rate_ties(hits, [100 / len(hits)] * len(hits)))

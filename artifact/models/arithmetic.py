@@ -12,6 +12,8 @@ def make_deterministic() -> None:
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = False
+    # Under warn_only, torch prefers cuDNN's attention on an H100. It is not deterministic, and plans each new shape.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     # Without warn_only, an operation that CUDA has no deterministic kernel for would end the run.
     torch.use_deterministic_algorithms(True, warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]

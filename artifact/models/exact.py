@@ -17,9 +17,7 @@ from torch import Tensor
 from artifact.models.hooks import mlp, on_input, on_output
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
-from artifact.readings import Reading, Value, first_integer, has_answered, with_rivals
-
-RIVALS_FOLLOWED = 3
+from artifact.readings import RIVALS_FOLLOWED, Reading, Value, first_integer, has_answered, with_rivals
 
 
 @dataclass(frozen=True)

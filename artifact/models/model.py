@@ -22,6 +22,7 @@ from artifact.models.arithmetic import (
 from artifact.models.families import FAMILIES
 from artifact.models.products import CpuProducts
 from artifact.models.prompts import Chat
+from artifact.models.random_weights import random_network
 from artifact.models.spec import ModelSpec
 from artifact.models.vision import Eyes
 from artifact.schema import Dtype
@@ -104,9 +105,7 @@ def load(spec: ModelSpec, dtype: Dtype) -> Model:
         chat, auto = Chat(tokenizer, spec.date), transformers.AutoModelForCausalLM
     if spec.random_weights:
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        torch.manual_seed(0)
-        with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
-            return Model(auto.from_config(config, dtype=TORCH_DTYPES[dtype]), chat)
+        return Model(random_network(auto, config, TORCH_DTYPES[dtype]), chat)
     with patch("transformers.modeling_utils.safe_open", _open_unmapped) if dtype == "fp32" else nullcontext():
         network = auto.from_pretrained(
             folder,

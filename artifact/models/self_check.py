@@ -34,22 +34,23 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
     if vision := model.family.vision:
         image = picture(vision.token_px * (vision.grid or 4), [((0, 0), "star", "red")], vision.token_px)
         prompt = model.eyes.prompt(image, MESSAGE)
-        with model.running():
-            inputs = model.eyes.inputs(image, model.chat.render(MESSAGE, with_image=True))
-            logits = model.network(**inputs, use_cache=False, logits_to_keep=1).logits[0, -1].float().cpu()
+        inputs = model.eyes.inputs(image, model.chat.render(MESSAGE, with_image=True))
     else:
         prompt = model.chat.prompt(MESSAGE)
+        inputs = {"input_ids": torch.tensor([prompt.ids], device=model.device)}
         trace = exact.trace(model, prompt)
-        logits = trace.logits
         yield "the hooks fire once in each layer", len(trace.resid_mid) == len(trace.mlp_out) == len(model.layers)
         yield "attention rows sum to 1", bool((trace.attention.float().sum(dim=-1) - 1).abs().max() < 0.05)
-        yield "the last layer's lens equals the logits", same(model.lens(trace.resid_post[-1]), logits)
+        yield "the last layer's lens equals the logits", same(model.lens(trace.resid_post[-1]), trace.logits)
         last = trace.resid_mid[-1] + trace.mlp_out[-1]
-        yield "an MLP's output is what it adds to the stream", same(model.lens(last), logits)
+        yield "an MLP's output is what it adds to the stream", same(model.lens(last), trace.logits)
     for item in ITEMS:
         start = MESSAGE.index(item)
         tokens = [prompt.ids[position] for position in prompt.tokens(start, start + len(item))]
         yield "spans decode to their items", model.chat.decode(tokens).strip() == item
+    # The trace's logits would not do here: its eager attention rounds scores to bf16, and the packed path's does not.
+    with model.running():
+        logits = model.network(**inputs, use_cache=False, logits_to_keep=1).logits[0, -1].float().cpu()
     last_token = States(Run(prompt), len(prompt) - 1)
     states = torch.from_numpy(Engine(model, len(prompt)).read([last_token])[last_token])
     yield "the hooks see the input of each layer", len(states) == len(model.layers) + 1

@@ -7,12 +7,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from artifact.models.exact import RIVALS_FOLLOWED
 from artifact.models.model import Model
 from artifact.patching.forward import forward
 from artifact.patching.pack import Pack, Tip
 from artifact.patching.runs import Answer
-from artifact.readings import Reading, Value, first_integer, has_answered, last_integer, with_rivals
+from artifact.readings import RIVALS_FOLLOWED, Reading, first_integer, has_answered, last_integer, with_rivals
 
 
 @dataclass
@@ -20,7 +19,8 @@ class _Reply:
     asked: Answer
     tip: Tip
     tokens: list[int] = field(default_factory=list)
-    rivals: list[tuple[Value, float]] = field(default_factory=list)
+    gap: float | None = None  # Set on a rival: the logits by which its first own token lost.
+    rivals: list["_Reply"] = field(default_factory=list)
 
 
 def decode(
@@ -31,28 +31,37 @@ def decode(
     live, states = replies, dict(enumerate(final))
     while live:
         logits = model.unembed(torch.stack([states[reply.tip.node] for reply in live]))
-        start = len(pack)
-        live = [reply for reply, row in zip(live, logits, strict=True) if _step(model, reply, row, tie_window)]
+        stepped = [
+            each for reply, row in zip(live, logits, strict=True) for each in _step(model, reply, row, tie_window)
+        ]
+        start, live = len(pack), [reply for reply in stepped if not _finished(model, reply)]
         for reply in live:
             reply.tip = pack.extend(reply.tip, reply.tokens[-1])
         if len(pack) > start:
             states.update(enumerate(forward(model, pack, start=start, cache=cache)[0], start))
+
+    def number(reply: _Reply) -> int | None:
+        return (last_integer if reply.asked.last else first_integer)(model.chat.decode(reply.tokens))
+
     return {
-        reply.asked: with_rivals(
-            (last_integer if reply.asked.last else first_integer)(model.chat.decode(reply.tokens)), reply.rivals
-        )
+        reply.asked: with_rivals(number(reply), [(number(rival), rival.gap or 0.0) for rival in reply.rivals])
         for reply in replies
     }
 
 
-def _step(model: Model, reply: _Reply, logits: Float[Tensor, " vocab"], tie_window: float) -> bool:
-    """Take the best token, note what its close rivals would have made of the answer, and say whether to go on."""
-    winner = int(logits.argmax())
-    if not reply.asked.last:
+def _step(model: Model, reply: _Reply, logits: Float[Tensor, " vocab"], tie_window: float) -> list[_Reply]:
+    """Append the best token. Return the reply, and a new rival reply for each near tie on a digit."""
+    winner, rivals = int(logits.argmax()), []
+    if reply.gap is None and not reply.asked.last:
         best = logits.topk(RIVALS_FOLLOWED + 1)
         for token, gap in zip(best.indices.tolist(), (best.values[0] - best.values).tolist(), strict=True):
             if token != winner and gap <= tie_window and model.starts_with_digit[[winner, token]].any():
-                reply.rivals.append((first_integer(model.chat.decode([*reply.tokens, token])), gap))
+                rivals.append(_Reply(reply.asked, reply.tip, [*reply.tokens, token], gap))
     reply.tokens.append(winner)
+    reply.rivals += rivals
+    return [reply, *rivals]
+
+
+def _finished(model: Model, reply: _Reply) -> bool:
     answered = not reply.asked.last and has_answered(model.chat.decode(reply.tokens))
-    return not (answered or winner in model.stop_tokens or len(reply.tokens) == reply.asked.max_tokens)
+    return answered or reply.tokens[-1] in model.stop_tokens or len(reply.tokens) == reply.asked.max_tokens

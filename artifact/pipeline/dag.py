@@ -32,10 +32,12 @@ def _package(*paths: str) -> list[Path]:
 
 _PRESENTING = {
     "routing": _package("routing/present"),
-    "countscope": _package("countscope/present", "countscope/pairs.py"),
-    "control": _package("controls/present", "routing/present", "countscope/present", "countscope/pairs.py"),
+    "countscope": _package("countscope/present", "countscope/pairs.py", "countscope/params.py"),
+    "control": _package(
+        "controls/present", "routing/present", "countscope/present", "countscope/pairs.py", "countscope/params.py"
+    ),
 }
-_EXPECTED = [*PUBLISHED, REFERENCE]
+_EXPECTED = [*PUBLISHED, REFERENCE.parent]
 _JUDGING = _package("verify", "report", "routing/claims.py", "countscope/claims.py")
 CODE: dict[str, list[Path]] = {
     **{f"stimuli-{name}": [LOCK, *_package(*group.code)] for name, group in STIMULI.items()},
@@ -93,7 +95,8 @@ def _stimuli(workspaces: list[Workspace], group: Group) -> Stage:
     at, name = _templated(workspaces), group.name
     readers = [each.name for each in GROUPS.values() if name in each.stimuli]
     profiles = [workspace.name for workspace in workspaces if workspace.tasks(readers)]
-    params = [param.format(profile=at.name) for param in group.params]
+    keys = [key.replace(".", "?") for workspace in workspaces for key in workspace.profile.models.images]
+    params = [param.format(profile=at.name, image_model=key) for param in group.params for key in keys or ["*"]]
     return _stage(at, profiles, f"stimuli {at.name} {name}", [f"stimuli-{name}"], [], params, [at.stimuli_folder(name)])
 
 

@@ -47,6 +47,7 @@ STIMULI = {
                 "countscope.lists.gaps",
                 "profiles.{profile}.images",
                 "profiles.{profile}.models.images",
+                "models.{image_model}.family",
             ),
         ),
     )

@@ -6,6 +6,7 @@ import resource
 import shutil
 import subprocess
 import time
+import warnings
 from importlib.metadata import version
 from pkgutil import resolve_name
 
@@ -50,14 +51,15 @@ def measure(workspace: Workspace, task: Task) -> None:
     stimuli = {kind: _stimuli(workspace, kind) for kind in group.stimuli}
     passes: list[int] = []  # The tokens of each.
     try:
-        model = load(spec, task.dtype)
-        self_check(model)
-        job = Job(workspace.params, workspace.profile, task.model, task.dtype, model, stimuli)
-        with (
-            model.products.holding_weights(model.network.get_memory_footprint()),
-            on_input(model.layers[0], lambda states: passes.append(states.shape[1])),
-        ):
-            tables = resolve_name(group.entry)(job)
+        with warnings.catch_warnings(record=True, action="default") as warned:
+            model = load(spec, task.dtype)
+            self_check(model)
+            job = Job(workspace.params, workspace.profile, task.model, task.dtype, model, stimuli)
+            with (
+                model.products.holding_weights(model.network.get_memory_footprint()),
+                on_input(model.layers[0], lambda states: passes.append(states.shape[1])),
+            ):
+                tables = resolve_name(group.entry)(job)
     except torch.OutOfMemoryError:
         raise CannotRunError("The GPU ran out of memory. Stop other work on it, or use a larger one.") from None
     gpus = range(torch.cuda.device_count())
@@ -74,6 +76,7 @@ def measure(workspace: Workspace, task: Task) -> None:
         "precision": task.dtype,
         "widened_products": model.products.widened,
         "attention": sorted(model.back_ends),
+        "warnings": list(dict.fromkeys(f"{each.category.__name__}: {each.message}" for each in warned)),
         "seeds": workspace.profile.seeds if group.roles == ("routing",) else job.sample_seeds,
         "prompts": model.chat.digest.hexdigest(),
         "passes": len(passes),

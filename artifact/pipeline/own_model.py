@@ -12,7 +12,15 @@ from artifact.models.spec import ModelSpec
 from artifact.pipeline import hub
 
 DATE = "02 Jul 2026"
-FOUND_BY_THE_RUN = ("failing_n", "writer", "early", "writer_lengths", "ablation_lengths", "repetition_penalty")
+FOUND_BY_THE_RUN = (
+    "failing_n",
+    "intervened",
+    "table_5_layer",
+    "early",
+    "writer_lengths",
+    "ablation_lengths",
+    "repetition_penalty",
+)
 PROBE_TO = 15
 GRIDS = (3, 6, 10)
 

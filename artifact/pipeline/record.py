@@ -1,8 +1,11 @@
 """`artifact record`: make a finished run of `small` the reference for its precisions."""
 
+from collections.abc import Sequence
+
 from artifact import files
 from artifact.errors import CannotRunError, UsageError
 from artifact.exhibits.cells import COLUMNS
+from artifact.exhibits.registry import EXHIBITS
 from artifact.exhibits.results import Results
 from artifact.paths import CLONE
 from artifact.pipeline import timings
@@ -14,17 +17,18 @@ from artifact.verify.records import read_cells
 from artifact.verify.review import Review
 
 
-def record(workspace: Workspace) -> int:
-    """Returns how many cells were recorded. Those of the other precision stay."""
+def record(workspace: Workspace, only: Sequence[str] = ()) -> int:
+    """Return how many cells were recorded. Those of other exhibits and of the other precision stay as they are."""
     if CLONE is None:
         raise UsageError("The reference is part of the source. Record it in a clone.")
-    review, dtypes = Review.of(Results(workspace)), workspace.profile.dtypes
+    review, dtypes = Review.of(Results(workspace), only), workspace.profile.dtypes
     for task, absence in review.unmeasured.items():
-        raise CannotRunError(f"Only a whole run is recorded, and this one lacks {task}. {absence.reason}")
+        raise CannotRunError(f"Only what is fully measured is recorded, and this run lacks {task}. {absence.reason}")
     new = [cell for cell in review.cells if cell.dtype in dtypes]
-    kept = [cell for cell in read_cells(REFERENCE).values() if cell.dtype not in dtypes]
-    cells = sorted([*new, *kept], key=lambda cell: DTYPES.index(cell.dtype))
+    kept = [c for c in read_cells(REFERENCE).values() if c.dtype not in dtypes or (only and c.exhibit not in only)]
+    cells = sorted([*new, *kept], key=lambda cell: (DTYPES.index(cell.dtype), list(EXHIBITS).index(cell.exhibit)))
     files.write(REFERENCE, rows_text(COLUMNS, (cell.row() for cell in cells)))
-    manifests = {task: workspace.manifest(task) for task in workspace.tasks()}
+    groups = dict.fromkeys(group for name in review.selected for group in EXHIBITS[name].reads)
+    manifests = {task: workspace.manifest(task) for task in workspace.tasks(groups)}
     timings.store(workspace.name, {task: manifest["seconds"] for task, manifest in manifests.items() if manifest})
     return len(new)

@@ -1,7 +1,6 @@
 """What DVC runs: `python -m artifact.pipeline.stage KIND PROFILE ...`, in a workspace's root."""
 
 import sys
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +45,6 @@ def measure(workspace: Workspace, task: Task) -> None:
 
 if __name__ == "__main__":
     hurry()
-    warnings.simplefilter("ignore")
     with exiting_cleanly():
         stage_kind, profile, *rest = sys.argv[1:]
         run(Workspace(Path.cwd(), params_file.load(Path("params.yaml")), profile), stage_kind, *rest)

@@ -133,8 +133,10 @@ class Workspace:
         return self.params.model_dump(mode="json")
 
     def _fingerprint(self, group: Group, model: str = "", dtype: str = "") -> str:
-        def value(name: str) -> Any:
-            parts = (part.format(profile=self.name, model=model) for part in name.split("."))
+        def value(name: str, image_model: str = "") -> Any:
+            if "{image_model}" in name and not image_model:
+                return [value(name, each) for each in self.profile.models.images]
+            parts = (part.format(profile=self.name, model=model, image_model=image_model) for part in name.split("."))
             return reduce(lambda section, part: section[part], parts, self._values)
 
         inputs = [dtype, code_digest(group), *map(value, group.params), *map(self.stimuli_fingerprint, group.stimuli)]

@@ -36,6 +36,7 @@ def parts(family: str, layers: int, tokenizer: Any, shape: Shape = NARROW, tower
         "bos_token_id": None,
         "eos_token_id": tokenizer.eos_token_id,
         "pad_token_id": None,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 1e6} if family == "qwen2" else None,
     }
     if vision := {"qwen2_5_vl": _qwen_vl, "internvl": _internvl}.get(family):
         return vision(text, tokenizer, tower)

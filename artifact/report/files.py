@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from artifact import files
-from artifact.exhibits.cells import COLUMNS
+from artifact.exhibits.cells import COLUMNS, KEY_COLUMNS
 from artifact.exhibits.tables import csv_text
 from artifact.report.page import page
 from artifact.report.places import report_files
@@ -43,6 +43,8 @@ def as_json(review: Review) -> str:
             "exit_code": review.exit_code,
             "counts": metrics(review)["verdicts"],
             "caveats": review.caveats(),
+            "changed_parameters": [departure._asdict() for departure in review.departures],
+            "unmatched": [{name: cell.row()[name] for name in KEY_COLUMNS} for cell in review.unmatched],
             "unmeasured": [task._asdict() | absence._asdict() for task, absence in review.unmeasured.items()],
             "claims": claim_rows(review),
             "verdicts": [dict.fromkeys(VERDICT_COLUMNS, "") | verdict.row() for verdict in review.verdicts],

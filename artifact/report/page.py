@@ -19,7 +19,7 @@ from artifact.pipeline.groups import GROUPS
 from artifact.readings import show
 from artifact.report.places import CHOICES
 from artifact.verify.expected import NAMES
-from artifact.verify.review import MEANINGS, Review
+from artifact.verify.review import Review
 from artifact.verify.verdicts import WORDS, Verdict
 
 AMISS = ("near-tie", "disputed", "differs")
@@ -77,7 +77,7 @@ def page(review: Review) -> str:
     return templates.get_template("page.html.jinja").render(
         review=review,
         workspace=workspace,
-        meaning=MEANINGS[review.exit_code],
+        meaning=review.meaning(review.exit_code),
         expected_from=NAMES[workspace.profile.expected],
         words=WORDS,
         show=show,

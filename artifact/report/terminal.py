@@ -49,13 +49,12 @@ def stages(computed: Sequence[str], reused: Sequence[str]) -> None:
 
 
 def summary(review: "Review", code: int, written: "ReportFiles | None" = None) -> None:
-    from artifact.verify.review import MEANINGS
-
     _claims(review)
     if review.verdicts:
         _by_exhibit(review)
         _differences(review)
     _absences(review)
+    _unmatched(review)
     say()
     if review.verdicts:
         for line in review.caveats():
@@ -67,8 +66,11 @@ def summary(review: "Review", code: int, written: "ReportFiles | None" = None) -
         say(f"{len(review.cells)} cells of {len(exhibits)} exhibits came out. There is nothing to compare them with.")
     if written:
         say(f"Cells: {written.cells}\nReport: {written.page}")
-    meaning = MEANINGS[code] if review.verdicts else "all that was asked for ran" if code == 0 else MEANINGS[code]
-    say(f"Exit {code}: {meaning if review.compared or review.incomplete or not code else 'nothing was compared'}.")
+    if review.departures and (review.verdicts or review.claims):
+        say("\nThese parameters differ from the shipped ones:")
+        for departure in review.departures:
+            say(f"  {departure}")
+    say(f"Exit {code}: {review.meaning(code)}.")
 
 
 def _counts(header: list[str], counts: Iterable[tuple[tuple, Counter]]) -> None:
@@ -81,7 +83,7 @@ def _by_exhibit(review: "Review") -> None:
     counts: dict[tuple, Counter] = {(name, dtype): Counter() for name in review.selected for dtype in ("bf16", "fp32")}
     for verdict in review.verdicts:
         counts.get((verdict.expected.exhibit, verdict.dtype), Counter())[verdict.word] += 1
-    if review.compared:
+    if any(verdict.cell for verdict in review.verdicts):
         _counts(["Exhibit", "Precision"], (item for item in counts.items() if item[1]))
 
 
@@ -105,6 +107,18 @@ def _absences(review: "Review") -> None:
             reasons.setdefault(verdict.note, {})[f"{verdict.expected.model} in {verdict.dtype}"] = None
     for reason, models in reasons.items():
         say(f"\nNot run, wholly or in part: {', '.join(models)}. {reason}")
+
+
+def _unmatched(review: "Review") -> None:
+    by_exhibit: dict[str, list[str]] = {}
+    for cell in review.unmatched:
+        by_exhibit.setdefault(cell.exhibit, []).append(f"{cell.model} {cell.name}")
+    if by_exhibit:
+        say(f"\n{len(review.unmatched)} rows match no expected cell, and are not judged. `verify --json` lists all.")
+    for exhibit, rows in by_exhibit.items():
+        names = list(dict.fromkeys(rows))
+        shown = names if len(review.unmatched) <= LISTED else names[:2]
+        say(f"  {exhibit} ({len(rows)}): {', '.join(shown)}{', …' if shown != names else ''}")
 
 
 def _claims(review: "Review") -> None:

@@ -1,6 +1,6 @@
 """The `routing` section of params.yaml."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
@@ -8,6 +8,7 @@ from artifact.schema import Depths, Distinct, Name, Section, Several, Word, temp
 
 LONGEST_LIST = 100
 LONGEST_ANALYSED = 20  # Lists that the lens, the probe or an ablation reads.
+FAILING_MODELS = ("llama-1b", "llama-3b", "qwen-1.5b")  # Those that fail P1 in the paper.
 NAMED_FORMATS = ("space", "comma", "newline", "pipe")
 
 Length = Annotated[int, Field(ge=1, le=LONGEST_LIST)]
@@ -64,12 +65,22 @@ class Method(Section):
 
 class ModelParams(Section):
     failing_n: Annotated[int, Field(ge=2, le=LONGEST_ANALYSED)] | None
-    writer: PositiveInt | None
+    intervened: PositiveInt | None
+    table_5_layer: PositiveInt | None
     early: PositiveInt | None
     writer_lengths: Several[Analysed] | None
     ablation_lengths: Several[Analysed] | None
     probe_repeated_to: Analysed
     repetition_penalty: PositiveFloat | None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, values: Any) -> Any:
+        """In format 1, `writer` named both layers."""
+        if isinstance(values, dict) and "writer" in values:
+            others = {name: value for name, value in values.items() if name != "writer"}
+            return others | {"intervened": values["writer"], "table_5_layer": None}
+        return values
 
 
 class ReadingParams(Section):
@@ -94,3 +105,8 @@ class RoutingParams(Section):
 class RoutingSamples(Section):
     every_seed: bool
     reasoning_tokens: PositiveInt
+
+
+def full_seeds(profile: Any) -> list[int]:
+    """Return the seeds under which every experiment runs. Table 1 and the localisation run under all."""
+    return profile.seeds if profile.routing.every_seed else profile.seeds[:1]

@@ -2,26 +2,35 @@
 
 from collections.abc import Sequence
 
-
-def label(wrong: int | None, d0: int, d1: int, d2: int) -> str:
-    """Which sublayer wrote or erased the wrong answer."""
-    if d0 != wrong and d1 == wrong:
-        return "attention"
-    if d1 != wrong and d2 == wrong:
-        return "mlp"
-    if d0 == wrong and d1 != wrong:
-        return "attention-erases"
-    if d1 == wrong and d2 != wrong:
-        return "mlp-erases"
-    return "none"
+from artifact.readings import Reading, derive, fold
 
 
-def lock_in(wrong: int | None, d2: Sequence[int]) -> int | None:
-    """The first layer from which the wrong answer leads through the last."""
-    layer = len(d2)
-    while layer and d2[layer - 1] == wrong:
-        layer -= 1
-    return layer + 1 if layer < len(d2) else None
+def label(wrong: int | None, d0: Reading, d1: Reading, d2: Reading) -> Reading:
+    """Return which sublayer wrote or erased the wrong answer."""
+
+    def name(enters: bool, after_attention: bool, leaves: bool) -> str:
+        if after_attention and not enters:
+            return "attention"
+        if leaves and not after_attention:
+            return "mlp"
+        if enters and not after_attention:
+            return "attention-erases"
+        if after_attention and not leaves:
+            return "mlp-erases"
+        return "none"
+
+    return derive(name, d0.equals(wrong), d1.equals(wrong), d2.equals(wrong))
+
+
+def lock_in(wrong: int | None, d2: Sequence[Reading]) -> Reading:
+    """Return the first layer from which the wrong answer leads through the last."""
+    leads = {layer: digit.equals(wrong) for layer, digit in enumerate(d2, start=1)}
+    return fold(lambda since, layer, leading: (since or layer) if leading else None, None, leads)
+
+
+def wrong_answer(answer: Reading, count: int) -> Reading:
+    """Return the answer if it is a number and not the right one, and otherwise None."""
+    return derive(lambda number: None if number == count else number, answer)
 
 
 def depth(layer: int | None, layers: int) -> float | None:

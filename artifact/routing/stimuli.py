@@ -55,6 +55,10 @@ class Cases:
     def lengths(self) -> dict[str, Case]:
         return {f"n{n}": self.p1(n) for n in self.params.lengths}
 
+    def analysable(self) -> dict[int, Case]:
+        """P1 at the lengths of the sweep at which a failure can be analysed, shortest first."""
+        return {n: self.p1(n) for n in sorted(self.params.lengths) if 2 <= n <= LONGEST_ANALYSED}
+
     def positions(self) -> list[Case]:
         return [self.intruded((index,)) for index in range(self.params.n)]
 

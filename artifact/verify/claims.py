@@ -10,6 +10,7 @@ from artifact.routing.claims import CLAIMS as ROUTING
 from artifact.verify.evidence import Claim, Evidence, NotRunError, Outcome, Status
 
 CLAIMS = [*ROUTING, *COUNTSCOPE]
+ALL_MODELS = "all"
 
 
 @dataclass(frozen=True)
@@ -21,25 +22,49 @@ class Finding:
 
 
 def assess(claim: Claim, evidence: Evidence) -> Outcome:
+    """Apply a claim's rule. It is inconclusive if rounding, a near tie or another seed could change the status."""
+    evidence.read = {}
+    status, reason = _apply(claim, evidence)
+    for change, other in evidence.other_outcomes() if status not in ("not-run", "inconclusive") else ():
+        if _apply(claim, other)[0] not in (status, "not-run"):
+            return "inconclusive", f"{reason.rstrip('.')}. But {change}, and then the status would differ."
+    return status, reason
+
+
+def _apply(claim: Claim, evidence: Evidence) -> Outcome:
     try:
-        return claim.rule(evidence)
+        status, reason = claim.rule(evidence)
     except NotRunError as missing:
-        return "not-run", f"It needs {claim.paper}-{missing}."
-    except (TypeError, KeyError, ValueError):  # Someone else's file may hold anything, such as #N/A.
-        return "not-run", f"A cell of {', '.join(claim.exhibits)} is missing, or is not a number."
+        return "not-run", str(missing)
+    if status == "fails" and evidence.model in claim.exceptions:
+        return "not-applicable", f"{reason} The paper says that this model is an exception."
+    return status, reason
+
+
+def over_models(claim: Claim, each: Sequence[Finding]) -> Finding:
+    """Judge a claim about some models. Only the paper's own examples can refute it."""
+    statuses = {finding.model: finding.status for finding in each}
+    if examples := [model for model, status in statuses.items() if status == "holds"]:
+        return Finding(claim, ALL_MODELS, "holds", f"It is true of {', '.join(examples)}.")
+    if set(statuses.values()) == {"not-run"}:
+        return Finding(claim, ALL_MODELS, "not-run", each[0].evidence)
+    if all(statuses.get(model) == "not-applicable" for model in claim.some_models):
+        return Finding(claim, ALL_MODELS, "fails", f"It is true of none, not even {', '.join(claim.some_models)}.")
+    return Finding(
+        claim, ALL_MODELS, "inconclusive", "It is not shown of any of these models, but may be true of others."
+    )
 
 
 def findings(workspace: Workspace, cells: Sequence[Cell], dtype: str) -> list[Finding]:
     """A random-weight model supports no claim, and gets none."""
-    params, roles = workspace.params, workspace.profile.models
+    params, roles, found = workspace.params, workspace.profile.models, []
     evidence = {
         (paper, model): Evidence(paper, model, dtype, (cell for cell in cells if cell.model == model), params)
         for paper in {claim.paper for claim in CLAIMS}
         for model in roles.of()
     }
-    return [
-        Finding(claim, model, *assess(claim, evidence[claim.paper, model]))
-        for claim in CLAIMS
-        for model in roles.of(*claim.roles)
-        if not params.models[model].random_weights
-    ]
+    for claim in CLAIMS:
+        models = [model for model in roles.of(*claim.roles) if not params.models[model].random_weights]
+        each = [Finding(claim, model, *assess(claim, evidence[claim.paper, model])) for model in models]
+        found += [over_models(claim, each), *each] if claim.some_models and len(each) > 1 else each
+    return found

@@ -1,50 +1,113 @@
 """What a claim's rule works with: one model's cells, and comparisons that respect their intervals."""
 
+import math
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from artifact.config import Params
 from artifact.exhibits.cells import Cell
-from artifact.readings import show
+from artifact.readings import Value, show
 
 Status = Literal["holds", "fails", "inconclusive", "not-applicable", "not-run"]
 Outcome = tuple[Status, str]
+# How far rounding is taken to move a number, as a share of its tolerance. Two honest runs agree within one
+# tolerance, so they cannot lie on opposite sides of a band this wide each way.
+ROUNDING = 0.5
 
 
 class NotRunError(Exception):
-    """A rule asked for a cell that was not measured."""
+    """A rule asked for a cell that was not measured, or that holds something else than it should."""
 
 
 class Evidence:
-    """Cells are named `t1:type`, after the exhibit without its paper."""
+    """Cells are named `t1:type`, after the exhibit without its paper. It notes which of them a rule reads."""
 
     def __init__(self, paper: str, model: str, dtype: str, cells: Iterable[Cell], params: Params) -> None:
-        self.model, self.params, self.limits = model, params, params.claims
+        self.paper, self.model, self.params, self.limits = paper, model, params, params.claims
         self.every: dict[str, list[Cell]] = {}  # In all precisions and seeds.
+        self.read: dict[str, str | None] = {}  # With the kind, if the cell was read as a number that varies smoothly.
         self._cells: dict[str, Cell] = {}
+        self._changed: dict[str, Cell] = {}
+        self._series: dict[str, dict[int, str]] = {}
         for cell in cells:
             name = f"{cell.exhibit.removeprefix(f'{paper}-')}:{cell.name}"
             self.every.setdefault(name, []).append(cell)
             if cell.dtype == dtype:
                 self._cells.setdefault(name, cell)
 
-    def cell(self, name: str) -> Cell:
-        if name not in self._cells:
-            raise NotRunError(name.split(":")[0])
-        return self._cells[name]
-
     def __getitem__(self, name: str) -> Any:
         return self.cell(name).value
 
-    def series(self, pattern: str) -> dict[int, Any]:
-        """The values whose names match a pattern such as `f2:n#.answer`, by the integer in the name."""
-        regex = re.compile(re.escape(pattern).replace(r"\#", r"(\d+)"))
-        found = {int(match[1]): cell.value for name, cell in self._cells.items() if (match := regex.fullmatch(name))}
-        if not found:
-            raise NotRunError(pattern.split(":")[0])
-        return dict(sorted(found.items()))
+    def cell(self, name: str, kind: str | None = None) -> Cell:
+        if name not in self._cells:
+            raise NotRunError(f"It needs {self.paper}-{name.split(':')[0]}.")
+        self.read[name] = kind or self.read.get(name)
+        return self._changed.get(name) or self._cells[name]
+
+    def optional(self, name: str, kind: str | None = None) -> Any:
+        """Return a cell's number, or None if it has none. Give the kind of one that rounding can move."""
+        value = self.cell(name, kind).value
+        if value is not None and not (isinstance(value, int | float) and math.isfinite(value)):
+            raise NotRunError(f"{self.paper}-{name} is '{value}', which is not a number.")
+        return value
+
+    def number(self, name: str, kind: str | None = None) -> Any:
+        if (value := self.optional(name, kind)) is None:
+            raise NotRunError(f"{self.paper}-{name} has no value.")
+        return value
+
+    def names(self, pattern: str) -> dict[int, str]:
+        """Return the names that match a pattern such as `f2:n#.answer`, by the integer in them."""
+        if pattern not in self._series:
+            regex = re.compile(re.escape(pattern).replace(r"\#", r"(\d+)"))
+            self._series[pattern] = dict(sorted((int(m[1]), m[0]) for m in map(regex.fullmatch, self._cells) if m))
+        if not self._series[pattern]:
+            raise NotRunError(f"It needs {self.paper}-{pattern.split(':')[0]}.")
+        return self._series[pattern]
+
+    def tolerance(self, kind: str) -> float:
+        return getattr(self.params.tolerances, kind).within
+
+    def other_outcomes(self) -> Iterator[tuple[str, "Evidence"]]:
+        """Yield the evidence as another CPU or seed could have given it, with a phrase that says how it differs.
+
+        One cell that was read changes at a time, or all those together that nearly had the same value.
+        """
+        by_rival: dict[Value, dict[str, Cell]] = {}
+        for name, kind in list(self.read.items()):
+            cell = self._cells[name]
+            for rival in self._rivals(name, smooth=kind is not None):
+                by_rival.setdefault(rival, {})[name] = replace(cell, value=rival)
+                yield f"{name} could have been {show(rival)}", self._with({name: by_rival[rival][name]})
+            if kind and cell.value is not None:
+                for shift in (sign * ROUNDING * self.tolerance(kind) for sign in (1, -1)):
+                    moved = {
+                        part: at + shift for part in ("value", "low", "high") if (at := getattr(cell, part)) is not None
+                    }
+                    yield f"rounding could move {name} by {shift:+g}", self._with({name: replace(cell, **moved)})
+        for rival, changed in by_rival.items():
+            if len(changed) > 1:
+                yield f"{', '.join(changed)} could all have been {show(rival)}", self._with(changed)
+
+    def near_ties(self, cell: Cell, *, smooth: bool = False) -> list[Value]:
+        """Return the values that a cell nearly had. A smooth one has them only at other places."""
+        options = [*cell.elsewhere.values(), *([] if smooth else [cell.ties])]
+        return [rival for ties in options for rival, gap in ties.items() if gap <= self.tolerance("near_tie")]
+
+    def _rivals(self, name: str, *, smooth: bool) -> list[Value]:
+        cell = self._cells[name]
+        seeded = [other.value for other in self.every[name] if other.dtype == cell.dtype]
+        return [
+            rival for rival in dict.fromkeys([*self.near_ties(cell, smooth=smooth), *seeded]) if rival != cell.value
+        ]
+
+    def _with(self, changed: dict[str, Cell]) -> "Evidence":
+        other = copy(self)
+        other._changed, other.read = changed, {}
+        return other
 
     def above(self, name: str, other: str | float) -> Outcome:
         return self._ordered(name, other, f"{self._quote(name)} against {self._quote(other)}")
@@ -64,9 +127,9 @@ class Evidence:
     def _interval(self, term: str | float) -> tuple[float, float] | None:
         if not isinstance(term, str):
             return term, term
-        cell = self.cell(term)
-        if cell.value is None:
+        if self.optional(term, "accuracy" if term.endswith(".accuracy") else "probability") is None:
             return None
+        cell = self.cell(term)
         if cell.low is None or cell.high is None:
             # A mean over one distinct prompt has no interval, and so settles nothing.
             return (cell.value, cell.value) if cell.n is None else (-float("inf"), float("inf"))
@@ -88,6 +151,8 @@ class Claim:
     roles: tuple[str, ...]  # Whose models it speaks of.
     exhibits: tuple[str, ...]
     rule: Callable[[Evidence], Outcome]
+    some_models: tuple[str, ...] = ()  # For a claim about some models only, those that the paper gives as examples.
+    exceptions: tuple[str, ...] = ()  # The models of which the paper itself reports otherwise.
 
 
 def whether(holds: bool, evidence: str) -> Outcome:

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from artifact.config import Profile
+from artifact.exhibits.cells import Place
 from artifact.paths import DATA
 from artifact.readings import Value, parse
 from artifact.verify.records import read_cells, records
@@ -30,6 +31,7 @@ class Expected:
     alternatives: tuple[Value, ...] = ()
     note: str = ""
     ties: dict[Value, float] = field(default_factory=dict)  # What nearly came out in the reference run.
+    elsewhere: dict[Place, dict[Value, float]] = field(default_factory=dict)
 
 
 def of(profile: Profile) -> list[Expected]:
@@ -75,6 +77,7 @@ def _reference(path: Path) -> list[Expected]:
             cell.dtype,
             cell.seed,
             ties=cell.ties,
+            elsewhere=cell.elsewhere,
         )
         for cell in read_cells(path).values()
     ]

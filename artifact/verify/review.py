@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -12,19 +12,16 @@ from artifact.exhibits.registry import EXHIBITS
 from artifact.exhibits.results import Results, presentable, slots
 from artifact.pipeline.groups import GROUPS
 from artifact.pipeline.workspace import Absence, Task, Workspace
+from artifact.readings import Value
 from artifact.schema import DTYPES
 from artifact.verify import expected as expectations
 from artifact.verify.claims import Finding, findings
+from artifact.verify.departures import Departure, departures, shipped_seeds
 from artifact.verify.expected import Expected
 from artifact.verify.records import read_cells
-from artifact.verify.verdicts import Verdict, judge, tolerance
+from artifact.verify.verdicts import Verdict, can_tie, judge, tolerance
 
-OUTSIDE = Absence("It is outside the selection.", excused=True)
-MEANINGS = {
-    0: "all that was asked for ran and agrees",
-    1: "a value differs",
-    3: "incomplete: something that was asked for did not run",
-}
+Key = tuple[str, str, str, str]  # A cell's exhibit, model, precision and name.
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class Review:
     cells: Sequence[Cell]
     dtypes: Sequence[str]
     selected: Collection[str]  # Exhibits.
-    why_absent: Callable[[Expected, str], Absence]
+    why_absent: Callable[[Key], Absence]
     results: Results | None = None  # None where the cells come from a file.
     strict: bool = False
 
@@ -42,10 +39,8 @@ class Review:
         """From the current measurements, so that a stale one cannot pass."""
         workspace, selected = results.workspace, only or presentable(results.workspace)
 
-        def why_absent(expected: Expected, dtype: str) -> Absence:
-            tasks = workspace.tasks(EXHIBITS[expected.exhibit].reads) if expected.exhibit in selected else []
-            if not (own := [task for task in tasks if (task.model, task.dtype) == (expected.model, dtype)]):
-                return OUTSIDE
+        def why_absent(key: Key) -> Absence:
+            own = (task for task in workspace.tasks(EXHIBITS[key[0]].reads) if (task.model, task.dtype) == key[1:3])
             return next(filter(None, map(results.absence, own)), Absence("The measurements hold no such cell."))
 
         cells = [cell for name in EXHIBITS if name in selected for cell in results.cells(EXHIBITS[name])]
@@ -60,58 +55,87 @@ class Review:
                 require_known("model", cell.model, workspace.params.models)
             except UsageError as error:
                 raise UsageError(f"{path}, line {line}: {error}") from None
+        selected, absent = only or presentable(workspace), Absence(f"{path.name} has no row for these cells.")
+        chosen = [cell for cell in cells.values() if cell.exhibit in selected or not only]
         held = {cell.dtype for cell in cells.values() if not _in_both_precisions(cell.exhibit)}
         dtypes = [dtype for dtype in DTYPES if dtype in held] or DTYPES[:1]
-        selected, absent = only or EXHIBITS, Absence(f"{path.name} has no row for these cells.")
-        chosen = [cell for cell in cells.values() if cell.exhibit in selected]
-        return cls(
-            workspace,
-            chosen,
-            dtypes,
-            selected,
-            lambda row, _: absent if row.exhibit in selected else OUTSIDE,
-            None,
-            strict,
-        )
+        return cls(workspace, chosen, dtypes, selected, lambda _: absent, None, strict)
+
+    @property
+    def first_dtype(self) -> str:
+        return min(self.dtypes, key=DTYPES.index)
+
+    @cached_property
+    def expected(self) -> dict[Key, list[Expected]]:
+        """The expected rows of each cell in the selection: one for each recorded seed, or one for all."""
+        found: dict[Key, list[Expected]] = defaultdict(list)
+        models = {name: {task.model for task in self.workspace.tasks(EXHIBITS[name].reads)} for name in self.selected}
+        for row in expectations.of(self.workspace.profile):
+            if row.model in models.get(row.exhibit, ()):
+                for dtype in DTYPES if _in_both_precisions(row.exhibit) else self.dtypes:
+                    if row.dtype in (None, dtype):
+                        found[row.exhibit, row.model, dtype, row.cell].append(row)
+        return dict(found)
+
+    @cached_property
+    def decided_by_supporting_cells(self) -> set[str]:
+        """The exhibits without a headline cell, if they were asked for by name or no other exhibit has one."""
+        with_headline = {key[0] for key, rows in self.expected.items() if rows[0].headline}
+        if with_headline and set(self.selected) == set(presentable(self.workspace)):
+            return set()
+        return set(self.selected) - with_headline
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        measured: dict[tuple, list[Cell]] = defaultdict(list)
+        measured: dict[Key, list[Cell]] = defaultdict(list)
         for cell in self.cells:
             measured[cell.exhibit, cell.model, cell.dtype, cell.name].append(cell)
-        return [
-            verdict
-            for expected in self._expected()
-            for dtype in (DTYPES if _in_both_precisions(expected.exhibit) else self.dtypes)
-            if expected.dtype in (None, dtype)
-            for verdict in self._judge(
-                expected, dtype, measured[expected.exhibit, expected.model, dtype, expected.cell]
-            )
-        ]
+        return [verdict for key, rows in self.expected.items() for verdict in self._judge(key, rows, measured[key])]
 
-    def _expected(self) -> list[Expected]:
-        """Under other seeds than the reference's, a greedy result should be what its first seed gave."""
-        rows, seeds = expectations.of(self.workspace.profile), self.workspace.profile.seeds
-        if not self.other_seeds:
-            return rows
-        first = {(row.exhibit, row.model, row.dtype, row.cell): row for row in reversed(rows)}
-        return [replace(row, seed=row.seed and seeds[0]) for row in reversed(first.values())]
+    def _judge(self, key: Key, rows: list[Expected], cells: list[Cell]) -> Iterator[Verdict]:
+        """Judge a cell under each seed. Greedy results do not depend on the seed, so any recorded one stands in."""
+        exhibit, model, dtype, name = key
+        params, by_seed = self.workspace.params, {row.seed: row for row in rows}
+        within = tolerance(rows[0], params.tolerances)
+        counts = rows[0].headline or exhibit in self.decided_by_supporting_cells
+        required = self.strict or (counts and dtype == self.first_dtype)
+        decisive = required or (counts and _in_both_precisions(exhibit))
+        kind = "rate" if name.endswith(EXHIBITS[exhibit].rates) else rows[0].kind
+        for cell in cells:
+            row, ties_count = by_seed.get(cell.seed, rows[0]), can_tie(cell.value, kind, params.models[model].layers)
+            word, note = judge(cell, row, params.tolerances, ties_count=ties_count, picks=self._picks[model, dtype])
+            yield Verdict(row, dtype, cell, within, word, note, decisive, cell.seed)
+        seeds, due = [cell.seed for cell in cells], EXHIBITS[exhibit].seeds(self.workspace.profile)
+        if not cells:
+            absence = self.why_absent(key)
+            for seed in [None] if None in by_seed else due:
+                yield Verdict(
+                    rows[0], dtype, None, within, "not-run", absence.reason, required and not absence.excused, seed
+                )
+        elif None not in seeds:
+            for seed in (seed for seed in due if seed not in seeds):
+                note = f"Seed {seed} is missing. To judge only some seeds, name them with --seed."
+                yield Verdict(rows[0], dtype, None, within, "not-run", note, required, seed)
 
     @cached_property
-    def other_seeds(self) -> bool:
-        recorded = {row.seed for row in expectations.of(self.workspace.profile)} - {None}
-        return bool(recorded) and recorded != set(self.workspace.profile.seeds)
+    def _picks(self) -> dict[tuple[str, str], dict[str, Value]]:
+        """Every expected value by model and precision, in the selection or not."""
+        picks: dict[tuple[str, str], dict[str, Value]] = defaultdict(dict)
+        for row in expectations.of(self.workspace.profile):
+            for dtype in [row.dtype] if row.dtype else DTYPES:
+                picks[row.model, dtype].setdefault(f"{row.exhibit}/{row.cell}", row.value)
+        return picks
 
-    def _judge(self, expected: Expected, dtype: str, cells: list[Cell]) -> Iterator[Verdict]:
-        tolerances = self.workspace.params.tolerances
-        within = tolerance(expected, tolerances)
-        decisive = self.strict or (expected.headline and dtype == min(self.dtypes, key=DTYPES.index))
-        cells = [cell for cell in cells if expected.seed in (None, cell.seed)]
-        for cell in cells:
-            yield Verdict(expected, dtype, cell, within, *judge(cell, expected, tolerances), decisive)
-        if not cells:
-            absence = self.why_absent(expected, dtype)
-            yield Verdict(expected, dtype, None, within, "not-run", absence.reason, decisive and not absence.excused)
+    @cached_property
+    def unmatched(self) -> list[Cell]:
+        """The cells that nothing is expected of, in a profile that expects values."""
+        if self.workspace.profile.expected == "nothing":
+            return []
+        return [cell for cell in self.cells if (cell.exhibit, cell.model, cell.dtype, cell.name) not in self.expected]
+
+    @cached_property
+    def departures(self) -> list[Departure]:
+        return departures(self.workspace.params, self.workspace.name)
 
     @cached_property
     def unmeasured(self) -> dict[Task, Absence]:
@@ -124,7 +148,7 @@ class Review:
 
     @cached_property
     def claims(self) -> list[Finding]:
-        return findings(self.workspace, self.cells, min(self.dtypes, key=DTYPES.index))
+        return findings(self.workspace, self.cells, self.first_dtype)
 
     @cached_property
     def failures(self) -> list[Verdict]:
@@ -138,12 +162,27 @@ class Review:
 
     @property
     def compared(self) -> int:
-        return sum(verdict.word != "not-run" for verdict in self.verdicts)
+        """How many cells that can set the exit code were compared."""
+        return sum(verdict.decisive and verdict.word != "not-run" for verdict in self.verdicts)
 
     @property
     def exit_code(self) -> int:
         """Comparing nothing is never a pass."""
         return 3 if self.incomplete or not self.compared else 1 if self.failures else 0
+
+    def meaning(self, code: int) -> str:
+        """Say what an exit code means for this run."""
+        if code == 3:
+            return "incomplete: something that was asked for did not run" if self.incomplete else "nothing was compared"
+        if code == 1:
+            return "a value differs"
+        if not self.verdicts:
+            return "all that was asked for ran"
+        words = Counter(verdict.word for verdict in self.verdicts)
+        if words["differs"] or words["not-run"]:
+            others = f"Of the others, {words['differs']} differ and {words['not-run']} did not run"
+            return f"the cells that set the exit code ran and agree. {others}"
+        return "all that was asked for ran and agrees"
 
     @cached_property
     def counts(self) -> dict[tuple[str, str, str], Counter]:
@@ -156,17 +195,23 @@ class Review:
         return dict(sorted(counts.items(), key=lambda item: (papers.index(item[0][0]), item[0])))
 
     def caveats(self) -> list[str]:
-        """What every summary says beside its counts."""
-        matches = [v for v in self.verdicts if v.word == "match" and v.paper == "countscope"]
-        lines = [
-            "The countscope protocol is partly reconstructed, so a difference there may be ours.",
-            f"A result of zero would have earned {sum(v.zero_would_match for v in matches)} of countscope's "
-            f"{len(matches)} matches.",
-        ]
-        if self.workspace.profile.expected == "reference":
-            lines.insert(0, "These are small models, compared with our own earlier run and not with the papers.")
-        if self.other_seeds:
+        """What a summary says beside its counts."""
+        profile, lines = self.workspace.profile, []
+        if profile.expected == "reference":
+            lines.append("These are small models, compared with our own earlier run and not with the papers.")
+        if judged := [v for v in self.verdicts if v.paper == "countscope" and v.word != "not-run"]:
+            lines.append("The countscope protocol is partly reconstructed, so a difference there may be ours.")
+            if matches := [verdict for verdict in judged if verdict.word == "match"]:
+                zeros = sum(verdict.zero_would_match for verdict in matches)
+                lines.append(f"A result of zero would have earned {zeros} of countscope's {len(matches)} matches.")
+        if left_out := [seed for seed in shipped_seeds(self.workspace.name) if seed not in profile.seeds]:
+            lines.append(f"The selection leaves out the profile's seeds {', '.join(map(str, left_out))}.")
+        if profile.expected == "reference" and set(profile.seeds) != set(shipped_seeds(self.workspace.name)):
             lines.append("The reference drew its samples from other seeds, so means may differ by chance.")
+        if names := [
+            name for name in self.selected if name in self.decided_by_supporting_cells & {k[0] for k in self.expected}
+        ]:
+            lines.append(f"Supporting cells decide where there is no headline cell: {', '.join(names)}.")
         return lines
 
 

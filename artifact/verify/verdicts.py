@@ -1,10 +1,12 @@
 """One measured cell against one expected value."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from artifact.config import Tolerances
-from artifact.exhibits.cells import EXACT_KINDS, Cell
+from artifact.exhibits.cells import EXACT_KINDS, Cell, show_place
 from artifact.readings import Value, show
 from artifact.verify.expected import Expected
 
@@ -22,14 +24,11 @@ class Verdict:
     word: Word
     note: str
     decisive: bool  # Whether it can set the exit code.
+    seed: int | None
 
     @property
     def paper(self) -> str:
         return self.expected.exhibit.split("-")[0]
-
-    @property
-    def seed(self) -> int | None:
-        return self.cell.seed if self.cell else self.expected.seed
 
     @property
     def zero_would_match(self) -> bool:
@@ -61,18 +60,52 @@ def agrees(value: Value, expected: Value, within: float) -> bool:
     return value == expected
 
 
-def judge(cell: Cell, expected: Expected, tolerances: Tolerances) -> tuple[Word, str]:
-    within = tolerance(expected, tolerances)
+def can_tie(value: Value, kind: str, layers: int) -> bool:
+    """Return whether an argmax could have given this value. No tie explains a number that varies smoothly."""
+    limits = {"accuracy": 100, "depth": 100, "layer": layers, "rate": 1}
+    if kind in limits:
+        return value is None or (isinstance(value, int | float) and 0 <= value <= limits[kind])
+    if kind in ("answer", "digit"):
+        return value is None or (isinstance(value, int) and value >= 0)
+    return kind == "exact"
+
+
+def judge(
+    cell: Cell, expected: Expected, tolerances: Tolerances, *, ties_count: bool, picks: Mapping[str, Value]
+) -> tuple[Word, str]:
+    """`picks` holds the model's expected values by `exhibit/cell`, which say where the cell is expected to be read."""
+    within, limit = tolerance(expected, tolerances), tolerances.near_tie.within
+
+    def closest(options: Mapping[Value, float], wanted: Value) -> float:
+        return min((gap for value, gap in options.items() if agrees(value, wanted, within)), default=math.inf)
+
+    places = (place for place in cell.elsewhere if all(name in picks and picks[name] == at for name, at in place))
+    if place := max(places, key=len, default=None):
+        options, where = cell.elsewhere[place], show_place(place)
+        there = next(iter(options))
+        if agrees(there, expected.value, within) and agrees(cell.value, expected.value, within):
+            return "match", expected.note
+        gap = closest(options if ties_count else {there: options[there]}, expected.value)
+        recorded = min((closest(each, cell.value) for each in expected.elsewhere.values()), default=math.inf)
+        if gap < math.inf and min(gap, recorded) <= limit:
+            return "near-tie", f"It was read at another place. At the expected one, {where}, it is {show(there)}."
+        if ties_count and options[there] <= limit and closest(expected.ties, there) <= limit:
+            return "near-tie", f"At the expected place, {where}, it is {show(there)}, a near tie in the reference run."
+        return _disputed(there, expected, within) or (
+            "differs",
+            f"At the expected place, {where}, it is {show(there)}.",
+        )
     if agrees(cell.value, expected.value, within):
         return "match", expected.note
-    for ties, loser, who in (
-        (cell.ties, expected.value, "The expected value"),
-        (expected.ties, cell.value, "In the reference run, this value"),
-    ):
-        gaps = [gap for rival, gap in ties.items() if agrees(rival, loser, within)]
-        if gaps and min(gaps) <= tolerances.near_tie.within:
-            return "near-tie", f"{who} lost by {min(gaps):g} logits."
+    if ties_count and (gap := closest(cell.ties, expected.value)) <= limit:
+        return "near-tie", f"The expected value lost by {gap:g} logits."
+    if ties_count and (gap := closest(expected.ties, cell.value)) <= limit:
+        return "near-tie", f"In the reference run, this value lost by {gap:g} logits."
+    return _disputed(cell.value, expected, within) or ("differs", expected.note)
+
+
+def _disputed(value: Value, expected: Expected, within: float) -> tuple[Word, str] | None:
     for alternative in expected.alternatives:
-        if agrees(cell.value, alternative, within):
+        if agrees(value, alternative, within):
             return "disputed", f"It agrees with the authors' other value, {show(alternative)}: {expected.note}."
-    return "differs", expected.note
+    return None

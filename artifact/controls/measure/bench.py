@@ -1,6 +1,6 @@
 """The routing paper's subject, with prompts that the paper does not have and the packed engine to run them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,11 +30,14 @@ class Bench(Subject):
         states = self.engine.read(wanted, title)
         return np.stack([states[readout] for readout in wanted])
 
-    def lens(self, hidden_states: Float[np.ndarray, "layer_and_embedding d"]) -> Float[Tensor, "layer vocab"]:
-        """The logits after each layer. The last state is normed already."""
-        states = torch.from_numpy(hidden_states).to(self.model.device, self.model.network.dtype)
-        inner = self.model.final_norm(states[1:-1])
-        return self.model.unembed(torch.cat([inner, states[-1:].to(inner.device)])).cpu()
+    def lenses(self, prompts: Sequence[Prompt]) -> Iterator[Float[Tensor, "layer vocab"]]:
+        """Yield each prompt's logits after each layer, under eager attention as in the paper's own lens."""
+        with self.model.eager_attention():
+            by_prompt = torch.from_numpy(self.hidden_states(prompts))
+        for hidden_states in by_prompt:
+            states = hidden_states.to(self.model.device, self.model.network.dtype)
+            inner = self.model.final_norm(states[1:-1])  # The last state is normed already.
+            yield self.model.unembed(torch.cat([inner, states[-1:].to(inner.device)])).cpu()
 
 
 def at_last_token(prompt: Prompt) -> States:

@@ -1,5 +1,6 @@
 """Is the writer special, and is it the same for other tokens, numbers, words and dates?"""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -7,16 +8,15 @@ from itertools import product
 import pandas as pd
 import torch
 
-from artifact.controls.measure.bench import Bench, at_last_token
+from artifact.controls.measure.bench import Bench
 from artifact.models import exact
 from artifact.models.hooks import zero_mlp
 from artifact.models.prompts import Chat, Prompt
 from artifact.patching.engine import Row
 from artifact.patching.runs import Answer, Run
 from artifact.progress import progress
-from artifact.readings import derive
+from artifact.readings import largest, show
 from artifact.routing import rules
-from artifact.routing.measure.subject import top_digit
 
 
 def token_structure(bench: Bench) -> Iterator[Row]:
@@ -41,36 +41,45 @@ def whole_numbers(bench: Bench) -> Iterator[Row]:
     """The lens on whole numbers: the log probability of each token in turn, and of no digit after them."""
     model = bench.model
     for n in sorted({bench.failing_n, bench.controls.long_n}):
-        prompt, answer = bench.prompt(bench.cases.p1(n)), bench.answer(bench.cases.p1(n)).value
-        wrong = None if answer == n else answer
-        numbers = {m: model.number(m) for m in sorted({*range(1, bench.method.greatest_digit + 1), n, wrong or n})}
+        prompt, wrong = (
+            bench.prompt(bench.cases.p1(n)),
+            rules.wrong_answer(bench.answer(bench.cases.p1(n)), n).closest(),
+        )
+        usual = {*range(1, bench.method.greatest_digit + 1), n}
+        numbers = {m: model.number(m) for m in sorted(usual | wrong.options.keys() - {None})}
         begun = sorted({tokens[:length] for tokens in numbers.values() for length in range(len(tokens))})
-        states = bench.hidden_states([Prompt(prompt.ids + tokens, ()) for tokens in begun])
-        log_p = {tokens: bench.lens(each).log_softmax(dim=-1) for tokens, each in zip(begun, states, strict=True)}
+        lenses = bench.lenses([Prompt(prompt.ids + tokens, ()) for tokens in begun])
+        log_p = {tokens: logits.log_softmax(dim=-1) for tokens, logits in zip(begun, lenses, strict=True)}
         scores = torch.zeros(len(model.layers), len(numbers))
         for column, tokens in enumerate(numbers.values()):
             for length, token in enumerate(tokens):
                 scores[:, column] += log_p[tokens[:length]][:, token]
             if tokens in log_p:  # A longer number begins so.
                 scores[:, column] += log_p[tokens][:, ~model.starts_with_digit].logsumexp(dim=-1)
-        columns = {m: column for column, m in enumerate(numbers)}
-        for layer, row in enumerate(scores, start=1):
-            margin = float(row[columns[wrong]] - row[columns[n]]) if wrong else float("nan")
-            top = top_digit(row, columns, bench.tie_window)
-            yield {"n": n, "wrong": str(wrong or "none"), "layer": layer, "margin": margin, **top.columns()}
+        for w, (layer, row) in product(wrong.options, enumerate(scores.tolist(), start=1)):
+            score = {m: value for m, value in zip(numbers, row, strict=True) if m in usual or m == w}
+            labels = {"n": n, "wrong": show(w), "layer": layer, **wrong.columns("answer_")}
+            margin = math.nan if w is None else score[w] - score[n]
+            yield labels | {"margin": margin, **largest(score, bench.tie_window).columns()}
 
 
 def every_ablation(bench: Bench) -> pd.DataFrame:
     """Zero each MLP in turn. Δ is how far the margin moves to the right count."""
-    n, rows = bench.failing_n, []
-    before = bench.margin(bench.trace(bench.cases.p1(n)).logits, n)
+    n, case, rows = bench.failing_n, bench.cases.p1(bench.failing_n), []
+    labels = {
+        contrast: contrast.labels
+        | bench.answer(case).columns("answer_")
+        | bench.intervened(contrast).columns("writer_")
+        for contrast in bench.contrasts
+    }
+    clean = bench.trace(case).logits
     for layer in progress("ablating every MLP", range(1, len(bench.model.layers) + 1)):
-        delta = None
-        if before is not None:
-            with zero_mlp(bench.model, layer):
-                after = bench.margin(exact.trace(bench.model, bench.prompt(bench.cases.p1(n))).logits, n)
-            delta = before - (after or 0)
-        rows.append({"layer": layer, "delta": delta, "writer": layer == bench.writer})
+        with zero_mlp(bench.model, layer):
+            zeroed = exact.trace(bench.model, bench.prompt(case)).logits
+        for contrast in bench.contrasts:
+            before, after = contrast.margin(clean, n), contrast.margin(zeroed, n)
+            delta = None if before is None or after is None else before - after
+            rows.append({"n": n, "layer": layer, "delta": delta} | labels[contrast])
     return pd.DataFrame(rows).astype({"delta": float})
 
 
@@ -85,13 +94,9 @@ def many_prompts(bench: Bench) -> Iterator[Row]:
     message = bench.stimulus(bench.cases.p1(n))["message"]
     dated = {("date", date, ""): Chat(chat.tokenizer, date).prompt(message) for date in bench.controls.dates}
     prompts |= dated if len(set(dated.values())) > 1 else {}
-    asked = {
-        key: (Answer(Run(prompt), bench.method.sweep_tokens), at_last_token(prompt)) for key, prompt in prompts.items()
-    }
-    results = bench.engine.read((readout for pair in asked.values() for readout in pair), "words and wordings")
-    for (varied, name, word), (reply, states) in asked.items():
-        answer, d2 = results[reply], map(bench.top_digit, bench.lens(results[states]))
-        wrong = bench.as_digit(answer.value, n)
-        lock_in = derive(lambda *digits, wrong=wrong: rules.lock_in(wrong, digits), *d2)
+    asked = [Answer(Run(prompt), bench.method.sweep_tokens) for prompt in prompts.values()]
+    answers = bench.engine.read(asked, "words and wordings")
+    for (varied, name, word), reply, logits in zip(prompts, asked, bench.lenses([*prompts.values()]), strict=True):
+        lock_in = answers[reply].then(lambda answer, logits=logits: bench.contrast(answer, n).lock_in(logits))
         labels = {"varied": varied, "name": name, "prompt": f"{name} {word}", "count": n}
-        yield labels | answer.columns() | {f"lock_in_{column}": text for column, text in lock_in.columns().items()}
+        yield labels | answers[reply].columns() | lock_in.columns("lock_in_")

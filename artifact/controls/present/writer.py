@@ -1,16 +1,19 @@
 """Controls on the writer."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from artifact.controls.present.probes import CONTROLS
 from artifact.exhibits import means, style
-from artifact.exhibits.cells import Cell, cell, or_none
+from artifact.exhibits.cells import Cell, cell, or_none, read_at
 from artifact.exhibits.exhibit import Exhibit, Panel, Source, Table, View, cell_table
-from artifact.readings import Reading, derive, with_rivals
+from artifact.readings import Reading, either, fold, show, with_rivals
 from artifact.routing import rules
+from artifact.routing.present.lens import LOCK_IN, WRONG_ANSWER, measured_rivals
 
 PAYLOADS = {"words": "Words", "digits": "Digits", "split_words": "Words, tokenised as digits are"}
 
@@ -37,11 +40,15 @@ def structure_table(view: View) -> Table:
 
 
 def whole_number_cells(source: Source) -> Iterator[Cell]:
-    for n, rows in source["whole_numbers"].groupby("n") if "whole_numbers" in source else ():
-        wrong = Reading.from_columns(rows["wrong"].iloc[0], "").value
-        yield cell(f"n{n}.wrong_answer", "answer", wrong)
-        yield cell(f"n{n}.lock_in.layer", "exact", derive(lambda *d2, w=wrong: rules.lock_in(w, d2), *readings(rows)))
+    def cells_at(n: int, table: pd.DataFrame, wrong: int | None) -> Iterator[Cell]:
+        rows = table[table["wrong"] == show(wrong)]
+        yield cell(f"n{n}.lock_in.layer", "exact", rules.lock_in(wrong, readings(rows)))
         yield from (cell(f"n{n}.L{row.layer}.margin", "logit", or_none(row.margin)) for row in rows.itertuples())
+
+    for n, table in source["whole_numbers"].groupby("n") if "whole_numbers" in source else ():
+        wrong = readings(table[:1], "answer_")[0]
+        yield cell(f"n{n}.wrong_answer", "answer", wrong)
+        yield from read_at(f"control-whole-number/n{n}.wrong_answer", wrong, partial(cells_at, n, table))
 
 
 def whole_number_figure(view: View) -> Any:
@@ -60,20 +67,31 @@ def whole_number_figure(view: View) -> Any:
     return figure
 
 
+def rank(delta: pd.Series, layer: int | None, tie_window: float) -> Reading:
+    """Return a layer's rank by Δ. Another rank is a near tie if a change of Δ within the window would give it."""
+    if layer is None or delta.isna().any():
+        return Reading(None)
+    others = delta.drop(layer).tolist()
+    above = {
+        index: either(other > delta[layer], abs(other - delta[layer]), tie_window) for index, other in enumerate(others)
+    }
+    return fold(lambda place, _, is_above: place + int(is_above), 1, above)
+
+
 def ablation_cells(source: Source) -> Iterator[Cell]:
     if "ablations" not in source:
         return
-    delta, writers = source["ablations"].set_index("layer")["delta"], source["ablations"].query("writer")["layer"]
-    writer, rank = next(iter(writers), None), Reading(None)
-    if writer is not None and delta.notna().all():
-        others = delta.drop(writer).sort_values(ascending=False).to_numpy()
-        place = int((others > delta[writer]).sum())
-        # Another rank is a near tie if a change of Δ within the window would give it.
-        gaps = [(index + 1 + (index >= place), abs(other - delta[writer])) for index, other in enumerate(others)]
-        rank = with_rivals(place + 1, [(other, gap) for other, gap in gaps if gap <= source.params.tie_window])
-    yield cell("writer.layer", "exact", writer)
-    yield cell("writer.rank", "digit", rank)
-    yield from (cell(f"L{layer}.delta", "logit", or_none(value)) for layer, value in delta.items())
+    table, window = source["ablations"], source.params.tie_window
+
+    def cells_at(wrong: int | None) -> Iterator[Cell]:
+        rows = table[table["wrong"] == show(wrong)]
+        delta, writer = rows.set_index("layer")["delta"], readings(rows[:1], "writer_")[0]
+        yield cell("writer.layer", "exact", writer)
+        yield from read_at(LOCK_IN, writer, lambda layer: [cell("writer.rank", "digit", rank(delta, layer, window))])
+        yield from (cell(f"L{layer}.delta", "logit", or_none(value)) for layer, value in delta.items())
+
+    wrong = rules.wrong_answer(readings(table[:1], "answer_")[0], int(table["n"].iloc[0]))
+    yield from read_at(WRONG_ANSWER, measured_rivals(wrong, table["wrong"]), cells_at)
 
 
 def ablation_figure(view: View) -> Any:
@@ -92,25 +110,49 @@ def ablation_figure(view: View) -> Any:
     return style.each_panel(view, draw)
 
 
-def commonest(*values: Any) -> Any:
-    """The most frequent value that exists, and the least of those if several are."""
-    found = sorted(value for value in values if value is not None)
-    return max(found, key=found.count, default=None)
+def commonest(found: list[Reading]) -> Reading:
+    """Return the most frequent value that exists, and the least of those if several are.
+
+    A value is a rival if it wins once every tie up to some gap falls its way, or else away from the leaders.
+    """
+
+    def mode(values: list[Any]) -> Any:
+        present = sorted(value for value in values if value is not None)
+        return max(present, key=present.count, default=None)
+
+    def favouring(value: Any, most: float) -> Any:
+        choices = [[option for option, gap in each.options.items() if gap <= most] for each in found]
+        chosen: list[Any] = []
+        for options in sorted(choices, key=len):
+            chosen.append(
+                value if value in options else min(options, key=lambda o: 0 if o is None else chosen.count(o))
+            )
+        return mode(chosen)
+
+    values = dict.fromkeys(value for each in found for value in each.options)
+    gaps = sorted({gap for each in found for gap in each.ties.values()})
+    rivals = []
+    for value in values:
+        # More ties can only help a value, so the least gap that does is found by halving.
+        index = bisect_left(gaps, True, key=lambda gap, value=value: favouring(value, gap) == value)  # type: ignore[misc]
+        rivals += [(value, gap) for gap in gaps[index : index + 1]]
+    return with_rivals(mode([each.value for each in found]), rivals)
 
 
 def prompt_cells(source: Source) -> Iterator[Cell]:
+    def share(name: str, rows: pd.DataFrame, prefix: str, usual: Any) -> list[Cell]:
+        if usual is None:
+            return [cell(name, "accuracy", None)]
+        scored = rows.assign(value=rows[f"{prefix}value"], ties=rows[f"{prefix}ties"], count=usual)
+        return [means.accuracy(name, scored, source.params.statistics)]
+
     for varied, rows in source["prompts"].groupby("varied", sort=False) if "prompts" in source else ():
-        n, statistics = int(rows["count"].iloc[0]), source.params.statistics
-        yield means.accuracy(f"{varied}.accuracy", rows, statistics)
-        answers = [derive(lambda answer, n=n: None if answer == n else answer, each) for each in readings(rows)]
+        yield means.accuracy(f"{varied}.accuracy", rows, source.params.statistics)
+        answers = [rules.wrong_answer(each, int(rows["count"].iloc[0])) for each in readings(rows)]
         for name, prefix, found in (("attractor", "", answers), ("writer", "lock_in_", readings(rows, "lock_in_"))):
-            usual = derive(commonest, *found)
-            yield cell(f"{varied}.{name}", "answer", usual)
-            if usual.value is not None:
-                scored = rows.assign(value=rows[f"{prefix}value"], ties=rows[f"{prefix}ties"], count=usual.value)
-                yield means.accuracy(f"{varied}.{name}.share", scored, statistics)
-            else:
-                yield cell(f"{varied}.{name}.share", "accuracy", None)
+            usual, named = commonest(found), f"{varied}.{name}"
+            yield cell(named, "answer", usual)
+            yield from read_at(f"control-prompts/{named}", usual, partial(share, f"{named}.share", rows, prefix))
 
 
 EXHIBITS = [

@@ -2,18 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from artifact.countscope.params import COUNTS, SHIFTS
-from artifact.countscope.present.scores import IMAGE_PATCHING, LIST_READING, MAIN, MAIN_TEXT, mean_cells, with_ci
+from artifact.countscope.present.scores import (
+    IMAGE_PATCHING,
+    LIST_READING,
+    MAIN,
+    MAIN_TEXT,
+    mean_cells,
+    named_groups,
+    with_ci,
+)
 from artifact.exhibits import style
 from artifact.exhibits.cells import Cell, cell
 from artifact.exhibits.exhibit import Exhibit, Panel, Source, Table, View
-from artifact.readings import Reading, derive
+from artifact.exhibits.means import rate_ties
+from artifact.readings import Reading, first, largest
 
 P_COLUMNS = [f"p{n}" for n in COUNTS]
 COUNTERS = {"total": style.GREY, "type": style.BLUE, "last_group": style.ORANGE}
@@ -108,32 +116,38 @@ def emergence_cells(source: Source) -> Iterator[Cell]:
     """The last layer at which 1 leads, and the first at which 9 does."""
     p = source["depth"].groupby("layer")[P_COLUMNS].mean()
     scores = p / p.max() if source.params.countscope.reading.emergence_on == "scaled" else p
-    for name, column, pick in (("first_layer", P_COLUMNS[0], max), ("last_layer", P_COLUMNS[-1], min)):
-        yield cell(f"emergence.{name}", "layer", leading_layer(scores, column, pick, source.params.tie_window))
+    window = source.params.tie_window
+    yield cell("emergence.first_layer", "layer", first_lead(scores[::-1], P_COLUMNS[0], window))
+    yield cell("emergence.last_layer", "layer", first_lead(scores, P_COLUMNS[-1], window))
 
 
-def leading_layer(scores: pd.DataFrame, column: str, pick: Callable, tie_window: float) -> Reading:
-    """Of the layers at which a column leads, the one to `pick`. The log of a ratio of probabilities is in logits."""
-    logs = scores.clip(lower=np.finfo(float).tiny).map(np.log)
-    lead = logs[column] - logs.drop(columns=column).max(axis=1)
-    leads = scores.idxmax(axis=1) == column
-    readings = [
-        Reading(int(wins), {int(not wins): gap} if gap <= tie_window else {})
-        for wins, gap in zip(leads, lead.abs(), strict=True)
-    ]
-    return derive(lambda *wins: pick(compress(scores.index, wins), default=None), *readings)
+def leaders(probabilities: pd.DataFrame, tie_window: float) -> dict[Any, Reading]:
+    """Return the column that leads in each row. The log of a ratio of probabilities is a gap in logits."""
+    logs = np.log(probabilities.clip(lower=np.finfo(float).tiny))
+    return {index: largest(row, tie_window) for index, row in logs.to_dict("index").items()}
+
+
+def first_lead(probabilities: pd.DataFrame, column: str, tie_window: float) -> Reading:
+    """Return the index of the first row in which a column leads."""
+    return first({index: each.equals(column) for index, each in leaders(probabilities, tie_window).items()})
 
 
 def shift_cells(items: str, scores: tuple[str, ...] = ("ci",)) -> Callable[[Source], Iterator[Cell]]:
     def derive(source: Source) -> Iterator[Cell]:
         rows = with_ci(source["additivity"].query(f"items == {items!r}"))
-        rows = rows.assign(hit_rate=rows[P_COLUMNS].to_numpy().argmax(axis=1) + 1 == rows["expected"])
+        read = leaders(rows[P_COLUMNS], source.params.tie_window).values()
+        hits = [each.equals(f"p{n}") for each, n in zip(read, rows["expected"], strict=True)]
+        # Smaller shifts have more items to start from; weigh the rows so that each k counts alike.
+        weight = len(rows) / len(SHIFTS) / rows.groupby("k")["k"].transform("size")
+        rows = rows.assign(hit=hits, hit_rate=[hit.value for hit in hits], weight=1.0)
         for score in scores:
-            yield from mean_cells(source, rows, f"k{{k}}.{score}")
-            # Smaller shifts have more items to start from; weigh the rows so that each k counts alike.
-            weight = len(rows) / len(SHIFTS) / rows.groupby("k")["k"].transform("size")
-            (pooled,) = mean_cells(source, rows.assign(**{score: rows[score] * weight}), f"mean.{score}")
-            yield replace(pooled, sd=float(rows[score].astype(float).std()))
+            for name, group in [*named_groups(rows, f"k{{k}}.{score}"), (f"mean.{score}", rows.assign(weight=weight))]:
+                (mean,) = mean_cells(source, group.assign(**{score: group[score] * group["weight"]}), name)
+                if name.startswith("mean."):
+                    mean = replace(mean, sd=float(rows[score].astype(float).std()))
+                if score == "hit_rate":
+                    mean = replace(mean, ties=rate_ties(list(group["hit"]), list(group["weight"] / len(group))))
+                yield mean
 
     return derive
 
@@ -165,6 +179,7 @@ EXHIBITS = [
         "Additivity across types: vectors from fruits, added to animals.",
         {LIST_READING: shift_cells("animals", ("ci", "hit_rate"))},
         table=shift_table({"ci": "CI", "hit_rate": "Hit rate"}),
+        rates=(".hit_rate",),
         paper_models=MAIN_TEXT,
     ),
     Exhibit(

@@ -6,24 +6,30 @@ from artifact.job import Job, Tables
 from artifact.models import exact
 from artifact.progress import progress
 from artifact.readings import Reading, last_integer
-from artifact.routing.measure.subject import Subject, for_seeds, full_seeds
+from artifact.routing.measure.subject import Subject, for_seeds
+from artifact.routing.params import full_seeds
 from artifact.routing.stimuli import Case
 
 
-def answers(subject: Subject, title: str, cases: list[Case], max_tokens: int | None = None) -> pd.DataFrame:
+def answers(subject: Subject, title: str, cases: list[Case], max_tokens: int) -> pd.DataFrame:
     return pd.DataFrame(
-        {"case": case.id, **subject.answer(case, max_tokens).columns()} for case in progress(title, cases)
+        {"case": case.id, "max_tokens": max_tokens, **subject.answer(case, max_tokens).columns()}
+        for case in progress(title, dict.fromkeys(cases))
     )
 
 
 def sweeps(subject: Subject) -> pd.DataFrame:
-    """Vary the wording, the word and the delimiter; then the length and the intruders."""
-    cases, n = subject.cases, subject.failing_n
-    variants = [cases.phases(), cases.paraphrases(n), cases.symbols(n), cases.formats(n), cases.edges()]
-    swept = [cases.lengths().values(), cases.positions(), *cases.thresholds().values()]
-    asked = answers(subject, "variants", [case for named in variants for case in named.values()])
-    short = answers(subject, "sweeps", [case for sweep in swept for case in sweep], subject.method.sweep_tokens)
-    return pd.concat([asked, short]).drop_duplicates("case")
+    """Vary the delimiter and try the edge cases. Then, in shorter replies, the wording, word, length and intruders."""
+    cases, n, method = subject.cases, subject.failing_n, subject.method
+    variants = [case for named in (cases.phases(), cases.formats(n), cases.edges()) for case in named.values()]
+    swept = [case for named in (cases.paraphrases(n), cases.symbols(n), cases.lengths()) for case in named.values()]
+    swept += [case for sweep in (cases.positions(), *cases.thresholds().values()) for case in sweep]
+    return pd.concat(
+        [
+            answers(subject, "variants", variants, method.answer_tokens),
+            answers(subject, "sweeps", swept, method.sweep_tokens),
+        ]
+    )
 
 
 def chain_of_thought(subject: Subject, max_tokens: int) -> pd.DataFrame:
@@ -44,8 +50,10 @@ def payload_tokens(subject: Subject) -> int:
 
 def measure(job: Job) -> Tables:
     def one_seed(subject: Subject) -> Tables:
-        tables = {"phases": answers(subject, "P1 to P3", list(subject.cases.phases().values()))}
-        if subject.seed in full_seeds(job):
+        tables = {
+            "phases": answers(subject, "P1 to P3", list(subject.cases.phases().values()), subject.method.answer_tokens)
+        }
+        if subject.seed in full_seeds(job.profile):
             tables["answers"] = sweeps(subject)
             tables["reasoning"] = chain_of_thought(subject, job.profile.routing.reasoning_tokens)
             tables["setup"] = pd.DataFrame(

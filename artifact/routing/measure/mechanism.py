@@ -1,5 +1,7 @@
 """What happens inside: section 5."""
 
+from functools import cache, partial
+
 import numpy as np
 import pandas as pd
 import torch
@@ -8,10 +10,12 @@ from artifact.job import Job, Tables
 from artifact.models import exact
 from artifact.models.hooks import replace_mlp, zero_mlp
 from artifact.progress import progress
-from artifact.readings import Reading
+from artifact.readings import Reading, show
+from artifact.routing.measure.contrast import Logits
 from artifact.routing.measure.localise import decompose, failure
 from artifact.routing.measure.probe import probe
-from artifact.routing.measure.subject import Subject, for_seeds, full_seeds
+from artifact.routing.measure.subject import Subject, for_seeds
+from artifact.routing.params import full_seeds
 from artifact.routing.stimuli import Case
 
 
@@ -54,28 +58,46 @@ def lens(subject: Subject) -> pd.DataFrame:
     return pd.concat(decompose(subject, case) for case in progress("lens", wanted))
 
 
+def ablate(subject: Subject, layer: int, n: int) -> tuple[dict[str, Logits], Reading | None]:
+    """5.3: zero an MLP everywhere, or give it its output on P3 at the last position. Return the logits of each.
+
+    A top digit cannot show a count of several tokens, so for one of those the zeroed model's answer is returned too.
+    """
+    model, prompt, answer = subject.model, subject.prompt(subject.cases.p1(n)), None
+    on_unique_words = subject.trace(subject.cases.p3(n)).mlp_out[layer - 1]
+    with replace_mlp(model, layer, on_unique_words):
+        mean = exact.trace(model, prompt).logits
+    with zero_mlp(model, layer), model.eager_attention():
+        zero = exact.trace(model, prompt).logits
+        if len(model.number(n)) > 1:
+            answer = exact.answer(model, prompt, subject.method.sweep_tokens, 1.0, subject.tie_window)
+    return {"zero": zero, "mean": mean}, answer
+
+
 def ablations(subject: Subject) -> pd.DataFrame:
-    """5.3: zero the writer's MLP everywhere, or give it its output on P3 at the last position."""
-    model, writer, rows = subject.model, subject.writer, []
+    """5.3: ablate the intervened layer at each length, and the layers that nearly were the lock-in."""
+    ablated, rows = cache(partial(ablate, subject)), []
+    sites = [(contrast, layer) for contrast in subject.contrasts for layer in subject.intervened(contrast).options]
     for n in progress("ablation", subject.around_failure(subject.own.ablation_lengths)):
-        case = subject.cases.p1(n)
-        logits = {"normal": subject.trace(case).logits, "zero": None, "mean": None}
-        if writer is not None:
-            on_unique_words = subject.trace(subject.cases.p3(n)).mlp_out[writer - 1]
-            with zero_mlp(model, writer):
-                logits["zero"] = exact.trace(model, subject.prompt(case)).logits
-            with replace_mlp(model, writer, on_unique_words):
-                logits["mean"] = exact.trace(model, subject.prompt(case)).logits
-        for ablation, row in logits.items():
-            top, margin = (Reading(None), None) if row is None else (subject.top_digit(row), subject.margin(row, n))
-            rows.append({"n": n, "ablation": ablation, **top.columns(), "margin": margin})
+        for contrast, layer in sites:
+            logits, answer = ablated(layer, n) if layer else (dict.fromkeys(("zero", "mean")), None)
+            for ablation, row in ({"normal": subject.trace(subject.cases.p1(n)).logits} | logits).items():
+                top, margin = (
+                    (Reading(None), None) if row is None else (contrast.top_digit(row), contrast.margin(row, n))
+                )
+                output = answer if answer and ablation == "zero" else top
+                rows.append(
+                    {"n": n, "ablation": ablation, "layer": show(layer), **contrast.labels, "margin": margin}
+                    | top.columns()
+                    | output.columns("output_")
+                )
     return pd.DataFrame(rows).astype({"margin": float})
 
 
 def one_seed(subject: Subject) -> Tables:
     early = subject.own.early or max(1, round(subject.method.early_depth / 100 * len(subject.model.layers)))
-    lengths = subject.around_failure(subject.own.writer_lengths)
-    setup = failure(subject).assign(writer=pd.array([subject.writer], "Int64"), early=early, writer_lengths=[lengths])
+    setup = failure(subject).assign(early=early)
+    setup["writer_lengths"] = [subject.around_failure(subject.own.writer_lengths)] * len(setup)
     return {
         "setup": setup,
         "attention": attention(subject),
@@ -86,4 +108,4 @@ def one_seed(subject: Subject) -> Tables:
 
 
 def measure(job: Job) -> Tables:
-    return for_seeds(job, full_seeds(job), one_seed)
+    return for_seeds(job, full_seeds(job.profile), one_seed)

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Float
 
 from artifact.exhibits import style
-from artifact.exhibits.cells import Cell, cell
+from artifact.exhibits.cells import Cell, cell, read_at
 from artifact.exhibits.exhibit import Exhibit, Panel, Source, Table, View, per_seed
-from artifact.readings import Reading, derive
+from artifact.readings import Reading, fold, largest
 from artifact.routing.present.lens import MECHANISM
 
 Weights = Float[np.ndarray, "layer head item"]
@@ -85,23 +85,33 @@ def count_above(ratios: Float[np.ndarray, " layer"], threshold: float, within: f
 
     def side(ratio: float) -> Reading:
         above, close = ratio > threshold, abs(ratio - threshold) <= within * threshold
-        return Reading(int(above), {int(not above): abs(math.log(ratio / threshold))} if close else {})
+        return Reading(above, {not above: abs(math.log(ratio / threshold))} if close else {})
 
-    return derive(lambda *above: sum(above), *map(side, ratios.tolist()))
+    return fold(lambda count, _, above: count + above, 0, dict(enumerate(map(side, ratios.tolist()))))
+
+
+def extreme(ratios: np.ndarray, sign: int, start: int, within: float) -> Reading:
+    """Return the index of the greatest ratio, or with a sign of -1 the least. Those whose tolerances overlap tie."""
+    logs = sign * np.log(np.maximum(ratios, EPSILON))
+    return largest(dict(enumerate(logs.tolist(), start)), 2 * math.log1p(within))
 
 
 @per_seed("setup")
 def prose_cells(source: Source) -> Iterator[Cell]:
     p1, p2 = weights(source, "p1"), weights(source, "p2")
     ratios = intruder_ratio(heads_weighted_by_mass(p2), source)
-    lowest = ratios.argmin()
-    by_head = intruder_ratio(renormalised(p2[lowest]), source)
     threshold, within = source.params.routing.reading.over_attended, source.params.tolerances.ratio.within
+
+    def cells_at(layer: int) -> Iterator[Cell]:
+        by_head = intruder_ratio(renormalised(p2[layer - 1]), source)
+        yield cell("most_ignoring.ratio", "ratio", ratios[layer - 1])
+        yield cell("most_ignoring.top_head", "exact", extreme(by_head, 1, 0, within))
+        yield cell("most_ignoring.top_head.ratio", "ratio", by_head.max())
+
+    lowest = extreme(ratios, -1, 1, within)
     yield cell("over_attended_layers", "exact", count_above(ratios, threshold, within))
-    yield cell("most_ignoring.layer", "exact", lowest + 1)
-    yield cell("most_ignoring.ratio", "ratio", ratios[lowest])
-    yield cell("most_ignoring.top_head", "exact", by_head.argmax())
-    yield cell("most_ignoring.top_head.ratio", "ratio", by_head.max())
+    yield cell("most_ignoring.layer", "exact", lowest)
+    yield from read_at("routing-text/most_ignoring.layer", lowest, cells_at)
     changes = entropy(heads_weighted_by_mass(p2)) - entropy(heads_weighted_by_mass(p1))
     yield from (cell(f"L{layer}.entropy_change", "attention", change) for layer, change in enumerate(changes, start=1))
 

@@ -1,21 +1,25 @@
 """Exhibits of what the models answer."""
 
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 from artifact.exhibits import style
 from artifact.exhibits.cells import Cell, cell
 from artifact.exhibits.exhibit import Exhibit, Panel, Source, Table, View, per_seed
-from artifact.readings import Reading, derive
+from artifact.readings import Reading, derive, first, with_rivals
 from artifact.routing.stimuli import Case, Cases
 
 BEHAVIOUR = "routing-behaviour"
 
 
 class Answers:
-    def __init__(self, source: Source, table: str = "answers") -> None:
-        self.source, self.cases = source, Cases(source.params.routing.stimuli)
-        self._answers = {row.case: Reading.from_columns(row.value, row.ties) for row in source[table].itertuples()}
+    """The stored answers of one length of reply: the sweeps' with `short`, and otherwise the main conditions'."""
+
+    def __init__(self, source: Source, table: str = "answers", *, short: bool = False) -> None:
+        self.source, self.cases, method = source, Cases(source.params.routing.stimuli), source.params.routing.method
+        rows = source[table][source[table]["max_tokens"] == (method.sweep_tokens if short else method.answer_tokens)]
+        self._answers = {row.case: Reading.from_columns(row.value, row.ties) for row in rows.itertuples()}
 
     def __getitem__(self, case: Case) -> Reading:
         return self._answers[case.id]
@@ -25,7 +29,7 @@ class Answers:
         return int(self.source["setup"]["failing_n"].item())
 
     def accuracy(self, case: Case) -> Reading:
-        return derive(lambda answer: 100 * (answer == case.count), self[case])
+        return derive(lambda answer: 100 if answer == case.count else 0, self[case])
 
     def cells(self, named: dict[str, Case]) -> Iterator[Cell]:
         for name, case in named.items():
@@ -34,13 +38,7 @@ class Answers:
 
     def threshold(self, cases: list[Case]) -> Reading:
         """The fewest intruders that are detected, which is when the answer is the right count."""
-
-        def fewest(*answers: int | None) -> int | None:
-            return next(
-                (len(case.at) for case, answer in zip(cases, answers, strict=True) if answer == case.count), None
-            )
-
-        return derive(fewest, *(self[case] for case in cases))
+        return first({len(case.at): self[case].equals(case.count) for case in cases})
 
 
 @per_seed("phases")
@@ -64,7 +62,7 @@ def phase_table(view: View) -> Table:
 
 @per_seed("answers")
 def intruder_cells(source: Source) -> Iterator[Cell]:
-    answers = Answers(source)
+    answers = Answers(source, short=True)
     cases = answers.cases
 
     def detected(*hits: int) -> str | None:
@@ -74,7 +72,7 @@ def intruder_cells(source: Source) -> Iterator[Cell]:
     thresholds = [answers.threshold(cases.thresholds()[word]) for word in cases.params.intruders]
     yield cell("min_intruders.min", "exact", derive(lambda *found: min(filter(None, found), default=None), *thresholds))
     yield cell("min_intruders.max", "exact", derive(lambda *found: max(found) if all(found) else None, *thresholds))
-    yield cell("p2_space.accuracy", "exact", answers.accuracy(cases.p2()))
+    yield cell("p2_space.accuracy", "exact", Answers(source).accuracy(cases.p2()))
 
 
 def intruder_table(view: View) -> Table:
@@ -87,7 +85,7 @@ def intruder_table(view: View) -> Table:
 
 @per_seed("answers")
 def symbol_cells(source: Source) -> Iterator[Cell]:
-    answers = Answers(source)
+    answers = Answers(source, short=True)
     n = answers.failing_n
 
     def fires(answer: int | None, usual: int | None) -> str:
@@ -111,7 +109,7 @@ def symbol_table(view: View) -> Table:
 
 @per_seed("answers")
 def length_cells(source: Source) -> Iterator[Cell]:
-    answers = Answers(source)
+    answers = Answers(source, short=True)
     return (cell(f"{name}.answer", "answer", answers[case]) for name, case in answers.cases.lengths().items())
 
 
@@ -131,21 +129,30 @@ def length_figure(view: View) -> Any:
 
 @per_seed("answers")
 def paraphrase_cells(source: Source) -> Iterator[Cell]:
-    answers = Answers(source)
+    answers = Answers(source, short=True)
     return answers.cells(answers.cases.paraphrases(answers.failing_n))
+
+
+def first_failure(swept: Answers) -> Reading:
+    """Return the length that is analysed. If params.yaml names none, near ties in the sweep are its rivals."""
+    if swept.source.params.routing.models[swept.source.model].failing_n:
+        return Reading(swept.failing_n)
+    fails = {n: derive(operator.not_, swept[case].equals(n)) for n, case in swept.cases.analysable().items()}
+    found = derive(lambda n: n or swept.cases.params.n, first(fails))
+    return with_rivals(swept.failing_n, found.ties.items())
 
 
 @per_seed("answers")
 def prose_cells(source: Source) -> Iterator[Cell]:
-    answers = Answers(source)
+    answers, swept = Answers(source), Answers(source, short=True)
     cases = answers.cases
-    yield cell("failing_n", "exact", answers.failing_n)
+    yield cell("failing_n", "exact", first_failure(swept))
     yield cell("payload_tokens", "exact", source["setup"]["payload_tokens"].item())
     yield from answers.cells(
         {"p2_comma": cases.phases()["p2_comma"]} | cases.formats(answers.failing_n) | cases.edges()
     )
     for name, sweep in cases.thresholds().items():
-        yield cell(f"threshold.{name}", "exact", answers.threshold(sweep))
+        yield cell(f"threshold.{name}", "exact", swept.threshold(sweep))
     for row in source["reasoning"].itertuples():
         yield cell(f"cot.{row.name}.answer", "answer", Reading.from_columns(row.value, row.ties))
         yield cell(f"cot.{row.name}.finished", "exact", "yes" if row.finished else "no")

@@ -1,30 +1,48 @@
 """A stored lens, read by the paper's definitions."""
 
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from artifact.exhibits.cells import or_none
-from artifact.exhibits.exhibit import Source
-from artifact.readings import Reading, derive
+from artifact.exhibits.cells import Cell, or_none, read_at
+from artifact.exhibits.exhibit import Derive, Source, per_seed
+from artifact.readings import Reading, derive, either, first, parse, show
 from artifact.routing import rules
 from artifact.routing.stimuli import Case, Cases
 
 MECHANISM = "routing-mechanism"
-FAILING_MODELS = ("llama-1b", "llama-3b", "qwen-1.5b")
 STATES = ("d0", "d1", "d2")
+WRONG_ANSWER, LOCK_IN = "routing-t3/wrong_answer", "routing-t3/lock_in.layer"
+
+
+def wrong_answer(source: Source) -> Reading:
+    setup = source["setup"].iloc[0]
+    return rules.wrong_answer(Reading.from_columns(setup["value"], setup["ties"]), int(setup["failing_n"]))
+
+
+def measured_rivals(pick: Reading, measured: Iterable[str]) -> Reading:
+    """Return a pick with only those rivals at which there is a measurement."""
+    known = set(map(parse, measured))
+    return Reading(pick.value, {rival: gap for rival, gap in pick.ties.items() if rival in known})
 
 
 class Lens:
-    def __init__(self, source: Source) -> None:
-        setup = source["setup"].iloc[0]
+    """The lens as it reads for one wrong answer."""
+
+    def __init__(self, source: Source, wrong: int | None) -> None:
+        self.source, self.wrong, self.own = source, wrong, source.params.routing.models[source.model]
+        setup = self.table("setup").iloc[0]
         self.setup: dict[str, Any] = {name: None if value is pd.NA else value for name, value in setup.items()}
         self.cases = Cases(source.params.routing.stimuli)
         self.n, self.wrong_digit = int(self.setup["failing_n"]), self.setup["wrong_digit"]
         self.p1 = self.cases.p1(self.n)
         self.layers = range(1, source.layers + 1)
-        self._rows = {(row.case, row.layer, row.state): row for row in source["lens"].itertuples()}
+        self._rows = {(row.case, row.layer, row.state): row for row in self.table("lens").itertuples()}
+
+    def table(self, name: str) -> pd.DataFrame:
+        return self.source[name][self.source[name]["wrong"] == show(self.wrong)]
 
     def digit(self, case: Case, layer: int | None, state: str) -> Reading:
         if layer is None:
@@ -35,40 +53,59 @@ class Lens:
     def margin(self, case: Case, layer: int, state: str = "d2") -> float | None:
         return or_none(self._rows[case.id, layer, state].margin)
 
-    def mlp_contribution(self, case: Case) -> float | None:
-        if (writer := self.setup["writer"]) is None:
+    def mlp_contribution(self, case: Case, layer: int | None) -> float | None:
+        if layer is None:
             return None
-        before, after = self.margin(case, writer, "d1"), self.margin(case, writer, "d2")
+        before, after = self.margin(case, layer, "d1"), self.margin(case, layer, "d2")
         return None if before is None or after is None else after - before
 
     def label(self, layer: int | None) -> Reading:
-        digits = (self.digit(self.p1, layer, state) for state in STATES)
-        return derive(lambda *each: rules.label(self.wrong_digit, *each), *digits)
+        if layer is None:
+            return Reading(None)
+        return rules.label(self.wrong_digit, *(self.digit(self.p1, layer, state) for state in STATES))
 
     def lock_in_on(self, case: Case, digit: int | None) -> Reading:
-        return derive(lambda *d2: rules.lock_in(digit, d2), *(self.digit(case, layer, "d2") for layer in self.layers))
+        return rules.lock_in(digit, [self.digit(case, layer, "d2") for layer in self.layers])
 
     def depth(self, layer: Reading) -> Reading:
         return derive(lambda number: rules.depth(number, len(self.layers)), layer)
 
     @cached_property
-    def wrong_answer(self) -> Reading:
-        answer = Reading.from_columns(self.setup["value"], self.setup["ties"])
-        return derive(lambda value: None if value == self.n else value, answer)
-
-    @cached_property
     def lock_in(self) -> Reading:
         return self.lock_in_on(self.p1, self.wrong_digit)
+
+    @property
+    def intervened(self) -> Reading:
+        """The layer that params.yaml names for interventions, or else the lock-in."""
+        return Reading(self.own.intervened) if self.own.intervened else self.lock_in
+
+    def at_intervened(self, cells_at: Callable[[int | None], Iterable[Cell]]) -> Iterator[Cell]:
+        return read_at(LOCK_IN, self.intervened.closest(), cells_at)
 
     @cached_property
     def numeric_from(self) -> Reading:
         """The first layer whose top token in the whole vocabulary is made of digits."""
-        return Reading(next((layer for layer in self.layers if self._rows[self.p1.id, layer, "d2"].numeric), None))
+        rows, window = (
+            {layer: self._rows[self.p1.id, layer, "d2"] for layer in self.layers},
+            self.source.params.tie_window,
+        )
+        return first({layer: either(row.numeric, row.numeric_gap, window) for layer, row in rows.items()})
 
     @cached_property
     def first_writer(self) -> Reading:
         """The first layer from there on whose MLP writes the wrong answer."""
-        layers = self.layers[self.numeric_from.value - 1 :] if self.numeric_from.value else []
-        return derive(
-            lambda *labels: layers[labels.index("mlp")] if "mlp" in labels else None, *map(self.label, layers)
+        writes = {layer: self.label(layer).equals("mlp") for layer in self.layers}
+        return self.numeric_from.then(
+            lambda start: first({layer: each for layer, each in writes.items() if start and layer >= start})
         )
+
+
+def from_lens(cells_of: Callable[[Lens], Iterable[Cell]]) -> Derive:
+    """Derive cells under each seed for the wrong answer that came out, and for those that nearly did."""
+
+    def cells(source: Source) -> Iterator[Cell]:
+        wrong = measured_rivals(wrong_answer(source), source["setup"]["wrong"])
+        return read_at(WRONG_ANSWER, wrong, lambda each: cells_of(Lens(source, each)))
+
+    cells.__module__ = cells_of.__module__
+    return per_seed("setup")(cells)

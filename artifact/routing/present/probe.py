@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from artifact.exhibits import style
-from artifact.exhibits.cells import Cell, cell
-from artifact.exhibits.exhibit import Exhibit, Panel, Source, Table, View, per_seed
-from artifact.readings import derive
+from artifact.exhibits.cells import Cell, cell, read_at
+from artifact.exhibits.exhibit import Exhibit, Panel, Source, Table, View, per_seed, together
+from artifact.readings import Reading
+from artifact.routing.params import FAILING_MODELS
 from artifact.routing.present import writer
-from artifact.routing.present.lens import FAILING_MODELS, MECHANISM, Lens
+from artifact.routing.present.lens import LOCK_IN, MECHANISM, Lens, from_lens
 
 PAPER_BAND = (85, 93)
 
@@ -24,14 +25,18 @@ def r2_cells(source: Source, condition: str = "repeated") -> Iterator[Cell]:
     return (cell(f"{condition}.L{layer}.r2", "r2", r2) for layer, r2 in scores(source, condition)["r2"].items())
 
 
-@per_seed("setup")
-def writer_cells(source: Source) -> Iterator[Cell]:
-    lens, r2 = Lens(source), scores(source)["r2"].to_dict()
-    for name, layer in {"writer": lens.lock_in, "first_writer": lens.first_writer}.items():
+@from_lens
+def writer_cells(lens: Lens) -> Iterator[Cell]:
+    r2 = scores(lens.source)["r2"].to_dict()
+
+    def site(name: str, picker: str, layer: Reading) -> Iterator[Cell]:
         yield cell(f"{name}.layer", "exact", layer)
         yield cell(f"{name}.depth", "depth", lens.depth(layer))
-        yield cell(f"{name}.r2", "r2", derive(r2.get, layer))
-    yield cell("writer.label", "exact", lens.label(lens.lock_in.value))
+        yield from read_at(picker, layer, lambda each: [cell(f"{name}.r2", "r2", r2.get(each))])
+
+    yield from site("writer", LOCK_IN, lens.lock_in)
+    yield from site("first_writer", "routing-t8/first_writer.layer", lens.first_writer)
+    yield from read_at(LOCK_IN, lens.lock_in, lambda layer: [cell("writer.label", "exact", lens.label(layer))])
 
 
 def writer_table(view: View) -> Table:
@@ -46,12 +51,6 @@ def writer_table(view: View) -> Table:
         ]
 
     return view.table(["Writer", "Depth", "R² at lock-in"], lambda panel: [row(panel)])
-
-
-@per_seed("setup")
-def dissociation_cells(source: Source) -> Iterator[Cell]:
-    yield from r2_cells(source)
-    yield from writer.margin_cells(source)
 
 
 def dissociation_figure(view: View) -> Any:
@@ -87,12 +86,6 @@ def condition_figure(view: View) -> Any:
         ax.set(xlabel="Layer (0 is the embedding)", ylabel="Probe R²")
 
     return style.each_panel(view, draw)
-
-
-@per_seed("setup")
-def depth_cells(source: Source) -> Iterator[Cell]:
-    yield from r2_cells(source)
-    yield cell("writer.layer", "exact", Lens(source).lock_in)
 
 
 def depth_figure(view: View) -> Any:
@@ -131,7 +124,7 @@ EXHIBITS = [
     Exhibit(
         "routing-f1",
         "The probe's R² for the count, and the right-minus-wrong logit margin, by depth.",
-        {MECHANISM: dissociation_cells},
+        {MECHANISM: together(per_seed("setup")(r2_cells), writer.margin_cells)},
         figure=dissociation_figure,
     ),
     Exhibit(
@@ -144,7 +137,7 @@ EXHIBITS = [
     Exhibit(
         "routing-f5",
         "The probe's R² by depth, with each model's writer starred.",
-        {MECHANISM: depth_cells},
+        {MECHANISM: together(per_seed("setup")(r2_cells), writer.lock_in_cells)},
         figure=depth_figure,
         paper_models=FAILING_MODELS,
     ),

@@ -1,17 +1,19 @@
 """Exhibits of where the wrong answer is written."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from artifact.exhibits import style
-from artifact.exhibits.cells import Cell, cell
-from artifact.exhibits.exhibit import Exhibit, Panel, Source, Table, View, per_seed
-from artifact.readings import show
-from artifact.routing.params import NAMED_FORMATS
+from artifact.exhibits.cells import Cell, cell, read_at
+from artifact.exhibits.exhibit import Exhibit, Panel, Source, Table, View, per_seed, together
+from artifact.readings import Reading, show
+from artifact.routing.params import FAILING_MODELS, NAMED_FORMATS
 from artifact.routing.present import behaviour
-from artifact.routing.present.lens import FAILING_MODELS, MECHANISM, STATES, Lens
+from artifact.routing.present.lens import LOCK_IN, MECHANISM, STATES, Lens, from_lens, wrong_answer
+from artifact.routing.stimuli import Case
 
 # Table 4 of the paper lists only these layers. The cells hold every layer.
 LISTED_LAYERS = {"llama-1b": range(11, 17), "llama-3b": [11, 12, 13, *range(22, 27)], "qwen-1.5b": range(21, 26)}
@@ -27,12 +29,15 @@ def layer_name(layer: int | None) -> str:
 
 
 @per_seed("setup")
-def lock_in_cells(source: Source) -> Iterator[Cell]:
-    lens = Lens(source)
+def wrong_answer_cells(source: Source) -> Iterator[Cell]:
+    yield cell("wrong_answer", "answer", wrong_answer(source))
+
+
+@from_lens
+def depth_cells(lens: Lens) -> Iterator[Cell]:
     for name, layer in {"numeric_from": lens.numeric_from, "lock_in": lens.lock_in}.items():
         yield cell(f"{name}.layer", "exact", layer)
         yield cell(f"{name}.depth", "depth", lens.depth(layer))
-    yield cell("wrong_answer", "answer", lens.wrong_answer)
 
 
 def lock_in_table(view: View) -> Table:
@@ -42,9 +47,8 @@ def lock_in_table(view: View) -> Table:
     )
 
 
-@per_seed("setup")
-def layer_cells(source: Source) -> Iterator[Cell]:
-    lens = Lens(source)
+@from_lens
+def layer_cells(lens: Lens) -> Iterator[Cell]:
     for layer in lens.layers:
         yield from (cell(f"L{layer}.{state}", "digit", lens.digit(lens.p1, layer, state)) for state in STATES)
         yield cell(f"L{layer}.writer", "exact", lens.label(layer))
@@ -58,14 +62,18 @@ def layer_table(view: View) -> Table:
     return view.table(["Layer", *STATES, "Writer"], rows)
 
 
-@per_seed("setup")
-def length_cells(source: Source) -> Iterator[Cell]:
-    lens = Lens(source)
-    yield cell("layer", "exact", lens.setup["writer"])
+@from_lens
+def length_cells(lens: Lens) -> Iterator[Cell]:
+    def digits_at(layer: int | None, prefix: str = "") -> Iterator[Cell]:
+        for n, state in product(lens.setup["writer_lengths"].tolist(), STATES):
+            yield cell(f"{prefix}n{n}.{state}", "digit", lens.digit(lens.cases.p1(n), layer, state))
+
+    shown = Reading(lens.own.table_5_layer) if lens.own.table_5_layer else lens.intervened
+    yield cell("layer", "exact", shown)
     yield cell("wrong_digit", "digit", lens.wrong_digit)
-    for n in lens.setup["writer_lengths"].tolist():
-        for state in STATES:
-            yield cell(f"n{n}.{state}", "digit", lens.digit(lens.cases.p1(n), lens.setup["writer"], state))
+    yield from read_at(LOCK_IN, shown.closest(), digits_at)
+    if shown.value != lens.lock_in.value:  # The claim about the writer's input needs the writer.
+        yield from read_at(LOCK_IN, lens.lock_in.closest(), lambda layer: digits_at(layer, "lock_in."))
 
 
 def length_table(view: View) -> Table:
@@ -76,14 +84,16 @@ def length_table(view: View) -> Table:
     return view.table(["Layer", "n", *STATES], rows)
 
 
-@per_seed("setup")
-def paraphrase_cells(source: Source) -> Iterator[Cell]:
-    lens = Lens(source)
-    for site in ("early", "writer"):
-        yield cell(f"{site}.layer", "exact", lens.setup[site])
-        for name, case in lens.cases.paraphrases(lens.n).items():
-            for state in ("d0", "d2"):
-                yield cell(f"{name}.{site}.{state}", "digit", lens.digit(case, lens.setup[site], state))
+@from_lens
+def paraphrase_cells(lens: Lens) -> Iterator[Cell]:
+    def digits_at(site: str, layer: int | None) -> Iterator[Cell]:
+        for (name, case), state in product(lens.cases.paraphrases(lens.n).items(), ("d0", "d2")):
+            yield cell(f"{name}.{site}.{state}", "digit", lens.digit(case, layer, state))
+
+    yield cell("early.layer", "exact", lens.setup["early"])
+    yield from digits_at("early", lens.setup["early"])
+    yield cell("writer.layer", "exact", lens.intervened)
+    yield from lens.at_intervened(lambda layer: digits_at("writer", layer))
 
 
 def paraphrase_table(view: View) -> Table:
@@ -99,12 +109,17 @@ def paraphrase_table(view: View) -> Table:
     )
 
 
-@per_seed("setup")
-def margin_cells(source: Source) -> Iterator[Cell]:
-    lens = Lens(source)
-    yield cell("wrong_answer", "answer", lens.wrong_answer)
+@from_lens
+def lock_in_cells(lens: Lens) -> Iterator[Cell]:
     yield cell("writer.layer", "exact", lens.lock_in)
-    yield from (cell(f"L{layer}.margin", "logit", lens.margin(lens.p1, layer)) for layer in lens.layers)
+
+
+@from_lens
+def layer_margin_cells(lens: Lens) -> Iterator[Cell]:
+    return (cell(f"L{layer}.margin", "logit", lens.margin(lens.p1, layer)) for layer in lens.layers)
+
+
+margin_cells = together(wrong_answer_cells, lock_in_cells, layer_margin_cells)
 
 
 def mark_writer(ax: Any, panel: Panel, scale: float = 1) -> None:
@@ -131,12 +146,19 @@ def margin_figure(view: View) -> Any:
     return style.each_panel(view, draw)
 
 
-@per_seed("setup")
-def format_cells(source: Source) -> Iterator[Cell]:
-    lens = Lens(source)
-    yield cell("layer", "exact", lens.setup["writer"])
-    for name, case in lens.cases.formats(lens.n).items():
-        yield cell(f"{name}.mlp_contribution", "logit", lens.mlp_contribution(case))
+def contribution_cells(lens: Lens, cases: dict[str, Case]) -> Iterator[Cell]:
+    return lens.at_intervened(
+        lambda layer: (
+            cell(f"{name}.mlp_contribution", "logit", lens.mlp_contribution(case, layer))
+            for name, case in cases.items()
+        )
+    )
+
+
+@from_lens
+def format_cells(lens: Lens) -> Iterator[Cell]:
+    yield cell("layer", "exact", lens.intervened)
+    yield from contribution_cells(lens, lens.cases.formats(lens.n))
 
 
 def format_figure(view: View) -> Any:
@@ -155,17 +177,10 @@ def format_figure(view: View) -> Any:
     return style.each_panel(view, draw)
 
 
-@per_seed("setup")
-def prose_cells(source: Source) -> Iterator[Cell]:
-    lens = Lens(source)
+@from_lens
+def prose_cells(lens: Lens) -> Iterator[Cell]:
     yield cell("p3_writer.layer", "exact", lens.lock_in_on(lens.cases.p3(lens.n), lens.setup["right_digit"]))
-    for name, case in lens.cases.paraphrases(lens.n).items():
-        yield cell(f"{name}.mlp_contribution", "logit", lens.mlp_contribution(case))
-
-
-@per_seed("setup")
-def robustness_cells(source: Source) -> Iterator[Cell]:
-    yield cell("writer.layer", "exact", Lens(source).lock_in)
+    yield from contribution_cells(lens, lens.cases.paraphrases(lens.n))
 
 
 def robustness_table(view: View) -> Table:
@@ -178,7 +193,7 @@ EXHIBITS = [
     Exhibit(
         "routing-t3",
         "The logit lens on P1: where the top token becomes a number, and where the wrong answer locks in.",
-        {MECHANISM: lock_in_cells},
+        {MECHANISM: together(depth_cells, wrong_answer_cells)},
         table=lock_in_table,
     ),
     Exhibit(
@@ -220,7 +235,7 @@ EXHIBITS = [
     Exhibit(
         "routing-robustness",
         "The lock-in layer in each precision and seed (Appendix C).",
-        {"routing-robustness": robustness_cells},
+        {"routing-robustness": lock_in_cells},
         table=robustness_table,
         paper_models=FAILING_MODELS,
     ),

@@ -1,0 +1,50 @@
+"""The parameters of a run that differ from the shipped ones."""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from artifact import params_file
+from artifact.config import Params
+from artifact.paths import DATA
+
+SHIPPED = DATA / "paper_tables" / "reference" / "params.yaml"  # A copy, since params.yaml itself may be edited.
+ABSENT = "absent"
+
+
+class Departure(NamedTuple):
+    parameter: str
+    shipped: str
+    used: str
+
+    def __str__(self) -> str:
+        return f"{self.parameter} is {self.used} (shipped: {self.shipped})"
+
+
+@cache
+def _shipped() -> dict[str, Any]:
+    return params_file.load(SHIPPED).model_dump(mode="json", exclude={"code"})
+
+
+def shipped_seeds(profile: str) -> list[int]:
+    return _shipped()["profiles"].get(profile, {}).get("seeds", [])
+
+
+def departures(params: Params, profile: str) -> list[Departure]:
+    """Other profiles are left out. One with a new name is compared with the shipped profile that is most like it."""
+    used, shipped = params.model_dump(mode="json", exclude={"code"}), dict(_shipped())
+    own, usual = used.pop("profiles")[profile], shipped.pop("profiles")
+    candidates = [usual[profile]] if profile in usual else usual.values()
+    in_profile = min((list(_differences(f"profiles.{profile}", each, own)) for each in candidates), key=len)
+    return [*_differences("", shipped, used), *in_profile]
+
+
+def _differences(name: str, shipped: Any, used: Any) -> Iterator[Departure]:
+    if isinstance(shipped, dict) and isinstance(used, dict):
+        for key in shipped | used:
+            yield from _differences(f"{name}.{key}".lstrip("."), shipped.get(key, ...), used.get(key, ...))
+    elif shipped != used:
+        yield Departure(
+            name, *(ABSENT if value is ... else json.dumps(value, ensure_ascii=False) for value in (shipped, used))
+        )
