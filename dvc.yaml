@@ -1,11 +1,12 @@
-# Written by `artifact pipeline` from the registry of exhibits and params.yaml. Edits here are lost.
+# Written by `artifact pipeline` from the papers' declarations and params.yaml. Edits here are lost.
 stages:
   stimuli-routing:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage stimuli ${item} routing
-      deps: [requirements.lock, artifact/pipeline/measuring.py, artifact/routing/stimuli.py, 
-          artifact/routing/params.py]
+      deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/stimuli.py, artifact/study/params.py]
       params: [routing.stimuli]
       outs:
       - results/${item}/stimuli/routing: {cache: false}
@@ -13,8 +14,10 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage stimuli ${item} lists
-      deps: [requirements.lock, artifact/pipeline/measuring.py, artifact/countscope/sampling.py, 
-          artifact/countscope/params.py, artifact/countscope/lists.py]
+      deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/lists.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/sampling.py, artifact/study/params.py]
       params: ['profiles.${item}.seeds', countscope.lists, 'profiles.${item}.lists']
       outs:
       - results/${item}/stimuli/lists: {cache: false}
@@ -22,211 +25,382 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage stimuli ${item} images
-      deps: [requirements.lock, artifact/pipeline/measuring.py, artifact/countscope/sampling.py, 
-          artifact/countscope/params.py, artifact/countscope/images.py, artifact/countscope/drawing.py, 
-          artifact/models/families.py]
+      deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/images.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/sampling.py, artifact/study/params.py, artifact/models/families/qwen2_5_vl.py, 
+          artifact/models/families/internvl.py, artifact/models/families/idefics3.py]
       params: ['profiles.${item}.seeds', countscope.images, countscope.lists.gaps, 'profiles.${item}.images', 'profiles.${item}.models.images',
         models.qwen-vl-7b.family, models.internvl-8b.family, models.smolvlm-256m.family]
       outs:
       - results/${item}/stimuli/images: {cache: false}
   measure-routing-behaviour:
     foreach:
-      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b}
-      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b}
-      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b}
-      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b}
-      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b}
-      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b}
-      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b}
-      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b}
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b}
-      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m}
+      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
+          routing}
+      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b, family: llama, stimuli: 
+          routing}
+      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b, family: llama, stimuli: 
+          routing}
+      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b, family: llama, stimuli: 
+          routing}
+      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: 
+          routing}
+      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
+          routing}
+      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m, family: llama, stimuli: 
+          routing}
     do:
       cmd: python3 -m artifact.pipeline.stage measure ${item.profile} routing-behaviour ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/routing', requirements.lock, artifact/pipeline/measuring.py, 
-          artifact/models, artifact/job.py, artifact/readings.py, artifact/schema.py, artifact/routing/measure, 
-          artifact/routing/rules.py]
+      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
+          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
+          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/vision.py, artifact/papers/routing/measure/behaviour.py, 
+          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/task.py, 
+          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
+          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
+          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/self_check.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, routing.method, 'routing.models.${item.key}',
         'profiles.${item.profile}.routing']
       outs:
       - results/${item.profile}/routing-behaviour/${item.model}-${item.dtype}: {cache: false}
   measure-routing-mechanism:
     foreach:
-      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b}
-      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b}
-      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b}
-      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b}
-      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b}
-      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b}
-      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b}
-      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b}
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b}
-      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m}
+      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
+          routing}
+      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b, family: llama, stimuli: 
+          routing}
+      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b, family: llama, stimuli: 
+          routing}
+      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b, family: llama, stimuli: 
+          routing}
+      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: 
+          routing}
+      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
+          routing}
+      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m, family: llama, stimuli: 
+          routing}
     do:
       cmd: python3 -m artifact.pipeline.stage measure ${item.profile} routing-mechanism ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/routing', requirements.lock, artifact/pipeline/measuring.py, 
-          artifact/models, artifact/job.py, artifact/readings.py, artifact/schema.py, artifact/routing/measure, 
-          artifact/routing/rules.py]
+      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
+          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
+          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/vision.py, artifact/papers/routing/measure/contrast.py, 
+          artifact/papers/routing/measure/localise.py, artifact/papers/routing/measure/mechanism.py, 
+          artifact/papers/routing/measure/probe.py, artifact/papers/routing/measure/task.py, 
+          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
+          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
+          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/self_check.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, routing.method, 'routing.models.${item.key}',
         'profiles.${item.profile}.routing']
       outs:
       - results/${item.profile}/routing-mechanism/${item.model}-${item.dtype}: {cache: false}
   measure-routing-robustness:
     foreach:
-      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b}
-      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b}
-      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b}
-      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b}
-      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b}
-      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b}
-      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b}
-      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b}
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b}
-      small-smol-1.7b-fp32: {profile: small, model: smol-1.7b, dtype: fp32, key: smol-1?7b}
-      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m}
-      small-smol-360m-fp32: {profile: small, model: smol-360m, dtype: fp32, key: smol-360m}
+      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
+          routing}
+      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b, family: llama, stimuli: 
+          routing}
+      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b, family: llama, stimuli: 
+          routing}
+      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b, family: llama, stimuli: 
+          routing}
+      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: 
+          routing}
+      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
+          routing}
+      small-smol-1.7b-fp32: {profile: small, model: smol-1.7b, dtype: fp32, key: smol-1?7b, family: llama, stimuli: 
+          routing}
+      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m, family: llama, stimuli: 
+          routing}
+      small-smol-360m-fp32: {profile: small, model: smol-360m, dtype: fp32, key: smol-360m, family: llama, stimuli: 
+          routing}
     do:
       cmd: python3 -m artifact.pipeline.stage measure ${item.profile} routing-robustness ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/routing', requirements.lock, artifact/pipeline/measuring.py, 
-          artifact/models, artifact/job.py, artifact/readings.py, artifact/schema.py, artifact/routing/measure, 
-          artifact/routing/rules.py]
+      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
+          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
+          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/vision.py, artifact/papers/routing/measure/contrast.py, 
+          artifact/papers/routing/measure/localise.py, artifact/papers/routing/measure/task.py, 
+          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
+          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
+          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/self_check.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, routing.method, 'routing.models.${item.key}',
         'profiles.${item.profile}.routing']
       outs:
       - results/${item.profile}/routing-robustness/${item.model}-${item.dtype}: {cache: false}
   measure-lists-accuracy:
     foreach:
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b}
-      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b}
-      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b}
-      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b}
-      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b}
-      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b}
-      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b}
-      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m}
+      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
+      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: lists}
+      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b, family: llama, stimuli: 
+          lists}
+      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b, family: llama, stimuli: 
+          lists}
+      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b, family: qwen2_5_vl, 
+          stimuli: lists}
+      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b, family: qwen2_5_vl, 
+          stimuli: lists}
+      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b, family: internvl, 
+          stimuli: lists}
+      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b, family: internvl, 
+          stimuli: lists}
+      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
+          lists}
+      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
+          idefics3, stimuli: lists}
     do:
       cmd: python3 -m artifact.pipeline.stage measure ${item.profile} lists-accuracy ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/lists', requirements.lock, artifact/pipeline/measuring.py, 
-          artifact/models, artifact/job.py, artifact/readings.py, artifact/schema.py, artifact/patching, 
-          artifact/countscope/measure, artifact/countscope/pairs.py]
+      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
+          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
+          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/vision.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+          artifact/papers/countscope/measure/accuracy.py, artifact/papers/countscope/measure/setting.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/self_check.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
-          countscope.method, countscope.pairs, 'countscope.answer_prefix.${item.key}', 'profiles.${item.profile}.fp32_seeds',
-        'profiles.${item.profile}.token_budget']
+          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
+        'countscope.answer_prefix.${item.key}']
       outs:
       - results/${item.profile}/lists-accuracy/${item.model}-${item.dtype}: {cache: false}
   measure-lists-patching:
     foreach:
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b}
-      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b}
-      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b}
+      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
+      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: lists}
+      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b, family: llama, stimuli: 
+          lists}
+      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b, family: llama, stimuli: 
+          lists}
+      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
+          lists}
     do:
       cmd: python3 -m artifact.pipeline.stage measure ${item.profile} lists-patching ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/lists', requirements.lock, artifact/pipeline/measuring.py, 
-          artifact/models, artifact/job.py, artifact/readings.py, artifact/schema.py, artifact/patching, 
-          artifact/countscope/measure, artifact/countscope/pairs.py]
+      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
+          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
+          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/vision.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+          artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/geometry.py, 
+          artifact/papers/countscope/measure/latent.py, artifact/papers/countscope/measure/localise.py, 
+          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
+          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
+          artifact/patching/self_check.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
-          countscope.method, countscope.pairs, 'countscope.answer_prefix.${item.key}', 'profiles.${item.profile}.fp32_seeds',
-        'profiles.${item.profile}.token_budget']
+          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
+        'countscope.answer_prefix.${item.key}']
       outs:
       - results/${item.profile}/lists-patching/${item.model}-${item.dtype}: {cache: false}
   measure-lists-reading:
     foreach:
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b}
-      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b}
-      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b}
+      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
+      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: lists}
+      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b, family: llama, stimuli: 
+          lists}
+      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b, family: llama, stimuli: 
+          lists}
+      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
+          lists}
     do:
       cmd: python3 -m artifact.pipeline.stage measure ${item.profile} lists-reading ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/lists', requirements.lock, artifact/pipeline/measuring.py, 
-          artifact/models, artifact/job.py, artifact/readings.py, artifact/schema.py, artifact/patching, 
-          artifact/countscope/measure, artifact/countscope/pairs.py]
+      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
+          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
+          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/vision.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+          artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/geometry.py, 
+          artifact/papers/countscope/measure/latent.py, artifact/papers/countscope/measure/localise.py, 
+          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
+          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
+          artifact/patching/self_check.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
-          countscope.method, countscope.pairs, 'countscope.answer_prefix.${item.key}', 'profiles.${item.profile}.fp32_seeds',
-        'profiles.${item.profile}.token_budget']
+          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
+        'countscope.answer_prefix.${item.key}']
       outs:
       - results/${item.profile}/lists-reading/${item.model}-${item.dtype}: {cache: false}
   measure-images-accuracy:
     foreach:
-      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b}
-      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b}
-      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b}
-      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b}
-      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m}
+      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b, family: qwen2_5_vl, 
+          stimuli: images}
+      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b, family: qwen2_5_vl, 
+          stimuli: images}
+      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b, family: internvl, 
+          stimuli: images}
+      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b, family: internvl, 
+          stimuli: images}
+      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
+          idefics3, stimuli: images}
     do:
       cmd: python3 -m artifact.pipeline.stage measure ${item.profile} images-accuracy ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/images', requirements.lock, artifact/pipeline/measuring.py, 
-          artifact/models, artifact/job.py, artifact/readings.py, artifact/schema.py, artifact/patching, 
-          artifact/countscope/measure, artifact/countscope/pairs.py]
+      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
+          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
+          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/vision.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+          artifact/papers/countscope/measure/accuracy.py, artifact/papers/countscope/measure/setting.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/self_check.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
-          countscope.method, countscope.pairs, 'countscope.answer_prefix.${item.key}', 'profiles.${item.profile}.fp32_seeds',
-        'profiles.${item.profile}.token_budget']
+          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
+        'countscope.answer_prefix.${item.key}']
       outs:
       - results/${item.profile}/images-accuracy/${item.model}-${item.dtype}: {cache: false}
   measure-images-patching:
     foreach:
-      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b}
-      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b}
-      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b}
-      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b}
-      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m}
+      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b, family: qwen2_5_vl, 
+          stimuli: images}
+      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b, family: qwen2_5_vl, 
+          stimuli: images}
+      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b, family: internvl, 
+          stimuli: images}
+      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b, family: internvl, 
+          stimuli: images}
+      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
+          idefics3, stimuli: images}
     do:
       cmd: python3 -m artifact.pipeline.stage measure ${item.profile} images-patching ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/images', requirements.lock, artifact/pipeline/measuring.py, 
-          artifact/models, artifact/job.py, artifact/readings.py, artifact/schema.py, artifact/patching, 
-          artifact/countscope/measure, artifact/countscope/pairs.py]
+      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
+          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
+          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/vision.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+          artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/geometry.py, 
+          artifact/papers/countscope/measure/latent.py, artifact/papers/countscope/measure/localise.py, 
+          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
+          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
+          artifact/patching/self_check.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
-          countscope.method, countscope.pairs, 'countscope.answer_prefix.${item.key}', 'profiles.${item.profile}.fp32_seeds',
-        'profiles.${item.profile}.token_budget']
+          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
+        'countscope.answer_prefix.${item.key}']
       outs:
       - results/${item.profile}/images-patching/${item.model}-${item.dtype}: {cache: false}
   measure-controls:
     foreach:
-      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b}
-      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b}
-      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b}
-      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b}
-      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b}
-      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b}
-      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b}
-      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b}
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b}
-      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b}
-      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b}
-      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b}
-      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b}
-      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b}
-      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b}
-      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m}
-      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m}
+      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
+          lists}
+      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b, family: llama, stimuli: 
+          lists}
+      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b, family: llama, stimuli: 
+          lists}
+      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b, family: llama, stimuli: 
+          lists}
+      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b, family: qwen2, stimuli: 
+          lists}
+      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b, family: qwen2, stimuli: 
+          lists}
+      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b, family: qwen2, stimuli: lists}
+      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b, family: qwen2, stimuli: lists}
+      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
+      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: lists}
+      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b, family: llama, stimuli: 
+          lists}
+      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b, family: llama, stimuli: 
+          lists}
+      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b, family: qwen2_5_vl, 
+          stimuli: images}
+      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b, family: qwen2_5_vl, 
+          stimuli: images}
+      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b, family: internvl, 
+          stimuli: images}
+      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b, family: internvl, 
+          stimuli: images}
+      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
+          lists}
+      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m, family: llama, stimuli: 
+          lists}
+      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
+          idefics3, stimuli: images}
     do:
       cmd: python3 -m artifact.pipeline.stage measure ${item.profile} controls ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/routing', 'results/${item.profile}/stimuli/lists', 'results/${item.profile}/stimuli/images',
-        requirements.lock, artifact/pipeline/measuring.py, artifact/models, artifact/job.py, artifact/readings.py, 
-          artifact/schema.py, artifact/routing/measure, artifact/routing/rules.py, artifact/patching, 
-          artifact/countscope/measure, artifact/countscope/pairs.py, artifact/controls/measure]
-      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, routing.method, routing.models, 
-          countscope.prompts, countscope.method, countscope.pairs, countscope.answer_prefix, 'profiles.${item.profile}.fp32_seeds',
-        'profiles.${item.profile}.token_budget', controls, 'profiles.${item.profile}.controls', 'profiles.${item.profile}.models']
+      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
+          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
+          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/vision.py, artifact/papers/controls/measure/patching.py, 
+          artifact/papers/controls/measure/probes.py, artifact/papers/controls/measure/stage.py, 
+          artifact/papers/controls/measure/task.py, artifact/papers/controls/measure/writer.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+          artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/latent.py, 
+          artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/setting.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/sampling.py, artifact/papers/routing/measure/contrast.py, 
+          artifact/papers/routing/measure/probe.py, artifact/papers/routing/measure/task.py, 
+          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
+          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
+          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/self_check.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, 'artifact/models/families/${item.family}.py']
+      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
+          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
+        routing.stimuli, routing.method, routing.models, countscope.answer_prefix, controls, 'profiles.${item.profile}.controls',
+        'profiles.${item.profile}.models']
       outs:
       - results/${item.profile}/controls/${item.model}-${item.dtype}: {cache: false}
   routing-t1:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t1
-      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/exhibits, artifact/routing/present]
+      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-t1.csv: {cache: false}
@@ -236,7 +410,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t2
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/attention.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-t2.csv: {cache: false}
@@ -246,7 +424,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t3
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-t3.csv: {cache: false}
@@ -256,7 +438,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t4
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-t4.csv: {cache: false}
@@ -266,7 +452,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t5
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-t5.csv: {cache: false}
@@ -276,7 +466,12 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t6
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/behaviour.py, 
+          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-t6.csv: {cache: false}
@@ -286,7 +481,12 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t7
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/behaviour.py, 
+          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-t7.csv: {cache: false}
@@ -296,7 +496,12 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t8
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-t8.csv: {cache: false}
@@ -306,7 +511,10 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t9
-      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/exhibits, artifact/routing/present]
+      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-t9.csv: {cache: false}
@@ -317,7 +525,11 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t10
       deps: ['results/${item}/routing-mechanism', 'results/${item}/routing-behaviour', requirements.lock, 
-          artifact/exhibits, artifact/routing/present]
+          artifact/base, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
+          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-t10.csv: {cache: false}
@@ -327,7 +539,10 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t11
-      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/exhibits, artifact/routing/present]
+      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-t11.csv: {cache: false}
@@ -337,8 +552,13 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f1
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference/small.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f1.png: {cache: false}
@@ -347,8 +567,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f2
-      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f2.png: {cache: false}
@@ -357,8 +580,13 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f3
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference/small.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f3.png: {cache: false}
@@ -367,8 +595,13 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f4
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference/small.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f4.png: {cache: false}
@@ -377,8 +610,13 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f5
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference/small.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f5.png: {cache: false}
@@ -387,8 +625,12 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f6
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/attention.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference/small.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f6.png: {cache: false}
@@ -397,8 +639,13 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f7
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/exhibits, artifact/routing/present, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference/small.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/routing-f7.png: {cache: false}
@@ -407,7 +654,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-robustness
-      deps: ['results/${item}/routing-robustness', requirements.lock, artifact/exhibits, artifact/routing/present]
+      deps: ['results/${item}/routing-robustness', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-robustness.csv: {cache: false}
@@ -418,7 +669,12 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-text
       deps: ['results/${item}/routing-behaviour', 'results/${item}/routing-mechanism', requirements.lock, 
-          artifact/exhibits, artifact/routing/present]
+          artifact/base, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/routing/params.py, artifact/papers/routing/present/attention.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/prose.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/routing-text.csv: {cache: false}
@@ -428,9 +684,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-s1
-      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py]
+      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-s1.csv: {cache: false}
@@ -440,8 +698,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-s2
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-s2.csv: {cache: false}
@@ -451,8 +712,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-s3
-      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-s3.csv: {cache: false}
@@ -462,8 +726,13 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-s4
-      deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', requirements.lock, artifact/exhibits,
-        artifact/countscope/present, artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/papers/countscope/present/summary.py, artifact/report/rendering.py, artifact/store, 
+          artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-s4.csv: {cache: false}
@@ -473,8 +742,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t2
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t2.csv: {cache: false}
@@ -484,9 +756,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t3
-      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py]
+      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t3.csv: {cache: false}
@@ -496,9 +770,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t4
-      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py]
+      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t4.csv: {cache: false}
@@ -508,9 +784,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t5
-      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py]
+      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t5.csv: {cache: false}
@@ -520,8 +798,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t6
-      deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t6.csv: {cache: false}
@@ -531,8 +812,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t7
-      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t7.csv: {cache: false}
@@ -542,8 +826,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t8
-      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t8.csv: {cache: false}
@@ -553,8 +840,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t9
-      deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t9.csv: {cache: false}
@@ -564,9 +854,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t10
-      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py]
+      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t10.csv: {cache: false}
@@ -576,8 +868,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t11
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t11.csv: {cache: false}
@@ -587,8 +882,10 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t12
-      deps: [requirements.lock, artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py]
+      deps: [requirements.lock, artifact/base, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t12.csv: {cache: false}
@@ -598,8 +895,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t13
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t13.csv: {cache: false}
@@ -609,8 +909,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t14
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t14.csv: {cache: false}
@@ -620,8 +923,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t15
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t15.csv: {cache: false}
@@ -631,8 +937,10 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t16
-      deps: [requirements.lock, artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py]
+      deps: [requirements.lock, artifact/base, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t16.csv: {cache: false}
@@ -642,8 +950,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t17
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t17.csv: {cache: false}
@@ -653,8 +964,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t18
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t18.csv: {cache: false}
@@ -664,8 +978,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t19
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t19.csv: {cache: false}
@@ -675,8 +992,10 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t20
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/models/families/__init__.py,
+        artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t20.csv: {cache: false}
@@ -686,8 +1005,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t21
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-t21.csv: {cache: false}
@@ -697,9 +1019,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f2
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/models/families/__init__.py,
+        artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f2.png: {cache: false}
@@ -708,9 +1032,12 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f3
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f3.png: {cache: false}
@@ -719,10 +1046,12 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f4
-      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference]
+      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f4.png: {cache: false}
@@ -731,10 +1060,12 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f5
-      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference]
+      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f5.png: {cache: false}
@@ -743,10 +1074,12 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f6
-      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, 
-          artifact/exhibits, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference]
+      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f6.png: {cache: false}
@@ -755,9 +1088,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f7
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/models/families/__init__.py,
+        artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f7.png: {cache: false}
@@ -766,9 +1101,12 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f8
-      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f8.png: {cache: false}
@@ -777,9 +1115,12 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f9
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f9.png: {cache: false}
@@ -788,9 +1129,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f10
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/models/families/__init__.py,
+        artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f10.png: {cache: false}
@@ -799,9 +1142,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f11
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/models/families/__init__.py,
+        artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f11.png: {cache: false}
@@ -810,9 +1155,12 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f12
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f12.png: {cache: false}
@@ -821,9 +1169,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f13
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/exhibits, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference]
+      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/models/families/__init__.py,
+        artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/countscope-f13.png: {cache: false}
@@ -832,8 +1182,13 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-text
-      deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', requirements.lock, artifact/exhibits,
-        artifact/countscope/present, artifact/countscope/pairs.py, artifact/countscope/params.py]
+      deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', requirements.lock, artifact/base, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/papers/countscope/present/summary.py, artifact/report/rendering.py, artifact/store, 
+          artifact/study]
       params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/countscope-text.csv: {cache: false}
@@ -843,10 +1198,10 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-untrained
-      deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
-          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference]
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
+          artifact/models/spec.py, artifact/papers/controls/present/probes.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/control-untrained.png: {cache: false}
@@ -855,10 +1210,10 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-length
-      deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
-          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference]
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
+          artifact/models/spec.py, artifact/papers/controls/present/probes.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/control-length.png: {cache: false}
@@ -867,9 +1222,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-digits
-      deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
-          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py]
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
+          artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+          artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/control-digits.csv: {cache: false}
@@ -879,10 +1236,13 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-whole-number
-      deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
-          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference]
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
+          artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+          artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/control-whole-number.png: {cache: false}
@@ -891,10 +1251,13 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-ablation
-      deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
-          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference]
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
+          artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+          artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - figures/${item}/control-ablation.png: {cache: false}
@@ -903,9 +1266,11 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-prompts
-      deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
-          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py]
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
+          artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+          artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/control-prompts.csv: {cache: false}
@@ -916,9 +1281,13 @@ stages:
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-patching
       deps: ['results/${item}/controls', 'results/${item}/lists-patching', 'results/${item}/images-patching', 
-          requirements.lock, artifact/exhibits, artifact/controls/present, artifact/routing/present, 
-          artifact/countscope/present, artifact/countscope/pairs.py, artifact/countscope/params.py, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference]
+          requirements.lock, artifact/base, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/controls/present/patching.py, artifact/papers/controls/present/probes.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/control-patching.csv: {cache: false}
@@ -930,9 +1299,12 @@ stages:
     foreach: [paper, small]
     do:
       cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-bridge
-      deps: ['results/${item}/controls', requirements.lock, artifact/exhibits, artifact/controls/present, 
-          artifact/routing/present, artifact/countscope/present, artifact/countscope/pairs.py, 
-          artifact/countscope/params.py]
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
+          artifact/models/spec.py, artifact/papers/controls/present/patching.py, 
+          artifact/papers/controls/present/probes.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study]
       params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
       outs:
       - paper_tables/${item}/control-bridge.csv: {cache: false}
@@ -966,11 +1338,32 @@ stages:
         'figures/${item}/control-length.png', 'paper_tables/${item}/control-digits.csv', 'figures/${item}/control-whole-number.png',
         'figures/${item}/control-ablation.png', 'paper_tables/${item}/control-prompts.csv', 'paper_tables/${item}/control-patching.csv',
         'figures/${item}/control-patching.png', 'paper_tables/${item}/control-bridge.csv', requirements.lock, 
-          artifact/exhibits, artifact/controls/present, artifact/routing/present, artifact/countscope/present, 
-          artifact/countscope/pairs.py, artifact/countscope/params.py, artifact/verify, artifact/report, 
-          artifact/routing/claims.py, artifact/countscope/claims.py, paper_tables/published/routing.csv, 
+          artifact/base/errors.py, artifact/base/files.py, artifact/base/imports.py, artifact/base/paths.py, 
+          artifact/base/readings.py, artifact/base/schema.py, artifact/base/writing.py, artifact/catalog/papers.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/controls/__init__.py, 
+          artifact/papers/controls/params.py, artifact/papers/controls/present/patching.py, 
+          artifact/papers/controls/present/probes.py, artifact/papers/controls/present/writer.py, 
+          artifact/papers/countscope/__init__.py, artifact/papers/countscope/claims.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/accuracy.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/geometry.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/localise.py, 
+          artifact/papers/countscope/present/scores.py, artifact/papers/countscope/present/summary.py, 
+          artifact/papers/routing/__init__.py, artifact/papers/routing/claims.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/attention.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/prose.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/files.py, artifact/report/page.py, 
+          artifact/report/places.py, artifact/report/rendering.py, artifact/store/cells_file.py, 
+          artifact/store/dependencies.py, artifact/store/expected.py, artifact/store/results.py, 
+          artifact/store/workspace.py, artifact/study/cells.py, artifact/study/evidence.py, 
+          artifact/study/exhibit.py, artifact/study/experiment.py, artifact/study/means.py, artifact/study/paper.py, 
+          artifact/study/params.py, artifact/study/style.py, artifact/study/tables.py, artifact/verify/claims.py, 
+          artifact/verify/departures.py, artifact/verify/review.py, artifact/verify/verdicts.py, 
+          artifact/report/page.css, artifact/report/page.html.jinja, paper_tables/published/routing.csv, 
           paper_tables/published/countscope.csv, paper_tables/reference, docs/choices.md]
-      params: [tolerances, claims, statistics, routing.reading, countscope.reading, 'profiles.${item}']
+      params: [models, tie_window, statistics, tolerances, claims, routing, countscope, controls, 'profiles.${item}']
       outs:
       - paper_tables/${item}/cells.csv: {cache: false}
       - paper_tables/${item}/verdicts.csv: {cache: false}

@@ -7,22 +7,21 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from artifact import params_file
-from artifact.config import Params
-from artifact.countscope import lists
-from artifact.countscope.measure.lab import ListLab, Scene
-from artifact.countscope.params import COUNTS
-from artifact.errors import UsageError, require_known
-from artifact.models import exact
+from artifact.base.errors import UsageError, require_known
+from artifact.base.paths import DATA
+from artifact.base.schema import DTYPES, Dtype
+from artifact.catalog import params_file
+from artifact.models import checkpoint, exact, hub
 from artifact.models import model as models
-from artifact.models.self_check import self_check
+from artifact.papers.countscope import lists
+from artifact.papers.countscope.measure.setting import CountingPrompt, TextSetting
+from artifact.papers.countscope.params import COUNTS
+from artifact.papers.routing.measure.contrast import single_token_digits, top_digit
+from artifact.papers.routing.measure.probe import probe
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run
-from artifact.paths import DATA
-from artifact.pipeline import hub, own_model
-from artifact.routing.measure.contrast import single_token_digits, top_digit
-from artifact.routing.measure.probe import probe
-from artifact.schema import DTYPES, Dtype
+from artifact.patching.self_check import self_check
+from artifact.study.params import Params
 
 TOKEN_BUDGET = 1024
 
@@ -55,20 +54,20 @@ class Counter:
 
     def countscope(self, items: Sequence[str], position: int) -> pd.Series:
         """P(n) when one item's states are patched into a list of one placeholder: the count that the item holds."""
-        lab = self._lab()
-        scene = _scene(lab, items)
-        return _distribution(lab, lab.countscope(scene, _tokens(scene, [position])))
+        setting = self._setting()
+        prompt = _prompt(setting, items)
+        return _distribution(setting, setting.countscope(prompt, _tokens(prompt, [position])))
 
     def patch(self, source: Sequence[str], target: Sequence[str], moves: Mapping[int, int]) -> pd.Series:
         """P(n) for the target list, with `moves` taking the source's items to the target's positions, online."""
-        lab = self._lab()
-        donor, receiver = _scene(lab, source), _scene(lab, target)
-        swap = lab.swap(_tokens(receiver, list(moves.values())), donor.clean, _tokens(donor, list(moves)))
-        return _distribution(lab, Run(receiver.prompt, (swap,)))
+        setting = self._setting()
+        donor, receiver = _prompt(setting, source), _prompt(setting, target)
+        swap = setting.swap(_tokens(receiver, list(moves.values())), donor.clean, _tokens(donor, list(moves)))
+        return _distribution(setting, Run(receiver.encoded, (swap,)))
 
-    def _lab(self) -> ListLab:
+    def _setting(self) -> TextSetting:
         engine = Engine(self.model, TOKEN_BUDGET, longest_number=self.params.countscope.method.longest_number)
-        return ListLab(self.model, self.params.countscope, self.answer_prefix, engine)
+        return TextSetting(self.model, self.params.countscope, self.answer_prefix, engine)
 
 
 def load(
@@ -77,11 +76,11 @@ def load(
     """Load a key of params.yaml, a Hub id or a folder. `answer_prefix` opens the replies that are scored."""
     params, name = params_file.load(DATA / "params.yaml"), str(name)
     require_known("precision", dtype, DTYPES)
-    if name not in params.models and own_model.names_checkpoint(name):
-        spec = own_model.describe(name, revision)
+    if name not in params.models and checkpoint.names_checkpoint(name):
+        spec = checkpoint.describe(name, revision)
     else:
         spec = params.models[require_known("model", name, params.models)]
-        spec = own_model.describe(spec.repo, revision) if revision else spec
+        spec = checkpoint.describe(spec.repo, revision) if revision else spec
     if models.FAMILIES[spec.family].vision:
         raise UsageError(f"{name} is a vision model, and this API takes text models. Use `artifact reproduce --model`.")
     hub.download(spec)
@@ -92,19 +91,19 @@ def load(
     )
 
 
-def _scene(lab: ListLab, items: Sequence[str]) -> Scene:
+def _prompt(setting: TextSetting, items: Sequence[str]) -> CountingPrompt:
     if isinstance(items, str) or not items or not all(items):
         raise UsageError("Give the items as a list of words, such as ['apple', 'apple'].")
-    return lab.scene({"items": list(items)} | lists.write(list(items)))
+    return setting.prompt({"items": list(items)} | lists.write(list(items)))
 
 
-def _tokens(scene: Scene, positions: Sequence[int]) -> tuple[int, ...]:
-    if not all(1 <= position <= scene.n for position in positions):
-        raise UsageError(f"A position in this list is from 1 to {scene.n}.")
-    return tuple(scene.items[position - 1] for position in positions)
+def _tokens(prompt: CountingPrompt, positions: Sequence[int]) -> tuple[int, ...]:
+    if not all(1 <= position <= prompt.n for position in positions):
+        raise UsageError(f"A position in this list is from 1 to {prompt.n}.")
+    return tuple(prompt.items[position - 1] for position in positions)
 
 
-def _distribution(lab: ListLab, run: Run) -> pd.Series:
+def _distribution(setting: TextSetting, run: Run) -> pd.Series:
     readouts = [Probability(run, n) for n in COUNTS]
-    read = lab.engine.read(readouts)
+    read = setting.engine.read(readouts)
     return pd.Series([read[readout] for readout in readouts], pd.Index(COUNTS, name="n"), name="p")

@@ -15,7 +15,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from artifact.job import Job
+from artifact.base.readings import Reading
+from artifact.catalog.papers import EXPERIMENTS, STIMULI
 from artifact.models.hooks import on_input
 from artifact.models.model import load
 from artifact.patching.engine import Engine
@@ -23,12 +24,12 @@ from artifact.patching.pack import Pack
 from artifact.patching.runs import Answer, Probability
 from artifact.pipeline import timings
 from artifact.pipeline.driver import needed_tasks
-from artifact.pipeline.groups import GROUPS, STIMULI
 from artifact.pipeline.preflight import BYTES
 from artifact.pipeline.selection import Selection
-from artifact.readings import Reading
+from artifact.rehearsal.plan import Rehearsal
 from artifact.rehearsal.shapes import NARROW
 from artifact.rehearsal.stand_ins import write_for
+from artifact.study.experiment import Job
 
 FLOPS = {"bf16": 80e12, "fp32": 20e12}  # About half the peak of an RTX A6000.
 BYTES_PER_SECOND = {"disk": 1e9, "gpu": 600e9}
@@ -48,7 +49,7 @@ class Work:
         self.passes += passes
 
 
-def count(job: Job, entry: str) -> Work:
+def count(job: Job, entry: str, packs: bool) -> Work:
     work, rng, shape = Work(), np.random.default_rng(0), (len(job.model.layers) + 1, NARROW.hidden_size)
 
     def tally(_: Engine, pack: Pack, plan: dict) -> dict:
@@ -61,7 +62,7 @@ def count(job: Job, entry: str) -> Work:
     started = time.perf_counter()
     with patch.object(Engine, "_compute", tally), on_input(job.model.layers[0], lambda x: work.add(x.shape[1])):
         resolve_name(entry)(job)
-    work.host_seconds = (time.perf_counter() - started) * ("routing" not in job.stimuli)
+    work.host_seconds = time.perf_counter() - started if packs else 0
     return work
 
 
@@ -74,20 +75,27 @@ def seconds(work: Work, spec: Any, dtype: str) -> float:
 
 
 def main(folder: Path) -> None:
-    paper, narrow = Selection("paper").workspace(), Selection("paper", rehearsal="narrow", workdir=folder).workspace()
-    write_for(narrow, "narrow")
+    paper, narrow = (
+        Selection("paper").workspace(),
+        Selection("paper", rehearsal=Rehearsal(), workdir=folder).workspace(),
+    )
+    write_for(narrow, full_size=False)
     params = narrow.params.model_copy(update={"tie_window": 0})
     stimuli = {kind: resolve_name(group.entry)(params, paper.profile) for kind, group in STIMULI.items()}
     estimates, works = {}, {}
     for task in paper.tasks():
-        group, spec = GROUPS[task.group], paper.params.models[task.model]
+        group, spec = EXPERIMENTS[task.group], paper.params.models[task.model]
         # The routing experiments are alike for every model and seed, so one of each is counted.
         routing = group.roles == ("routing",)
         key = task.group, None if routing else task.model
         if key not in works:
             profile = paper.profile.model_copy(update={"seeds": paper.profile.seeds[: 1 if routing else None]})
-            model, own = load(params.models[task.model], "fp32"), {kind: stimuli[kind] for kind in group.stimuli}
-            work = count(Job(params, profile, task.model, "bf16", model, own), group.entry)
+            model, own = load(params.models[task.model], "fp32"), stimuli[paper.stimuli_of(task)]
+            work = count(
+                Job(params, profile, task.model, "bf16", model, own),
+                group.entry,
+                packs="routing" not in group.roles or task.model not in paper.profile.models.routing,
+            )
             seeds = len(paper.profile.seeds) if routing else 1
             works[key] = work = replace(work, passes=work.passes * seeds, tokens=work.tokens * seeds)
             print(

@@ -6,10 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from artifact import params_file
-from artifact.paths import DATA
+from artifact.base.paths import DATA
+from artifact.base.writing import yaml_text
+from artifact.catalog import params_file
 from artifact.pipeline.selection import Selection
-from artifact.pipeline.workspace import Task
+from artifact.store.workspace import Task
 
 # A series brings its own pairs and shifts, so scaling those too would be a hundredfold.
 SCALED = {
@@ -24,7 +25,7 @@ def manifests(folder: Path, factor: int, exhibits: list[str], models: list[str])
         samples = values["profiles"]["smoke"][medium]
         samples |= {name: samples[name] * factor for name in names}
     params, workdir = folder / f"{factor}.yaml", folder / str(factor)
-    params.write_text(params_file.yaml_text(values))
+    params.write_text(yaml_text(values))
     flags = ["--profile", "smoke", "--params", params, "--workdir", workdir, "--only", *exhibits, "--model", *models]
     subprocess.run([sys.executable, "-m", "artifact", "reproduce", *flags], check=True, stdout=subprocess.DEVNULL)
     workspace = Selection("smoke", models=models, params=params, workdir=workdir).workspace()

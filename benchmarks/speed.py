@@ -5,6 +5,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,19 +13,19 @@ import numpy as np
 import plain
 import torch
 
-from artifact import params_file
-from artifact.countscope import images, lists
-from artifact.countscope.measure import counter, localise
-from artifact.countscope.measure.lab import ImageLab, Lab, ListLab
-from artifact.job import Job
+from artifact.base.paths import DATA
+from artifact.catalog import params_file
 from artifact.models.model import Model, load
-from artifact.models.self_check import self_check
+from artifact.papers.countscope import images, lists
+from artifact.papers.countscope.measure import counter, localise
+from artifact.papers.countscope.measure.setting import ImageSetting, Setting, TextSetting
+from artifact.papers.routing import stimuli
+from artifact.papers.routing.measure.localise import decompose
+from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.patching.engine import Row
 from artifact.patching.runs import Probability
-from artifact.paths import DATA
-from artifact.routing import stimuli
-from artifact.routing.measure.localise import decompose
-from artifact.routing.measure.subject import Subject
+from artifact.patching.self_check import self_check
+from artifact.study.experiment import Job
 
 PARAMS = params_file.load(DATA / "params.yaml")
 SMALL = PARAMS.profiles["small"]
@@ -51,18 +52,17 @@ def ratio(name: str, ours: float, theirs: float, agreement: str, agrees: bool) -
 def job(key: str) -> Job:
     model = load(PARAMS.models[key], "bf16")
     self_check(model)  # Also reads every weight once, so that the first to be timed does not pay for that.
-    drawn = {kind: module.rows(PARAMS, ONE_SERIES) for kind, module in {"lists": lists, "images": images}.items()}
-    return Job(PARAMS, SMALL, key, "bf16", model, drawn | {"routing": stimuli.rows(PARAMS, SMALL)})
+    return Job(PARAMS, SMALL, key, "bf16", model, (images if model.family.vision else lists).rows(PARAMS, ONE_SERIES))
 
 
 def localising(text: Job, lengths: Iterable[int]) -> Figures:
-    subject = Subject(text, SMALL.seeds[0])
+    task = RepeatedTokenTask(replace(text, stimuli=stimuli.rows(PARAMS, SMALL)), SMALL.seeds[0])
     cases, digits = (
-        [subject.cases.p1(n) for n in lengths],
-        subject.contrasts[0].digits,
+        [task.cases.p1(n) for n in lengths],
+        task.contrasts[0].digits,
     )  # The wrong answer is an input of both sides.
-    tables, ours = timed(lambda: [decompose(subject, case) for case in cases])
-    logits, theirs = timed(lambda: [plain.localise(text.model, subject.prompt(case), digits) for case in cases])
+    tables, ours = timed(lambda: [decompose(task, case) for case in cases])
+    logits, theirs = timed(lambda: [plain.localise(text.model, task.prompt(case), digits) for case in cases])
     tops = [
         list(digits).index(int(top))
         for table in tables
@@ -74,13 +74,13 @@ def localising(text: Job, lengths: Iterable[int]) -> Figures:
     yield ratio("localise", ours, theirs, agreement, bool(behind.max() <= PARAMS.tolerances.near_tie.within))
 
 
-def sweep(lab: Lab, rows: Iterable[Row]) -> tuple[Callable[..., tuple[str, float]], float]:
+def sweep(setting: Setting, rows: Iterable[Row]) -> tuple[Callable[..., tuple[str, float]], float]:
     """Run the rows on the engine. Returns a function that races a baseline against that, and the seconds."""
     readouts = [value for row in rows for value in row.values() if isinstance(value, Probability)]
-    results, ours = timed(lambda: lab.engine.read(readouts))
+    results, ours = timed(lambda: setting.engine.read(readouts))
 
     def against(name: str, baseline: Callable[..., list[float]], **options: Any) -> tuple[str, float]:
-        expected, theirs = timed(lambda: baseline(lab.model, readouts, **options))
+        expected, theirs = timed(lambda: baseline(setting.model, readouts, **options))
         errors = np.abs(np.subtract([results[readout] for readout in readouts], expected))
         agreement = f"{len(errors)} probabilities differ by {errors.mean():.4f} on average, {errors.max():.3f} at most"
         return ratio(name, ours, theirs, agreement, errors.mean() <= MEAN_ERROR and errors.max() <= LARGEST_ERROR)
@@ -101,17 +101,16 @@ def matmul_seconds_per_token(model: Model) -> float:
 
 
 def patching_text(text: Job, patched_items: tuple[int, ...]) -> Figures:
-    lab = ListLab.of(text)
-    rows = [row for row in counter.continued_counting(lab, {"both": None}) if row["k"] in patched_items]
-    against, seconds = sweep(lab, (row for row in rows if row["layout"] == "first"))
-    share = lab.engine.tokens_computed * matmul_seconds_per_token(text.model) / seconds
-    flop = 2 * lab.engine.tokens_computed * sum(weight.numel() for weight in text.model.layers.parameters())
+    setting = TextSetting.of(text)
+    rows = [row for row in counter.continued_counting(setting, {"both": None}) if row["k"] in patched_items]
+    against, seconds = sweep(setting, (row for row in rows if row["layout"] == "first"))
+    tokens = setting.engine.tokens_computed
+    share = tokens * matmul_seconds_per_token(text.model) / seconds
+    flop = 2 * tokens * sum(weight.numel() for weight in text.model.layers.parameters())
     yield against("patch_text", plain.probabilities)
-    print(
-        f"{'matmul_share':22} {share:5.2f}   {flop / seconds / 1e9:.0f} GFLOP/s on {lab.engine.tokens_computed} tokens"
-    )
+    print(f"{'matmul_share':22} {share:5.2f}   {flop / seconds / 1e9:.0f} GFLOP/s on {tokens} tokens")
     yield "matmul_share", round(share, 2)
-    against_last, _ = sweep(lab, (row for row in rows if row["layout"] == "last" and row["k"] == 2))
+    against_last, _ = sweep(setting, (row for row in rows if row["layout"] == "last" and row["k"] == 2))
     yield against_last("patch_text_last", plain.probabilities)
     if find_spec("nnsight"):
         import peer
@@ -122,8 +121,10 @@ def patching_text(text: Job, patched_items: tuple[int, ...]) -> Figures:
 
 
 def patching_images(vision: Job, counts: Iterable[int]) -> Figures:
-    lab = ImageLab.of(vision)
-    against, _ = sweep(lab, (row for row in [*localise.regions(lab), *localise.windows(lab)] if row["n"] in counts))
+    setting = ImageSetting.of(vision)
+    against, _ = sweep(
+        setting, (row for row in [*localise.regions(setting), *localise.windows(setting)] if row["n"] in counts)
+    )
     yield against("patch_image", plain.probabilities)
     yield against("patch_image_cached", plain.probabilities, cache_features=True)
 

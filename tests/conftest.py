@@ -4,6 +4,7 @@ from tiny import PARAMS, measure_here
 
 from artifact.models.model import load
 from artifact.pipeline.selection import Selection
+from artifact.rehearsal.plan import Rehearsal
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
@@ -25,4 +26,6 @@ def smol(smol_spec):
 @pytest.fixture(scope="session")
 def rehearsed(tmp_path_factory):
     """The paper profile, measured on narrow stand-ins of all eight checkpoints."""
-    return measure_here(Selection("paper", dtype="fp32", rehearsal="narrow", workdir=tmp_path_factory.mktemp("paper")))
+    return measure_here(
+        Selection("paper", dtype="fp32", rehearsal=Rehearsal(), workdir=tmp_path_factory.mktemp("paper"))
+    )

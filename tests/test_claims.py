@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 from tiny import PARAMS
 
-from artifact.exhibits.cells import Cell
-from artifact.readings import Reading
-from artifact.verify.claims import CLAIMS, Finding, assess, over_models
-from artifact.verify.evidence import Evidence
+from artifact.base.readings import Reading
+from artifact.catalog.papers import CLAIMS
+from artifact.study.cells import Cell
+from artifact.study.evidence import Evidence
+from artifact.verify.claims import Finding, assess, over_models
 
 BY_KEY = {(claim.paper, claim.number): claim for claim in CLAIMS}
 ANSWERS = {f"f2:n{n}.answer": 8 if n >= 10 else n for n in range(5, 13)}

@@ -7,21 +7,21 @@ import tiny
 from scipy import stats
 from sklearn.metrics.pairwise import cosine_similarity
 
-from artifact.countscope import lists, pairs
-from artifact.countscope.measure import counter, localise
-from artifact.countscope.measure.geometry import similarity
-from artifact.countscope.measure.lab import ListLab
-from artifact.countscope.present.latent import first_lead
-from artifact.exhibits import means
+from artifact.papers.countscope import lists, pairs
+from artifact.papers.countscope.measure import counter, localise
+from artifact.papers.countscope.measure.geometry import similarity
+from artifact.papers.countscope.measure.setting import TextSetting
+from artifact.papers.countscope.present.latent import first_lead
+from artifact.study import means
 
 
 @pytest.fixture
-def lab():
-    return ListLab(tiny.model("llama"), tiny.PARAMS.countscope, "", None)
+def setting():
+    return TextSetting(tiny.model("llama"), tiny.PARAMS.countscope, "", None)
 
 
-def scene(lab, n):
-    return lab.scene({"items": ["fig"] * n} | lists.write(["fig"] * n))
+def prompt(setting, n):
+    return setting.prompt({"items": ["fig"] * n} | lists.write(["fig"] * n))
 
 
 def test_ci_of_a_worked_example():
@@ -30,9 +30,9 @@ def test_ci_of_a_worked_example():
     assert [pairs.causal_influence(0, 1, *patched) for patched in [(1, 0), (0, 1), (0, 0)]] == [1, 0, 0.5]
 
 
-def test_continued_counting_puts_the_last_two_of_five_first_in_four_and_expects_seven(lab):
-    source, target = scene(lab, 5), scene(lab, 4)
-    (swap,) = counter.transplant(lab, source, target, "both", 2, into=0).patches
+def test_continued_counting_puts_the_last_two_of_five_first_in_four_and_expects_seven(setting):
+    source, target = prompt(setting, 5), prompt(setting, 4)
+    (swap,) = counter.transplant(setting, source, target, "both", 2, into=0).patches
     assert dict(zip(swap.positions, swap.source_positions, strict=True)) == {
         target.items[0]: source.items[3],
         target.separators[0]: source.separators[3],
@@ -41,16 +41,16 @@ def test_continued_counting_puts_the_last_two_of_five_first_in_four_and_expects_
     assert (pairs.continued(5, 4, 2), pairs.maximum(3, 8, 2), pairs.maximum(7, 4, 2)) == (7, 6, 7)
 
 
-def test_countscope_patches_one_item_into_the_one_placeholder_at_every_layer(lab):
-    source = scene(lab, 6)
-    run = lab.countscope(source, source.items[3:4])
+def test_countscope_patches_one_item_into_the_one_placeholder_at_every_layer(setting):
+    source = prompt(setting, 6)
+    run = setting.countscope(source, source.items[3:4])
     (swap,) = run.patches
-    assert lab.model.chat.decode([run.prompt.ids[position] for position in swap.positions]) == "apple"
+    assert setting.model.chat.decode([run.prompt.ids[position] for position in swap.positions]) == "apple"
     assert (swap.source, swap.source_positions, swap.layers) == (source.clean, source.items[3:4], range(tiny.LAYERS))
 
 
-def test_spans_of_unequal_length_align_at_the_end_and_the_surplus_is_zeroed(lab):
-    swap, zero = localise.aligned(lab, (10, 11, 12, 13), scene(lab, 1).clean, (20, 21))
+def test_spans_of_unequal_length_align_at_the_end_and_the_surplus_is_zeroed(setting):
+    swap, zero = localise.aligned(setting, (10, 11, 12, 13), prompt(setting, 1).clean, (20, 21))
     assert (swap.positions, swap.source_positions, zero.positions) == ((12, 13), (20, 21), (10, 11))
 
 

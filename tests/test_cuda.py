@@ -7,11 +7,11 @@ import tiny
 import torch
 import transformers
 
-from artifact.countscope import drawing
 from artifact.models import exact
 from artifact.models.arithmetic import make_deterministic
 from artifact.models.model import Model, load
 from artifact.models.prompts import Prompt
+from artifact.papers.countscope import drawing
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, States, Swap
 from artifact.rehearsal.shapes import Shape
@@ -33,7 +33,7 @@ def loaded(family, dtype, folder):
 def patched_states(model):
     if model.family.vision:
         pictures = [drawing.picture(112, [(corner, "star", "red")], 28) for corner in [(28, 0), (56, 84)]]
-        source, target = (model.eyes.prompt(png, MESSAGE) for png in pictures)
+        source, target = (model.images.prompt(png, MESSAGE) for png in pictures)
     else:
         source, target = (model.chat.prompt(f"{word} {word}. {MESSAGE}") for word in ("fig", "plum"))
     at = tuple(range(20, 30))

@@ -6,8 +6,8 @@ from functools import reduce
 import pytest
 from tiny import PARAMS
 
-from artifact.paths import DATA
-from artifact.verify.claims import CLAIMS
+from artifact.base.paths import DATA
+from artifact.catalog.papers import CLAIMS
 
 PAGES = [DATA / "README.md", DATA / "REPRODUCE.md", *sorted((DATA / "docs").glob("*.md"))]
 

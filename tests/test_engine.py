@@ -8,12 +8,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from artifact.base.readings import last_integer
 from artifact.models import exact
 from artifact.models.prompts import Prompt
 from artifact.patching import engine as engine_module
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Add, Answer, Probability, Run, States, Swap, Zero
-from artifact.readings import last_integer
 
 FAMILIES = ["llama", "qwen2"]
 EVERY_LAYER = range(tiny.LAYERS)

@@ -9,17 +9,18 @@ import tiny
 import torch
 import transformers
 
-from artifact.controls.measure.probes import forget_training
-from artifact.errors import CannotRunError
+from artifact.base.errors import CannotRunError
+from artifact.base.readings import first_integer
 from artifact.models import exact, hooks
 from artifact.models.model import load
 from artifact.models.random_weights import raise_scores
-from artifact.models.self_check import MESSAGE as SELF_CHECK_MESSAGE
-from artifact.models.self_check import self_check
+from artifact.papers.controls.measure.probes import forget_training
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, Zero
+from artifact.patching.self_check import MESSAGE as SELF_CHECK_MESSAGE
+from artifact.patching.self_check import self_check
 from artifact.pipeline import measuring
-from artifact.readings import first_integer
+from artifact.study import running
 
 MESSAGE = 'Count the number of times "apple" appears in this list: apple apple apple. Respond only with the integer.'
 
@@ -157,7 +158,7 @@ def test_the_self_check_passes_in_bf16_where_large_scores_set_eager_and_sdpa_apa
 def test_a_warning_while_measuring_is_kept_in_the_manifest(rehearsed, tmp_path, monkeypatch):
     workspace, task = replace(rehearsed, root=shutil.copytree(rehearsed.root, tmp_path / "copy")), rehearsed.tasks()[0]
     monkeypatch.setattr(
-        measuring, "resolve_name", lambda _: lambda _: warnings.warn("not deterministic", stacklevel=1) or {}
+        running, "resolve_name", lambda _: lambda _: warnings.warn("not deterministic", stacklevel=1) or {}
     )
     measuring.measure(workspace, task)
     assert "UserWarning: not deterministic" in workspace.manifest(task)["warnings"]

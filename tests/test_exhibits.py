@@ -8,12 +8,13 @@ from dataclasses import replace
 import pytest
 from tiny import PARAMS
 
-from artifact.exhibits import tables
-from artifact.exhibits.exhibit import Table
-from artifact.exhibits.registry import EXHIBITS
-from artifact.exhibits.results import Results, outputs
+from artifact.catalog.papers import EXHIBITS
 from artifact.report.page import page
-from artifact.verify import expected
+from artifact.report.rendering import notes_of, outputs, render
+from artifact.store import expected
+from artifact.store.results import Results
+from artifact.study import tables
+from artifact.study.exhibit import Table
 from artifact.verify.review import Review
 
 
@@ -49,7 +50,7 @@ def test_the_embeddings_r2_is_the_closed_form(results):
 def test_a_rehearsal_is_marked_and_gets_no_verdicts_or_claims(results):
     review = Review.of(results)
     assert (review.verdicts, review.claims, review.exit_code) == ([], [], 3)
-    assert "rehearsal on random weights" in results.notes(EXHIBITS["routing-t1"])[0]
+    assert "rehearsal on random weights" in notes_of(results, EXHIBITS["routing-t1"])[0]
 
 
 @pytest.mark.parametrize("name", ["routing-t1", "routing-f3", "countscope-t3", "countscope-f5"])
@@ -57,7 +58,7 @@ def test_rendering_again_changes_no_byte(rehearsed, name, monkeypatch):
     renderings = []
     for epoch in ("0", "1800000000"):
         monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
-        Results(rehearsed).render(EXHIBITS[name])
+        render(Results(rehearsed), EXHIBITS[name])
         renderings.append([path.read_bytes() for path in outputs(rehearsed, EXHIBITS[name])])
     assert renderings[0] == renderings[1] and all(renderings[0])
 

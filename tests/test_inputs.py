@@ -5,9 +5,9 @@ import re
 import pytest
 from tiny import PARAMS, cli
 
-from artifact import params_file
-from artifact.errors import UsageError
-from artifact.paths import DATA
+from artifact.base.errors import UsageError
+from artifact.base.paths import DATA
+from artifact.catalog import params_file
 from artifact.pipeline.selection import Selection
 
 TEXT = (DATA / "params.yaml").read_text()

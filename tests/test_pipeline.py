@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,13 +17,11 @@ import mock_hub
 import psutil
 import pytest
 import tiny
-from dvc.dvcfile import load_file
-from dvc.repo import Repo
-from dvc.stage.exceptions import StageCmdFailedError
-from dvc.utils.serialize import load_yaml, modify_yaml
+from dvc.utils.serialize import load_yaml
 
-from artifact.paths import DATA
-from artifact.pipeline import dag, dvc_launcher, dvc_process, forking
+from artifact.base.paths import DATA
+from artifact.base.writing import yaml_text
+from artifact.pipeline import dag, dvc_process
 from artifact.pipeline.selection import Selection
 
 COPIED = ["artifact", "docs", "paper_tables/published", "requirements.lock", ".dvcignore", ".dvc/config"]
@@ -147,17 +145,21 @@ def test_exhibits_of_several_measurements_are_made_by_dvc(hash_seed, tmp_path):
     ("name", "old", "new", "measures"),
     [
         ("params.yaml", "within: 0.03", "within: 0.04", False),
-        ("artifact/exhibits/style.py", '"font.size": 8', '"font.size": 9', False),
+        ("artifact/study/style.py", '"font.size": 8', '"font.size": 9', False),
         ("params.yaml", "Count the number of times", "Count the times", True),
-        ("artifact/routing/measure/probe.py", "1 - squared", "1.0 - squared", True),
+        ("artifact/papers/routing/measure/probe.py", "1 - squared", "1.0 - squared", True),
+        ("artifact/papers/routing/measure/behaviour.py", "Appendix C", "appendix C", False),
+        ("artifact/papers/routing/claims.py", "It fails P1", "It is wrong on P1", False),
+        ("artifact/models/families/qwen2.py", "Family()", "Family(mlp_out='mlp')", False),
+        ("artifact/models/families/llama.py", "Family()", "Family(mlp_out='mlp')", True),
     ],
 )
-def test_only_prompts_and_measuring_code_rerun_a_model(measured, name, old, new, measures):
+def test_only_its_own_prompts_code_and_family_rerun_a_model(measured, name, old, new, measures):
     with measured.edited(name, old, new):
         stages, outdated = measured.stale()
     assert outdated == measures
     assert bool({"stimuli-routing@small", MEASURE} & set(stages)) == measures
-    assert ("routing-t4@small" in stages) or name != "artifact/exhibits/style.py"
+    assert ("routing-t4@small" in stages) or name != "artifact/study/style.py"
 
 
 def test_a_run_is_refused_beside_another_and_resumes_after_a_kill_and_a_full_disk(fresh):
@@ -182,51 +184,6 @@ def test_a_lock_that_was_cut_short_does_not_block_a_run(tmp_path):
     (tmp_path / "dvc.lock").write_text("schema: '2")
     with dvc_process.holding(tmp_path):
         assert not (tmp_path / "dvc.lock").exists()
-
-
-def test_the_launcher_writes_the_lock_as_dvc_does(tmp_path):
-    ours, theirs = str(tmp_path / "ours"), str(tmp_path / "theirs")
-    modify = dvc_launcher.Lock().modify
-
-    def put(name, value):
-        for editing, path in ((modify, ours), (modify_yaml, theirs)):
-            with editing(path) as lock:
-                lock.setdefault("schema", "2.0")
-                lock.setdefault("stages", {})[name] = {"cmd": "a long command " * 9, "params": {"word": value}}
-        assert Path(ours).read_bytes() == Path(theirs).read_bytes()
-
-    for name, value in [("a@small", "1e3"), ("b@small", ["no", "é\n"]), ("a@small", {"x": None})]:
-        put(name, value)
-    for path in (ours, theirs):  # Another process edits the file.
-        Path(path).write_text(Path(path).read_text("utf-8").replace("b@small", "c@small"), "utf-8")
-    put("d@small", 1.5)
-    with modify(ours) as lock:
-        lock["stages"] |= {name: {"params": [[7]] * 2} for name in ("e@small", "f@small")}
-    assert "&" not in Path(ours).read_text("utf-8") and load_yaml(ours)["stages"]["f@small"] == {"params": [[7], [7]]}
-
-
-def test_the_launcher_loads_the_pipeline_once_for_all_targets(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("dvc.yaml").write_text("stages: {t: {foreach: [a, b, c], do: {cmd: 'echo ${item}'}}}")
-    loads = []
-    monkeypatch.setattr(dvc_launcher, "load_file", lambda *args: loads.append(args) or load_file(*args))
-    with Repo.init(no_scm=True) as repo:
-        stages = dvc_launcher._collect_from_one_load(repo, ["t@c", "t@a"])
-    assert [stage.cmd for stage in stages] == ["echo c", "echo a"]
-    assert len(loads) == 1
-
-
-@pytest.mark.parametrize(
-    ("driver", "kind", "forked"), [(None, "measure", True), ("580.1", "measure", False), ("580.1", "exhibit", True)]
-)
-def test_only_a_stage_that_may_use_a_gpu_is_not_forked(driver, kind, forked, monkeypatch):
-    in_shell, command = [], f"{dag.RUN} {kind} small"
-    monkeypatch.setattr(forking, "driver_version", lambda: driver)
-    monkeypatch.setattr(forking, "run_in_shell", lambda _, command: in_shell.append(command))
-    monkeypatch.setattr(forking, "_stage", lambda argv: os._exit(7 * (argv[1:] == [kind, "small"])))
-    with pytest.raises(StageCmdFailedError, match="exited with 7") if forked else nullcontext():
-        forking.run("sh", command)
-    assert in_shell == [command] * (not forked)
 
 
 def test_a_gated_model_costs_only_its_own_cells(fresh, tmp_path):
@@ -263,3 +220,38 @@ def test_recording_some_exhibits_leaves_the_others_as_they_were(measured):
             (row["exhibit"], row["cell"]): row["value"] for row in csv.DictReader(reference.read_text().splitlines())
         }
     assert (rows["routing-t1", "type"], rows["routing-t4", "L5.d2"]) == ("C", "8") and ("routing-t4", "old") not in rows
+
+
+def test_a_new_family_makes_nothing_stale(measured):
+    row = measured.root / "artifact/models/families/granite.py"
+    row.write_text("from artifact.models.families import Family\nFAMILY = Family()\n")
+    try:
+        assert measured.stale() == ([], False)
+    finally:
+        row.unlink()
+
+
+def test_a_table_without_a_measurement_depends_on_the_constants_that_it_uses():
+    assert DATA / "artifact/papers/countscope/params.py" in dag.code()["countscope-t12"]
+
+
+def test_a_third_paper_is_one_folder_one_entry_in_the_list_and_its_parameters(fresh):
+    """Its experiment also prints, and starts a child process."""
+    shutil.copytree(Path(__file__).with_name("toy_paper"), fresh.root / "artifact/papers/toy")
+    listed, params = fresh.root / "artifact/catalog/papers.py", fresh.root / "params.yaml"
+    listed.write_text(
+        listed.read_text()
+        .replace(", routing\n", ", routing, toy\n")
+        .replace("controls.PAPER", "controls.PAPER, toy.PAPER")
+    )
+    values = load_yaml(params) | {"toy": {"questions": ["Pick a number."]}}
+    values["profiles"]["small"]["expected"] = "published"
+    params.write_text(yaml_text(values))
+    done = fresh.run("reproduce", "--profile", "small", "--only", "toy-t1")
+    assert done.returncode == 0, done.output
+    assert done.stages == ["stimuli-questions@small", "measure-toy@small-tiny-bf16", "toy-t1@small"]
+    assert "A child process counted 1 question." in done.stdout
+    assert re.search(r"toy 1 +It always says 8. +tiny: holds", done.stdout) and re.search(
+        r"toy-t1 +bf16 +1 ", done.stdout
+    )
+    assert "papers/toy/measure.py" in (fresh.root / "results/small/report.html").read_text()

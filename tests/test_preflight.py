@@ -4,7 +4,8 @@ import mock_hub
 import pytest
 import tiny
 
-from artifact.pipeline import hub, preflight
+from artifact.models import hub
+from artifact.pipeline import preflight
 from artifact.pipeline.machine import Machine
 from artifact.pipeline.selection import Selection
 

@@ -5,6 +5,7 @@ import tiny
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
+from artifact.base.memory import container_limit
 from artifact.models import exact, hooks, products
 from artifact.models.arithmetic import cpu_sums_bf16_rows_alike
 from artifact.models.model import Model, load
@@ -34,11 +35,9 @@ def test_reusing_rows_and_holding_weights_change_no_bit(widened, smol_spec, monk
         pytest.skip("This CPU's bf16 kernels run without these savings.")
     loaded = load(smol_spec, "bf16")
     model, multiplied = Model(loaded.network.cpu(), loaded.chat), []
-    multiply = model.products._multiply
-    model.products.widened, model.own_products = widened, widened
-    monkeypatch.setattr(
-        model.products, "_multiply", lambda rows, *w: multiplied.append(len(rows)) or multiply(rows, *w)
-    )
+    own = CpuProducts(widened=widened)
+    multiply, model.products = own._multiply, own if widened else None
+    monkeypatch.setattr(own, "_multiply", lambda rows, *w: multiplied.append(len(rows)) or multiply(rows, *w))
     prompts = [model.chat.prompt(MESSAGE.replace("apple.", end)) for end in ("apple.", "fig fig.", ".", ".")]
 
     def states():
@@ -52,9 +51,9 @@ def test_reusing_rows_and_holding_weights_change_no_bit(widened, smol_spec, monk
         return torch.stack([trace.hidden_states for trace in traces]), torch.stack(steps), sum(multiplied)
 
     plain, plain_steps, _ = states()  # Unless widened, by torch alone.
-    model.own_products = True
+    model.products = own
     monkeypatch.setattr(products, "MOST_BYTES_HELD", 1e8)
-    with model.products.reusing_rows(), model.products.holding_weights(0):
+    with model.frozen():
         reused, steps, fewer_rows = states()
         assert 0 < len(model.products._held) < 7 * len(model.layers)
     assert torch.equal(reused, plain) and not torch.equal(plain[-1], plain[-2])
@@ -91,3 +90,45 @@ def test_attention_by_blocks_is_the_true_one_rounded_to_bf16():
     ).bfloat16()
     assert (ours == true).float().mean() > 0.99
     torch.testing.assert_close(ours, true, atol=1e-3, rtol=2**-7)
+
+
+@pytest.mark.skipif(not products.ONEDNN, reason="The operations are oneDNN's.")
+def test_the_private_torch_operations_are_as_they_were_when_they_were_measured():
+    schemas = [
+        str(torch.ops.mkldnn._linear_pointwise.default._schema),
+        str(torch.ops.mkldnn._reorder_linear_weight.default._schema),
+    ]
+    assert schemas == [
+        "mkldnn::_linear_pointwise(Tensor X, Tensor W, Tensor? B, str attr, Scalar?[] scalars, "
+        "str? algorithm) -> Tensor Y",
+        "mkldnn::_reorder_linear_weight(Tensor self, int? batch_size=None) -> Tensor Y",
+    ]
+    rows, weight = torch.randn(9, 64), torch.randn(48, 64)
+    held = torch.ops.mkldnn._reorder_linear_weight(weight, 64)
+    torch.testing.assert_close(products._product(rows, held, None), rows @ weight.T)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "limit"),
+    [
+        ("0::/", {"memory.max": "4000"}, 4000),
+        ("0::/slurm/job/step", {"slurm/job/memory.max": "3000", "slurm/job/step/memory.max": "max"}, 3000),
+        ("3:cpu:/x\n4:memory:/docker/abc", {"memory/memory.limit_in_bytes": "2000"}, 2000),
+        ("0::/", {}, float("inf")),
+    ],
+)
+def test_a_containers_memory_limit_is_found(tmp_path, membership, files, limit):
+    for name, text in {"proc/self/cgroup": membership, **{f"sys/fs/cgroup/{n}": t for n, t in files.items()}}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert container_limit(tmp_path) == limit
+
+
+@pytest.mark.skipif(not products.ONEDNN, reason="Weights are held only with oneDNN.")
+@pytest.mark.parametrize(("limit", "held"), [(1e9, 0), (float("inf"), 1)])
+def test_no_weight_is_held_beyond_a_containers_limit(monkeypatch, limit, held):
+    monkeypatch.setattr(products, "container_limit", lambda: limit)
+    mode = CpuProducts(widened=True)
+    with mode.saving_work(0), mode:
+        torch.nn.functional.linear(torch.ones(9, 64).bfloat16(), torch.ones(48, 64).bfloat16())
+        assert len(mode._held) == held

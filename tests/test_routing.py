@@ -10,23 +10,23 @@ from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
-from artifact.exhibits.registry import EXHIBITS
-from artifact.exhibits.results import Results
-from artifact.job import Job
+from artifact.base.readings import Reading, first_integer, last_integer
+from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
 from artifact.models import exact
-from artifact.pipeline.groups import GROUPS
+from artifact.papers.routing import rules, stimuli
+from artifact.papers.routing.measure import behaviour, mechanism
+from artifact.papers.routing.measure.probe import probe
+from artifact.papers.routing.measure.task import RepeatedTokenTask
+from artifact.papers.routing.present.ablation import fixed
+from artifact.papers.routing.present.attention import count_above
 from artifact.pipeline.selection import Selection
-from artifact.readings import Reading, first_integer, last_integer
-from artifact.routing import rules, stimuli
-from artifact.routing.measure import behaviour, mechanism
-from artifact.routing.measure.probe import probe
-from artifact.routing.measure.subject import Subject
-from artifact.routing.present.ablation import fixed
-from artifact.routing.present.attention import count_above
+from artifact.report.rendering import render, view_of
+from artifact.store.results import Results
+from artifact.study.experiment import Job
 from artifact.verify.review import Review
 
 
-def measured(folder, writes, groups=GROUPS, edit=lambda _: None):
+def measured(folder, writes, groups=EXPERIMENTS, edit=lambda _: None):
     checkpoint = tiny.save(tiny.planted(writes), folder / "planted")
     params = tiny.edited_params(folder / "edited.yaml", edit)
     selection = Selection("smoke", models=[str(checkpoint)], dtype="fp32", params=params, workdir=folder / "run")
@@ -90,10 +90,10 @@ def test_a_model_that_gives_no_number_yields_none_and_figures_that_say_so(wordy)
         "routing-f1": "no wrong number",
         "routing-f7": "no writer",
     }.items():
-        figure = EXHIBITS[name].figure(wordy.view(EXHIBITS[name]))
+        figure = EXHIBITS[name].figure(view_of(wordy, EXHIBITS[name]))
         assert expected in " ".join(text.get_text() for text in figure.findobj(Text)).lower().replace("\n", " ")
     for exhibit in (exhibit for name, exhibit in EXHIBITS.items() if name.startswith(("routing", "control"))):
-        wordy.render(exhibit)
+        render(wordy, exhibit)
     statuses = {(each.claim.paper, each.claim.number): each.status for each in Review.of(wordy).claims}
     assert statuses["routing", 5] == statuses["routing", 7] == "not-applicable"
 
@@ -128,13 +128,11 @@ def test_a_wrong_answer_outside_1_to_19_locks_in(tmp_path, wrong):
     assert (found["writer.layer"], found["writer.label"]) == (5, "mlp")
 
 
-def subject_of(model, key="qwen-1.5b", **own):
+def task_of(model, key="qwen-1.5b", **own):
     values = tiny.PARAMS.model_dump()
     values["routing"]["models"][key] |= own
     params = type(tiny.PARAMS).model_validate(values)
-    return Subject(
-        Job(params, params.profiles["smoke"], key, "fp32", model, {"routing": stimuli.rows(params, None)}), 42
-    )
+    return RepeatedTokenTask(Job(params, params.profiles["smoke"], key, "fp32", model, stimuli.rows(params, None)), 42)
 
 
 def test_fixed_is_yes_for_a_count_of_two_tokens_that_the_ablated_model_gives():
@@ -143,13 +141,13 @@ def test_fixed_is_yes_for_a_count_of_two_tokens_that_the_ablated_model_gives():
     for layer in model.layers:
         layer.mlp.down_proj.weight.data.zero_()
         layer.self_attn.o_proj.weight.data.zero_()
-    subject = subject_of(model, intervened=3, ablation_lengths=[10, 11])
-    chain = [subject.prompt(subject.cases.p1()).ids[-1], *model.number(10), model.chat.tokenizer.eos_token_id]
+    task = task_of(model, intervened=3, ablation_lengths=[10, 11])
+    chain = [task.prompt(task.cases.p1()).ids[-1], *model.number(10), model.chat.tokenizer.eos_token_id]
     axes = torch.eye(32, device=model.device)
     model.decoder.embed_tokens.weight.data[chain[:-1]] = axes[:3]
     model.network.lm_head.weight.data[[*chain[1:], *model.number(8)]] = 20 * axes[:4]
     model.layers[2].mlp.down_proj.bias = torch.nn.Parameter(9 * axes[3], requires_grad=False)
-    zeroed = mechanism.ablations(subject).query("ablation == 'zero'")
+    zeroed = mechanism.ablations(task).query("ablation == 'zero'")
     assert {row.n: (row.value, fixed(row, row.n).value) for row in zeroed.itertuples()} == {
         10: ("1", "yes"),
         11: ("1", "no"),
@@ -158,8 +156,8 @@ def test_fixed_is_yes_for_a_count_of_two_tokens_that_the_ablated_model_gives():
 
 def test_each_answer_gets_its_own_number_of_tokens(monkeypatch):
     monkeypatch.setattr(exact, "answer", lambda _model, _prompt, max_tokens, *_: Reading(max_tokens))
-    subject = subject_of(tiny.model("qwen2"))
-    rows, cases = behaviour.sweeps(subject), subject.cases
+    task = task_of(tiny.model("qwen2"))
+    rows, cases = behaviour.sweeps(task), task.cases
     assert (rows["value"].astype(int) == rows["max_tokens"]).all()
     limits = rows.groupby("case")["max_tokens"].agg(set)
     assert limits[cases.p1().id] == {8, 16}

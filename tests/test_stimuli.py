@@ -15,13 +15,14 @@ from PIL import Image
 from scipy import ndimage
 from tiny import PARAMS
 
-from artifact.countscope import drawing, images, lists
+from artifact.papers.countscope import drawing, images, lists
 
 IMAGES, LEAST = PARAMS.countscope.images, PARAMS.profiles["smoke"]
 DIGEST = """
 import hashlib
-from artifact import params_file, paths
-from artifact.countscope import images, lists
+from artifact.base import paths
+from artifact.catalog import params_file
+from artifact.papers.countscope import images, lists
 params = params_file.load(paths.DATA / "params.yaml")
 drawn = [module.rows(params, params.profiles["smoke"]) for module in (lists, images)]
 print(hashlib.sha256(repr(drawn).encode()).hexdigest())

@@ -13,15 +13,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny import PARAMS, cli
 
-from artifact.errors import UsageError
-from artifact.exhibits.cells import COLUMNS, KEY_COLUMNS, Cell
-from artifact.exhibits.results import Results
-from artifact.paths import DATA
+from artifact.base.errors import UsageError
+from artifact.base.paths import DATA
 from artifact.pipeline.selection import Selection
-from artifact.pipeline.workspace import Task
+from artifact.store.cells_file import read_cells
+from artifact.store.expected import PUBLISHED, REFERENCE, Expected
+from artifact.store.results import Results
+from artifact.store.workspace import Task
+from artifact.study.cells import COLUMNS, KEY_COLUMNS, Cell
 from artifact.verify.departures import SHIPPED
-from artifact.verify.expected import PUBLISHED, REFERENCE, Expected
-from artifact.verify.records import read_cells
 from artifact.verify.review import Review
 from artifact.verify.verdicts import judge
 

@@ -9,12 +9,12 @@ import torch
 import transformers
 from PIL import Image
 
-from artifact.countscope import drawing
 from artifact.models.model import Model
 from artifact.models.prompts import Chat
-from artifact.models.self_check import self_check
+from artifact.papers.countscope import drawing
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, States, Swap, Zero
+from artifact.patching.self_check import self_check
 
 FAMILIES = ["qwen2_5_vl", "internvl", "idefics3"]
 QUESTION = "How many objects are there in the image?"
@@ -53,7 +53,7 @@ def test_packed_and_patched_runs_equal_plain_passes_also_after_an_image_of_anoth
     engine = Engine(model, 4096)
     for side in (112, 196):
         source, target = (
-            model.eyes.prompt(drawing.picture(side, [(corner, "star", "red")], 28), QUESTION)
+            model.images.prompt(drawing.picture(side, [(corner, "star", "red")], 28), QUESTION)
             for corner in [(28, 0), (56, 84)]
         )
         at = tuple(target.image_tokens[1:12])
@@ -79,19 +79,19 @@ def test_one_cells_pixels_change_the_token_that_the_map_names(family):
             weight.data.zero_()
     vision = model.family.vision
     pitch, side = vision.token_px, vision.token_px * (vision.grid or 10)
-    blank = model.eyes.prompt(drawing.picture(side), QUESTION)
+    blank = model.images.prompt(drawing.picture(side), QUESTION)
     for column, row in [(5, 1), (2, 6)]:
         png = drawing.picture(side, [((column * pitch + 4, row * pitch + 4), "square", "red")], pitch - 8)
-        marked = model.eyes.prompt(png, QUESTION)
+        marked = model.images.prompt(png, QUESTION)
         before, after = (by_hand.forward(model, Run(p), inputs=plain_inputs(model))[0][0] for p in (blank, marked))
         changed = (before - after).abs().amax(dim=-1) > 1e-5
-        assert changed.nonzero().flatten().tolist() == [model.eyes.token_at(marked, column * pitch, row * pitch)]
+        assert changed.nonzero().flatten().tolist() == [model.images.token_at(marked, column * pitch, row * pitch)]
 
 
 def test_an_image_is_encoded_once_however_many_packs_use_it(monkeypatch):
     model, calls = build("qwen2_5_vl"), []
     encode = model.network.model.get_image_features
     monkeypatch.setattr(model.network.model, "get_image_features", lambda **kw: calls.append(1) or encode(**kw))
-    prompt = model.eyes.prompt(drawing.picture(112), QUESTION)
+    prompt = model.images.prompt(drawing.picture(112), QUESTION)
     Engine(model, 1).read(Probability(Run(prompt, (Zero((at,), range(2)),)), 3) for at in prompt.image_tokens)
     assert len(calls) == 1

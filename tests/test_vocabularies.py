@@ -12,12 +12,12 @@ from tiny import DATE, PARAMS
 from transformers.convert_slow_tokenizer import TikTokenConverter
 from transformers.utils import chat_template_utils
 
-from artifact.countscope import drawing, lists
-from artifact.countscope.measure.lab import ImageLab, ListLab
 from artifact.models.model import Model
 from artifact.models.prompts import Chat
+from artifact.papers.countscope import drawing, lists
+from artifact.papers.countscope.measure.setting import ImageSetting, TextSetting
+from artifact.papers.routing.stimuli import Cases
 from artifact.rehearsal import stand_ins, vocabulary
-from artifact.routing.stimuli import Cases
 
 CASES = Cases(PARAMS.routing.stimuli)
 PIECES = (
@@ -68,8 +68,8 @@ def words(of, prompt, positions):
     return of.decode([prompt.ids[position] for position in positions]).strip()
 
 
-def list_lab(template):
-    return ListLab(SimpleNamespace(chat=chat(template), layers=[]), PARAMS.countscope, "", None)
+def text_setting(template):
+    return TextSetting(SimpleNamespace(chat=chat(template), layers=[]), PARAMS.countscope, "", None)
 
 
 @pytest.mark.parametrize(
@@ -115,27 +115,27 @@ def test_spans_of_every_routing_prompt_decode_to_their_items(template):
 
 @pytest.mark.parametrize("template", ["llama3", "qwen2_5"])
 def test_spans_of_every_countscope_list_decode_to_their_items(template):
-    lab, of = list_lab(template), chat(template)
+    setting, of = text_setting(template), chat(template)
     for stimulus in {row["text"]: row for row in lists.rows(PARAMS, PARAMS.profiles["paper"])}.values():
         for layout, question in product(
             ["first", "last"], ["general", "specific"][: 1 + (stimulus["set"] == "accuracy")]
         ):
-            scene = lab.scene(stimulus, layout, question)
-            assert words(of, scene.prompt, scene.context) == stimulus["text"]
-            assert words(of, scene.prompt, scene.question).endswith("sentence?")
-            for position, item in zip(scene.items, stimulus["items"], strict=True):
-                assert item.endswith(words(of, scene.prompt, [position]) or "nothing")
+            prompt = setting.prompt(stimulus, layout, question)
+            assert words(of, prompt.encoded, prompt.context) == stimulus["text"]
+            assert words(of, prompt.encoded, prompt.question).endswith("sentence?")
+            for position, item in zip(prompt.items, stimulus["items"], strict=True):
+                assert item.endswith(words(of, prompt.encoded, [position]) or "nothing")
             marks = [stimulus["text"][start:end] for start, end in stimulus["separator_spans"]]
-            assert [words(of, scene.prompt, [position]) for position in scene.separators] == marks
+            assert [words(of, prompt.encoded, [position]) for position in prompt.separators] == marks
 
 
 @pytest.mark.parametrize("template", ["llama3", "qwen2_5"])
 @pytest.mark.parametrize("fruit", ["peach", "mango", "coconut", "cherry", "plum"])
 def test_a_first_fruit_of_two_tokens_is_read_at_its_last(template, fruit):
-    scene = list_lab(template).scene({"items": [fruit] * 3} | lists.write([fruit] * 3))
-    start = scene.context[0]
-    assert words(chat(template), scene.prompt, [start, start + 1]) == fruit
-    assert (scene.items, scene.separators) == ((start + 1, start + 3, start + 5), (start + 2, start + 4))
+    prompt = text_setting(template).prompt({"items": [fruit] * 3} | lists.write([fruit] * 3))
+    start = prompt.context[0]
+    assert words(chat(template), prompt.encoded, [start, start + 1]) == fruit
+    assert (prompt.items, prompt.separators) == ((start + 1, start + 3, start + 5), (start + 2, start + 4))
 
 
 @pytest.mark.parametrize("layout", ["first", "last"])
@@ -145,10 +145,10 @@ def test_image_prompts_under_qwens_own_template(layout):
         transformers.AutoModelForImageTextToText.from_config(config), Chat(processor.tokenizer, DATE, processor)
     )
     stimulus = {"image": {"bytes": drawing.picture(84)}, "corners": [[56, 28]], "object_px": 28, "grid": 3}
-    scene = ImageLab(model, PARAMS.countscope, "", None).scene(stimulus, layout)
-    assert words(model.chat, scene.prompt, scene.question) == "How many objects are there in the image?"
-    assert [scene.prompt.ids[position] for position in scene.context] == [config.image_token_id] * 9
-    assert scene.items == (scene.context[5],)
+    prompt = ImageSetting(model, PARAMS.countscope, "", None).prompt(stimulus, layout)
+    assert words(model.chat, prompt.encoded, prompt.question) == "How many objects are there in the image?"
+    assert [prompt.encoded.ids[position] for position in prompt.context] == [config.image_token_id] * 9
+    assert prompt.items == (prompt.context[5],)
 
 
 def test_numbers_are_one_token_in_llama_and_a_token_a_digit_in_qwen():

@@ -8,15 +8,16 @@ from functools import cache
 import torch
 import transformers
 
-from artifact import params_file
-from artifact.config import Params
+from artifact.base.paths import DATA
+from artifact.base.writing import yaml_text
+from artifact.catalog import params_file
+from artifact.catalog.papers import EXPERIMENTS
+from artifact.catalog.params import AllParams
 from artifact.models.arithmetic import make_deterministic
 from artifact.models.families import FAMILIES
 from artifact.models.model import Model
 from artifact.models.prompts import Chat
-from artifact.paths import DATA
 from artifact.pipeline import stage
-from artifact.pipeline.groups import GROUPS
 from artifact.pipeline.selection import prepare
 from artifact.rehearsal import stand_ins, vocabulary
 
@@ -71,18 +72,18 @@ def edited_params(path, edit):
     values = PARAMS.model_dump(mode="json")
     values["routing"]["method"] |= {"answer_tokens": 1, "sweep_tokens": 1}
     edit(values)
-    path.write_text(params_file.yaml_text(Params.model_validate(values).model_dump(mode="json")))
+    path.write_text(yaml_text(AllParams.model_validate(values).model_dump(mode="json")))
     return path
 
 
-def measure_here(selection, groups=GROUPS):
+def measure_here(selection, groups=EXPERIMENTS):
     """Run the measuring stages in this process, which saves each one's imports."""
     workspace = selection.workspace()
     prepare(workspace, selection.command())
     if selection.rehearsal:
-        stand_ins.write_for(workspace, selection.rehearsal)
+        selection.rehearsal.write_models(workspace)
     tasks = workspace.tasks(groups)
-    for kind in {kind for task in tasks for kind in GROUPS[task.group].stimuli}:
+    for kind in set(map(workspace.stimuli_of, tasks)):
         stage.run(workspace, "stimuli", kind)
     for task in tasks:
         stage.run(workspace, "measure", *task)

@@ -1,1 +1,1 @@
-"""Loading checkpoints, and running one prompt at a time exactly as plain transformers does."""
+"""Finding and loading checkpoints, and running one prompt at a time exactly as plain transformers does."""

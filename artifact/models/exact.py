@@ -14,10 +14,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from artifact.base.readings import RIVALS_FOLLOWED, Reading, Value, first_integer, has_answered, with_rivals
 from artifact.models.hooks import mlp, on_input, on_output
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
-from artifact.readings import RIVALS_FOLLOWED, Reading, Value, first_integer, has_answered, with_rivals
 
 
 @dataclass(frozen=True)

@@ -1,31 +1,27 @@
 """A loaded checkpoint, with every family behind the same few names."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, cached_property
 from typing import Any
-from unittest.mock import patch
 
 import torch
 import transformers
 from jaxtyping import Bool, Float
-from safetensors import safe_open
 from torch import Tensor
 
+from artifact.base.schema import Dtype
 from artifact.models.arithmetic import (
     TORCH_DTYPES,
-    cpu_multiplies_bf16,
-    cpu_sums_bf16_rows_alike,
     keep_freed_memory,
     make_deterministic,
 )
 from artifact.models.families import FAMILIES
-from artifact.models.products import CpuProducts
+from artifact.models.products import products_for
 from artifact.models.prompts import Chat
 from artifact.models.random_weights import random_network
 from artifact.models.spec import ModelSpec
-from artifact.models.vision import Eyes
-from artifact.schema import Dtype
+from artifact.models.vision import ImageInputs
 
 
 class Model:
@@ -36,17 +32,15 @@ class Model:
         self.decoder = network.get_submodule(self.family.decoder)
         self.layers = self.decoder.layers
         self.device = network.get_input_embeddings().weight.device
-        bf16_on_cpu = self.device.type == "cpu" and network.dtype == torch.bfloat16
-        self.products = CpuProducts(widened=bf16_on_cpu and not cpu_multiplies_bf16())
-        self.own_products = self.products.widened or (bf16_on_cpu and cpu_sums_bf16_rows_alike())
+        self.products = products_for(self.device, network.dtype)
         self.back_ends = {self.decoder.config._attn_implementation}
         self.number = cache(chat.bare)
 
     @cached_property
-    def eyes(self) -> Eyes:
+    def images(self) -> ImageInputs:
         if self.family.vision is None:
             raise TypeError("This model takes no images.")
-        return Eyes(self.network, self.chat, self.family.vision)
+        return ImageInputs(self.network, self.chat, self.family.vision)
 
     @cached_property
     def stop_tokens(self) -> set[int]:
@@ -62,8 +56,18 @@ class Model:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with torch.inference_mode(), self.products if self.own_products else nullcontext():
+        with torch.inference_mode(), self.products or nullcontext():
             yield
+
+    def frozen(self) -> AbstractContextManager[None]:
+        """Return a block in which the weights change only before a call of `reset`. That lets a CPU save work."""
+        return self.products.saving_work(self.network.get_memory_footprint()) if self.products else nullcontext()
+
+    def reset(self, seed: int) -> None:
+        """Seed torch, and keep nothing from earlier passes."""
+        torch.manual_seed(seed)
+        if self.products:
+            self.products.forget()
 
     @contextmanager
     def eager_attention(self) -> Iterator[None]:
@@ -106,17 +110,11 @@ def load(spec: ModelSpec, dtype: Dtype) -> Model:
     if spec.random_weights:
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         return Model(random_network(auto, config, TORCH_DTYPES[dtype]), chat)
-    with patch("transformers.modeling_utils.safe_open", _open_unmapped) if dtype == "fp32" else nullcontext():
-        network = auto.from_pretrained(
-            folder,
-            dtype=TORCH_DTYPES[dtype],
-            device_map="auto" if torch.cuda.is_available() else None,
-            use_safetensors=True,
-            trust_remote_code=False,
-        )
+    network = auto.from_pretrained(
+        folder,
+        dtype=TORCH_DTYPES[dtype],
+        device_map="auto" if torch.cuda.is_available() else None,
+        use_safetensors=True,
+        trust_remote_code=False,
+    )
     return Model(network, chat)
-
-
-def _open_unmapped(file: str, **how: Any) -> Any:
-    """A mapped file stays in memory beside its fp32 copy, and transformers has no option to read it piece by piece."""
-    return safe_open(file, **how | {"backend": "pread"})

@@ -10,13 +10,25 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from artifact.base.memory import container_limit
+from artifact.models.arithmetic import cpu_multiplies_bf16, cpu_sums_bf16_rows_alike
+
 ONEDNN = torch.backends.mkldnn.is_available()
 FEW_ROWS = 4  # Up to here, a product is bound by reading the weights, and widening them does not pay.
 SHORT_PASS = 128  # Rows. Beyond it, widening the weights is a small part of a product.
 WEIGHTS_PER_CHUNK = 2**20  # Stays in the CPU's cache once widened. Many rows of states pay for larger chunks.
 QUERIES_PER_BLOCK = 128
 MOST_BYTES_HELD = 4.2e9  # Keeps SmolLM2-1.7B under 10 GB.
-BYTES_LEFT_FREE = 2e9
+BYTES_LEFT_FREE = 3e9
+
+
+def products_for(device: torch.device, dtype: torch.dtype) -> "CpuProducts | None":
+    """Return the mode under which a model's passes run, or None where torch's own products are best."""
+    if device.type != "cpu" or dtype != torch.bfloat16:
+        return None
+    if not cpu_multiplies_bf16():
+        return CpuProducts(widened=True)
+    return CpuProducts(widened=False) if cpu_sums_bf16_rows_alike() else None
 
 
 class CpuProducts(TorchFunctionMode):
@@ -24,42 +36,34 @@ class CpuProducts(TorchFunctionMode):
 
     bf16 hardware also accumulates in fp32, so widening changes only the order of the sums. On a CPU without such
     hardware, torch's own bf16 kernels are several times slower than widening.
-
-    Two blocks save work, and no weight may change inside either. They change no result, as oneDNN sums a row alike
-    however its weights are laid out and whatever rows come with it.
     """
 
     def __init__(self, *, widened: bool) -> None:
         super().__init__()
         self.widened = widened
+        self._room = 0.0  # Bytes for held weights.
         self._held: dict[Tensor, Tensor] = {}
-        self._room = 0.0
-        self._latest: dict[Tensor, tuple[Tensor, Tensor]] | None = None  # Each weight's last input and output.
+        self._held_bytes = 0
+        self._saving = False
+        self._latest: dict[Tensor, tuple[Tensor, Tensor]] = {}  # Each weight's last input and output.
 
     @contextmanager
-    def holding_weights(self, model_bytes: int) -> Iterator[None]:
-        """Lay a weight out for the kernel once and not in each pass, for as many as there is memory."""
-        spare = psutil.virtual_memory().available - model_bytes - BYTES_LEFT_FREE
-        self._room = min(MOST_BYTES_HELD, spare) if ONEDNN else 0
-        try:
-            yield
-        finally:
-            self.release_weights()
+    def saving_work(self, model_bytes: int) -> Iterator[None]:
+        """Hold weights laid out for the kernel, and skip the leading rows that equal those a weight saw last.
 
-    def release_weights(self) -> None:
-        self._held, self._room = {}, 0
-
-    @contextmanager
-    def reusing_rows(self) -> Iterator[None]:
-        """Do not multiply again the leading rows that equal, bit for bit, those a weight saw last.
-
-        Most of a routing prompt is the start of the one before. Each pass still runs whole and unpadded.
+        Neither changes a bit of any result, as oneDNN sums a row alike however its weights are laid out and
+        whatever rows come with it. After a change to a weight, call `forget`.
         """
-        self._latest = {} if ONEDNN else None
+        memory = min(psutil.virtual_memory().available, container_limit())
+        self._saving, self._room = ONEDNN, min(MOST_BYTES_HELD, memory - model_bytes - BYTES_LEFT_FREE)
         try:
             yield
         finally:
-            self._latest = None
+            self._saving = False
+            self.forget()
+
+    def forget(self) -> None:
+        self._held, self._held_bytes, self._latest = {}, 0, {}
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         kwargs = kwargs or {}
@@ -79,13 +83,14 @@ class CpuProducts(TorchFunctionMode):
             result = torch.mv(weight, rows[0])
         elif self.widened and len(rows) <= FEW_ROWS:
             result = functional.linear(rows, weight, bias)
-        elif self._latest is None or len(rows) <= FEW_ROWS:
+        elif not self._saving or not FEW_ROWS < len(rows) <= SHORT_PASS:
             result = self._multiply(rows, weight, bias)
         else:
             bits = rows.view(torch.int16)
             seen, known = self._latest.get(weight, (bits[:0], rows.new_empty(0, len(weight))))
             shared = int((bits[: len(seen)] ^ seen[: len(bits)]).count_nonzero(dim=1).cumsum(dim=0).eq(0).sum())
-            shared -= shared == len(rows) - 1  # A lone row would get another kernel.
+            if shared == len(rows) - 1:  # A lone row would get another kernel.
+                shared -= 1
             result = torch.cat([known[:shared], self._multiply(rows[shared:], weight, bias)])
             self._latest[weight] = bits.clone(), result.clone()
         return result.view(*states.shape[:-1], len(weight))
@@ -95,9 +100,10 @@ class CpuProducts(TorchFunctionMode):
             return rows.new_empty(0, len(weight))
         kernel = torch.float32 if self.widened else torch.bfloat16
         size = weight.numel() * kernel.itemsize
-        if weight not in self._held and size <= self._room and (len(rows) <= SHORT_PASS or not self.widened):
+        fits = self._saving and self._held_bytes + size <= self._room
+        if weight not in self._held and fits and (len(rows) <= SHORT_PASS or not self.widened):
             self._held[weight] = torch.ops.mkldnn._reorder_linear_weight(weight.to(kernel), 64)
-            self._room -= size
+            self._held_bytes += size
         if weight in self._held:
             return _product(rows.to(kernel), self._held[weight], bias if bias is None else bias.to(kernel)).bfloat16()
         return (_by_chunks if self.widened else functional.linear)(rows, weight, bias)

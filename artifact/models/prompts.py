@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from artifact.errors import CannotRunError
+from artifact.base.errors import CannotRunError
 
 Span = tuple[int, int]
 
@@ -49,7 +49,8 @@ class Chat:
 
     def render(self, message: str, *, system: str | None = None, with_image: bool = False) -> str:
         def content(text: str, image: bool = False) -> Any:
-            return [*[{"type": "image"}] * image, {"type": "text", "text": text}] if self.processor else text
+            parts = [{"type": "image"}] if image else []
+            return [*parts, {"type": "text", "text": text}] if self.processor else text
 
         turns = [{"role": "system", "content": content(system)}] if system else []
         turns.append({"role": "user", "content": content(message, with_image)})

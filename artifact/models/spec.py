@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pydantic import PositiveFloat, PositiveInt, field_validator
 
-from artifact.errors import did_you_mean
+from artifact.base.errors import did_you_mean
+from artifact.base.schema import Section
 from artifact.models.families import FAMILIES
-from artifact.schema import Section
 
 # Repositories also hold ONNX and pickle copies of the weights, which are neither needed nor safe to load.
 WANTED_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "tokenizer.model"]

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from PIL import Image
 from torch import Tensor
 
-from artifact.errors import CannotRunError
+from artifact.base.errors import CannotRunError
 from artifact.models.families import Vision
 from artifact.models.prompts import Chat, Prompt
 
@@ -17,7 +17,9 @@ IMAGES_KEPT = 1024  # At most 2 MB each, in main memory. No profile returns to a
 OUTSIDE_MESSAGE = (-1, -1)
 
 
-class Eyes:
+class ImageInputs:
+    """A vision model's image processor and vision tower."""
+
     def __init__(self, network: Any, chat: Chat, vision: Vision) -> None:
         self.network, self.chat, self.vision = network, chat, vision
         self.features = lru_cache(IMAGES_KEPT)(self._encode)
@@ -36,7 +38,7 @@ class Eyes:
         if rows * columns != len(prompt.image_tokens):
             raise CannotRunError(
                 f"The processor made {len(prompt.image_tokens)} tokens of a {width}×{height} image, but the table of "
-                f"families expects {columns}×{rows}. Add this checkpoint's geometry to artifact/models/families.py."
+                f"families expects {columns}×{rows}. Correct its file in artifact/models/families."
             )
         return prompt.image_tokens[y * rows // height * columns + x * columns // width]
 

@@ -12,12 +12,12 @@ import pandas as pd
 import torch
 from transformers import DynamicCache
 
+from artifact.base.progress import progress
 from artifact.models.model import Model
 from artifact.patching.forward import forward
 from artifact.patching.pack import Pack
 from artifact.patching.replies import decode
 from artifact.patching.runs import Answer, Probability, Readout, States
-from artifact.progress import progress
 
 Row = dict[str, Any]
 Step = tuple[int, int | None]  # A node, and the token that must follow it: None for any that is no digit.
@@ -81,9 +81,9 @@ class Engine:
         if isinstance(readout, Answer):
             return tip
         tokens = self.model.number(readout.n)
-        could_go_on = 10 * readout.n <= self.longest_number
+        ending = [None] if 10 * readout.n <= self.longest_number else []  # Only if a longer number begins so.
         steps: list[Step] = [(tip.node, tokens[0])]
-        for written, following in zip(tokens, [*tokens[1:], *[None] * could_go_on], strict=False):
+        for written, following in zip(tokens, [*tokens[1:], *ending], strict=False):
             tip = pack.extend(tip, written)
             steps.append((tip.node, following))
         return steps

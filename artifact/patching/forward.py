@@ -34,7 +34,7 @@ def forward(
 
     def visit(layer: int, states: Tensor) -> Tensor:
         for edits in rounds:
-            if waiting := {node: edit.clean for node, edit in edits.items() if layer < edit.wakes}:
+            if waiting := {node: edit.clean for node, edit in edits.items() if layer < edit.first_patched_layer}:
                 states[0, list(waiting)] = states[0, list(waiting.values())]
             _apply({node: edit for node, edit in edits.items() if layer in edit.layers}, layer, states[0])
         watched.append(states[0, list(watch)].cpu())
@@ -82,7 +82,7 @@ def _embed(model: Model, nodes: list[Node]) -> Float[Tensor, "node d_model"]:
     embeddings = model.network.get_input_embeddings()(torch.tensor(ids, device=model.device))
     visual = {index: node.token for index, node in enumerate(nodes) if isinstance(node.token, tuple)}
     if visual:
-        features = [model.eyes.features(image)[token] for image, token in visual.values()]
+        features = [model.images.features(image)[token] for image, token in visual.values()]
         embeddings[list(visual)] = torch.stack(features).to(embeddings)
     return embeddings
 

@@ -29,10 +29,12 @@ class Edit(NamedTuple):
     shift: Add | None = None
     clean: int | None = None  # The same token in the run without patches.
     rescale: bool = False
-    wakes: int = 0  # Below this layer nothing in the run is patched, so the state is copied from the clean one.
+    first_patched_layer: int = (
+        0  # Below this layer nothing in the run is patched, so the state is copied from the clean one.
+    )
 
     def overwrites(self, layer: int) -> bool:
-        return layer < self.wakes or (layer in self.layers and not (self.shift and self.shift.pile_up))
+        return layer < self.first_patched_layer or (layer in self.layers and not (self.shift and self.shift.pile_up))
 
 
 class Node(NamedTuple):
@@ -130,7 +132,9 @@ class Pack:
                 return [Edit(patch.layers)] * len(patch.positions)
             case Swap(rescale=True):
                 donors = self._prefix(patch.source, patch.source_positions)
-                edit = Edit(patch.layers, rescale=True, wakes=min(each.layers.start for each in run.patches))
+                edit = Edit(
+                    patch.layers, rescale=True, first_patched_layer=min(each.layers.start for each in run.patches)
+                )
                 return [edit._replace(donor=donor, clean=own) for donor, own in zip(donors, clean(), strict=True)]
             case Swap():
                 return [Edit(patch.layers, donor) for donor in self._prefix(patch.source, patch.source_positions)]

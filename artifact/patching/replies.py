@@ -7,11 +7,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from artifact.base.readings import RIVALS_FOLLOWED, Reading, first_integer, has_answered, last_integer, with_rivals
 from artifact.models.model import Model
 from artifact.patching.forward import forward
 from artifact.patching.pack import Pack, Tip
 from artifact.patching.runs import Answer
-from artifact.readings import RIVALS_FOLLOWED, Reading, first_integer, has_answered, last_integer, with_rivals
 
 
 @dataclass

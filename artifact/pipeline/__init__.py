@@ -1,1 +1,1 @@
-"""Selections, workspaces, preflight, and driving DVC."""
+"""Selections, the DVC graph, preflight, and running stages."""

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 
-from artifact.errors import CannotRunError, exiting_cleanly
-from artifact.exhibits.registry import EXHIBITS
-from artifact.exhibits.results import Results, presentable, slots
-from artifact.pipeline import dvc_process, hub, machine, preflight, timings
-from artifact.pipeline.groups import STIMULI
+from artifact.base.errors import CannotRunError, exiting_cleanly
+from artifact.catalog.papers import EXHIBITS, STIMULI
+from artifact.models import hub
+from artifact.pipeline import dvc_process, machine, preflight, timings
 from artifact.pipeline.selection import Selection, claim, prepare
-from artifact.pipeline.workspace import Absence, Task, Workspace
 from artifact.report import terminal
 from artifact.report.files import write_all
 from artifact.report.places import report_files
+from artifact.report.rendering import render
 from artifact.report.terminal import say
+from artifact.store.results import Results, presentable, slots
+from artifact.store.workspace import Absence, Task, Workspace
 from artifact.verify.review import Review
 
 
@@ -75,7 +76,8 @@ def reproduce(selection: Selection, force: bool = False, strict: bool = False) -
         def announce(stage: str) -> None:
             computed.append(stage)
             measuring = sum(name.startswith("measure-") for name in computed)
-            say(f"Running {stage}" + f" ({measuring} of {len(stale) - len(ruled_out)})" * stage.startswith("measure-"))
+            count = f" ({measuring} of {len(stale) - len(ruled_out)})" if stage.startswith("measure-") else ""
+            say(f"Running {stage}{count}")
 
         succeeded = not targets or dvc.repro(targets, announce, force=force, offline=bool(stale))
         results = Results(workspace)
@@ -85,7 +87,7 @@ def reproduce(selection: Selection, force: bool = False, strict: bool = False) -
         if measured and not (staged and succeeded):
             say("Making the exhibits from the measurements that there are")
             for name in exhibits:
-                results.render(EXHIBITS[name])
+                render(results, EXHIBITS[name])
         review = Review.of(results, exhibits, strict)
         # Part of a run must not replace the cells of a whole one.
         folder = workspace.tables if (whole and measured) or workspace.params.code else workspace.results
@@ -93,8 +95,9 @@ def reproduce(selection: Selection, force: bool = False, strict: bool = False) -
             write_all(review, folder)
     reused = [stage for stage in map(workspace.stage, measured) if stage not in computed]
     terminal.stages(computed, reused)
-    # A profile that expects no values asks only that every exhibit comes out.
-    code = 3 * review.incomplete if workspace.profile.expected == "nothing" else review.exit_code
+    code = review.exit_code
+    if workspace.profile.expected == "nothing" and not review.incomplete:  # Then every exhibit only has to come out.
+        code = 0
     terminal.summary(review, code, report_files(workspace, folder))
     return code
 
@@ -109,9 +112,7 @@ def _get_ready(selection: Selection, workspace: Workspace, stale: list[Task]) ->
         except CannotRunError as error:
             diagnosis.rule_out([task for task in stale if task.model == key], Absence(str(error)))
     if selection.rehearsal:
-        from artifact.rehearsal.stand_ins import write_for
-
-        write_for(workspace, selection.rehearsal)
+        selection.rehearsal.write_models(workspace)
     # A fingerprint notices a few changes that DVC does not, such as the order of a mapping.
     for kind in (kind for kind in STIMULI if not workspace.stimuli_are_current(kind)):
         (workspace.stimuli_folder(kind) / "fingerprint").unlink(missing_ok=True)

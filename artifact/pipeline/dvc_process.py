@@ -11,8 +11,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from artifact.errors import UsageError
-from artifact.paths import CLONE
+from artifact.base.errors import UsageError
+from artifact.base.paths import CLONE
+
+# What DVC says of its own bookkeeping. All other output is a stage's, and is passed on.
+DVC_CHATTER = re.compile(
+    r"\s*$|> |Stage '.+' didn't change|(Updating|Generating) lock file|To track the changes|To enable auto staging"
+    r"|\t(git add|dvc config) |Use `dvc push`|Data and pipelines are up to date"
+)
 
 
 @dataclass(frozen=True)
@@ -21,11 +27,11 @@ class Dvc:
     guard: int  # Stages inherit the locked file, so the folder stays taken while any of them lives.
 
     def repro(self, targets: Sequence[str], on_stage: Callable[[str], None], *, force: bool, offline: bool) -> bool:
-        """Returns whether every stage succeeded."""
+        """Return whether every stage succeeded."""
         # No output is in DVC's cache, so its run cache could restore nothing.
-        flags = ["--keep-going", "--no-run-cache", *["--force"] * force]
+        flags = ["--keep-going", "--no-run-cache", *(["--force"] if force else [])]
         with subprocess.Popen(
-            [sys.executable, "-m", "artifact.pipeline.dvc_launcher", "repro", *flags, *targets],
+            [sys.executable, "-m", "dvc", "repro", *flags, *targets],
             cwd=self.root,
             env=self._environment(offline),
             stdout=subprocess.PIPE,
@@ -37,6 +43,8 @@ class Dvc:
                 for line in process.stdout:
                     if running := re.match(r"Running stage '(.+)':", line):
                         on_stage(running[1])
+                    elif not DVC_CHATTER.match(line):
+                        print(line, end="", flush=True)
             except BaseException:
                 process.send_signal(signal.SIGINT)
                 raise

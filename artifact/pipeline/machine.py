@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import psutil
 
-from artifact.errors import CannotRunError
+from artifact.base.errors import CannotRunError
+from artifact.base.memory import container_limit
 
 LEAST_DRIVER = 580  # For CUDA 13.0, which the locked torch brings.
 
@@ -39,7 +40,7 @@ def inspect() -> Machine:
     return Machine(
         **json.loads(asked.stdout.splitlines()[-1]),
         driver=driver_version(),
-        memory_gb=psutil.virtual_memory().total / 1e9,
+        memory_gb=min(psutil.virtual_memory().total, container_limit()) / 1e9,
     )
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from artifact.errors import CannotRunError
-from artifact.pipeline import hub, timings
+from artifact.base.errors import CannotRunError
+from artifact.models import hub
+from artifact.pipeline import timings
 from artifact.pipeline.machine import LEAST_DRIVER, Machine
-from artifact.pipeline.workspace import Absence, Task, Workspace
+from artifact.store.workspace import Absence, Task, Workspace
 
 BYTES = {"bf16": 2, "fp32": 4}
 SLACK, WORKING_GB = 1.05, 3  # Beside the weights: fragmentation, and activations with the libraries.
@@ -72,7 +73,7 @@ def _memory(
             yield f"{dtype} needs {needed:.0f} GB, does not fit and will be skipped"
         else:
             spread = machine.gpus and needed > max(free for _, free in machine.gpus)
-            yield f"{dtype} needs {needed:.0f} GB" + ", spread over the GPUs" * bool(spread)
+            yield f"{dtype} needs {needed:.0f} GB{', spread over the GPUs' if spread else ''}"
 
 
 def _download_gb(workspace: Workspace, key: str, free_gb: float) -> float | None:

@@ -4,20 +4,25 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from artifact import files, params_file
-from artifact.config import Params
-from artifact.errors import UsageError, require_known
-from artifact.exhibits.registry import EXHIBITS
-from artifact.exhibits.results import presentable
-from artifact.paths import CLONE, DATA
-from artifact.pipeline import dag, machine, own_model
-from artifact.pipeline.workspace import Workspace
-from artifact.rehearsal import plan
-from artifact.schema import DTYPES
-from artifact.verify import expected
-from artifact.verify.records import read_cells
+from artifact.base import files
+from artifact.base.errors import UsageError, require_known
+from artifact.base.paths import CLONE, DATA
+from artifact.base.schema import DTYPES
+from artifact.base.writing import yaml_text
+from artifact.catalog import params_file
+from artifact.catalog.papers import EXHIBITS, PAPERS, ROLES
+from artifact.catalog.params import AllParams
+from artifact.models import checkpoint
+from artifact.models.families import FAMILIES
+from artifact.models.spec import ModelSpec
+from artifact.pipeline import dag, machine
+from artifact.store import expected
+from artifact.store.cells_file import read_cells
+from artifact.store.results import presentable
+from artifact.store.workspace import Workspace
+from artifact.study.params import Params
 
 HEADER = "# Written by `artifact` for one selection. To change a value, edit a copy and pass it with --params.\n"
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n    no_scm = true\n"
@@ -36,6 +41,27 @@ def profile_of(cells: Path, params: Path | None) -> str | None:
     return next((name for name, p in profiles.items() if p.expected != "nothing" and models & {*p.models.of()}), None)
 
 
+def adopt(values: dict[str, Any], profile: dict[str, Any], spec: ModelSpec, answer_prefix: str) -> None:
+    """Make a researcher's own checkpoint the profile's one model."""
+    key, vision = checkpoint.key_of(spec, answer_prefix), bool(FAMILIES[spec.family].vision)
+    values["models"][key] = spec.model_dump()
+    for paper in PAPERS.values():
+        paper.adopt(values, key, spec, answer_prefix)
+    profile["models"] = {name: [key] if role.vision == vision else [] for name, role in ROLES.items()}
+    profile |= {"label": f"{spec.name}, which neither paper studied", "expected": "nothing"}
+
+
+class StandIns(Protocol):
+    """Models that take the place of a profile's checkpoints."""
+
+    @property
+    def full_size(self) -> bool: ...
+
+    def edit(self, values: dict[str, Any], profile: dict[str, Any], root: Path) -> None: ...
+
+    def write_models(self, workspace: Workspace) -> None: ...
+
+
 @dataclass(frozen=True)
 class Selection:
     profile: str
@@ -48,7 +74,7 @@ class Selection:
     params: Path | None = None
     revision: str | None = None
     answer_prefix: str | None = None
-    rehearsal: plan.Size | None = None
+    rehearsal: StandIns | None = None
 
     def __post_init__(self) -> None:
         for name in self.only:
@@ -81,9 +107,9 @@ class Selection:
         words = [name, *self._differences(profile, usual)]
         root = (self.workdir or (CLONE or Path.cwd()) / "runs" / "-".join(words)).resolve()
         if self.rehearsal:
-            plan.rehearse(values, profile, self.rehearsal, root)
+            self.rehearsal.edit(values, profile, root)
         return Workspace(
-            root, Params.model_validate(values | {"profiles": {name: profile}, "code": dag.code_hashes()}), name
+            root, AllParams.model_validate(values | {"profiles": {name: profile}, "code": dag.code_hashes()}), name
         )
 
     def _is_plain(self, clone: Path) -> bool:
@@ -92,11 +118,11 @@ class Selection:
 
     def _choose_models(self, source: Params, values: dict[str, Any], profile: dict[str, Any]) -> str:
         """Narrow the profile to the models asked for. Returns the name that the profile then has."""
-        outside = [model for model in self.models if model not in source.models and own_model.names_checkpoint(model)]
+        outside = [model for model in self.models if model not in source.models and checkpoint.names_checkpoint(model)]
         if outside and (len(self.models) > 1 or self.rehearsal):
             raise UsageError(f"A model of your own runs alone, with `artifact reproduce --model {outside[0]}`.")
         if outside:
-            own_model.adopt(values, profile, own_model.describe(outside[0], self.revision), self.answer_prefix or "")
+            adopt(values, profile, checkpoint.describe(outside[0], self.revision), self.answer_prefix or "")
             return "own"
         if self.revision is not None or self.answer_prefix is not None:
             raise UsageError(
@@ -114,11 +140,11 @@ class Selection:
     def _differences(self, profile: dict[str, Any], usual: dict[str, Any]) -> list[str]:
         models = dict.fromkeys(model for role in profile["models"].values() for model in role)
         return [
-            *["full-size"] * (self.rehearsal == "full-size"),
+            *(["full-size"] if self.rehearsal and self.rehearsal.full_size else []),
             *(models if profile["models"] != usual["models"] else []),
             *(profile["dtypes"] if profile["dtypes"] != usual["dtypes"] else []),
             *(f"seed{seed}" for seed in profile["seeds"] if profile["seeds"] != usual["seeds"]),
-            *([own_model.slug(self.params.stem)] if self.params else []),
+            *([checkpoint.slug(self.params.stem)] if self.params else []),
         ]
 
     def exhibits(self, workspace: Workspace) -> list[str]:
@@ -148,7 +174,9 @@ class Selection:
         }
         pairs = [*flags.items(), *(("--model", model) for model in self.models), *(("--seed", s) for s in self.seeds)]
         words = [str(word) for pair in pairs if pair[1] is not None for word in pair]
-        verb = ["rehearse", *["--full-size"] * (self.rehearsal == "full-size")] if self.rehearsal else ["reproduce"]
+        verb = ["reproduce"]
+        if self.rehearsal:
+            verb = ["rehearse", "--full-size"] if self.rehearsal.full_size else ["rehearse"]
         return shlex.join(["artifact", *verb, *words])
 
 
@@ -166,7 +194,7 @@ def prepare(workspace: Workspace, command: str) -> None:
     """Write what DVC reads."""
     root, params = workspace.root, workspace.params
     if params.code:
-        files.write(root / "params.yaml", HEADER + params_file.yaml_text(params.model_dump(mode="json")))
+        files.write(root / "params.yaml", HEADER + yaml_text(params.model_dump(mode="json")))
         files.write(root / ".dvc" / "config", DVC_CONFIG)
     elif not (root / ".git").exists():
         files.write(root / ".dvc" / "config.local", DVC_CONFIG)

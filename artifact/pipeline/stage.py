@@ -2,49 +2,47 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
-from artifact import params_file
-from artifact.errors import UsageError, exiting_cleanly
-from artifact.pipeline.process import hurry
-from artifact.pipeline.workspace import Absence, Task, Workspace
+from artifact.base.errors import exiting_cleanly
+from artifact.base.process import hurry
+
+if TYPE_CHECKING:
+    from artifact.store.workspace import Workspace
 
 
-def run(workspace: Workspace, kind: str, *arguments: Any) -> None:
+def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
     """Each kind imports only what it needs, since a light stage is mostly imports."""
-    if kind == "stimuli":
-        from artifact.pipeline.measuring import draw_stimuli
+    from artifact.catalog.papers import EXHIBITS, STIMULI
+    from artifact.store.results import Results
+    from artifact.store.workspace import Task
 
-        draw_stimuli(workspace, *arguments)
+    if kind == "stimuli":
+        from artifact.store import stimuli
+
+        (name,) = arguments
+        stimuli.save(workspace, name, resolve_name(STIMULI[name].entry)(workspace.params, workspace.profile))
     elif kind == "measure":
+        from artifact.pipeline.measuring import measure
+
         measure(workspace, Task(*arguments))
     elif kind == "exhibit":
-        from artifact.exhibits.registry import EXHIBITS
-        from artifact.exhibits.results import Results
+        from artifact.report.rendering import render
 
-        Results(workspace).render(EXHIBITS[arguments[0]])
+        render(Results(workspace), EXHIBITS[arguments[0]])
     else:
-        from artifact.exhibits.results import Results
         from artifact.report.files import write_all
         from artifact.verify.review import Review
 
         write_all(Review.of(Results(workspace)), workspace.tables)
 
 
-def measure(workspace: Workspace, task: Task) -> None:
-    from artifact.pipeline import measuring
-
-    workspace.record_absence(task, None)
-    try:
-        measuring.measure(workspace, task)
-    except Exception as error:
-        reason = str(error) if isinstance(error, UsageError) else f"The stage failed: {type(error).__name__}: {error}"
-        workspace.record_absence(task, Absence(reason))
-        raise
-
-
 if __name__ == "__main__":
     hurry()
     with exiting_cleanly():
+        from artifact.catalog import params_file
+        from artifact.store.workspace import Workspace
+
         stage_kind, profile, *rest = sys.argv[1:]
         run(Workspace(Path.cwd(), params_file.load(Path("params.yaml")), profile), stage_kind, *rest)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-from artifact import files
-from artifact.exhibits.tables import csv_text
-from artifact.pipeline.workspace import Task, Workspace
-from artifact.verify.records import records
+from artifact.base import files
+from artifact.base.writing import csv_text
+from artifact.store.cells_file import records
+from artifact.store.workspace import Task, Workspace
 
 FILE = Path(__file__).with_name("timings.csv")
 COLUMNS = ("profile", "group", "model", "dtype", "seconds")

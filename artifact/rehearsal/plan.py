@@ -1,31 +1,47 @@
 """The `paper` profile with a random-weight stand-in for each checkpoint."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from artifact.errors import UsageError
+from artifact.base.errors import UsageError
+from artifact.catalog.papers import PAPERS
 from artifact.rehearsal.shapes import SHAPES
+from artifact.store.workspace import Workspace
 
-Size = Literal["narrow", "full-size"]
 NARROW_BILLIONS = 0.01
 NARROW_REPLY = 2  # In tokens. Random weights never end a reply themselves.
 LABEL = "A rehearsal on random weights, not a result"
 
 
-def rehearse(values: dict[str, Any], profile: dict[str, Any], size: Size, root: Path) -> None:
-    """Edit the parameters in place. A narrow rehearsal has the samples of `smoke`."""
-    for key in {key for models in profile["models"].values() for key in models}:
-        if key not in SHAPES:
-            raise UsageError(
-                f"There is no stand-in for '{key}'. Rehearse with --model and some of: {', '.join(SHAPES)}."
-            )
-        spec = values["models"][key]
-        spec |= {"name": f"Random {spec['name']}", "repo": str(root / "models" / key), "revision": size}
-        spec |= {"random_weights": True, "billions": NARROW_BILLIONS if size == "narrow" else spec["billions"]}
-    profile |= {"label": LABEL, "expected": "nothing"}
-    if size == "narrow":
-        values["routing"]["method"] |= dict.fromkeys(("answer_tokens", "sweep_tokens"), NARROW_REPLY)
+@dataclass(frozen=True)
+class Rehearsal:
+    """At full size it has the real widths and samples. Otherwise it is narrow, with the samples of `smoke`."""
+
+    full_size: bool = False
+
+    def edit(self, values: dict[str, Any], profile: dict[str, Any], root: Path) -> None:
+        """Edit the parameters in place."""
+        for key in {key for models in profile["models"].values() for key in models}:
+            if key not in SHAPES:
+                raise UsageError(
+                    f"There is no stand-in for '{key}'. Rehearse with --model and some of: {', '.join(SHAPES)}."
+                )
+            spec = values["models"][key]
+            spec |= {"name": f"Random {spec['name']}", "repo": str(root / "models" / key), "random_weights": True}
+            spec |= {"revision": "full-size"} if self.full_size else {"revision": "narrow", "billions": NARROW_BILLIONS}
+        profile |= {"label": LABEL, "expected": "nothing"}
+        if self.full_size:
+            return
         least = values["profiles"].get("smoke", profile)
-        profile |= {name: least[name] for name in ("routing", "lists", "images", "controls", "token_budget")}
+        profile["token_budget"] = least["token_budget"]
+        for paper in PAPERS.values():
+            paper.shorten_replies(values, NARROW_REPLY)
+            profile |= {name: least[name] for name in paper.samples}
         if profile["seeds"] == values["profiles"]["paper"]["seeds"]:
             profile["seeds"] = least["seeds"]
+
+    def write_models(self, workspace: Workspace) -> None:
+        from artifact.rehearsal.stand_ins import write_for
+
+        write_for(workspace, self.full_size)

@@ -7,20 +7,19 @@ from typing import Any
 
 import transformers
 
-from artifact import files
-from artifact.pipeline.workspace import Workspace
+from artifact.base import files
 from artifact.rehearsal import vocabulary
-from artifact.rehearsal.plan import Size
 from artifact.rehearsal.shapes import NARROW, NARROW_TOWER, SHAPES, TOWERS, Shape
+from artifact.store.workspace import Workspace
 
 Tower = tuple[int, int, int, int]
 
 
-def write_for(workspace: Workspace, size: Size) -> None:
+def write_for(workspace: Workspace, full_size: bool) -> None:
     transformers.logging.set_verbosity_error()
     for key in workspace.profile.models.of():
         spec = workspace.params.models[key]
-        shape, tower = (NARROW, NARROW_TOWER) if size == "narrow" else (SHAPES[key], TOWERS.get(spec.family))
+        shape, tower = (SHAPES[key], TOWERS.get(spec.family)) if full_size else (NARROW, NARROW_TOWER)
         tokenizer = vocabulary.train(workspace.params, spec.family)
         with files.new_folder(spec.fetch()) as folder:
             for part in parts(spec.family, spec.layers, tokenizer, shape, tower or NARROW_TOWER):

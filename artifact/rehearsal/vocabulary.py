@@ -7,7 +7,8 @@ from typing import Any
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
-from artifact.config import Params
+from artifact.catalog.papers import PAPERS
+from artifact.study.params import Params
 
 SYSTEM = "You are a helpful assistant who answers each question that the user asks."
 # Llama 3 has a token for each number of up to three digits. The other families split numbers into digits.
@@ -62,7 +63,7 @@ def train(params: Params, family: str) -> Any:
 
 
 def _corpus(params: Params) -> Iterator[str]:
-    prompts = [params.routing.stimuli, params.countscope, params.controls]
+    prompts = [getattr(params, name) for paper in PAPERS.values() for name in paper.sections]
     words = set(re.findall("[A-Za-z]+", f"{SYSTEM} system " + "".join(part.model_dump_json() for part in prompts)))
     for word in sorted(words):
         yield from (word, f" {word}")

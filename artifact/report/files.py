@@ -2,24 +2,19 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from artifact import files
-from artifact.exhibits.cells import COLUMNS, KEY_COLUMNS
-from artifact.exhibits.tables import csv_text
+from artifact.base import files
+from artifact.base.writing import rows_text
 from artifact.report.page import page
 from artifact.report.places import report_files
+from artifact.study.cells import COLUMNS, KEY_COLUMNS
 from artifact.verify.review import Review
 from artifact.verify.verdicts import WORDS
 
 VERDICT_COLUMNS = (*COLUMNS, "expected", "tolerance", "verdict", "note", "decisive")
 CLAIM_COLUMNS = ("paper", "claim", "model", "status", "evidence")
-
-
-def rows_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
-    return csv_text(columns, ([row.get(name, "") for name in columns] for row in rows))
 
 
 def claim_rows(review: Review) -> list[dict[str, Any]]:

@@ -1,8 +1,6 @@
 """report.html: one file that needs no network and runs no script."""
 
 import base64
-import inspect
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,14 +9,15 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from artifact.exhibits.exhibit import Exhibit
-from artifact.exhibits.registry import EXHIBITS
-from artifact.exhibits.results import Results
-from artifact.paths import PACKAGE
-from artifact.pipeline.groups import GROUPS
-from artifact.readings import show
+from artifact.base.imports import needed_files
+from artifact.base.paths import PACKAGE
+from artifact.base.readings import show
+from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
 from artifact.report.places import CHOICES
-from artifact.verify.expected import NAMES
+from artifact.report.rendering import view_of
+from artifact.store.expected import NAMES
+from artifact.store.results import Results
+from artifact.study.exhibit import Exhibit
 from artifact.verify.review import Review
 from artifact.verify.verdicts import WORDS, Verdict
 
@@ -92,7 +91,7 @@ def page(review: Review) -> str:
 
 def _section(results: Results, exhibit: Exhibit, verdicts: list[Verdict]) -> dict[str, Any]:
     figure, rows = results.workspace.figures / f"{exhibit.id}.png", comparisons(verdicts)
-    view = results.view(exhibit)
+    view = view_of(results, exhibit)
     # A figure on disk with no current measurement behind it is that of an earlier run.
     drawn = exhibit.figure and figure.exists() and view.panels
     return {
@@ -109,19 +108,12 @@ def _section(results: Results, exhibit: Exhibit, verdicts: list[Verdict]) -> dic
 
 
 def _code(exhibit: Exhibit) -> list[str]:
-    """The experiments of the stages that it reads, then the modules that derive and draw it."""
-    entries = [PACKAGE.parent / f"{GROUPS[group].entry.split(':')[0].replace('.', '/')}.py" for group in exhibit.reads]
-    used = re.compile(r"^from artifact\.(\w+)\.measure(?:\.(\w+))? import (.+)$", re.MULTILINE)
-    experiments = [
-        PACKAGE / paper / "measure" / f"{module}.py"
-        for entry in entries
-        for paper, named, imported in used.findall(entry.read_text())
-        for module in ([named] if named else imported.split(", "))
-    ]
-    functions = [*exhibit.reads.values(), exhibit.table, exhibit.figure]
-    modules = [inspect.getmodule(getattr(function, "func", function)) for function in functions if function]
-    presenting = [Path(str(module.__file__)) for module in modules if module]
-    return list(dict.fromkeys(path.relative_to(PACKAGE).as_posix() for path in [*entries, *experiments, *presenting]))
+    """Return the papers' files that measure an exhibit, and then those that derive and draw it."""
+    entries = [EXPERIMENTS[name].entry.partition(":")[0] for name in exhibit.reads]
+    needed = (file for modules in (entries, [exhibit.module]) for file in needed_files(*modules))
+    return list(
+        dict.fromkeys(file.relative_to(PACKAGE).as_posix() for file in needed if PACKAGE / "papers" in file.parents)
+    )
 
 
 def _choices() -> Iterator[list[str]]:

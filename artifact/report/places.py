@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from artifact.paths import DATA
-from artifact.pipeline.workspace import Workspace
+from artifact.base.paths import DATA
+from artifact.store.workspace import Workspace
 
 CHOICES = DATA / "docs" / "choices.md"
 

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from artifact.countscope.claims import CLAIMS as COUNTSCOPE
-from artifact.exhibits.cells import Cell
-from artifact.pipeline.workspace import Workspace
-from artifact.routing.claims import CLAIMS as ROUTING
-from artifact.verify.evidence import Claim, Evidence, NotRunError, Outcome, Status
+from artifact.catalog.papers import CLAIMS
+from artifact.store.workspace import Workspace
+from artifact.study.cells import Cell
+from artifact.study.evidence import Claim, Evidence, NotRunError, Outcome, Status
 
-CLAIMS = [*ROUTING, *COUNTSCOPE]
 ALL_MODELS = "all"
 
 

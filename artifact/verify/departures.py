@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from artifact import params_file
-from artifact.config import Params
-from artifact.paths import DATA
+from ruamel.yaml import YAML
+
+from artifact.base.paths import DATA
+from artifact.study.params import Params
 
 SHIPPED = DATA / "paper_tables" / "reference" / "params.yaml"  # A copy, since params.yaml itself may be edited.
 ABSENT = "absent"
@@ -24,7 +25,7 @@ class Departure(NamedTuple):
 
 @cache
 def _shipped() -> dict[str, Any]:
-    return params_file.load(SHIPPED).model_dump(mode="json", exclude={"code"})
+    return {name: section for name, section in YAML(typ="safe").load(SHIPPED).items() if name != "code"}
 
 
 def shipped_seeds(profile: str) -> list[int]:

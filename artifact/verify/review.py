@@ -6,19 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from artifact.errors import UsageError, require_known
-from artifact.exhibits.cells import Cell
-from artifact.exhibits.registry import EXHIBITS
-from artifact.exhibits.results import Results, presentable, slots
-from artifact.pipeline.groups import GROUPS
-from artifact.pipeline.workspace import Absence, Task, Workspace
-from artifact.readings import Value
-from artifact.schema import DTYPES
-from artifact.verify import expected as expectations
+from artifact.base.errors import UsageError, require_known
+from artifact.base.readings import Value
+from artifact.base.schema import DTYPES
+from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, PAPERS
+from artifact.store import expected as expectations
+from artifact.store.cells_file import read_cells
+from artifact.store.expected import Expected
+from artifact.store.results import Results, presentable, slots
+from artifact.store.workspace import Absence, Task, Workspace
+from artifact.study.cells import Cell
 from artifact.verify.claims import Finding, findings
 from artifact.verify.departures import Departure, departures, shipped_seeds
-from artifact.verify.expected import Expected
-from artifact.verify.records import read_cells
 from artifact.verify.verdicts import Verdict, can_tie, judge, tolerance
 
 Key = tuple[str, str, str, str]  # A cell's exhibit, model, precision and name.
@@ -191,19 +190,22 @@ class Review:
         for verdict in self.verdicts:
             standing = "headline" if verdict.expected.headline else "supporting"
             counts[verdict.paper, standing, verdict.dtype][verdict.word] += 1
-        papers = list(dict.fromkeys(exhibit.paper for exhibit in EXHIBITS.values()))
-        return dict(sorted(counts.items(), key=lambda item: (papers.index(item[0][0]), item[0])))
+        return dict(sorted(counts.items(), key=lambda item: (list(PAPERS).index(item[0][0]), item[0])))
 
     def caveats(self) -> list[str]:
         """What a summary says beside its counts."""
         profile, lines = self.workspace.profile, []
         if profile.expected == "reference":
             lines.append("These are small models, compared with our own earlier run and not with the papers.")
-        if judged := [v for v in self.verdicts if v.paper == "countscope" and v.word != "not-run"]:
-            lines.append("The countscope protocol is partly reconstructed, so a difference there may be ours.")
-            if matches := [verdict for verdict in judged if verdict.word == "match"]:
-                zeros = sum(verdict.zero_would_match for verdict in matches)
-                lines.append(f"A result of zero would have earned {zeros} of countscope's {len(matches)} matches.")
+        for paper in PAPERS.values():
+            judged = [verdict for verdict in self.verdicts if verdict.paper == paper.name and verdict.cell]
+            if judged and paper.published and paper.published.caveat:
+                lines.append(paper.published.caveat)
+                if matches := [verdict for verdict in judged if verdict.word == "match"]:
+                    zeros = sum(verdict.zero_would_match for verdict in matches)
+                    lines.append(
+                        f"A result of zero would have earned {zeros} of {paper.name}'s {len(matches)} matches."
+                    )
         if left_out := [seed for seed in shipped_seeds(self.workspace.name) if seed not in profile.seeds]:
             lines.append(f"The selection leaves out the profile's seeds {', '.join(map(str, left_out))}.")
         if profile.expected == "reference" and set(profile.seeds) != set(shipped_seeds(self.workspace.name)):
@@ -216,4 +218,4 @@ class Review:
 
 
 def _in_both_precisions(exhibit: str) -> bool:
-    return any(GROUPS[group].both_dtypes for group in EXHIBITS[exhibit].reads)
+    return any(EXPERIMENTS[group].both_dtypes for group in EXHIBITS[exhibit].reads)

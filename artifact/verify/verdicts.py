@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from artifact.config import Tolerances
-from artifact.exhibits.cells import EXACT_KINDS, Cell, show_place
-from artifact.readings import Value, show
-from artifact.verify.expected import Expected
+from artifact.base.readings import Value, show
+from artifact.store.expected import Expected
+from artifact.study.cells import EXACT_KINDS, Cell, show_place
+from artifact.study.params import Tolerances
 
 Word = Literal["match", "near-tie", "disputed", "differs", "not-run"]
 WORDS: tuple[Word, ...] = ("match", "near-tie", "disputed", "differs", "not-run")

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, paths, atomic files, progress, schema helpers and readings."""

@@ -1,0 +1,1 @@
+"""The list of papers, and params.yaml as typed objects built from it."""

@@ -1,0 +1,11 @@
+"""The one list of papers, and all that they declare, by name."""
+
+from artifact.papers import controls, countscope, routing
+
+PAPERS = {paper.name: paper for paper in (routing.PAPER, countscope.PAPER, controls.PAPER)}
+
+STIMULI = {each.name: each for paper in PAPERS.values() for each in paper.stimuli}
+EXPERIMENTS = {each.name: each for paper in PAPERS.values() for each in paper.experiments}
+EXHIBITS = {each.id: each for paper in PAPERS.values() for each in paper.exhibits}
+CLAIMS = [each for paper in PAPERS.values() for each in paper.claims]
+ROLES = {name: role for paper in PAPERS.values() for name, role in paper.roles.items()}

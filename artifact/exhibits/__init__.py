@@ -1,1 +1,0 @@
-"""What an exhibit is, and how tables and figures are written."""

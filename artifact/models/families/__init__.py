@@ -1,0 +1,32 @@
+"""The supported architectures. Each is a file here, named for the `model_type` in a checkpoint's config.json.
+
+With a file for each, adding or changing a family makes no other family's measurements stale.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Vision:
+    token_px: int  # The side of the square of pixels that becomes one token.
+    grid: int | None  # Tokens a side where every image is resized to one size; None where they follow the image.
+    one_view: Mapping[str, Any] = field(default_factory=dict)  # Tells the processor not to cut tiles.
+    feature_inputs: tuple[str, ...] = ("pixel_values",)
+    rope_3d: bool = False
+
+
+@dataclass(frozen=True)
+class Family:
+    decoder: str = "model"
+    after_attention: str = "post_attention_layernorm"  # Its input is resid_mid.
+    mlp_out: str = "mlp"  # Its output is what the MLP adds to the residual stream.
+    vision: Vision | None = None
+
+
+FAMILIES: dict[str, Family] = {
+    each.name: import_module(f"{__name__}.{each.name}").FAMILY for each in iter_modules(__path__)
+}

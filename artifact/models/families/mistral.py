@@ -1,0 +1,5 @@
+"""Mistral."""
+
+from artifact.models.families import Family
+
+FAMILY = Family()

@@ -1,0 +1,5 @@
+"""Qwen2 and Qwen2.5."""
+
+from artifact.models.families import Family
+
+FAMILY = Family()

@@ -1,0 +1,5 @@
+"""Qwen3."""
+
+from artifact.models.families import Family
+
+FAMILY = Family()

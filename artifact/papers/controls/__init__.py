@@ -1,0 +1,33 @@
+"""Controls that neither paper ran. They are ours, and nothing published is compared with them."""
+
+from artifact.papers.controls import params
+from artifact.papers.controls.present import patching, probes, writer
+from artifact.papers.countscope.params import READ_BY_EVERY_EXPERIMENT
+from artifact.study.experiment import Experiment
+from artifact.study.paper import Paper, exhibits_of
+
+READ = (
+    *READ_BY_EVERY_EXPERIMENT,
+    # Not every model has an entry in `routing.models` and `answer_prefix`, so those count as wholes.
+    *("routing.stimuli", "routing.method", "routing.models", "countscope.answer_prefix"),
+    *("controls", "profiles.{profile}.controls", "profiles.{profile}.models"),
+)
+
+PAPER = Paper(
+    "control",
+    experiments=[
+        Experiment(
+            "controls",
+            f"{__name__}.measure.stage:measure",
+            READ,
+            roles=("routing", "lists", "images"),
+            stimuli="lists",
+            stimuli_for_vision="images",
+            sampled=True,
+        )
+    ],
+    exhibits=exhibits_of(probes, writer, patching, ours=True),
+    sections={"controls": params.ControlParams},
+    samples={"controls": params.ControlSamples},
+    reading=("statistics", "countscope.reading"),
+)

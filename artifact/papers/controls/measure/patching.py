@@ -1,0 +1,64 @@
+"""Controls on patching: a donor of the wrong count, no rescaling, and CountScope on a failing prompt."""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from typing import Any
+
+from artifact.papers.controls.measure.task import ControlTask
+from artifact.papers.countscope import pairs, sampling
+from artifact.papers.countscope.measure import latent, localise
+from artifact.papers.countscope.measure.counter import transplant
+from artifact.papers.countscope.measure.setting import ImageSetting, Setting, TextSetting, influence
+from artifact.papers.countscope.params import COUNTS
+from artifact.patching.engine import Row
+from artifact.patching.runs import Probability, Run
+from artifact.study.experiment import Tables
+
+PATCHED = 2  # The k of the paper's strongest result.
+
+
+def wrong_donors(setting: Setting, count: int | None) -> Iterator[Row]:
+    """Continued counting, scored for one source's count, with that source as donor and with another."""
+    for series in setting.series():
+        rng = sampling.stream(series[1].stimulus["seed"], "wrong donor", series[1].stimulus["sample"])
+        for source_n, target_n in sampling.at_most(rng, pairs.continued_pairs(setting.params.pairs, PATCHED), count):
+            target, other_n = series[target_n], rng.choice([n for n in COUNTS[PATCHED:] if n != source_n])
+            labels = target.labels | {"prompt": f"{series[source_n].id} → {target.id}"}
+            for donor, n in {"right": source_n, "wrong": other_n}.items():
+                patched = transplant(setting, series[n], target, "both", PATCHED, into=0)
+                expected = pairs.continued(source_n, target_n, PATCHED)
+                yield labels | {"donor": donor} | influence(target.clean, patched, expected, target_n)
+
+
+def rescaling(setting: Setting) -> Tables:
+    """The layer sweeps of the first series, with and without rescaling.
+
+    One image's reading moves by a quarter of an item between kernels, so that sweep takes each seed's first series.
+    """
+    firsts = [row for row in setting.stimuli if row["sample"] == 0]
+    first = [row for row in firsts if row["seed"] == firsts[0]["seed"]]
+
+    def both_ways(sweep: Callable[[Any], Iterator[Row]], stimuli: list[Row]) -> Iterator[Row]:
+        for scale in ("rescaled", "unscaled"):
+            varied = copy(setting)
+            varied.method, varied.stimuli = setting.method.model_copy(update={"rescale": scale == "rescaled"}), stimuli
+            yield from (row | {"scale": scale} for row in sweep(varied))
+
+    sweeps = {"depth": both_ways(latent.by_depth, first)}
+    if isinstance(setting, ImageSetting):
+        sweeps = {"depth": both_ways(latent.by_depth, firsts), "windows": both_ways(localise.windows, first)}
+    return {name: setting.table("rescaling", rows) for name, rows in sweeps.items()}
+
+
+def bridge(task: ControlTask, setting: TextSetting) -> Iterator[Row]:
+    """CountScope on the last item of P1, into P1's own wording with one item and into the countscope paper's."""
+    one, placeholder = task.cases.p1(1), setting.placeholders[setting.layout]
+    targets = {
+        "own_target": (task.prompt(one), tuple(task.list_tokens(one))),
+        "countscope_target": (placeholder.encoded, placeholder.items),
+    }
+    for n in task.around_failure(task.own.writer_lengths):
+        source, item = Run(task.prompt(task.cases.p1(n))), tuple(task.list_tokens(task.cases.p1(n))[-1:])
+        runs = {name: Run(prompt, (setting.swap(slot, source, item),)) for name, (prompt, slot) in targets.items()}
+        for reader, run in {"output": source, **runs}.items():
+            yield {"n": n, "reader": reader, "p": Probability(run, n)}

@@ -1,0 +1,77 @@
+"""Controls on the probe: lists of one length, and untrained weights."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from artifact.models.model import Model
+from artifact.models.products import Fp32Activations
+from artifact.papers.controls.measure.task import ControlTask
+from artifact.papers.countscope.sampling import stream
+from artifact.papers.routing.measure.probe import probe
+from artifact.papers.routing.stimuli import Case
+from artifact.study.experiment import Tables
+
+
+def paper_counts(task: ControlTask) -> range:
+    return range(task.method.probe_from, task.own.probe_repeated_to + 1)
+
+
+def probed_states(task: ControlTask, cases: list[Case], title: str) -> np.ndarray:
+    """In fp32. Lists of one length give states so alike that standardising them magnifies bf16's rounding."""
+    with Fp32Activations():
+        return task.hidden_states([task.prompt(case) for case in cases], title)
+
+
+def repeated_states(task: ControlTask) -> np.ndarray:
+    return probed_states(task, [task.cases.p1(n) for n in paper_counts(task)], "repeated words")
+
+
+def fixed_length(task: ControlTask, repeated: np.ndarray) -> Tables:
+    """Lists of one length, filled up with intruders: a probe of their own, and the paper's probe applied to them."""
+    length, alpha, rng = task.controls.list_length, task.method.ridge_alpha, stream(task.seed, "fixed length")
+    counts = [*range(min(task.method.probe_from, length - 2), length + 1)] * task.samples.lists
+    cases = [task.cases.intruded(tuple(sorted(rng.sample(range(length), length - n))), length) for n in counts]
+    # A list without intruders repeats, and a copy of the list left out would give its count away.
+    cases = list(dict.fromkeys(cases))
+    counts = [case.count for case in cases]
+    states, readings = probed_states(task, cases, "fixed length"), []
+    for layer in range(states.shape[1]):
+        fitted = make_pipeline(StandardScaler(), Ridge(alpha)).fit(repeated[:, layer].astype(float), paper_counts(task))
+        reading = fitted.predict(states[:, layer].astype(float))
+        readings.append(pd.DataFrame({"layer": layer, "count": counts, "reading": reading}))
+    return {"fixed_probe": probe(states, counts, alpha), "fixed_readings": pd.concat(readings)}
+
+
+def untrained(task: ControlTask, repeated: np.ndarray) -> pd.DataFrame:
+    """The paper's probe before and after the weights are drawn anew. The model is of no use afterwards."""
+    forget_training(task.model, task.seed)
+    weights = {"trained": repeated, "untrained": repeated_states(task)}
+    return pd.concat(
+        probe(states, paper_counts(task), task.method.ridge_alpha).assign(weights=name)
+        for name, states in weights.items()
+    )
+
+
+def forget_training(model: Model, seed: int) -> None:
+    """Give each weight its value before training, in place, as a second model might not fit."""
+    model.reset(seed)
+    deviation = model.network.config.initializer_range
+
+    def redraw(name: str, weight: torch.Tensor) -> None:
+        if weight.dim() > 1:
+            generator = torch.Generator().manual_seed(stream(seed, "untrained", name).getrandbits(32))
+            fresh = torch.empty(weight.shape).normal_(0, deviation, generator=generator)
+        elif name.endswith("bias"):
+            fresh = torch.zeros(weight.shape)
+        else:  # A norm, whose neutral weight is 1 in Llama and 0 in Gemma.
+            fresh = type(model.network.get_submodule(name.removesuffix(".weight")))(len(weight)).weight.data
+        weight.data = fresh.to(weight)
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # One generator keeps only one core busy.
+        list(pool.map(redraw, *zip(*model.network.named_parameters(), strict=True)))

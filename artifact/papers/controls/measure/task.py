@@ -1,0 +1,44 @@
+"""The routing paper's task, with prompts that the paper does not have, and the packed engine to run them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from artifact.models.prompts import Prompt
+from artifact.papers.routing.measure.task import RepeatedTokenTask
+from artifact.papers.routing.stimuli import Case
+from artifact.patching.engine import Engine
+from artifact.patching.runs import Run, States
+from artifact.study.experiment import Job
+
+
+class ControlTask(RepeatedTokenTask):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job, job.profile.seeds[0])
+        self.controls, self.samples = job.params.controls, job.profile.controls
+        self.engine = Engine(job.model, job.profile.token_budget, tie_window=self.tie_window)
+
+    def stimulus(self, case: Case) -> dict[str, Any]:
+        return self.cases.write(case)
+
+    def hidden_states(self, prompts: Sequence[Prompt], title: str | None = None) -> Float[np.ndarray, "prompt layer d"]:
+        wanted = [at_last_token(prompt) for prompt in prompts]
+        states = self.engine.read(wanted, title)
+        return np.stack([states[readout] for readout in wanted])
+
+    def lenses(self, prompts: Sequence[Prompt]) -> Iterator[Float[Tensor, "layer vocab"]]:
+        """Yield each prompt's logits after each layer, under eager attention as in the paper's own lens."""
+        with self.model.eager_attention():
+            by_prompt = torch.from_numpy(self.hidden_states(prompts))
+        for hidden_states in by_prompt:
+            states = hidden_states.to(self.model.device, self.model.network.dtype)
+            inner = self.model.final_norm(states[1:-1])  # The last state is normed already.
+            yield self.model.unembed(torch.cat([inner, states[-1:].to(inner.device)])).cpu()
+
+
+def at_last_token(prompt: Prompt) -> States:
+    return States(Run(prompt), len(prompt) - 1)

@@ -1,0 +1,29 @@
+"""The `controls` section of params.yaml."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, PositiveInt
+
+from artifact.base.schema import Section, Several, Word
+from artifact.papers.countscope.params import Samples
+from artifact.papers.routing.params import LONGEST_ANALYSED
+
+
+def _date(text: str) -> str:
+    datetime.strptime(text, "%d %b %Y")
+    return text
+
+
+class ControlParams(Section):
+    list_length: int = Field(ge=5, le=LONGEST_ANALYSED)
+    digit: int = Field(ge=0, le=9)
+    long_n: int = Field(ge=10, le=LONGEST_ANALYSED)
+    words: Several[Word]
+    dates: Several[Annotated[str, AfterValidator(_date)]]
+
+
+class ControlSamples(Section):
+    words: PositiveInt
+    lists: Samples
+    pairs: Samples | None

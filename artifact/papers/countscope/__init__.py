@@ -1,0 +1,52 @@
+"""Understanding Counting Mechanisms in Large Language and Vision-Language Models (arXiv 2511.17699)."""
+
+from artifact.base.paths import DATA
+from artifact.papers.countscope import claims, params
+from artifact.papers.countscope.present import accuracy, counter, geometry, latent, localise, summary
+from artifact.study.experiment import Experiment, Stimuli
+from artifact.study.paper import Paper, Published, Role, exhibits_of
+
+SEEDS, SAMPLES = "profiles.{profile}.seeds", "profiles.{profile}"
+
+
+def _experiment(medium: str, name: str, entry: str, roles: tuple[str, ...] = ()) -> Experiment:
+    read = (*params.READ_BY_EVERY_EXPERIMENT, "countscope.answer_prefix.{model}")
+    return Experiment(f"{medium}-{name}", f"{__name__}.measure.{entry}", read, roles or (medium,), medium, sampled=True)
+
+
+PAPER = Paper(
+    "countscope",
+    stimuli=[
+        Stimuli("lists", f"{__name__}.lists:rows", (SEEDS, "countscope.lists", f"{SAMPLES}.lists")),
+        Stimuli(
+            "images",
+            f"{__name__}.images:rows",
+            (SEEDS, "countscope.images", "countscope.lists.gaps", f"{SAMPLES}.images"),
+            fitted_to="images",
+        ),
+    ],
+    experiments=[
+        _experiment("lists", "accuracy", "accuracy:lists", roles=("lists", "images")),
+        _experiment("lists", "patching", "stages:list_patching"),
+        _experiment("lists", "reading", "stages:list_reading"),
+        _experiment("images", "accuracy", "accuracy:images"),
+        _experiment("images", "patching", "stages:image_patching"),
+    ],
+    exhibits=exhibits_of(accuracy, localise, counter, latent, geometry, summary),
+    claims=claims.CLAIMS,
+    published=Published(
+        DATA / "paper_tables" / "published" / "countscope.csv",
+        headline_source="summary",
+        caveat="The countscope protocol is partly reconstructed, so a difference there may be ours.",
+    ),
+    sections={"countscope": params.CountscopeParams},
+    samples={"lists": params.ListSamples, "images": params.ImageSamples},
+    roles={
+        "lists": Role(needs=("countscope.answer_prefix",)),
+        "images": Role(vision=True, needs=("countscope.answer_prefix", "countscope.images.grids")),
+    },
+    thresholds=claims.Thresholds,
+    reading=("statistics", "countscope.reading", "countscope.pairs"),
+    conflicts=params.conflicts,
+    adopt=params.adopt,
+)

@@ -1,0 +1,48 @@
+"""Repeated-Token Counting Reveals a Dissociation Between Representations and Outputs (arXiv 2605.09239)."""
+
+from dataclasses import replace
+
+from artifact.base.paths import DATA
+from artifact.papers.routing import claims, params
+from artifact.papers.routing.present import ablation, attention, behaviour, probe, prose, writer
+from artifact.study.experiment import Experiment, Stimuli
+from artifact.study.paper import Paper, Published, Role, exhibits_of
+
+UNDER_EVERY_SEED = ("routing-t1", "routing-robustness")
+
+
+def _experiment(name: str, module: str, both_dtypes: bool = False) -> Experiment:
+    read = ("routing.method", "routing.models.{model}", "profiles.{profile}.routing")
+    return Experiment(
+        f"routing-{name}",
+        f"{__name__}.measure.{module}:measure",
+        read,
+        ("routing",),
+        "routing",
+        both_dtypes=both_dtypes,
+    )
+
+
+PAPER = Paper(
+    "routing",
+    stimuli=[Stimuli("routing", f"{__name__}.stimuli:rows", ("routing.stimuli",))],
+    experiments=[
+        _experiment("behaviour", "behaviour"),
+        _experiment("mechanism", "mechanism"),
+        _experiment("robustness", "localise", both_dtypes=True),
+    ],
+    exhibits=[
+        exhibit if exhibit.id in UNDER_EVERY_SEED else replace(exhibit, seeds=params.full_seeds)
+        for exhibit in exhibits_of(behaviour, attention, probe, writer, ablation, prose)
+    ],
+    claims=claims.CLAIMS,
+    published=Published(DATA / "paper_tables" / "published" / "routing.csv", headline_source="paper"),
+    sections={"routing": params.RoutingParams},
+    samples={"routing": params.RoutingSamples},
+    roles={"routing": Role(needs=("routing.models",))},
+    thresholds=claims.Thresholds,
+    reading=("routing.reading", "tolerances.ratio"),
+    conflicts=params.conflicts,
+    adopt=params.adopt,
+    shorten_replies=params.shorten_replies,
+)

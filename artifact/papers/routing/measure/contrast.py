@@ -1,0 +1,51 @@
+"""Section 3.3: reading logits for a wrong answer against the right count."""
+
+from jaxtyping import Float
+from torch import Tensor
+
+from artifact.base.readings import Reading, largest, show
+from artifact.models.model import Model
+from artifact.papers.routing import rules
+
+Logits = Float[Tensor, " vocab"]
+
+
+def single_token_digits(model: Model, greatest: int, *also: int | None) -> dict[int, int]:
+    """Return the token of each number that has one of its own: those of 1 to `greatest`, and of `also`."""
+    numbers = [*range(1, greatest + 1), *(n for n in also if n is not None)]
+    return {n: model.number(n)[0] for n in numbers if len(model.number(n)) == 1}
+
+
+def top_digit(logits: Logits, digits: dict[int, int], tie_window: float) -> Reading:
+    return largest(dict(zip(digits, logits[list(digits.values())].tolist(), strict=True)), tie_window)
+
+
+def leading_digit(model: Model, number: int | None, against: int | None = None) -> int | None:
+    """Return what stands for a number in the lens: its first token, or None if the other number shares that."""
+    if number is None or (against is not None and model.number(number)[0] == model.number(against)[0]):
+        return None
+    return int(model.chat.decode(model.number(number)[:1]))
+
+
+class Contrast:
+    """A wrong answer w, or None, and the right count. The lens ranks both, however large they are."""
+
+    def __init__(self, model: Model, wrong: int | None, count: int, greatest_digit: int, tie_window: float) -> None:
+        self.model, self.wrong, self.tie_window = model, wrong, tie_window
+        self.wrong_digit, self.right_digit = leading_digit(model, wrong, count), leading_digit(model, count)
+        self.digits = single_token_digits(model, greatest_digit, self.wrong_digit, self.right_digit)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {"wrong": show(self.wrong)}
+
+    def top_digit(self, logits: Logits) -> Reading:
+        return top_digit(logits, self.digits, self.tie_window)
+
+    def margin(self, logits: Logits, n: int) -> float | None:
+        """Return the logit of w minus that of n. A model without a w is contrasted with n − 1."""
+        rival = leading_digit(self.model, n - 1 if self.wrong is None else self.wrong, n)
+        return None if rival is None else float(logits[self.model.number(rival)[0]] - logits[self.model.number(n)[0]])
+
+    def lock_in(self, after_each_layer: Float[Tensor, "layer vocab"]) -> Reading:
+        return rules.lock_in(self.wrong_digit, [self.top_digit(logits) for logits in after_each_layer])

@@ -1,0 +1,109 @@
+"""Section 5: attention, probes, the lens and ablations."""
+
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+import torch
+
+from artifact.base.progress import progress
+from artifact.base.readings import Reading, show
+from artifact.models import exact
+from artifact.models.hooks import replace_mlp, zero_mlp
+from artifact.papers.routing.measure.contrast import Logits
+from artifact.papers.routing.measure.localise import decompose, failure
+from artifact.papers.routing.measure.probe import probe
+from artifact.papers.routing.measure.task import RepeatedTokenTask, for_seeds
+from artifact.papers.routing.params import full_seeds
+from artifact.papers.routing.stimuli import Case
+from artifact.study.experiment import Job, Tables
+
+
+def attention(task: RepeatedTokenTask) -> pd.DataFrame:
+    """Section 5.1: return the last token's attention to each list token, in P1 and P2."""
+    tables = []
+    for phase, case in {"p1": task.cases.p1(), "p2": task.cases.p2()}.items():
+        weights = task.trace(case).attention[:, :, task.list_tokens(case)].float().numpy()
+        layer, head, item = np.indices(weights.shape).reshape(3, -1)
+        tables.append(
+            pd.DataFrame({"phase": phase, "layer": layer + 1, "head": head, "item": item, "weight": weights.ravel()})
+        )
+    return pd.concat(tables)
+
+
+def last_token_states(task: RepeatedTokenTask, cases: list[Case]) -> np.ndarray:
+    return torch.stack([task.trace(case).hidden_states for case in progress("probe", cases)]).float().numpy()
+
+
+def probes(task: RepeatedTokenTask) -> pd.DataFrame:
+    """Section 5.2: fit a probe for the count to the last token at each layer, on repeated and on unique words."""
+    method = task.method
+    conditions = {
+        "repeated": [task.cases.p1(n) for n in range(method.probe_from, task.own.probe_repeated_to + 1)],
+        "unique": [task.cases.p3(n) for n in range(method.probe_from, method.probe_unique_to + 1)],
+    }
+    return pd.concat(
+        probe(last_token_states(task, cases), [case.count for case in cases], method.ridge_alpha).assign(condition=name)
+        for name, cases in conditions.items()
+    )
+
+
+def lens(task: RepeatedTokenTask) -> pd.DataFrame:
+    """Sections 5.3 and 5.4: decompose P1 around the failing length, P3, the paraphrases and the formats."""
+    cases, n = task.cases, task.failing_n
+    lengths = [cases.p1(length) for length in task.around_failure(task.own.writer_lengths)]
+    wanted = dict.fromkeys([*lengths, cases.p3(n), *cases.paraphrases(n).values(), *cases.formats(n).values()])
+    return pd.concat(decompose(task, case) for case in progress("lens", wanted))
+
+
+def ablate(task: RepeatedTokenTask, layer: int, n: int) -> tuple[dict[str, Logits], Reading | None]:
+    """Zero an MLP everywhere, or give it its output on P3 at the last position. Return the logits of each.
+
+    A top digit cannot show a count of several tokens, so for one of those the zeroed model's answer is returned too.
+    """
+    model, prompt, answer = task.model, task.prompt(task.cases.p1(n)), None
+    on_unique_words = task.trace(task.cases.p3(n)).mlp_out[layer - 1]
+    with replace_mlp(model, layer, on_unique_words):
+        mean = exact.trace(model, prompt).logits
+    with zero_mlp(model, layer), model.eager_attention():
+        zero = exact.trace(model, prompt).logits
+        if len(model.number(n)) > 1:
+            answer = exact.answer(model, prompt, task.method.sweep_tokens, 1.0, task.tie_window)
+    return {"zero": zero, "mean": mean}, answer
+
+
+def ablations(task: RepeatedTokenTask) -> pd.DataFrame:
+    """Section 5.3: ablate the intervened layer at each length, and the layers that nearly were the lock-in."""
+    ablated, rows = cache(partial(ablate, task)), []
+    sites = [(contrast, layer) for contrast in task.contrasts for layer in task.intervened(contrast).options]
+    for n in progress("ablation", task.around_failure(task.own.ablation_lengths)):
+        for contrast, layer in sites:
+            logits, answer = ablated(layer, n) if layer else (dict.fromkeys(("zero", "mean")), None)
+            for ablation, row in ({"normal": task.trace(task.cases.p1(n)).logits} | logits).items():
+                top, margin = (
+                    (Reading(None), None) if row is None else (contrast.top_digit(row), contrast.margin(row, n))
+                )
+                output = answer if answer and ablation == "zero" else top
+                rows.append(
+                    {"n": n, "ablation": ablation, "layer": show(layer), **contrast.labels, "margin": margin}
+                    | top.columns()
+                    | output.columns("output_")
+                )
+    return pd.DataFrame(rows).astype({"margin": float})
+
+
+def one_seed(task: RepeatedTokenTask) -> Tables:
+    early = task.own.early or max(1, round(task.method.early_depth / 100 * len(task.model.layers)))
+    setup = failure(task).assign(early=early)
+    setup["writer_lengths"] = [task.around_failure(task.own.writer_lengths)] * len(setup)
+    return {
+        "setup": setup,
+        "attention": attention(task),
+        "probe": probes(task),
+        "lens": lens(task),
+        "ablation": ablations(task),
+    }
+
+
+def measure(job: Job) -> Tables:
+    return for_seeds(job, full_seeds(job.profile), one_seed)

@@ -1,0 +1,86 @@
+"""Section 3.2: the repeated-token task on one model."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Any
+
+import pandas as pd
+
+from artifact.base.readings import Reading
+from artifact.models import exact
+from artifact.models.prompts import Prompt
+from artifact.papers.routing import rules
+from artifact.papers.routing.measure.contrast import Contrast
+from artifact.papers.routing.params import LONGEST_ANALYSED
+from artifact.papers.routing.stimuli import Case, Cases
+from artifact.study.experiment import Job, Tables
+
+
+class RepeatedTokenTask:
+    """The paper's prompts on one model under one seed. Each answer and each pass is computed once."""
+
+    def __init__(self, job: Job, seed: int) -> None:
+        job.model.reset(seed)
+        self.model, self.seed, self.tie_window = job.model, seed, job.params.tie_window
+        self.method, self.own = job.params.routing.method, job.params.routing.models[job.key]
+        self.cases = Cases(job.params.routing.stimuli)
+        self.job = job
+        self.penalty = self.own.repetition_penalty or self.model.network.generation_config.repetition_penalty or 1.0
+        self._answers: dict[tuple[Case, int], Reading] = {}
+        self.trace = cache(lambda case: exact.trace(self.model, self.prompt(case)))
+
+    @cached_property
+    def stimuli(self) -> dict[str, dict[str, Any]]:
+        return {row["id"]: row for row in self.job.stimuli}
+
+    def stimulus(self, case: Case) -> dict[str, Any]:
+        return self.stimuli[case.id]
+
+    def prompt(self, case: Case) -> Prompt:
+        return self.model.chat.prompt(self.stimulus(case)["message"])
+
+    def list_tokens(self, case: Case) -> list[int]:
+        prompt = self.prompt(case)
+        return [prompt.tokens(*span)[-1] for span in self.stimulus(case)["spans"]]
+
+    def answer(self, case: Case, max_tokens: int | None = None) -> Reading:
+        limit = max_tokens or self.method.answer_tokens
+        if (case, limit) not in self._answers:
+            self._answers[case, limit] = exact.answer(
+                self.model, self.prompt(case), limit, self.penalty, self.tie_window
+            )
+        return self._answers[case, limit]
+
+    @cached_property
+    def failing_n(self) -> int:
+        """The length that params.yaml names, or else the first of the sweep that the model gets wrong."""
+        failures = (n for n, case in self.cases.analysable().items() if self.answer(case).value != n)
+        return self.own.failing_n or next(failures, self.cases.params.n)
+
+    def contrast(self, wrong: int | None, count: int) -> Contrast:
+        return Contrast(self.model, wrong, count, self.method.greatest_digit, self.tie_window)
+
+    @cached_property
+    def contrasts(self) -> list[Contrast]:
+        """One for the wrong answer at `failing_n`, then one for each that nearly came out in its place."""
+        wrong = rules.wrong_answer(self.answer(self.cases.p1(self.failing_n)), self.failing_n)
+        return [self.contrast(each, self.failing_n) for each in wrong.closest().options]
+
+    def intervened(self, contrast: Contrast) -> Reading:
+        """Return the layer to intervene on: the one that params.yaml names, or else the lock-in."""
+        if self.own.intervened:
+            return Reading(self.own.intervened)
+        return contrast.lock_in(self.model.lens(self.trace(self.cases.p1(self.failing_n)).resid_post)).closest()
+
+    def around_failure(self, lengths: list[int] | None) -> list[int]:
+        return lengths or [n for n in range(self.failing_n - 2, self.failing_n + 3) if 1 <= n <= LONGEST_ANALYSED]
+
+
+def for_seeds(job: Job, seeds: list[int], measure: Callable[[RepeatedTokenTask], Tables]) -> Tables:
+    """Measure anew under each seed, and join the tables. Only non-determinism can tell greedy runs apart."""
+    runs = {seed: measure(RepeatedTokenTask(job, seed)) for seed in seeds}
+    names = dict.fromkeys(name for tables in runs.values() for name in tables)
+    return {
+        name: pd.concat([tables[name].assign(seed=seed) for seed, tables in runs.items() if name in tables])
+        for name in names
+    }

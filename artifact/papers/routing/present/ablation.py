@@ -1,0 +1,83 @@
+"""Exhibits of ablating the writer."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from artifact.base.readings import Reading, derive, show
+from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, Lens, from_lens, measured_rivals
+from artifact.papers.routing.present.writer import layer_name
+from artifact.study.cells import Cell, cell, or_none, read_at
+from artifact.study.exhibit import Exhibit, Panel, Table, View
+
+
+def by_length(lens: Lens, cells_of: Callable[[int, dict[str, Any]], Iterable[Cell]]) -> Iterator[Cell]:
+    """Yield the intervened layer, then the cells of each length from its row for each kind of ablation."""
+    table = lens.table("ablation")
+
+    def cells_at(layer: int | None) -> Iterator[Cell]:
+        for n, rows in table[table["layer"] == show(layer)].groupby("n"):
+            yield from cells_of(n, {row.ablation: row for row in rows.itertuples()})
+
+    yield cell("layer", "exact", lens.intervened)
+    yield from read_at(LOCK_IN, measured_rivals(lens.intervened, table["layer"]), cells_at)
+
+
+def top(row: Any) -> Reading:
+    return Reading.from_columns(row.value, row.ties)
+
+
+def fixed(ablated: Any, n: int) -> Reading:
+    """Return whether the ablated output is the right count, or None if there was no layer to ablate."""
+    if top(ablated).value is None:
+        return Reading(None)
+    output = Reading.from_columns(ablated.output_value, ablated.output_ties)
+    return derive(lambda number: "yes" if number == n else "no", output)
+
+
+@from_lens
+def zero_cells(lens: Lens) -> Iterator[Cell]:
+    def cells_of(n: int, rows: dict[str, Any]) -> Iterator[Cell]:
+        yield cell(f"n{n}.normal", "digit", top(rows["normal"]))
+        yield cell(f"n{n}.ablated", "digit", top(rows["zero"]))
+        yield cell(f"n{n}.fixed", "exact", fixed(rows["zero"], n))
+
+    return by_length(lens, cells_of)
+
+
+@from_lens
+def shift_cells(lens: Lens) -> Iterator[Cell]:
+    def cells_of(n: int, rows: dict[str, Any]) -> Iterator[Cell]:
+        for ablation in ("zero", "mean"):
+            yield cell(f"n{n}.{ablation}.top", "digit", top(rows[ablation]))
+            yield cell(f"n{n}.{ablation}.delta", "logit", or_none(rows["normal"].margin - rows[ablation].margin))
+
+    return by_length(lens, cells_of)
+
+
+def by_n(view: View, columns: dict[str, str]) -> Table:
+    def rows(panel: Panel) -> Iterator[list[str]]:
+        for n in panel.parts(0, "n"):
+            entries = (panel.text(f"{n}.{part}", ".2f" if "delta" in part else "") for part in columns.values())
+            yield [layer_name(panel["layer"]), n[1:], *entries]
+
+    return view.table(["Layer", "n", *columns], rows)
+
+
+EXHIBITS = [
+    Exhibit(
+        "routing-t6",
+        "The top digit with the writer's MLP intact and zeroed. Fixed means that the output becomes the right count.",
+        {MECHANISM: zero_cells},
+        table=lambda view: by_n(view, {"Normal output": "normal", "Ablated": "ablated", "Fixed?": "fixed"}),
+        paper_models=("llama-1b",),
+    ),
+    Exhibit(
+        "routing-t7",
+        "Zero and mean ablation of the writer's MLP: the top digit, and the margin's move to the right count (Δ).",
+        {MECHANISM: shift_cells},
+        table=lambda view: by_n(
+            view, {"Zero: out": "zero.top", "Zero: Δ": "zero.delta", "Mean: out": "mean.top", "Mean: Δ": "mean.delta"}
+        ),
+        paper_models=("llama-3b",),
+    ),
+]

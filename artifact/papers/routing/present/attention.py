@@ -1,0 +1,133 @@
+"""Exhibits of the last token's attention to the list. The two orders of averaging give different numbers."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from artifact.base.readings import Reading, fold, largest
+from artifact.papers.routing.present.lens import MECHANISM
+from artifact.study import style
+from artifact.study.cells import Cell, cell, read_at
+from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed
+
+Weights = Float[np.ndarray, "layer head item"]
+Shares = Float[np.ndarray, "layer item"]
+EPSILON = 1e-9
+
+
+def weights(source: Source, phase: str) -> Weights:
+    rows = source["attention"].query("phase == @phase")
+    return rows["weight"].to_numpy(float).reshape(source.layers, rows["head"].nunique(), -1)
+
+
+def renormalised(rows: np.ndarray) -> np.ndarray:
+    return rows / (rows.sum(axis=-1, keepdims=True) + EPSILON)
+
+
+def heads_weighted_equally(rows: Weights) -> Shares:
+    """Table 2: renormalise each head, then average."""
+    return renormalised(renormalised(rows).mean(axis=1))
+
+
+def heads_weighted_by_mass(rows: Weights) -> Shares:
+    """Figure 6 and section 5.5: average the raw heads, then renormalise."""
+    return renormalised(rows.mean(axis=1))
+
+
+def entropy(shares: Shares) -> Float[np.ndarray, " layer"]:
+    return -(shares * np.log(np.maximum(shares, np.finfo(float).tiny))).sum(axis=-1)
+
+
+def intruder_ratio(shares: np.ndarray, source: Source) -> np.ndarray:
+    """The intruder's share over that of the mean other item."""
+    index = source.params.routing.stimuli.intruder_index
+    return shares[..., index] / np.maximum(np.delete(shares, index, axis=-1).mean(axis=-1), EPSILON)
+
+
+@per_seed("setup")
+def spread_cells(source: Source) -> Iterator[Cell]:
+    for phase in ("p1", "p2"):
+        shares = heads_weighted_equally(weights(source, phase))
+        yield cell(f"{phase}.entropy", "attention", entropy(shares).mean())
+        yield cell(f"{phase}.uniformity", "attention", (shares.min(axis=1) / shares.max(axis=1)).mean())
+
+
+def spread_table(view: View) -> Table:
+    shown = {"P1 entropy": "p1.entropy", "P2 entropy": "p2.entropy", "P1 uniformity": "p1.uniformity"}
+    return view.table(list(shown), lambda panel: [[panel.text(name, ".2f") for name in shown.values()]])
+
+
+@per_seed("setup")
+def ratio_cells(source: Source) -> Iterator[Cell]:
+    ratios = intruder_ratio(heads_weighted_by_mass(weights(source, "p2")), source)
+    return (cell(f"L{layer}.ratio", "ratio", ratio) for layer, ratio in enumerate(ratios, start=1))
+
+
+def ratio_figure(view: View) -> Any:
+    limit = view.params.routing.reading.over_attended
+
+    def draw(ax: Any, panel: Panel) -> None:
+        layers, ratios = map(np.array, style.measured(panel, "L#.ratio"))
+        ax.bar(layers, ratios, color=np.where(ratios > limit, style.VERMILION, style.BLUE))
+        ax.axhline(1, color="black", lw=0.6, label="equal attention")
+        ax.axhline(limit, color=style.VERMILION, lw=0.8, ls="--", label=f"over-attended above {limit:g}")
+        style.overlay(ax, view, *style.curve(panel.expected, "L#.ratio"))
+        ax.set(xlabel="Layer", ylabel="Intruder / mean other item")
+
+    return style.each_panel(view, draw)
+
+
+def count_above(ratios: Float[np.ndarray, " layer"], threshold: float, within: float) -> Reading:
+    """A ratio within its tolerance of the threshold could fall either way. Its log is a gap in attention logits."""
+
+    def side(ratio: float) -> Reading:
+        above, close = ratio > threshold, abs(ratio - threshold) <= within * threshold
+        return Reading(above, {not above: abs(math.log(ratio / threshold))} if close else {})
+
+    return fold(lambda count, _, above: count + above, 0, dict(enumerate(map(side, ratios.tolist()))))
+
+
+def extreme(ratios: np.ndarray, sign: int, start: int, within: float) -> Reading:
+    """Return the index of the greatest ratio, or with a sign of -1 the least. Those whose tolerances overlap tie."""
+    logs = sign * np.log(np.maximum(ratios, EPSILON))
+    return largest(dict(enumerate(logs.tolist(), start)), 2 * math.log1p(within))
+
+
+@per_seed("setup")
+def prose_cells(source: Source) -> Iterator[Cell]:
+    p1, p2 = weights(source, "p1"), weights(source, "p2")
+    ratios = intruder_ratio(heads_weighted_by_mass(p2), source)
+    threshold, within = source.params.routing.reading.over_attended, source.params.tolerances.ratio.within
+
+    def cells_at(layer: int) -> Iterator[Cell]:
+        by_head = intruder_ratio(renormalised(p2[layer - 1]), source)
+        yield cell("most_ignoring.ratio", "ratio", ratios[layer - 1])
+        yield cell("most_ignoring.top_head", "exact", extreme(by_head, 1, 0, within))
+        yield cell("most_ignoring.top_head.ratio", "ratio", by_head.max())
+
+    lowest = extreme(ratios, -1, 1, within)
+    yield cell("over_attended_layers", "exact", count_above(ratios, threshold, within))
+    yield cell("most_ignoring.layer", "exact", lowest)
+    yield from read_at("routing-text/most_ignoring.layer", lowest, cells_at)
+    changes = entropy(heads_weighted_by_mass(p2)) - entropy(heads_weighted_by_mass(p1))
+    yield from (cell(f"L{layer}.entropy_change", "attention", change) for layer, change in enumerate(changes, start=1))
+
+
+EXHIBITS = [
+    Exhibit(
+        "routing-t2",
+        "Entropy (nats) and uniformity of the last token's attention over the list, averaged over layers.",
+        {MECHANISM: spread_cells},
+        table=spread_table,
+    ),
+    Exhibit(
+        "routing-f6",
+        "Attention to the intruder of P2 over that to the mean other item, by layer.",
+        {MECHANISM: ratio_cells},
+        figure=ratio_figure,
+        paper_models=("qwen-3b",),
+    ),
+]

@@ -1,0 +1,110 @@
+"""A stored lens, read by the paper's definitions."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from artifact.base.readings import Reading, derive, either, first, parse, show
+from artifact.papers.routing import rules
+from artifact.papers.routing.stimuli import Case, Cases
+from artifact.study.cells import Cell, or_none, read_at
+from artifact.study.exhibit import Derive, Source, per_seed
+
+MECHANISM = "routing-mechanism"
+STATES = ("d0", "d1", "d2")
+WRONG_ANSWER, LOCK_IN = "routing-t3/wrong_answer", "routing-t3/lock_in.layer"
+
+
+def wrong_answer(source: Source) -> Reading:
+    setup = source["setup"].iloc[0]
+    return rules.wrong_answer(Reading.from_columns(setup["value"], setup["ties"]), int(setup["failing_n"]))
+
+
+def measured_rivals(pick: Reading, measured: Iterable[str]) -> Reading:
+    """Return a pick with only those rivals at which there is a measurement."""
+    known = set(map(parse, measured))
+    return Reading(pick.value, {rival: gap for rival, gap in pick.ties.items() if rival in known})
+
+
+class Lens:
+    """The lens as it reads for one wrong answer."""
+
+    def __init__(self, source: Source, wrong: int | None) -> None:
+        self.source, self.wrong, self.own = source, wrong, source.params.routing.models[source.model]
+        setup = self.table("setup").iloc[0]
+        self.setup: dict[str, Any] = {name: None if value is pd.NA else value for name, value in setup.items()}
+        self.cases = Cases(source.params.routing.stimuli)
+        self.n, self.wrong_digit = int(self.setup["failing_n"]), self.setup["wrong_digit"]
+        self.p1 = self.cases.p1(self.n)
+        self.layers = range(1, source.layers + 1)
+        self._rows = {(row.case, row.layer, row.state): row for row in self.table("lens").itertuples()}
+
+    def table(self, name: str) -> pd.DataFrame:
+        return self.source[name][self.source[name]["wrong"] == show(self.wrong)]
+
+    def digit(self, case: Case, layer: int | None, state: str) -> Reading:
+        if layer is None:
+            return Reading(None)
+        row = self._rows[case.id, layer, state]
+        return Reading.from_columns(row.value, row.ties)
+
+    def margin(self, case: Case, layer: int, state: str = "d2") -> float | None:
+        return or_none(self._rows[case.id, layer, state].margin)
+
+    def mlp_contribution(self, case: Case, layer: int | None) -> float | None:
+        if layer is None:
+            return None
+        before, after = self.margin(case, layer, "d1"), self.margin(case, layer, "d2")
+        return None if before is None or after is None else after - before
+
+    def label(self, layer: int | None) -> Reading:
+        if layer is None:
+            return Reading(None)
+        return rules.label(self.wrong_digit, *(self.digit(self.p1, layer, state) for state in STATES))
+
+    def lock_in_on(self, case: Case, digit: int | None) -> Reading:
+        return rules.lock_in(digit, [self.digit(case, layer, "d2") for layer in self.layers])
+
+    def depth(self, layer: Reading) -> Reading:
+        return derive(lambda number: rules.depth(number, len(self.layers)), layer)
+
+    @cached_property
+    def lock_in(self) -> Reading:
+        return self.lock_in_on(self.p1, self.wrong_digit)
+
+    @property
+    def intervened(self) -> Reading:
+        """The layer that params.yaml names for interventions, or else the lock-in."""
+        return Reading(self.own.intervened) if self.own.intervened else self.lock_in
+
+    def at_intervened(self, cells_at: Callable[[int | None], Iterable[Cell]]) -> Iterator[Cell]:
+        return read_at(LOCK_IN, self.intervened.closest(), cells_at)
+
+    @cached_property
+    def numeric_from(self) -> Reading:
+        """The first layer whose top token in the whole vocabulary is made of digits."""
+        rows, window = (
+            {layer: self._rows[self.p1.id, layer, "d2"] for layer in self.layers},
+            self.source.params.tie_window,
+        )
+        return first({layer: either(row.numeric, row.numeric_gap, window) for layer, row in rows.items()})
+
+    @cached_property
+    def first_writer(self) -> Reading:
+        """The first layer from there on whose MLP writes the wrong answer."""
+        writes = {layer: self.label(layer).equals("mlp") for layer in self.layers}
+        return self.numeric_from.then(
+            lambda start: first({layer: each for layer, each in writes.items() if start and layer >= start})
+        )
+
+
+def from_lens(cells_of: Callable[[Lens], Iterable[Cell]]) -> Derive:
+    """Derive cells under each seed for the wrong answer that came out, and for those that nearly did."""
+
+    def cells(source: Source) -> Iterator[Cell]:
+        wrong = measured_rivals(wrong_answer(source), source["setup"]["wrong"])
+        return read_at(WRONG_ANSWER, wrong, lambda each: cells_of(Lens(source, each)))
+
+    return per_seed("setup")(cells)

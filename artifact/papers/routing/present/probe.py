@@ -1,0 +1,144 @@
+"""Exhibits of the linear probe, and of its dissociation from the output."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from artifact.base.readings import Reading
+from artifact.papers.routing.params import FAILING_MODELS
+from artifact.papers.routing.present import writer
+from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, Lens, from_lens
+from artifact.study import style
+from artifact.study.cells import Cell, cell, read_at
+from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed, together
+
+PAPER_BAND = (85, 93)
+
+
+def scores(source: Source, condition: str = "repeated") -> pd.DataFrame:
+    return source["probe"].query("condition == @condition").set_index("layer")
+
+
+def r2_cells(source: Source, condition: str = "repeated") -> Iterator[Cell]:
+    return (cell(f"{condition}.L{layer}.r2", "r2", r2) for layer, r2 in scores(source, condition)["r2"].items())
+
+
+@from_lens
+def writer_cells(lens: Lens) -> Iterator[Cell]:
+    r2 = scores(lens.source)["r2"].to_dict()
+
+    def site(name: str, picker: str, layer: Reading) -> Iterator[Cell]:
+        yield cell(f"{name}.layer", "exact", layer)
+        yield cell(f"{name}.depth", "depth", lens.depth(layer))
+        yield from read_at(picker, layer, lambda each: [cell(f"{name}.r2", "r2", r2.get(each))])
+
+    yield from site("writer", LOCK_IN, lens.lock_in)
+    yield from site("first_writer", "routing-t8/first_writer.layer", lens.first_writer)
+    yield from read_at(LOCK_IN, lens.lock_in, lambda layer: [cell("writer.label", "exact", lens.label(layer))])
+
+
+def writer_table(view: View) -> Table:
+    def row(panel: Panel) -> list[str]:
+        names = {panel[f"{name}.layer"]: name for name in ("first_writer", "writer") if panel[f"{name}.layer"]}
+        if panel["writer.layer"] is None:
+            return ["none"] * 3
+        return [
+            ", ".join(f"L{layer}" for layer in names),
+            "–".join(panel.text(f"{name}.depth", ".1f") for name in names.values()) + " %",
+            ", ".join(panel.text(f"{name}.r2", ".3f") for name in names.values()),
+        ]
+
+    return view.table(["Writer", "Depth", "R² at lock-in"], lambda panel: [row(panel)])
+
+
+def dissociation_figure(view: View) -> Any:
+    def draw(ax: Any, panel: Panel) -> None:
+        scale = 100 / panel.layers
+        style.line(ax, view, panel, "repeated.L#.r2", scale, color=style.BLUE, label="probe R²")
+        ax.set(xlabel="Depth (%)", ylabel="Probe R²", ylim=(-0.25, 1.08))
+        layers, margins = style.measured(panel, "L#.margin")
+        right = ax.twinx()
+        look = {"color": style.VERMILION, "marker": "s", "ms": 2, "label": "right minus wrong logit"}
+        right.plot(np.multiply(layers, scale), np.negative(margins), **look)
+        layers, margins = style.curve(panel.expected, "L#.margin")
+        style.overlay(right, view, list(np.multiply(layers, scale)), list(np.negative(margins)))
+        right.axhline(0, color=style.VERMILION, lw=0.5, ls=":")
+        right.spines["right"].set_visible(True)
+        right.set_ylabel("Right minus wrong logit", color=style.VERMILION)
+        writer.mark_writer(ax, panel, scale)
+
+    return style.each_panel(view, draw, size=(3.6, 2.5))
+
+
+@per_seed("setup")
+def condition_cells(source: Source) -> Iterator[Cell]:
+    for condition in ("repeated", "unique"):
+        yield from r2_cells(source, condition)
+        yield from (cell(f"{condition}.L{n}.mae", "count", mae) for n, mae in scores(source, condition)["mae"].items())
+
+
+def condition_figure(view: View) -> Any:
+    def draw(ax: Any, panel: Panel) -> None:
+        style.line(ax, view, panel, "repeated.L#.r2", color=style.BLUE, label="repeated words")
+        style.line(ax, view, panel, "unique.L#.r2", color=style.ORANGE, marker="s", label="unique words")
+        ax.set(xlabel="Layer (0 is the embedding)", ylabel="Probe R²")
+
+    return style.each_panel(view, draw)
+
+
+def depth_figure(view: View) -> Any:
+    figure, (ax,) = style.grid(1, size=(5.5, 3))
+    ax.axvspan(*PAPER_BAND, color=style.GREY, alpha=0.15, lw=0, label="{}–{} % depth".format(*PAPER_BAND))
+    for index, panel in enumerate(view.panels):
+        layer, scale, colour = panel["writer.layer"], 100 / panel.layers, style.COLOURS[index % len(style.COLOURS)]
+        label = f"{panel.name} ({'no lock-in' if layer is None else f'writer L{layer}'})"
+        style.line(ax, view, panel, "repeated.L#.r2", scale, color=colour, marker=style.MARKERS[index % 7], label=label)
+        if layer is not None:
+            ax.plot(
+                layer * scale, panel[f"repeated.L{layer}.r2"], "*", ms=13, color=colour, mec="black", mew=0.5, zorder=6
+            )
+    lowest = min(min(style.measured(panel, "repeated.L#.r2")[1][1:]) for panel in view.panels)
+    ax.set(xlabel="Depth (%); the embedding is off the scale", ylabel="Probe R²", ylim=(min(lowest, 0.95) - 0.02, 1.01))
+    return figure
+
+
+@per_seed("setup")
+def prose_cells(source: Source) -> Iterator[Cell]:
+    r2 = scores(source)["r2"]
+    late = r2.loc[list(source.params.routing.reading.late_layers.layers(source.layers))]
+    named = {"embedding": r2.iloc[0], "peak": r2.max(), "final": r2.iloc[-1]}
+    named |= {"late.min": late.min(), "late.max": late.max(), "late.mean": late.mean()}
+    return (cell(f"probe.{name}.r2", "r2", value) for name, value in named.items())
+
+
+EXHIBITS = [
+    Exhibit(
+        "routing-t8",
+        "The writers, their depth, and the probe's R² there. Where there are two, the last is the lock-in.",
+        {MECHANISM: writer_cells},
+        table=writer_table,
+        paper_models=FAILING_MODELS,
+    ),
+    Exhibit(
+        "routing-f1",
+        "The probe's R² for the count, and the right-minus-wrong logit margin, by depth.",
+        {MECHANISM: together(per_seed("setup")(r2_cells), writer.margin_cells)},
+        figure=dissociation_figure,
+    ),
+    Exhibit(
+        "routing-f3",
+        "The probe's R² by layer, for repeated and for unique words.",
+        {MECHANISM: condition_cells},
+        figure=condition_figure,
+        paper_models=("llama-1b",),
+    ),
+    Exhibit(
+        "routing-f5",
+        "The probe's R² by depth, with each model's writer starred.",
+        {MECHANISM: together(per_seed("setup")(r2_cells), writer.lock_in_cells)},
+        figure=depth_figure,
+        paper_models=FAILING_MODELS,
+    ),
+]

@@ -1,0 +1,37 @@
+"""The paper's definitions over top digits. Layers count from 1."""
+
+from collections.abc import Sequence
+
+from artifact.base.readings import Reading, derive, fold
+
+
+def label(wrong: int | None, d0: Reading, d1: Reading, d2: Reading) -> Reading:
+    """Return which sublayer wrote or erased the wrong answer."""
+
+    def name(enters: bool, after_attention: bool, leaves: bool) -> str:
+        if after_attention and not enters:
+            return "attention"
+        if leaves and not after_attention:
+            return "mlp"
+        if enters and not after_attention:
+            return "attention-erases"
+        if after_attention and not leaves:
+            return "mlp-erases"
+        return "none"
+
+    return derive(name, d0.equals(wrong), d1.equals(wrong), d2.equals(wrong))
+
+
+def lock_in(wrong: int | None, d2: Sequence[Reading]) -> Reading:
+    """Return the first layer from which the wrong answer leads through the last."""
+    leads = {layer: digit.equals(wrong) for layer, digit in enumerate(d2, start=1)}
+    return fold(lambda since, layer, leading: (since or layer) if leading else None, None, leads)
+
+
+def wrong_answer(answer: Reading, count: int) -> Reading:
+    """Return the answer if it is a number and not the right one, and otherwise None."""
+    return derive(lambda number: None if number == count else number, answer)
+
+
+def depth(layer: int | None, layers: int) -> float | None:
+    return None if layer is None else 100 * layer / layers

@@ -1,0 +1,66 @@
+"""A quick proof, on the loaded checkpoint, of what every experiment assumes."""
+
+from collections.abc import Iterator
+from io import BytesIO
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from artifact.base.errors import CannotRunError
+from artifact.models import exact
+from artifact.models.model import Model
+from artifact.patching.engine import Engine
+from artifact.patching.runs import Run, States
+
+ITEMS = ("peach", "fig")
+MESSAGE = "Count:\n" + ", ".join(ITEMS)
+# Of the error's norm to the logits'. A wrong mask, position or norm gives about 1; rounding to bf16, about 0.02.
+ERRORS_ALLOWED = {torch.float32: 1e-3, torch.bfloat16: 0.15}
+
+
+def self_check(model: Model) -> None:
+    for assumption, holds in _checks(model):
+        if not holds:
+            raise CannotRunError(
+                f"The self-check failed on this checkpoint: it is not true that {assumption}. "
+                "Compare its layers and chat template with its file in artifact/models/families."
+            )
+
+
+def _checks(model: Model) -> Iterator[tuple[str, bool]]:
+    def same(logits: Tensor, plain: Tensor) -> bool:
+        return bool((logits.cpu() - plain).norm() <= ERRORS_ALLOWED[model.network.dtype] * plain.norm())
+
+    if vision := model.family.vision:
+        image = _picture(vision.token_px * (vision.grid or 4), vision.token_px)
+        prompt = model.images.prompt(image, MESSAGE)
+        inputs = model.images.inputs(image, model.chat.render(MESSAGE, with_image=True))
+    else:
+        prompt = model.chat.prompt(MESSAGE)
+        inputs = {"input_ids": torch.tensor([prompt.ids], device=model.device)}
+        trace = exact.trace(model, prompt)
+        yield "the hooks fire once in each layer", len(trace.resid_mid) == len(trace.mlp_out) == len(model.layers)
+        yield "attention rows sum to 1", bool((trace.attention.float().sum(dim=-1) - 1).abs().max() < 0.05)
+        yield "the last layer's lens equals the logits", same(model.lens(trace.resid_post[-1]), trace.logits)
+        last = trace.resid_mid[-1] + trace.mlp_out[-1]
+        yield "an MLP's output is what it adds to the stream", same(model.lens(last), trace.logits)
+    for item in ITEMS:
+        start = MESSAGE.index(item)
+        tokens = [prompt.ids[position] for position in prompt.tokens(start, start + len(item))]
+        yield "spans decode to their items", model.chat.decode(tokens).strip() == item
+    # The trace's logits would not do here: its eager attention rounds scores to bf16, and the packed path's does not.
+    with model.running():
+        logits = model.network(**inputs, use_cache=False, logits_to_keep=1).logits[0, -1].float().cpu()
+    last_token = States(Run(prompt), len(prompt) - 1)
+    states = torch.from_numpy(Engine(model, len(prompt)).read([last_token])[last_token])
+    yield "the hooks see the input of each layer", len(states) == len(model.layers) + 1
+    yield "a packed run equals a plain one", same(model.unembed(states[-1].to(model.network.dtype)), logits)
+
+
+def _picture(side: int, square: int) -> bytes:
+    """Return a white PNG with a red square in its corner."""
+    image = Image.new("RGB", (side, side), "white")
+    image.paste("red", (0, 0, square, square))
+    image.save(png := BytesIO(), "PNG")
+    return png.getvalue()

@@ -1,0 +1,34 @@
+"""Making a finished run of `small` the reference for its precisions."""
+
+from collections.abc import Sequence
+
+from artifact.base import files
+from artifact.base.errors import CannotRunError, UsageError
+from artifact.base.paths import CLONE
+from artifact.base.schema import DTYPES
+from artifact.base.writing import rows_text
+from artifact.catalog.papers import EXHIBITS
+from artifact.pipeline import timings
+from artifact.store.cells_file import read_cells
+from artifact.store.expected import REFERENCE
+from artifact.store.results import Results
+from artifact.store.workspace import Workspace
+from artifact.study.cells import COLUMNS
+from artifact.verify.review import Review
+
+
+def record(workspace: Workspace, only: Sequence[str] = ()) -> int:
+    """Return how many cells were recorded. Those of other exhibits and of the other precision stay as they are."""
+    if CLONE is None:
+        raise UsageError("The reference is part of the source. Record it in a clone.")
+    review, dtypes = Review.of(Results(workspace), only), workspace.profile.dtypes
+    for task, absence in review.unmeasured.items():
+        raise CannotRunError(f"Only what is fully measured is recorded, and this run lacks {task}. {absence.reason}")
+    new = [cell for cell in review.cells if cell.dtype in dtypes]
+    kept = [c for c in read_cells(REFERENCE).values() if c.dtype not in dtypes or (only and c.exhibit not in only)]
+    cells = sorted([*new, *kept], key=lambda cell: (DTYPES.index(cell.dtype), list(EXHIBITS).index(cell.exhibit)))
+    files.write(REFERENCE, rows_text(COLUMNS, (cell.row() for cell in cells)))
+    groups = dict.fromkeys(group for name in review.selected for group in EXHIBITS[name].reads)
+    manifests = {task: workspace.manifest(task) for task in workspace.tasks(groups)}
+    timings.store(workspace.name, {task: manifest["seconds"] for task, manifest in manifests.items() if manifest})
+    return len(new)

@@ -1,0 +1,1 @@
+"""Workspaces, measurements with their manifests, cells files and expected values."""

@@ -1,0 +1,104 @@
+"""Reading CSV files of cells, as a spreadsheet or an editor may have saved them."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from artifact.base.errors import UsageError, did_you_mean
+from artifact.base.readings import Reading, parse
+from artifact.base.schema import DTYPES
+from artifact.study.cells import KEY_COLUMNS, Cell, parse_elsewhere
+
+DELIMITERS = ",;\t"
+DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+NUMERIC_COLUMNS = ("value", "seed", "n", "sd", "low", "high")
+
+
+def records(path: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield each row that is not blank, with its line. Fields are split by whatever splits the header."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        heading = next((line for line in text.splitlines() if line.strip(DELIMITERS + ' "')), "")
+        reader = csv.reader(io.StringIO(text), delimiter=max(DELIMITERS, key=heading.count), strict=True)
+        rows = [(reader.line_num, [entry.strip() for entry in row]) for row in reader if "".join(row).strip()]
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except csv.Error as error:
+        raise UsageError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
+    (first, header), *body = rows or [(1, [])]
+    header = [name.lower() for name in header]
+    for name in [*required, *filter(None, header)]:
+        if header.count(name) != 1:
+            needed = ", ".join(required)
+            raise UsageError(f"{path}, line {first}: the header needs '{name}' once. It must name: {needed}.")
+    for line, row in body:
+        if any(row[len(header) :]) or len(row) <= max(map(header.index, required)):
+            raise UsageError(f"{path}, line {line}: {len(row)} fields, but the header has {len(header)}.")
+        yield line, dict.fromkeys(header, "") | dict(zip(header, row, strict=False))
+
+
+def read_cells(path: Path) -> dict[int, Cell]:
+    """Anyone's cells.csv, by line."""
+    cells: dict[int, Cell] = {}
+    lines: dict[tuple, dict[int | None, int]] = {}
+    for line, row in records(path, KEY_COLUMNS):
+        try:
+            cell = cells[line] = _cell(row)
+        except ValueError as error:
+            raise UsageError(f"{path}, line {line}: {error}") from None
+        by_seed = lines.setdefault((cell.exhibit, cell.model, cell.dtype, cell.name), {})
+        for seed, earlier in by_seed.items():
+            if seed == cell.seed or None in (seed, cell.seed):  # A row without a seed stands for all of them.
+                raise UsageError(f"{path}, line {line}: this cell is also on line {earlier}. Remove one.")
+        by_seed[cell.seed] = line
+    return cells
+
+
+def _cell(row: dict[str, str]) -> Cell:
+    row = row | {
+        name: DECIMAL_COMMA.sub(".", row[name]) for name in (*NUMERIC_COLUMNS, "ties", "elsewhere") if name in row
+    }
+
+    def number(column: str, kind: Any = int | float) -> Any:
+        value = parse(row.get(column) or "none")
+        if value is not None and not isinstance(value, kind):
+            raise ValueError(f"{column} must be {'a whole' if kind is int else 'a'} number or empty, not '{value}'.")
+        return value
+
+    for column in ("exhibit", "model", "cell", "value"):
+        if not row[column]:
+            remedy = "Write `none` if there is no value." if column == "value" else "Fill it in."
+            raise ValueError(f"{column} is empty. {remedy}")
+    if row["dtype"] not in DTYPES:
+        raise ValueError(f"there is no precision '{row['dtype']}'. {did_you_mean(row['dtype'], DTYPES)}")
+    try:
+        reading = Reading.from_columns(row["value"], row.get("ties", ""))
+    except ValueError:
+        raise ValueError(f"ties must be pairs such as 8:0.125|9:0.25, not '{row['ties']}'.") from None
+    try:
+        elsewhere = parse_elsewhere(row.get("elsewhere", ""))
+    except ValueError:
+        example = "0.4:0.125@routing-t3/lock_in.layer=24"
+        raise ValueError(f"elsewhere must be entries such as {example}, not '{row['elsewhere']}'.") from None
+    for ties in (reading.ties, *elsewhere.values()):
+        for gap in (gap for gap in ties.values() if not 0 <= gap < math.inf):
+            raise ValueError(f"a tie's gap is the logits by which it lost, so it cannot be {gap}.")
+    spread = {column: number(column) for column in ("sd", "low", "high")}
+    where: dict[str, Any] = {column: row[column] for column in ("exhibit", "model", "dtype")}
+    return Cell(
+        row["cell"],
+        reading.value,
+        row.get("kind", ""),
+        reading.ties,
+        n=number("n", int),
+        seed=number("seed", int),
+        elsewhere=elsewhere,
+        **spread,
+        **where,
+    )

@@ -1,0 +1,140 @@
+"""A folder in which one profile is measured, and which of its measurements are current."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from artifact.base import files
+from artifact.base.schema import DTYPES, Dtype
+from artifact.catalog.papers import EXPERIMENTS, STIMULI
+from artifact.models.families import FAMILIES, Family
+from artifact.store.dependencies import code_of, digest, family_file, params_of
+from artifact.study.experiment import Experiment, Stimuli
+from artifact.study.params import Params, Profile
+
+FORMAT = 1  # Of stored measurements.
+
+
+class Task(NamedTuple):
+    """One measuring stage."""
+
+    group: str  # The name of its experiment.
+    model: str
+    dtype: Dtype
+
+    def __str__(self) -> str:
+        return f"{self.group}, {self.model}, {self.dtype}"
+
+
+class Absence(NamedTuple):
+    """Why there is no measurement. An excused one does not make a run incomplete."""
+
+    reason: str
+    excused: bool = False
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    params: Params
+    name: str  # Of the profile.
+
+    @property
+    def profile(self) -> Profile:
+        return self.params.profiles[self.name]
+
+    @property
+    def results(self) -> Path:
+        return self.root / "results" / self.name
+
+    @property
+    def tables(self) -> Path:
+        return self.root / "paper_tables" / self.name
+
+    @property
+    def figures(self) -> Path:
+        return self.root / "figures" / self.name
+
+    def tasks(self, groups: Iterable[str] = EXPERIMENTS) -> list[Task]:
+        return [
+            Task(group.name, model, dtype)
+            for group in map(EXPERIMENTS.__getitem__, groups)
+            for model in self.profile.models.of(*group.roles)
+            for dtype in (DTYPES if group.both_dtypes else self.profile.dtypes)
+        ]
+
+    def stage(self, task: Task) -> str:
+        return f"measure-{task.group}@{self.name}-{task.model}-{task.dtype}"
+
+    def folder(self, task: Task) -> Path:
+        return self.results / task.group / f"{task.model}-{task.dtype}"
+
+    def family(self, model: str) -> Family:
+        return FAMILIES[self.params.models[model].family]
+
+    def stimuli_of(self, task: Task) -> str:
+        experiment = EXPERIMENTS[task.group]
+        if experiment.stimuli_for_vision and self.family(task.model).vision:
+            return experiment.stimuli_for_vision
+        return experiment.stimuli
+
+    def stimuli_folder(self, kind: str) -> Path:
+        return self.results / "stimuli" / kind
+
+    def stimuli_fingerprint(self, kind: str) -> str:
+        role = STIMULI[kind].fitted_to
+        visions = [self.family(model).vision for model in self.profile.models.of(role)] if role else []
+        return self._fingerprint(STIMULI[kind], "", [(each.token_px, each.grid) for each in visions if each])
+
+    def stimuli_are_current(self, kind: str) -> bool:
+        mark = self.stimuli_folder(kind) / "fingerprint"
+        return mark.exists() and mark.read_text() == self.stimuli_fingerprint(kind)
+
+    def fingerprint(self, task: Task) -> str:
+        """Return a hash of the code, parameters and seeds that a measurement would be made from now."""
+        family = digest(family_file(self.params.models[task.model].family))
+        stimuli = self.stimuli_fingerprint(self.stimuli_of(task))
+        return self._fingerprint(EXPERIMENTS[task.group], task.model, task.dtype, family, stimuli)
+
+    def manifest(self, task: Task) -> dict[str, Any] | None:
+        """Return the manifest of a measurement that is whole and current, and otherwise None."""
+        try:
+            manifest = json.loads((self.folder(task) / "manifest.json").read_bytes())
+            whole = all((self.folder(task) / name).stat().st_size == size for name, size in manifest["files"].items())
+        except (OSError, ValueError, KeyError):
+            return None
+        return manifest if whole and manifest["fingerprint"] == self.fingerprint(task) else None
+
+    def absence(self, task: Task) -> Absence | None:
+        if self.manifest(task):
+            return None
+        if self._note(task).exists():
+            return Absence(*json.loads(self._note(task).read_bytes()))
+        if self.folder(task).exists():
+            return Absence("The measurement is stale: its code, parameters or files have changed. Reproduce it again.")
+        return Absence("It has not been measured here. Run `artifact reproduce`.")
+
+    def record_absence(self, task: Task, absence: Absence | None) -> None:
+        if absence is None:
+            self._note(task).unlink(missing_ok=True)
+        else:
+            files.write(self._note(task), json.dumps(absence))
+
+    def _note(self, task: Task) -> Path:
+        return self.results / "not-run" / f"{'-'.join(task)}.json"
+
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        return self.params.model_dump(mode="json")
+
+    def _fingerprint(self, stage: Stimuli | Experiment, model: str, *more: Any) -> str:
+        def value(name: str) -> Any:
+            parts = (part.format(profile=self.name, model=model) for part in name.split("."))
+            return reduce(lambda section, part: section[part], parts, self._values)
+
+        inputs = [stage.entry, digest(*code_of(stage)), *map(value, params_of(stage)), *more]
+        return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:16]

@@ -1,0 +1,165 @@
+"""What a claim's rule works with: one model's cells, and comparisons that respect their intervals."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from artifact.base.readings import Value, show
+from artifact.study.cells import Cell
+from artifact.study.params import Params
+
+Status = Literal["holds", "fails", "inconclusive", "not-applicable", "not-run"]
+Outcome = tuple[Status, str]
+# How far rounding is taken to move a number, as a share of its tolerance. Two honest runs agree within one
+# tolerance, so they cannot lie on opposite sides of a band this wide each way.
+ROUNDING = 0.5
+
+
+class NotRunError(Exception):
+    """A rule asked for a cell that was not measured, or that holds something else than it should."""
+
+
+class Evidence:
+    """Cells are named `t1:type`, after the exhibit without its paper. It notes which of them a rule reads."""
+
+    def __init__(self, paper: str, model: str, dtype: str, cells: Iterable[Cell], params: Params) -> None:
+        self.paper, self.model, self.params, self.limits = paper, model, params, params.claims
+        self.every: dict[str, list[Cell]] = {}  # In all precisions and seeds.
+        self.read: dict[str, str | None] = {}  # With the kind, if the cell was read as a number that varies smoothly.
+        self._cells: dict[str, Cell] = {}
+        self._changed: dict[str, Cell] = {}
+        self._series: dict[str, dict[int, str]] = {}
+        for cell in cells:
+            name = f"{cell.exhibit.removeprefix(f'{paper}-')}:{cell.name}"
+            self.every.setdefault(name, []).append(cell)
+            if cell.dtype == dtype:
+                self._cells.setdefault(name, cell)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.cell(name).value
+
+    def cell(self, name: str, kind: str | None = None) -> Cell:
+        if name not in self._cells:
+            raise NotRunError(f"It needs {self.paper}-{name.split(':')[0]}.")
+        self.read[name] = kind or self.read.get(name)
+        return self._changed.get(name) or self._cells[name]
+
+    def optional(self, name: str, kind: str | None = None) -> Any:
+        """Return a cell's number, or None if it has none. Give the kind of one that rounding can move."""
+        value = self.cell(name, kind).value
+        if value is not None and not (isinstance(value, int | float) and math.isfinite(value)):
+            raise NotRunError(f"{self.paper}-{name} is '{value}', which is not a number.")
+        return value
+
+    def number(self, name: str, kind: str | None = None) -> Any:
+        if (value := self.optional(name, kind)) is None:
+            raise NotRunError(f"{self.paper}-{name} has no value.")
+        return value
+
+    def names(self, pattern: str) -> dict[int, str]:
+        """Return the names that match a pattern such as `f2:n#.answer`, by the integer in them."""
+        if pattern not in self._series:
+            regex = re.compile(re.escape(pattern).replace(r"\#", r"(\d+)"))
+            self._series[pattern] = dict(sorted((int(m[1]), m[0]) for m in map(regex.fullmatch, self._cells) if m))
+        if not self._series[pattern]:
+            raise NotRunError(f"It needs {self.paper}-{pattern.split(':')[0]}.")
+        return self._series[pattern]
+
+    def tolerance(self, kind: str) -> float:
+        return getattr(self.params.tolerances, kind).within
+
+    def other_outcomes(self) -> Iterator[tuple[str, "Evidence"]]:
+        """Yield the evidence as another CPU or seed could have given it, with a phrase that says how it differs.
+
+        One cell that was read changes at a time, or all those together that nearly had the same value.
+        """
+        by_rival: dict[Value, dict[str, Cell]] = {}
+        for name, kind in list(self.read.items()):
+            cell = self._cells[name]
+            for rival in self._rivals(name, smooth=kind is not None):
+                by_rival.setdefault(rival, {})[name] = replace(cell, value=rival)
+                yield f"{name} could have been {show(rival)}", self._with({name: by_rival[rival][name]})
+            if kind and cell.value is not None:
+                for shift in (sign * ROUNDING * self.tolerance(kind) for sign in (1, -1)):
+                    moved = {
+                        part: at + shift for part in ("value", "low", "high") if (at := getattr(cell, part)) is not None
+                    }
+                    yield f"rounding could move {name} by {shift:+g}", self._with({name: replace(cell, **moved)})
+        for rival, changed in by_rival.items():
+            if len(changed) > 1:
+                yield f"{', '.join(changed)} could all have been {show(rival)}", self._with(changed)
+
+    def near_ties(self, cell: Cell, *, smooth: bool = False) -> list[Value]:
+        """Return the values that a cell nearly had. A smooth one has them only at other places."""
+        options = [*cell.elsewhere.values(), *([] if smooth else [cell.ties])]
+        return [rival for ties in options for rival, gap in ties.items() if gap <= self.tolerance("near_tie")]
+
+    def _rivals(self, name: str, *, smooth: bool) -> list[Value]:
+        cell = self._cells[name]
+        seeded = [other.value for other in self.every[name] if other.dtype == cell.dtype]
+        return [
+            rival for rival in dict.fromkeys([*self.near_ties(cell, smooth=smooth), *seeded]) if rival != cell.value
+        ]
+
+    def _with(self, changed: dict[str, Cell]) -> "Evidence":
+        other = copy(self)
+        other._changed, other.read = changed, {}
+        return other
+
+    def above(self, name: str, other: str | float) -> Outcome:
+        return self._ordered(name, other, f"{self._quote(name)} against {self._quote(other)}")
+
+    def below(self, name: str, limit: float) -> Outcome:
+        return self._ordered(limit, name, f"{self._quote(name)} against at most {self._quote(limit)}")
+
+    def _ordered(self, greater: str | float, lesser: str | float, evidence: str) -> Outcome:
+        """It holds or fails only where the two intervals are apart."""
+        first, second = self._interval(greater), self._interval(lesser)
+        if first is None or second is None:
+            return "not-applicable", evidence
+        if first[0] > second[1]:
+            return "holds", evidence
+        return "fails" if first[1] <= second[0] else "inconclusive", evidence
+
+    def _interval(self, term: str | float) -> tuple[float, float] | None:
+        if not isinstance(term, str):
+            return term, term
+        if self.optional(term, "accuracy" if term.endswith(".accuracy") else "probability") is None:
+            return None
+        cell = self.cell(term)
+        if cell.low is None or cell.high is None:
+            # A mean over one distinct prompt has no interval, and so settles nothing.
+            return (cell.value, cell.value) if cell.n is None else (-float("inf"), float("inf"))
+        return cell.low, cell.high
+
+    def _quote(self, term: str | float) -> str:
+        if not isinstance(term, str):
+            return f"{term:g}"
+        cell = self.cell(term)
+        interval = "" if cell.low is None or cell.high is None else f" [{cell.low:z.2f}, {cell.high:z.2f}]"
+        return f"{term} = {f'{cell.value:z.2f}' if isinstance(cell.value, float) else show(cell.value)}{interval}"
+
+
+@dataclass(frozen=True)
+class Claim:
+    paper: str
+    number: int
+    text: str
+    roles: tuple[str, ...]  # Whose models it speaks of.
+    exhibits: tuple[str, ...]
+    rule: Callable[[Evidence], Outcome]
+    some_models: tuple[str, ...] = ()  # For a claim about some models only, those that the paper gives as examples.
+    exceptions: tuple[str, ...] = ()  # The models of which the paper itself reports otherwise.
+
+
+def whether(holds: bool, evidence: str) -> Outcome:
+    return "holds" if holds else "fails", evidence
+
+
+def all_of(*outcomes: Outcome) -> Outcome:
+    statuses = {status for status, _ in outcomes}
+    order: tuple[Status, ...] = ("fails", "not-applicable", "inconclusive", "holds")
+    return next(status for status in order if status in statuses), "; ".join(evidence for _, evidence in outcomes)

@@ -1,0 +1,162 @@
+"""An exhibit is one declaration: what it reads, which cells it derives, and how it is laid out or drawn."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from artifact.base.readings import Value, show
+from artifact.study.cells import Cell
+from artifact.study.params import Params, Profile
+
+NUMBERED = {"s": "Summary table", "t": "Table", "f": "Figure"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """One stored measurement: a model's tables from one stage in one precision."""
+
+    folder: Path
+    params: Params
+    model: str
+    seed: int | None = None
+    _tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def __contains__(self, table: str) -> bool:
+        return (self.folder / f"{table}.parquet").exists()
+
+    def __getitem__(self, table: str) -> pd.DataFrame:
+        if table not in self._tables:
+            self._tables[table] = pd.read_parquet(self.folder / f"{table}.parquet")
+        rows = self._tables[table]
+        return rows if self.seed is None else rows[rows["seed"] == self.seed]
+
+    @property
+    def layers(self) -> int:
+        return self.params.models[self.model].layers
+
+
+Derive = Callable[[Source], Iterable[Cell]]
+
+
+def per_seed(table: str) -> Callable[[Derive], Derive]:
+    """Derive the cells anew for each seed that this table holds."""
+
+    def decorate(derive: Derive) -> Derive:
+        def each(source: Source) -> Iterator[Cell]:
+            for seed in source[table]["seed"].unique().tolist():
+                yield from (replace(cell, seed=seed) for cell in derive(replace(source, seed=seed)))
+
+        return each
+
+    return decorate
+
+
+def together(*derivations: Derive) -> Derive:
+    """Return a function that derives the cells of each of these in turn."""
+
+    def each(source: Source) -> Iterator[Cell]:
+        for derive in derivations:
+            yield from derive(source)
+
+    return each
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One model in one precision, as a table or a figure sees it. `cells` are those of the first seed."""
+
+    model: str
+    name: str
+    dtype: str
+    layers: int
+    cells: Mapping[str, Cell]
+    all_seeds: Sequence[Cell]
+    expected: Mapping[str, Value]
+    sources: Mapping[str, Source]
+
+    def __getitem__(self, name: str) -> Any:
+        return self.cells[name].value
+
+    def text(self, name: str, form: str = "") -> str:
+        if name not in self.cells:
+            return "–"
+        return format(self[name], f"z{form}") if form and isinstance(self[name], int | float) else show(self[name])
+
+    def spread(self, name: str, form: str = ".2f") -> str:
+        """The mean ± its deviation over samples."""
+        sd = self.cells[name].sd if name in self.cells else None
+        return self.text(name, form) + ("" if sd is None else f" ± {sd:{form}}")
+
+    def parts(self, index: int, prefix: str = "") -> list[str]:
+        """The distinct values of one dotted part of the cells' names, in order."""
+        return list(dict.fromkeys(name.split(".")[index] for name in self.cells if name.startswith(prefix)))
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class View:
+    params: Params
+    panels: Sequence[Panel]
+    expected_from: str  # What to call the overlaid values.
+
+    def table(self, header: Sequence[str], rows: Callable[[Panel], Iterable[Sequence[Any]]]) -> Table:
+        """Each panel's rows, led by its model, and by its precision if there are several."""
+        if len({panel.dtype for panel in self.panels}) > 1:
+            body = [[panel.name, panel.dtype, *row] for panel in self.panels for row in rows(panel)]
+            return Table(["Model", "Precision", *header], body)
+        return Table(["Model", *header], [[panel.name, *row] for panel in self.panels for row in rows(panel)])
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    id: str
+    caption: str
+    reads: Mapping[str, Derive]  # By the name of an experiment.
+    table: Callable[[View], Table] | None = None
+    figure: Callable[[View], Any] | None = None
+    paper_models: tuple[str, ...] = ()  # Those that the paper shows here, if not all that are measured.
+    seeds: Callable[[Profile], list[int]] = lambda profile: profile.seeds  # Those under which its cells are due.
+    rates: tuple[str, ...] = ()  # The endings of probability cells that count argmaxes, and so can nearly tie.
+    supporting: str | None = None  # A pattern for the cells that are not headline cells, whatever their source.
+    unsteady: str | None = None  # A pattern for the cells that other kernels move too far for a reference to bind.
+    ours: bool = False  # Whether it is a control that no paper has.
+    module: str = ""  # Where it is declared.
+
+    @property
+    def paper(self) -> str:
+        return self.id.split("-")[0]
+
+    @property
+    def order(self) -> tuple[int, int]:
+        """Summary tables, tables and figures by number, and then the rest."""
+        numbered = re.fullmatch(r".*-([stf])(\d+)", self.id)
+        return (list(NUMBERED).index(numbered[1]), int(numbered[2])) if numbered else (len(NUMBERED), 0)
+
+    @property
+    def number(self) -> str:
+        tail = self.id.split("-", 1)[1]
+        if self.ours:
+            return "Our control"
+        return f"{NUMBERED[tail[0]]} {tail[1:]}" if self.order[1] else tail.capitalize()
+
+
+def cell_table(view: View) -> Table:
+    """A row for each cell, for exhibits that have no shape in a paper."""
+
+    def rows(panel: Panel) -> Iterator[list[str]]:
+        for name, cell in panel.cells.items():
+            interval = "" if cell.low is None else f"{cell.low:.3g} to {cell.high:.3g}"
+            yield [name, panel.text(name, ".4g"), str(cell.n or ""), interval]
+
+    table = view.table(["Quantity", "Value", "Samples", "Interval"], rows)
+    sampled = any(row[-2] for row in table.rows)
+    return table if sampled else Table(table.header[:-2], [row[:-2] for row in table.rows])

@@ -1,0 +1,57 @@
+"""What a paper declares about its stimuli and measurements, and what a measuring function is given.
+
+`entry` names a function as `module:function`, so that only the stage that runs it imports it. A stage depends on
+that module and on all that it imports. `params` are dotted names in params.yaml, where `{profile}` and `{model}`
+stand for the stage's own.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from artifact.base.schema import Dtype
+from artifact.study.params import Params, Profile
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from artifact.models.model import Model
+
+Tables = dict[str, "pd.DataFrame"]
+
+
+@dataclass(frozen=True)
+class Stimuli:
+    """A stage that draws rows with `entry(params, profile)`."""
+
+    name: str
+    entry: str
+    params: tuple[str, ...]
+    fitted_to: str | None = None  # The role of the vision models whose grid of tokens the rows follow.
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A stage that measures one model in one precision with `entry(job)`, which returns tables by name."""
+
+    name: str
+    entry: str
+    params: tuple[str, ...]
+    roles: tuple[str, ...]  # Whose models it measures.
+    stimuli: str
+    stimuli_for_vision: str | None = None  # If a vision model gets others.
+    both_dtypes: bool = False  # Whether it runs in both precisions, whatever the profile's.
+    sampled: bool = False  # Whether seeds draw its samples, so that fp32 takes only `fp32_seeds` of them.
+
+
+@dataclass(frozen=True)
+class Job:
+    params: Params
+    profile: Profile
+    key: str
+    dtype: Dtype
+    model: "Model"
+    stimuli: Any  # The rows of the experiment's stimuli.
+
+    @property
+    def sample_seeds(self) -> list[int]:
+        return self.profile.seeds[: self.profile.fp32_seeds] if self.dtype == "fp32" else self.profile.seeds

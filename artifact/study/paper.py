@@ -1,0 +1,59 @@
+"""A paper, as the rest of the package knows it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from artifact.base.schema import Section
+from artifact.models.spec import ModelSpec
+from artifact.study.evidence import Claim
+from artifact.study.exhibit import Exhibit
+from artifact.study.experiment import Experiment, Stimuli
+from artifact.study.params import Conflict, Params
+
+Values = dict[str, Any]  # params.yaml as plain data.
+
+
+@dataclass(frozen=True)
+class Role:
+    """A list of models under each profile's `models`."""
+
+    vision: bool = False
+    needs: tuple[str, ...] = ()  # The dotted sections in which each of those models has an entry.
+
+
+@dataclass(frozen=True)
+class Published:
+    file: Path
+    headline_source: str  # Rows with this `source` set the exit code.
+    caveat: str = ""  # Said beside any verdict on these values.
+
+
+@dataclass(frozen=True)
+class Paper:
+    name: str  # Begins the id of each of its exhibits.
+    experiments: Sequence[Experiment]
+    exhibits: Sequence[Exhibit]
+    stimuli: Sequence[Stimuli] = ()
+    claims: Sequence[Claim] = ()
+    published: Published | None = None
+
+    # What it adds to params.yaml: at the top, to each profile, to each profile's `models`, and to `claims`.
+    sections: Mapping[str, type[Section]] = field(default_factory=dict)
+    samples: Mapping[str, type[Section]] = field(default_factory=dict)
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    thresholds: type[Section] = Section
+    reading: tuple[str, ...] = ()  # The parameters that its exhibits use, beyond those of their experiments.
+    conflicts: Callable[[Params], Iterable[Conflict]] = lambda params: ()
+    # Adds the entries for a researcher's own model, given its key, its description and its answer prefix.
+    adopt: Callable[[Values, str, ModelSpec, str], None] = lambda values, key, spec, answer_prefix: None
+    # Cuts generated replies to so many tokens, for models with random weights, which never end one.
+    shorten_replies: Callable[[Values, int], None] = lambda values, tokens: None
+
+
+def exhibits_of(*modules: ModuleType, **common: Any) -> list[Exhibit]:
+    """Return the `EXHIBITS` of these modules in a paper's order, each marked with its module."""
+    found = [replace(exhibit, module=module.__name__, **common) for module in modules for exhibit in module.EXHIBITS]
+    return sorted(found, key=lambda exhibit: exhibit.order)

@@ -1,0 +1,72 @@
+"""The parts of params.yaml that no paper owns. The catalog adds each paper's own."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from artifact.base.schema import Dtype, Name, Section, Several
+from artifact.models.spec import ModelSpec
+
+Location = tuple[str | int, ...]
+Conflict = tuple[Location, str]  # Values that are sound alone but not together: the one to change, and why.
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Extended(Section):
+    """A section to which the papers add fields."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+class Roles(Extended):
+    """Which models run which experiments."""
+
+    def of(self, *roles: str) -> list[str]:
+        return list(dict.fromkeys(model for role in roles or type(self).model_fields for model in getattr(self, role)))
+
+
+class Profile(Extended):
+    label: str
+    expected: Literal["published", "reference", "nothing"]
+    dtypes: Several[Dtype]
+    seeds: Several[Seed]
+    fp32_seeds: PositiveInt
+    token_budget: int = Field(ge=1, le=16384)
+    models: Roles
+
+
+class Statistics(Section):
+    resamples: int = Field(ge=100, le=100_000)
+    confidence: float = Field(gt=0, lt=1)
+    resample: Literal["prompts", "samples"]
+
+
+class Tolerance(Section):
+    within: NonNegativeFloat
+    grounds: str
+
+
+class Tolerances(Section):
+    near_tie: Tolerance
+    r2: Tolerance
+    attention: Tolerance
+    depth: Tolerance
+    logit: Tolerance
+    ratio: Tolerance
+    probability: Tolerance
+    accuracy: Tolerance
+    layer: Tolerance
+    count: Tolerance
+    similarity: Tolerance
+
+
+class Params(Extended):
+    models: dict[Name, ModelSpec]
+    tie_window: NonNegativeFloat
+    statistics: Statistics
+    profiles: dict[Name, Profile]
+    tolerances: Tolerances
+    claims: Extended
+    code: dict[str, str]

@@ -1,0 +1,135 @@
+"""One look for every figure: Okabe and Ito's colours, embedded fonts, and files that hold no date."""
+
+import io
+import math
+import re
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from artifact.study.exhibit import Panel, View
+
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY = COLOURS = (
+    "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#666666",
+)  # fmt: skip
+MARKERS = "os^Dv<>"
+SEQUENTIAL = "viridis"
+RC = {
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "legend.fontsize": 7.5,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 3,
+    "pdf.fonttype": 42,
+    "text.parse_math": False,
+    "savefig.dpi": 200,
+    "savefig.bbox": "tight",  # A long model name widens the figure, and is not cut.
+}
+
+
+def grid(count: int, columns: int = 3, size: tuple[float, float] = (3.3, 2.5)) -> tuple[Any, list[Any]]:
+    """A figure with `count` axes, each of about this size in inches."""
+    from matplotlib.figure import Figure
+
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(max(size[0] * columns, 4.6), size[1] * rows + 0.6), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def each_panel(view: View, draw: Callable[[Any, Panel], None], **layout: Any) -> Any:
+    figure, axes = grid(len(view.panels), **layout)
+    for ax, panel in zip(axes, view.panels, strict=True):
+        ax.set_title(panel.name)
+        draw(ax, panel)
+    return figure
+
+
+def curve(values: Mapping[str, Any], pattern: str) -> tuple[list[int], list[float]]:
+    """The numbers whose names match a pattern such as `L#.r2`, against the integer in the name."""
+    regex = re.compile(re.escape(pattern).replace(r"\#", r"(\d+)"))
+    points = {int(match[1]): value for name, value in values.items() if (match := regex.fullmatch(name))}
+    return sorted(points), [points[x] if isinstance(points[x], int | float) else math.nan for x in sorted(points)]
+
+
+def measured(panel: Panel, pattern: str) -> tuple[list[int], list[float]]:
+    return curve({name: cell.value for name, cell in panel.cells.items()}, pattern)
+
+
+def overlay(ax: Any, view: View, x: Sequence[float], y: Sequence[float]) -> None:
+    """Expected values, as open rings around where the measured ones should be."""
+    if np.isfinite(np.asarray(y, dtype=float)).any():
+        ax.plot(x, y, "o", mfc="none", mec="black", mew=0.5, ms=5, label=view.expected_from, zorder=5)
+
+
+def line(ax: Any, view: View, panel: Panel, pattern: str, scale: float = 1, **look: Any) -> None:
+    x, y = measured(panel, pattern)
+    ax.plot(np.multiply(x, scale), y, **{"marker": "o", **look})
+    x, y = curve(panel.expected, pattern)
+    overlay(ax, view, list(np.multiply(x, scale)), y)
+    ax.locator_params(axis="x", integer=True)
+
+
+def bars(ax: Any, view: View, panel: Panel, names: Mapping[str, str], colours: Any = BLUE) -> None:
+    """A bar for each cell, with its interval."""
+    cells = [panel.cells[name] for name in names.values()]
+    ax.bar(range(len(cells)), [math.nan if cell.value is None else cell.value for cell in cells], color=colours)
+    for x, cell in enumerate(cells):
+        if cell.low is not None:
+            ax.plot([x, x], [cell.low, cell.high], color="black", lw=0.8, label="bootstrap interval")
+    expected = [panel.expected.get(name) for name in names.values()]
+    overlay(ax, view, range(len(cells)), [value if isinstance(value, int | float) else math.nan for value in expected])
+    ax.set_xticks(range(len(cells)), list(names))
+    ax.set_xlim(-0.6, len(cells) - 0.4)
+
+
+def heat(ax: Any, values: Any, x: Sequence[Any], y: Sequence[Any], *, low: float = 0, written: bool = True) -> Any:
+    """A heat map from `low` to 1, with its first row at the bottom."""
+    values = np.asarray(values, dtype=float)
+    image = ax.imshow(values, origin="lower", aspect="auto", cmap=SEQUENTIAL, vmin=low, vmax=1)
+    step = math.ceil(len(x) / 12)
+    ax.set_xticks(range(0, len(x), step), [str(label) for label in x][::step])
+    ax.set_yticks(range(len(y)), [str(label) for label in y])
+    for (row, column), value in np.ndenumerate(values if written else np.empty((0, 0))):
+        if abs(value) >= 0.005:
+            colour = "black" if value > (1 + low) / 2 else "white"
+            ax.text(column, row, f"{value:.2f}".replace("0.", "."), ha="center", va="center", size=5.5, color=colour)
+    return image
+
+
+def say(ax: Any, text: str) -> None:
+    """State in the plot why something is absent from it."""
+    box = {"facecolor": "white", "edgecolor": GREY, "linewidth": 0.5}
+    ax.text(0.5, 0.5, textwrap.fill(text, 38), transform=ax.transAxes, ha="center", va="center", bbox=box, zorder=9)
+
+
+def files(draw: Callable[[View], Any], view: View, notes: Sequence[str]) -> dict[str, bytes]:
+    """The figure as PNG and PDF, with one legend for all its axes and the notes underneath."""
+    import matplotlib.style
+
+    with matplotlib.style.context(["default", RC]):
+        if view.panels:
+            figure = draw(view)
+        else:
+            figure, (ax,) = grid(1)
+            ax.set_axis_off()
+            say(ax, "Nothing has been measured for this figure.")
+        entries = {
+            label: handle for ax in figure.axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+        }
+        if view.expected_from in entries:  # The rings belong to every series, so they come last.
+            entries[view.expected_from] = entries.pop(view.expected_from)
+        if entries:
+            columns = max(1, int(figure.get_figwidth() / (0.5 + 0.055 * max(map(len, entries)))))
+            figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
+        figure.supxlabel(textwrap.fill(" ".join(notes), int(figure.get_figwidth() * 18)), size=6.5, color=GREY)
+        rendered = {}
+        for suffix, metadata in {"png": {"Software": None}, "pdf": {"CreationDate": None}}.items():
+            figure.savefig(out := io.BytesIO(), format=suffix, metadata=metadata)
+            rendered[suffix] = out.getvalue()
+    return rendered

@@ -1,0 +1,57 @@
+"""A table as CSV, Markdown and LaTeX. Text stays text in each."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from artifact.base.writing import csv_text
+from artifact.study.exhibit import Table
+
+LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "−": "$-$",
+    "–": "--",
+    "²": "$^2$",
+    "Δ": r"$\Delta$",
+    "\n": " ",
+}
+
+
+def as_csv(table: Table) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
+    return csv_text(table.header, ([re.sub(r"^(?=[=+@]|-\D)", "'", str(entry)) for entry in row] for row in table.rows))
+
+
+def as_markdown(table: Table, caption: str, notes: Sequence[str]) -> str:
+    def escape(entry: Any) -> str:
+        return re.sub(r"([\\|*`<\[&]|\b_|_\b)", r"\\\1", str(entry)).replace("\n", " ")
+
+    rows = [table.header, ["---"] * len(table.header), *table.rows]
+    lines = ["| " + " | ".join(map(escape, row)) + " |" for row in rows]
+    return "\n\n".join([escape(caption), "\n".join(lines), *map(escape, notes)]) + "\n"
+
+
+def as_latex(table: Table, caption: str, notes: Sequence[str]) -> str:
+    def escape(entry: Any) -> str:
+        return "".join(LATEX.get(character, character) for character in str(entry))
+
+    header, *body = (" & ".join(map(escape, row)) + r" \\" for row in [table.header, *table.rows])
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        r"\begin{table}",
+        r"\centering\small",
+        rf"\caption{{{escape(' '.join([caption, *notes]))}}}",
+        rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
+        *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,2 @@
+def rows(params, profile):
+    return [{"message": question} for question in params.toy.questions]
