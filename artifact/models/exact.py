@@ -1,6 +1,6 @@
 """The exact path: one unpadded prompt a pass, with every layer captured at once.
 
-The routing paper's cells are single argmaxes, which the rounding of a padded batch can flip in bf16.
+It is for cells that are single argmaxes, which the rounding of a padded batch can flip in bf16.
 """
 
 from collections.abc import Callable, Iterator, Sequence

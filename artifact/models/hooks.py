@@ -31,7 +31,7 @@ def on_output(module: nn.Module, visit: Callable[[Any], Any]) -> Iterator[None]:
 
 
 def mlp(model: Model, layer: int) -> nn.Module:
-    """Layers count from 1, as in the routing paper."""
+    """Return the module whose output is what an MLP adds. Layers count from 1."""
     return model.layers[layer - 1].get_submodule(model.family.mlp_out)
 
 

@@ -84,7 +84,7 @@ def _cell(row: dict[str, str]) -> Cell:
     try:
         elsewhere = parse_elsewhere(row.get("elsewhere", ""))
     except ValueError:
-        example = "0.4:0.125@routing-t3/lock_in.layer=24"
+        example = "0.4:0.125@EXHIBIT/CELL=24"
         raise ValueError(f"elsewhere must be entries such as {example}, not '{row['elsewhere']}'.") from None
     for ties in (reading.ties, *elsewhere.values()):
         for gap in (gap for gap in ties.values() if not 0 <= gap < math.inf):
