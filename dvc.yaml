@@ -3,8 +3,8 @@ stages:
   stimuli-routing:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage stimuli ${item} routing
-      deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, 
+      cmd: exec python3 -m artifact.pipeline.stage stimuli ${item} routing
+      deps: [requirements.lock, artifact/base/errors.py, artifact/base/process.py, artifact/base/schema.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/stimuli.py, artifact/study/params.py]
       params: [routing.stimuli]
@@ -13,8 +13,8 @@ stages:
   stimuli-lists:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage stimuli ${item} lists
-      deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, 
+      cmd: exec python3 -m artifact.pipeline.stage stimuli ${item} lists
+      deps: [requirements.lock, artifact/base/errors.py, artifact/base/process.py, artifact/base/schema.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/lists.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/sampling.py, artifact/study/params.py]
@@ -24,8 +24,8 @@ stages:
   stimuli-images:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage stimuli ${item} images
-      deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, 
+      cmd: exec python3 -m artifact.pipeline.stage stimuli ${item} images
+      deps: [requirements.lock, artifact/base/errors.py, artifact/base/process.py, artifact/base/schema.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/images.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/sampling.py, artifact/study/params.py, artifact/models/families/qwen2_5_vl.py, 
@@ -61,22 +61,25 @@ stages:
       small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m, family: llama, stimuli: 
           routing}
     do:
-      cmd: python3 -m artifact.pipeline.stage measure ${item.profile} routing-behaviour ${item.model} ${item.dtype}
+      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} routing-behaviour ${item.model} 
+        ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
-          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/papers/routing/measure/behaviour.py, 
-          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/task.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/self_check.py, 
-          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
+          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
+          artifact/models/exact.py, artifact/models/families/__init__.py, artifact/models/hooks.py, 
+          artifact/models/model.py, artifact/models/products.py, artifact/models/prompts.py, 
+          artifact/models/random_weights.py, artifact/models/spec.py, artifact/models/vision.py, 
+          artifact/papers/routing/measure/behaviour.py, artifact/papers/routing/measure/contrast.py, 
+          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
+        'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, routing.method, 'routing.models.${item.key}',
         'profiles.${item.profile}.routing']
       outs:
-      - results/${item.profile}/routing-behaviour/${item.model}-${item.dtype}: {cache: false}
+      - results/${item.profile}/routing-behaviour/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-routing-mechanism:
     foreach:
       paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
@@ -104,23 +107,26 @@ stages:
       small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m, family: llama, stimuli: 
           routing}
     do:
-      cmd: python3 -m artifact.pipeline.stage measure ${item.profile} routing-mechanism ${item.model} ${item.dtype}
+      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} routing-mechanism ${item.model} 
+        ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
-          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/papers/routing/measure/contrast.py, 
-          artifact/papers/routing/measure/localise.py, artifact/papers/routing/measure/mechanism.py, 
-          artifact/papers/routing/measure/probe.py, artifact/papers/routing/measure/task.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/self_check.py, 
-          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
+          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
+          artifact/models/exact.py, artifact/models/families/__init__.py, artifact/models/hooks.py, 
+          artifact/models/model.py, artifact/models/products.py, artifact/models/prompts.py, 
+          artifact/models/random_weights.py, artifact/models/spec.py, artifact/models/vision.py, 
+          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
+          artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
+          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
+        'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, routing.method, 'routing.models.${item.key}',
         'profiles.${item.profile}.routing']
       outs:
-      - results/${item.profile}/routing-mechanism/${item.model}-${item.dtype}: {cache: false}
+      - results/${item.profile}/routing-mechanism/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-routing-robustness:
     foreach:
       paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
@@ -152,22 +158,25 @@ stages:
       small-smol-360m-fp32: {profile: small, model: smol-360m, dtype: fp32, key: smol-360m, family: llama, stimuli: 
           routing}
     do:
-      cmd: python3 -m artifact.pipeline.stage measure ${item.profile} routing-robustness ${item.model} ${item.dtype}
+      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} routing-robustness ${item.model} 
+        ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
-          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/papers/routing/measure/contrast.py, 
-          artifact/papers/routing/measure/localise.py, artifact/papers/routing/measure/task.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/self_check.py, 
-          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
+          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
+          artifact/models/exact.py, artifact/models/families/__init__.py, artifact/models/hooks.py, 
+          artifact/models/model.py, artifact/models/products.py, artifact/models/prompts.py, 
+          artifact/models/random_weights.py, artifact/models/spec.py, artifact/models/vision.py, 
+          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
+          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
+        'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, routing.method, 'routing.models.${item.key}',
         'profiles.${item.profile}.routing']
       outs:
-      - results/${item.profile}/routing-robustness/${item.model}-${item.dtype}: {cache: false}
+      - results/${item.profile}/routing-robustness/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-lists-accuracy:
     foreach:
       paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
@@ -189,23 +198,26 @@ stages:
       small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
           idefics3, stimuli: lists}
     do:
-      cmd: python3 -m artifact.pipeline.stage measure ${item.profile} lists-accuracy ${item.model} ${item.dtype}
+      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} lists-accuracy ${item.model} 
+        ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
-          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
+          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
+          artifact/models/exact.py, artifact/models/families/__init__.py, artifact/models/hooks.py, 
+          artifact/models/model.py, artifact/models/products.py, artifact/models/prompts.py, 
+          artifact/models/random_weights.py, artifact/models/spec.py, artifact/models/vision.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
           artifact/papers/countscope/measure/accuracy.py, artifact/papers/countscope/measure/setting.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/engine.py, 
           artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/self_check.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, 'artifact/models/families/${item.family}.py']
+          artifact/patching/runs.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
+        'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
       outs:
-      - results/${item.profile}/lists-accuracy/${item.model}-${item.dtype}: {cache: false}
+      - results/${item.profile}/lists-accuracy/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-lists-patching:
     foreach:
       paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
@@ -217,26 +229,28 @@ stages:
       small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
           lists}
     do:
-      cmd: python3 -m artifact.pipeline.stage measure ${item.profile} lists-patching ${item.model} ${item.dtype}
+      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} lists-patching ${item.model} 
+        ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
-          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
+          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
+          artifact/models/exact.py, artifact/models/families/__init__.py, artifact/models/hooks.py, 
+          artifact/models/model.py, artifact/models/products.py, artifact/models/prompts.py, 
+          artifact/models/random_weights.py, artifact/models/spec.py, artifact/models/vision.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
           artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/geometry.py, 
           artifact/papers/countscope/measure/latent.py, artifact/papers/countscope/measure/localise.py, 
           artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
           artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
-          artifact/patching/self_check.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, 'artifact/models/families/${item.family}.py']
+          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
       outs:
-      - results/${item.profile}/lists-patching/${item.model}-${item.dtype}: {cache: false}
+      - results/${item.profile}/lists-patching/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-lists-reading:
     foreach:
       paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
@@ -248,26 +262,27 @@ stages:
       small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
           lists}
     do:
-      cmd: python3 -m artifact.pipeline.stage measure ${item.profile} lists-reading ${item.model} ${item.dtype}
+      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} lists-reading ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
-          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
+          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
+          artifact/models/exact.py, artifact/models/families/__init__.py, artifact/models/hooks.py, 
+          artifact/models/model.py, artifact/models/products.py, artifact/models/prompts.py, 
+          artifact/models/random_weights.py, artifact/models/spec.py, artifact/models/vision.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
           artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/geometry.py, 
           artifact/papers/countscope/measure/latent.py, artifact/papers/countscope/measure/localise.py, 
           artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
           artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
-          artifact/patching/self_check.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, 'artifact/models/families/${item.family}.py']
+          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
       outs:
-      - results/${item.profile}/lists-reading/${item.model}-${item.dtype}: {cache: false}
+      - results/${item.profile}/lists-reading/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-images-accuracy:
     foreach:
       paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b, family: qwen2_5_vl, 
@@ -281,23 +296,26 @@ stages:
       small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
           idefics3, stimuli: images}
     do:
-      cmd: python3 -m artifact.pipeline.stage measure ${item.profile} images-accuracy ${item.model} ${item.dtype}
+      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} images-accuracy ${item.model} 
+        ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
-          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
+          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
+          artifact/models/exact.py, artifact/models/families/__init__.py, artifact/models/hooks.py, 
+          artifact/models/model.py, artifact/models/products.py, artifact/models/prompts.py, 
+          artifact/models/random_weights.py, artifact/models/spec.py, artifact/models/vision.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
           artifact/papers/countscope/measure/accuracy.py, artifact/papers/countscope/measure/setting.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/engine.py, 
           artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/self_check.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, 'artifact/models/families/${item.family}.py']
+          artifact/patching/runs.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
+        'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
       outs:
-      - results/${item.profile}/images-accuracy/${item.model}-${item.dtype}: {cache: false}
+      - results/${item.profile}/images-accuracy/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-images-patching:
     foreach:
       paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b, family: qwen2_5_vl, 
@@ -311,26 +329,28 @@ stages:
       small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
           idefics3, stimuli: images}
     do:
-      cmd: python3 -m artifact.pipeline.stage measure ${item.profile} images-patching ${item.model} ${item.dtype}
+      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} images-patching ${item.model} 
+        ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
-          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
+          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
+          artifact/models/exact.py, artifact/models/families/__init__.py, artifact/models/hooks.py, 
+          artifact/models/model.py, artifact/models/products.py, artifact/models/prompts.py, 
+          artifact/models/random_weights.py, artifact/models/spec.py, artifact/models/vision.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
           artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/geometry.py, 
           artifact/papers/countscope/measure/latent.py, artifact/papers/countscope/measure/localise.py, 
           artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
           artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
-          artifact/patching/self_check.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, 'artifact/models/families/${item.family}.py']
+          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
       outs:
-      - results/${item.profile}/images-patching/${item.model}-${item.dtype}: {cache: false}
+      - results/${item.profile}/images-patching/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-controls:
     foreach:
       paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
@@ -368,40 +388,44 @@ stages:
       small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
           idefics3, stimuli: images}
     do:
-      cmd: python3 -m artifact.pipeline.stage measure ${item.profile} controls ${item.model} ${item.dtype}
+      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} controls ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, artifact/base/schema.py, 
-          artifact/models/arithmetic.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/papers/controls/measure/patching.py, 
-          artifact/papers/controls/measure/probes.py, artifact/papers/controls/measure/stage.py, 
-          artifact/papers/controls/measure/task.py, artifact/papers/controls/measure/writer.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
-          artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/latent.py, 
-          artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/setting.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/sampling.py, artifact/papers/routing/measure/contrast.py, 
-          artifact/papers/routing/measure/probe.py, artifact/papers/routing/measure/task.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/self_check.py, 
-          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
+          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
+          artifact/models/exact.py, artifact/models/families/__init__.py, artifact/models/hooks.py, 
+          artifact/models/model.py, artifact/models/products.py, artifact/models/prompts.py, 
+          artifact/models/random_weights.py, artifact/models/spec.py, artifact/models/vision.py, 
+          artifact/papers/controls/measure/patching.py, artifact/papers/controls/measure/probes.py, 
+          artifact/papers/controls/measure/stage.py, artifact/papers/controls/measure/task.py, 
+          artifact/papers/controls/measure/writer.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
+          artifact/papers/countscope/measure/latent.py, artifact/papers/countscope/measure/localise.py, 
+          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, 
+          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
+          artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
+          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
+        'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         routing.stimuli, routing.method, routing.models, countscope.answer_prefix, controls, 'profiles.${item.profile}.controls',
         'profiles.${item.profile}.models']
       outs:
-      - results/${item.profile}/controls/${item.model}-${item.dtype}: {cache: false}
+      - results/${item.profile}/controls/${item.model}-${item.dtype}: {cache: false, persist: true}
   routing-t1:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t1
-      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t1
+      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t1.csv: {cache: false}
       - paper_tables/${item}/routing-t1.md: {cache: false}
@@ -409,13 +433,13 @@ stages:
   routing-t2:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t2
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t2
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/attention.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t2.csv: {cache: false}
       - paper_tables/${item}/routing-t2.md: {cache: false}
@@ -423,13 +447,14 @@ stages:
   routing-t3:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t3
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t3
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t3.csv: {cache: false}
       - paper_tables/${item}/routing-t3.md: {cache: false}
@@ -437,13 +462,14 @@ stages:
   routing-t4:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t4
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t4
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t4.csv: {cache: false}
       - paper_tables/${item}/routing-t4.md: {cache: false}
@@ -451,13 +477,14 @@ stages:
   routing-t5:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t5
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t5
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t5.csv: {cache: false}
       - paper_tables/${item}/routing-t5.md: {cache: false}
@@ -465,14 +492,14 @@ stages:
   routing-t6:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t6
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t6
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/behaviour.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
           artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t6.csv: {cache: false}
       - paper_tables/${item}/routing-t6.md: {cache: false}
@@ -480,14 +507,14 @@ stages:
   routing-t7:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t7
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t7
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/behaviour.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
           artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t7.csv: {cache: false}
       - paper_tables/${item}/routing-t7.md: {cache: false}
@@ -495,14 +522,14 @@ stages:
   routing-t8:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t8
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t8
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
           artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t8.csv: {cache: false}
       - paper_tables/${item}/routing-t8.md: {cache: false}
@@ -510,12 +537,13 @@ stages:
   routing-t9:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t9
-      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t9
+      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t9.csv: {cache: false}
       - paper_tables/${item}/routing-t9.md: {cache: false}
@@ -523,14 +551,14 @@ stages:
   routing-t10:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t10
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t10
       deps: ['results/${item}/routing-mechanism', 'results/${item}/routing-behaviour', requirements.lock, 
-          artifact/base, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/base, artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
           artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
           artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t10.csv: {cache: false}
       - paper_tables/${item}/routing-t10.md: {cache: false}
@@ -538,12 +566,13 @@ stages:
   routing-t11:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-t11
-      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t11
+      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t11.csv: {cache: false}
       - paper_tables/${item}/routing-t11.md: {cache: false}
@@ -551,115 +580,110 @@ stages:
   routing-f1:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f1
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f1
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
           artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f1.png: {cache: false}
       - figures/${item}/routing-f1.pdf: {cache: false}
   routing-f2:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f2
-      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f2
+      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
           artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f2.png: {cache: false}
       - figures/${item}/routing-f2.pdf: {cache: false}
   routing-f3:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f3
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f3
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
           artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f3.png: {cache: false}
       - figures/${item}/routing-f3.pdf: {cache: false}
   routing-f4:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f4
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f4
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f4.png: {cache: false}
       - figures/${item}/routing-f4.pdf: {cache: false}
   routing-f5:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f5
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f5
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
           artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f5.png: {cache: false}
       - figures/${item}/routing-f5.pdf: {cache: false}
   routing-f6:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f6
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f6
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/attention.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f6.png: {cache: false}
       - figures/${item}/routing-f6.pdf: {cache: false}
   routing-f7:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-f7
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f7
+      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f7.png: {cache: false}
       - figures/${item}/routing-f7.pdf: {cache: false}
   routing-robustness:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-robustness
-      deps: ['results/${item}/routing-robustness', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-robustness
+      deps: ['results/${item}/routing-robustness', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-robustness.csv: {cache: false}
       - paper_tables/${item}/routing-robustness.md: {cache: false}
@@ -667,15 +691,16 @@ stages:
   routing-text:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} routing-text
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-text
       deps: ['results/${item}/routing-behaviour', 'results/${item}/routing-mechanism', requirements.lock, 
-          artifact/base, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/base, artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
           artifact/papers/routing/params.py, artifact/papers/routing/present/attention.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/probe.py, artifact/papers/routing/present/prose.py, 
           artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-text.csv: {cache: false}
       - paper_tables/${item}/routing-text.md: {cache: false}
@@ -683,13 +708,14 @@ stages:
   countscope-s1:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-s1
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-s1
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/localise.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-s1.csv: {cache: false}
       - paper_tables/${item}/countscope-s1.md: {cache: false}
@@ -697,13 +723,14 @@ stages:
   countscope-s2:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-s2
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-s2
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-s2.csv: {cache: false}
       - paper_tables/${item}/countscope-s2.md: {cache: false}
@@ -711,13 +738,14 @@ stages:
   countscope-s3:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-s3
-      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-s3
+      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-s3.csv: {cache: false}
       - paper_tables/${item}/countscope-s3.md: {cache: false}
@@ -725,15 +753,16 @@ stages:
   countscope-s4:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-s4
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-s4
       deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', requirements.lock, artifact/base, 
-          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/papers/countscope/present/summary.py, artifact/report/rendering.py, artifact/store, 
-          artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/localise.py, 
+          artifact/papers/countscope/present/scores.py, artifact/papers/countscope/present/summary.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-s4.csv: {cache: false}
       - paper_tables/${item}/countscope-s4.md: {cache: false}
@@ -741,13 +770,14 @@ stages:
   countscope-t2:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t2
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t2
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t2.csv: {cache: false}
       - paper_tables/${item}/countscope-t2.md: {cache: false}
@@ -755,13 +785,14 @@ stages:
   countscope-t3:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t3
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t3
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t3.csv: {cache: false}
       - paper_tables/${item}/countscope-t3.md: {cache: false}
@@ -769,13 +800,14 @@ stages:
   countscope-t4:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t4
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t4
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t4.csv: {cache: false}
       - paper_tables/${item}/countscope-t4.md: {cache: false}
@@ -783,13 +815,14 @@ stages:
   countscope-t5:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t5
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t5
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t5.csv: {cache: false}
       - paper_tables/${item}/countscope-t5.md: {cache: false}
@@ -797,13 +830,14 @@ stages:
   countscope-t6:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t6
-      deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t6
+      deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t6.csv: {cache: false}
       - paper_tables/${item}/countscope-t6.md: {cache: false}
@@ -811,13 +845,14 @@ stages:
   countscope-t7:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t7
-      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t7
+      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t7.csv: {cache: false}
       - paper_tables/${item}/countscope-t7.md: {cache: false}
@@ -825,13 +860,14 @@ stages:
   countscope-t8:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t8
-      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t8
+      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t8.csv: {cache: false}
       - paper_tables/${item}/countscope-t8.md: {cache: false}
@@ -839,13 +875,14 @@ stages:
   countscope-t9:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t9
-      deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t9
+      deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t9.csv: {cache: false}
       - paper_tables/${item}/countscope-t9.md: {cache: false}
@@ -853,13 +890,14 @@ stages:
   countscope-t10:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t10
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t10
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/localise.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t10.csv: {cache: false}
       - paper_tables/${item}/countscope-t10.md: {cache: false}
@@ -867,13 +905,14 @@ stages:
   countscope-t11:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t11
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t11
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t11.csv: {cache: false}
       - paper_tables/${item}/countscope-t11.md: {cache: false}
@@ -881,12 +920,13 @@ stages:
   countscope-t12:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t12
-      deps: [requirements.lock, artifact/base, artifact/models/families/__init__.py, artifact/models/spec.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t12
+      deps: [requirements.lock, artifact/base, artifact/catalog/params.py, artifact/models/families/__init__.py, 
+          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t12.csv: {cache: false}
       - paper_tables/${item}/countscope-t12.md: {cache: false}
@@ -894,13 +934,14 @@ stages:
   countscope-t13:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t13
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t13
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t13.csv: {cache: false}
       - paper_tables/${item}/countscope-t13.md: {cache: false}
@@ -908,13 +949,14 @@ stages:
   countscope-t14:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t14
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t14
+      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t14.csv: {cache: false}
       - paper_tables/${item}/countscope-t14.md: {cache: false}
@@ -922,13 +964,14 @@ stages:
   countscope-t15:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t15
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t15
+      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t15.csv: {cache: false}
       - paper_tables/${item}/countscope-t15.md: {cache: false}
@@ -936,12 +979,13 @@ stages:
   countscope-t16:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t16
-      deps: [requirements.lock, artifact/base, artifact/models/families/__init__.py, artifact/models/spec.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t16
+      deps: [requirements.lock, artifact/base, artifact/catalog/params.py, artifact/models/families/__init__.py, 
+          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t16.csv: {cache: false}
       - paper_tables/${item}/countscope-t16.md: {cache: false}
@@ -949,13 +993,14 @@ stages:
   countscope-t17:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t17
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t17
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t17.csv: {cache: false}
       - paper_tables/${item}/countscope-t17.md: {cache: false}
@@ -963,13 +1008,14 @@ stages:
   countscope-t18:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t18
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t18
+      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t18.csv: {cache: false}
       - paper_tables/${item}/countscope-t18.md: {cache: false}
@@ -977,13 +1023,14 @@ stages:
   countscope-t19:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t19
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t19
+      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t19.csv: {cache: false}
       - paper_tables/${item}/countscope-t19.md: {cache: false}
@@ -991,12 +1038,14 @@ stages:
   countscope-t20:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t20
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/models/families/__init__.py,
-        artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t20
+      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t20.csv: {cache: false}
       - paper_tables/${item}/countscope-t20.md: {cache: false}
@@ -1004,13 +1053,14 @@ stages:
   countscope-t21:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-t21
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t21
+      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t21.csv: {cache: false}
       - paper_tables/${item}/countscope-t21.md: {cache: false}
@@ -1018,178 +1068,184 @@ stages:
   countscope-f2:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f2
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/models/families/__init__.py,
-        artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f2
+      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f2.png: {cache: false}
       - figures/${item}/countscope-f2.pdf: {cache: false}
   countscope-f3:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f3
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f3
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
           artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f3.png: {cache: false}
       - figures/${item}/countscope-f3.pdf: {cache: false}
   countscope-f4:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f4
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f4
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f4.png: {cache: false}
       - figures/${item}/countscope-f4.pdf: {cache: false}
   countscope-f5:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f5
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f5
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f5.png: {cache: false}
       - figures/${item}/countscope-f5.pdf: {cache: false}
   countscope-f6:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f6
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f6
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f6.png: {cache: false}
       - figures/${item}/countscope-f6.pdf: {cache: false}
   countscope-f7:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f7
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/models/families/__init__.py,
-        artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f7
+      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f7.png: {cache: false}
       - figures/${item}/countscope-f7.pdf: {cache: false}
   countscope-f8:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f8
-      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f8
+      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
           artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f8.png: {cache: false}
       - figures/${item}/countscope-f8.pdf: {cache: false}
   countscope-f9:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f9
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f9
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
           artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f9.png: {cache: false}
       - figures/${item}/countscope-f9.pdf: {cache: false}
   countscope-f10:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f10
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/models/families/__init__.py,
-        artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f10
+      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f10.png: {cache: false}
       - figures/${item}/countscope-f10.pdf: {cache: false}
   countscope-f11:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f11
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/models/families/__init__.py,
-        artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f11
+      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f11.png: {cache: false}
       - figures/${item}/countscope-f11.pdf: {cache: false}
   countscope-f12:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f12
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f12
+      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
           artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f12.png: {cache: false}
       - figures/${item}/countscope-f12.pdf: {cache: false}
   countscope-f13:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-f13
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/models/families/__init__.py,
-        artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f13
+      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f13.png: {cache: false}
       - figures/${item}/countscope-f13.pdf: {cache: false}
   countscope-text:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} countscope-text
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-text
       deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', requirements.lock, artifact/base, 
-          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/papers/countscope/present/summary.py, artifact/report/rendering.py, artifact/store, 
-          artifact/study]
-      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/localise.py, 
+          artifact/papers/countscope/present/scores.py, artifact/papers/countscope/present/summary.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, countscope.pairs, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-text.csv: {cache: false}
       - paper_tables/${item}/countscope-text.md: {cache: false}
@@ -1197,37 +1253,38 @@ stages:
   control-untrained:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-untrained
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/probes.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-untrained
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, 'profiles.${item}.label']
       outs:
       - figures/${item}/control-untrained.png: {cache: false}
       - figures/${item}/control-untrained.pdf: {cache: false}
   control-length:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-length
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/probes.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-length
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, 'profiles.${item}.label']
       outs:
       - figures/${item}/control-length.png: {cache: false}
       - figures/${item}/control-length.pdf: {cache: false}
   control-digits:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-digits
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-digits
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
           artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-digits.csv: {cache: false}
       - paper_tables/${item}/control-digits.md: {cache: false}
@@ -1235,43 +1292,42 @@ stages:
   control-whole-number:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-whole-number
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-whole-number
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
           artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, 'profiles.${item}.label']
       outs:
       - figures/${item}/control-whole-number.png: {cache: false}
       - figures/${item}/control-whole-number.pdf: {cache: false}
   control-ablation:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-ablation
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-ablation
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
           artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, 'profiles.${item}.label']
       outs:
       - figures/${item}/control-ablation.png: {cache: false}
       - figures/${item}/control-ablation.pdf: {cache: false}
   control-prompts:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-prompts
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-prompts
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
           artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-prompts.csv: {cache: false}
       - paper_tables/${item}/control-prompts.md: {cache: false}
@@ -1279,16 +1335,16 @@ stages:
   control-patching:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-patching
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-patching
       deps: ['results/${item}/controls', 'results/${item}/lists-patching', 'results/${item}/images-patching', 
-          requirements.lock, artifact/base, artifact/models/families/__init__.py, artifact/models/spec.py, 
-          artifact/papers/controls/present/patching.py, artifact/papers/controls/present/probes.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference/small.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
+          requirements.lock, artifact/base, artifact/catalog/params.py, artifact/models/families/__init__.py, 
+          artifact/models/spec.py, artifact/papers/controls/present/patching.py, 
+          artifact/papers/controls/present/probes.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-patching.csv: {cache: false}
       - paper_tables/${item}/control-patching.md: {cache: false}
@@ -1298,14 +1354,16 @@ stages:
   control-bridge:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage exhibit ${item} control-bridge
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/models/families/__init__.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/patching.py, 
-          artifact/papers/controls/present/probes.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study]
-      params: [statistics, countscope.reading, 'profiles.${item}.label', 'profiles.${item}.expected']
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-bridge
+      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/controls/present/patching.py, artifact/papers/controls/present/probes.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-bridge.csv: {cache: false}
       - paper_tables/${item}/control-bridge.md: {cache: false}
@@ -1313,7 +1371,7 @@ stages:
   report:
     foreach: [paper, small]
     do:
-      cmd: python3 -m artifact.pipeline.stage report ${item}
+      cmd: exec python3 -m artifact.pipeline.stage report ${item}
       deps: ['results/${item}/routing-behaviour', 'results/${item}/routing-mechanism', 'results/${item}/routing-robustness',
         'results/${item}/lists-accuracy', 'results/${item}/lists-patching', 'results/${item}/lists-reading', 'results/${item}/images-accuracy',
         'results/${item}/images-patching', 'results/${item}/controls', 'paper_tables/${item}/routing-t1.csv', 'paper_tables/${item}/routing-t2.csv',
@@ -1338,31 +1396,26 @@ stages:
         'figures/${item}/control-length.png', 'paper_tables/${item}/control-digits.csv', 'figures/${item}/control-whole-number.png',
         'figures/${item}/control-ablation.png', 'paper_tables/${item}/control-prompts.csv', 'paper_tables/${item}/control-patching.csv',
         'figures/${item}/control-patching.png', 'paper_tables/${item}/control-bridge.csv', requirements.lock, 
-          artifact/base/errors.py, artifact/base/files.py, artifact/base/imports.py, artifact/base/paths.py, 
-          artifact/base/readings.py, artifact/base/schema.py, artifact/base/writing.py, artifact/catalog/papers.py, 
+          artifact/base, artifact/catalog/papers.py, artifact/catalog/params.py, 
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/controls/__init__.py, 
-          artifact/papers/controls/params.py, artifact/papers/controls/present/patching.py, 
-          artifact/papers/controls/present/probes.py, artifact/papers/controls/present/writer.py, 
-          artifact/papers/countscope/__init__.py, artifact/papers/countscope/claims.py, 
+          artifact/papers/controls/formats.py, artifact/papers/controls/params.py, 
+          artifact/papers/controls/present/patching.py, artifact/papers/controls/present/probes.py, 
+          artifact/papers/controls/present/writer.py, artifact/papers/countscope/__init__.py, 
+          artifact/papers/countscope/choices.py, artifact/papers/countscope/claims.py, 
           artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/present/accuracy.py, 
           artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/geometry.py, 
           artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/localise.py, 
           artifact/papers/countscope/present/scores.py, artifact/papers/countscope/present/summary.py, 
-          artifact/papers/routing/__init__.py, artifact/papers/routing/claims.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/__init__.py, artifact/papers/routing/choices.py, artifact/papers/routing/claims.py,
+        artifact/papers/routing/formats.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/attention.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/probe.py, artifact/papers/routing/present/prose.py, 
           artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/files.py, artifact/report/page.py, 
-          artifact/report/places.py, artifact/report/rendering.py, artifact/store/cells_file.py, 
-          artifact/store/dependencies.py, artifact/store/expected.py, artifact/store/results.py, 
-          artifact/store/workspace.py, artifact/study/cells.py, artifact/study/evidence.py, 
-          artifact/study/exhibit.py, artifact/study/experiment.py, artifact/study/means.py, artifact/study/paper.py, 
-          artifact/study/params.py, artifact/study/style.py, artifact/study/tables.py, artifact/verify/claims.py, 
-          artifact/verify/departures.py, artifact/verify/review.py, artifact/verify/verdicts.py, 
-          artifact/report/page.css, artifact/report/page.html.jinja, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv, paper_tables/reference, docs/choices.md]
+          artifact/papers/routing/stimuli.py, artifact/report, artifact/store, artifact/study, artifact/verify, 
+          artifact/report/templates, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference, docs/choices.md]
       params: [models, tie_window, statistics, tolerances, claims, routing, countscope, controls, 'profiles.${item}']
       outs:
       - paper_tables/${item}/cells.csv: {cache: false}

@@ -5,8 +5,8 @@ import sys
 import typer
 
 from artifact.base.errors import exiting_cleanly
-from artifact.base.process import hurry
-from artifact.commands import doctor, list_exhibits, pipeline, record, rehearse, reproduce, verify
+from artifact.base.process import set_up
+from artifact.commands import doctor, explain, list_exhibits, pipeline, record, rehearse, report, reproduce, verify
 
 app = typer.Typer(
     help="Reruns two papers on how language models count, and checks every published value.",
@@ -19,6 +19,8 @@ app = typer.Typer(
 app.command()(reproduce.reproduce)
 app.command()(rehearse.rehearse)
 app.command()(verify.verify)
+app.command()(report.report)
+app.command()(explain.explain)
 app.command("list")(list_exhibits.list_exhibits)
 app.command()(doctor.doctor)
 app.command()(record.record)
@@ -41,6 +43,6 @@ def spread(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
-    hurry()
+    set_up()
     with exiting_cleanly():
         app(spread(sys.argv[1:]), prog_name="artifact")

@@ -22,6 +22,7 @@ from artifact.models.model import load
 from artifact.patching.engine import Engine
 from artifact.patching.pack import Pack
 from artifact.patching.runs import Answer, Probability
+from artifact.patching.transcript import Transcript
 from artifact.pipeline import timings
 from artifact.pipeline.driver import needed_tasks
 from artifact.pipeline.preflight import BYTES
@@ -30,6 +31,7 @@ from artifact.rehearsal.plan import Rehearsal
 from artifact.rehearsal.shapes import NARROW
 from artifact.rehearsal.stand_ins import write_for
 from artifact.study.experiment import Job
+from artifact.study.steps import Steps
 
 FLOPS = {"bf16": 80e12, "fp32": 20e12}  # About half the peak of an RTX A6000.
 BYTES_PER_SECOND = {"disk": 1e9, "gpu": 600e9}
@@ -92,7 +94,7 @@ def main(folder: Path) -> None:
             profile = paper.profile.model_copy(update={"seeds": paper.profile.seeds[: 1 if routing else None]})
             model, own = load(params.models[task.model], "fp32"), stimuli[paper.stimuli_of(task)]
             work = count(
-                Job(params, profile, task.model, "bf16", model, own),
+                Job(params, profile, task.model, "bf16", model, own, Steps(Transcript(model.chat))),
                 group.entry,
                 packs="routing" not in group.roles or task.model not in paper.profile.models.routing,
             )

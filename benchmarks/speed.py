@@ -25,7 +25,9 @@ from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.patching.engine import Row
 from artifact.patching.runs import Probability
 from artifact.patching.self_check import self_check
+from artifact.patching.transcript import Transcript
 from artifact.study.experiment import Job
+from artifact.study.steps import Steps
 
 PARAMS = params_file.load(DATA / "params.yaml")
 SMALL = PARAMS.profiles["small"]
@@ -52,7 +54,15 @@ def ratio(name: str, ours: float, theirs: float, agreement: str, agrees: bool) -
 def job(key: str) -> Job:
     model = load(PARAMS.models[key], "bf16")
     self_check(model)  # Also reads every weight once, so that the first to be timed does not pay for that.
-    return Job(PARAMS, SMALL, key, "bf16", model, (images if model.family.vision else lists).rows(PARAMS, ONE_SERIES))
+    return Job(
+        PARAMS,
+        SMALL,
+        key,
+        "bf16",
+        model,
+        (images if model.family.vision else lists).rows(PARAMS, ONE_SERIES),
+        Steps(Transcript(model.chat)),
+    )
 
 
 def localising(text: Job, lengths: Iterable[int]) -> Figures:

@@ -10,7 +10,8 @@ from tiny import PARAMS
 
 from artifact.catalog.papers import EXHIBITS
 from artifact.report.page import page
-from artifact.report.rendering import notes_of, outputs, render
+from artifact.report.rendering import Rendering, outputs
+from artifact.report.sections import sections
 from artifact.store import expected
 from artifact.store.results import Results
 from artifact.study import tables
@@ -50,7 +51,7 @@ def test_the_embeddings_r2_is_the_closed_form(results):
 def test_a_rehearsal_is_marked_and_gets_no_verdicts_or_claims(results):
     review = Review.of(results)
     assert (review.verdicts, review.claims, review.exit_code) == ([], [], 3)
-    assert "rehearsal on random weights" in notes_of(results, EXHIBITS["routing-t1"])[0]
+    assert "rehearsal on random weights" in Rendering.of(results, EXHIBITS["routing-t1"]).notes[-1]
 
 
 @pytest.mark.parametrize("name", ["routing-t1", "routing-f3", "countscope-t3", "countscope-f5"])
@@ -58,7 +59,7 @@ def test_rendering_again_changes_no_byte(rehearsed, name, monkeypatch):
     renderings = []
     for epoch in ("0", "1800000000"):
         monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
-        render(Results(rehearsed), EXHIBITS[name])
+        Rendering.of(Results(rehearsed), EXHIBITS[name]).write()
         renderings.append([path.read_bytes() for path in outputs(rehearsed, EXHIBITS[name])])
     assert renderings[0] == renderings[1] and all(renderings[0])
 
@@ -78,7 +79,12 @@ def test_the_report_needs_no_network_escapes_text_and_explains_a_dispute(rehears
     review = Review.of(Results(workspace), ["routing-t1", "routing-t3"])
     row = next(row for row in expected.of(profile) if row.exhibit in review.selected and row.alternatives)
     where = {"exhibit": row.exhibit, "model": row.model, "name": row.cell, "value": row.alternatives[0], "ties": {}}
-    html = page(replace(review, cells=[replace(review.cells[0], **where)]))
+    edited = [
+        replace(cell, **where) if (cell.exhibit, cell.model, cell.name) == (row.exhibit, row.model, row.cell) else cell
+        for cell in review.cells
+    ]
+    review = replace(review, cells=edited)
+    html = page(review, sections(review))
     assert "<script" not in html and "&lt;script&gt;" in html
     assert re.findall(r'(?:src|href)="(?!#|data:)', html) == []
     assert "It agrees with the authors&#39; other value" in html

@@ -56,16 +56,16 @@ class Archive:
             path.write_text(before)
 
     @contextmanager
-    def measuring(self, *arguments):
+    def measuring(self, *arguments, module="artifact"):
         """A run that has reached its measuring stage. It heeds Ctrl-C even if the tests run in the background."""
         env = {name: value for name, value in (os.environ | self.env).items() if value is not None}
-        command = [sys.executable, "-m", "artifact", *arguments]
+        command = [sys.executable, "-m", module, *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         own = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
         with subprocess.Popen(command, cwd=self.root, env=env, **own, **pipes) as process:
             assert any(MEASURE in line for line in process.stdout)
             family = psutil.Process(process.pid)
-            while len(family.children(True)) < 2:  # DVC and the stage.
+            while len(family.children(True)) < (2 if module == "artifact" else 1):  # DVC and the stage.
                 time.sleep(0.05)
             yield process
 
@@ -255,3 +255,62 @@ def test_a_third_paper_is_one_folder_one_entry_in_the_list_and_its_parameters(fr
         r"toy-t1 +bf16 +1 ", done.stdout
     )
     assert "papers/toy/measure.py" in (fresh.root / "results/small/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "command", [["artifact", *TABLE_4], ["dvc", "repro", "--single-item", MEASURE]], ids=["artifact", "dvc"]
+)
+def test_no_forced_rerun_that_fails_loses_the_earlier_measurement_or_passes_it_off(measured, command, tmp_path):
+    archive, (module, *arguments) = Archive(shutil.copytree(measured.root, tmp_path / "copy")), command
+    arguments.append("--force")
+    folder, unfinished = (
+        archive.root / "results/small/routing-mechanism/tiny-bf16",
+        archive.root / "results/small/unfinished",
+    )
+    earlier = {path.name: path.read_bytes() for path in folder.iterdir()}
+
+    def check(code):
+        assert code != 0
+        assert {path.name: path.read_bytes() for path in folder.iterdir()} == earlier
+
+    for number, whole_group in [(signal.SIGINT, True), (signal.SIGTERM, False), (signal.SIGKILL, False)]:
+        shutil.rmtree(unfinished, ignore_errors=True)
+        with archive.measuring(*arguments, module=module) as process:
+            while not list(unfinished.glob("*/*")):
+                time.sleep(0.05)
+            family = psutil.Process(process.pid).children(recursive=True)
+            (os.killpg if whole_group else os.kill)(process.pid, number)
+            assert "Traceback" not in process.stdout.read()
+        assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(family, timeout=2)[1])
+        check(process.returncode)
+        assert module == "dvc" or process.returncode in (128 + number, -signal.SIGKILL)
+    full = archive.run(
+        *arguments, module=module, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
+    )
+    check(full.returncode)
+    weights = measured.root.parents[1].glob("archive*/tiny/model.safetensors")
+    with broken(next(weights)):
+        failed = archive.run(*arguments, module=module)
+    check(failed.returncode)
+    assert "Exit 0" not in failed.stdout
+    report = archive.run("report", ".", "--only", "routing-t4").stdout
+    assert "is the earlier measurement of" in report
+    assert "L5,5,5,8,mlp" in (archive.root / "paper_tables/small/routing-t4.csv").read_text()
+
+
+@contextmanager
+def broken(path):
+    whole = path.read_bytes()
+    path.write_bytes(whole[:100])
+    try:
+        yield
+    finally:
+        path.write_bytes(whole)
+
+
+def test_a_lost_lock_reruns_no_model(measured, tmp_path):
+    archive = Archive(shutil.copytree(measured.root, tmp_path / "copy"))
+    manifest = archive.root / "results/small/routing-mechanism/tiny-bf16/manifest.json"
+    earlier = manifest.read_bytes()
+    (archive.root / "dvc.lock").write_text("schema: '2.0'\nstages:\n  cut:\n")
+    assert archive.run(*TABLE_4).returncode == 0 and manifest.read_bytes() == earlier

@@ -19,10 +19,12 @@ from artifact.papers.routing.measure.probe import probe
 from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.papers.routing.present.ablation import fixed
 from artifact.papers.routing.present.attention import count_above
+from artifact.patching.transcript import Transcript
 from artifact.pipeline.selection import Selection
-from artifact.report.rendering import render, view_of
+from artifact.report.rendering import Rendering
 from artifact.store.results import Results
 from artifact.study.experiment import Job
+from artifact.study.steps import Steps
 from artifact.verify.review import Review
 
 
@@ -90,10 +92,10 @@ def test_a_model_that_gives_no_number_yields_none_and_figures_that_say_so(wordy)
         "routing-f1": "no wrong number",
         "routing-f7": "no writer",
     }.items():
-        figure = EXHIBITS[name].figure(view_of(wordy, EXHIBITS[name]))
+        figure = EXHIBITS[name].figure(Rendering.of(wordy, EXHIBITS[name]).view)
         assert expected in " ".join(text.get_text() for text in figure.findobj(Text)).lower().replace("\n", " ")
     for exhibit in (exhibit for name, exhibit in EXHIBITS.items() if name.startswith(("routing", "control"))):
-        render(wordy, exhibit)
+        Rendering.of(wordy, exhibit).write()
     statuses = {(each.claim.paper, each.claim.number): each.status for each in Review.of(wordy).claims}
     assert statuses["routing", 5] == statuses["routing", 7] == "not-applicable"
 
@@ -132,7 +134,18 @@ def task_of(model, key="qwen-1.5b", **own):
     values = tiny.PARAMS.model_dump()
     values["routing"]["models"][key] |= own
     params = type(tiny.PARAMS).model_validate(values)
-    return RepeatedTokenTask(Job(params, params.profiles["smoke"], key, "fp32", model, stimuli.rows(params, None)), 42)
+    return RepeatedTokenTask(
+        Job(
+            params,
+            params.profiles["smoke"],
+            key,
+            "fp32",
+            model,
+            stimuli.rows(params, None),
+            Steps(Transcript(model.chat)),
+        ),
+        42,
+    )
 
 
 def test_fixed_is_yes_for_a_count_of_two_tokens_that_the_ablated_model_gives():
@@ -147,7 +160,7 @@ def test_fixed_is_yes_for_a_count_of_two_tokens_that_the_ablated_model_gives():
     model.decoder.embed_tokens.weight.data[chain[:-1]] = axes[:3]
     model.network.lm_head.weight.data[[*chain[1:], *model.number(8)]] = 20 * axes[:4]
     model.layers[2].mlp.down_proj.bias = torch.nn.Parameter(9 * axes[3], requires_grad=False)
-    zeroed = mechanism.ablations(task).query("ablation == 'zero'")
+    zeroed = mechanism.ablations(task).query("ablation == 'zero'").assign(row=None)
     assert {row.n: (row.value, fixed(row, row.n).value) for row in zeroed.itertuples()} == {
         10: ("1", "yes"),
         11: ("1", "no"),

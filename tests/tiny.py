@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tarfile
 from functools import cache
 
 import torch
@@ -97,3 +98,10 @@ def cli(*arguments, cwd=DATA, env=None, module="artifact", **options):
     done.output = done.stdout + done.stderr
     assert "Traceback" not in done.output, done.output
     return done
+
+
+def unpacked(fixture, folder):
+    """A stored workspace of `small`, from the release that wrote that format."""
+    with tarfile.open(DATA / "tests" / "fixtures" / f"{fixture}.tar.gz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder

@@ -1,9 +1,12 @@
 """Faults that a user can mend. The command line prints them without a traceback."""
 
+import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+from artifact.base.process import Terminated
 
 
 class UsageError(Exception):
@@ -41,6 +44,6 @@ def exiting_cleanly() -> Iterator[None]:
     except OSError as error:
         print(f"Error: {error}. Mend that, and the same command resumes.", file=sys.stderr)
         sys.exit(CannotRunError.exit_code)
-    except KeyboardInterrupt:
-        print("Interrupted. The same command resumes from the stage that was cut.", file=sys.stderr)
-        sys.exit(130)
+    except KeyboardInterrupt as interruption:
+        print("Interrupted. Nothing finished is lost. The same command resumes where this was cut.", file=sys.stderr)
+        sys.exit(128 + (signal.SIGTERM if isinstance(interruption, Terminated) else signal.SIGINT))

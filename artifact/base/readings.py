@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
 Value = int | float | str | None
+Rows = frozenset[tuple[str, int]]  # Each is a table's name and an index in it.
 RIVALS_FOLLOWED = 3  # Following a rival may cost more passes of the model.
 
 
@@ -16,6 +17,8 @@ class Reading:
 
     value: Any
     ties: dict[Any, float] = field(default_factory=dict)
+    rows: Rows = field(default=frozenset(), compare=False, repr=False)  # The stored rows that it was derived from.
+    reply: str = field(default="", compare=False, repr=False)  # Of a model's answer.
 
     @property
     def options(self) -> dict[Any, float]:
@@ -34,15 +37,26 @@ class Reading:
             for value, gap in self.options.items()
             for rival, further in outcomes[value].options.items()
         ]
-        return with_rivals(outcomes[self.value].value, rivals)
+        return with_rivals(outcomes[self.value].value, rivals, self.rows | outcomes[self.value].rows)
 
     def closest(self) -> "Reading":
         """Return this reading with only the rivals that are followed up."""
-        return Reading(self.value, dict(sorted(self.ties.items(), key=lambda tie: tie[1])[:RIVALS_FOLLOWED]))
+        return replace(self, ties=dict(sorted(self.ties.items(), key=lambda tie: tie[1])[:RIVALS_FOLLOWED]))
 
     def columns(self, prefix: str = "") -> dict[str, str]:
         ties = "|".join(f"{show(rival)}:{gap:.4g}" for rival, gap in self.ties.items())
         return {f"{prefix}value": show(self.value), f"{prefix}ties": ties}
+
+    def answer_columns(self) -> dict[str, str]:
+        return self.columns() | {"reply": self.reply}
+
+    def from_rows(self, *rows: tuple[str, int]) -> "Reading":
+        return replace(self, rows=frozenset(rows))
+
+    @classmethod
+    def of(cls, row: Any, prefix: str = "") -> "Reading":
+        """Return the reading in a stored row, as `itertuples` gives it."""
+        return cls.from_columns(getattr(row, f"{prefix}value"), getattr(row, f"{prefix}ties")).from_rows(row.row)
 
     @classmethod
     def from_columns(cls, value: str, ties: str) -> "Reading":
@@ -50,13 +64,13 @@ class Reading:
         return cls(parse(value), {parse(rival): float(gap) for rival, _, gap in pairs})
 
 
-def with_rivals(value: Any, rivals: Iterable[tuple[Any, float]]) -> Reading:
+def with_rivals(value: Any, rivals: Iterable[tuple[Any, float]], rows: Rows = frozenset()) -> Reading:
     """Keep each distinct rival once, at its smallest gap."""
     ties: dict[Value, float] = {}
     for rival, gap in sorted(rivals, key=lambda pair: pair[1]):
         if rival != value:
             ties.setdefault(rival, gap)
-    return Reading(value, ties)
+    return Reading(value, ties, rows)
 
 
 def largest(scores: Mapping[Any, float], window: float) -> Reading:
@@ -77,7 +91,7 @@ def derive(rule: Callable[..., Any], *readings: Reading) -> Reading:
         (rule(*(value for value, _ in chosen)), max((gap for _, gap in chosen), default=0.0))
         for chosen in product(*(reading.options.items() for reading in readings))
     ]
-    return with_rivals(outcomes[0][0], outcomes)
+    return with_rivals(outcomes[0][0], outcomes, frozenset().union(*(reading.rows for reading in readings)))
 
 
 def fold(step: Callable[[Any, Any, Any], Any], start: Any, readings: Mapping[Any, Reading]) -> Reading:

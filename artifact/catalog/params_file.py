@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from artifact.base.errors import UsageError, did_you_mean
@@ -14,17 +14,19 @@ from artifact.study.params import Location, Params
 
 def load(path: Path) -> Params:
     try:
-        return AllParams.model_validate(YAML(typ="safe").load(path))
+        values = YAML(typ="safe").load(path)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except Exception as error:  # Besides its own errors, the parser lets through whatever a constructor raises.
+        raise UsageError(f"{path} is not valid YAML in UTF-8: {str(error).split('To suppress')[0].strip()}") from None
+    try:
+        return AllParams.model_validate(values)
     except ValidationError as invalid:
         # A misspelt name is both unknown and missing, and only the first has a line.
         fault: Any = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
         location = getattr(fault.get("ctx", {}).get("error"), "location", fault["loc"])
         name = ".".join(map(str, location)) or "the file"
         raise UsageError(f"{path}, line {_line(path, location)}: {name}: {_cause(fault)}") from None
-    except (YAMLError, ValueError) as error:
-        raise UsageError(f"{path} is not valid YAML in UTF-8: {str(error).split('To suppress')[0].strip()}") from None
 
 
 def _cause(fault: Any) -> str:

@@ -6,7 +6,7 @@ It is for cells that are single argmaxes, which the rounding of a padded batch c
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -75,7 +75,8 @@ def answer(model: Model, prompt: Prompt, max_tokens: int, penalty: float, tie_wi
                 rest = [int(each.argmax()) for each, _ in steps([*reply, token], deepcopy(cache))]
                 rivals.append((first_integer(model.chat.decode([*reply, token, *rest])), gap))
         reply.append(winner)
-    return with_rivals(first_integer(model.chat.decode(reply)), rivals)
+    text = model.chat.decode(reply)
+    return replace(with_rivals(first_integer(text), rivals), reply=text)
 
 
 def _steps(

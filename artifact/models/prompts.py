@@ -4,7 +4,6 @@ Spans come from the tokenizer's character offsets. Searching for a token would m
 token after a space and two after a newline.
 """
 
-import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -39,11 +38,10 @@ class Prompt:
 
 
 class Chat:
-    """Renders one user message through a checkpoint's own template, and hashes all that it renders."""
+    """Renders one user message through a checkpoint's own template."""
 
     def __init__(self, tokenizer: Any, date: str, processor: Any = None) -> None:
         self.tokenizer, self.processor, self.date = tokenizer, processor, date
-        self.digest = hashlib.sha256()
         if not (processor or tokenizer).chat_template:
             raise CannotRunError("The checkpoint has no chat template. Use an instruction-tuned one.")
 
@@ -67,7 +65,6 @@ class Chat:
         start = rendered.rfind(message)
         if start < 0:
             raise CannotRunError(f"The chat template alters the message {message!r}, so its tokens cannot be found.")
-        self.digest.update(rendered.encode())
         # The template has written its own BOS.
         encoded = self.tokenizer(rendered, add_special_tokens=False, return_offsets_mapping=True)
         offsets = tuple((left - start, right - start) for left, right in encoded["offset_mapping"])

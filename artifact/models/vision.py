@@ -26,7 +26,6 @@ class ImageInputs:
         self._frame = cache(self._lay_out)
 
     def prompt(self, image: bytes, message: str, *, system: str | None = None, answer_prefix: str = "") -> Prompt:
-        self.chat.digest.update(image)
         return replace(self._frame(Image.open(BytesIO(image)).size, message, system, answer_prefix), image=image)
 
     def token_at(self, prompt: Prompt, x: int, y: int) -> int:

@@ -1,6 +1,6 @@
 """Greedy replies to every prompt of a pack at once, from raw logits."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -43,10 +43,11 @@ def decode(
     def number(reply: _Reply) -> int | None:
         return (last_integer if reply.asked.last else first_integer)(model.chat.decode(reply.tokens))
 
-    return {
-        reply.asked: with_rivals(number(reply), [(number(rival), rival.gap or 0.0) for rival in reply.rivals])
-        for reply in replies
-    }
+    def reading(reply: _Reply) -> Reading:
+        rivals = [(number(rival), rival.gap or 0.0) for rival in reply.rivals]
+        return replace(with_rivals(number(reply), rivals), reply=model.chat.decode(reply.tokens))
+
+    return {reply.asked: reading(reply) for reply in replies}
 
 
 def _step(model: Model, reply: _Reply, logits: Float[Tensor, " vocab"], tie_window: float) -> list[_Reply]:

@@ -26,7 +26,7 @@ from artifact.study.experiment import Experiment, Stimuli
 from artifact.study.params import Params
 
 HEADER = "# Written by `artifact pipeline` from the papers' declarations and params.yaml. Edits here are lost.\n"
-RUN = "python3 -m artifact.pipeline.stage"
+RUN = "exec python3 -m artifact.pipeline.stage"
 TRACKED = ("paper", "small")  # The profiles of a clone's own dvc.yaml.
 EVERY_PAPER = "artifact.catalog.papers"
 
@@ -53,14 +53,21 @@ def code() -> dict[str, list[Path]]:
         name: needed_files(each.module, "artifact.report.rendering", without=[EVERY_PAPER])
         for name, each in EXHIBITS.items()
     }
-    reporting = [PACKAGE / "report" / "page.css", PACKAGE / "report" / "page.html.jinja"]
+    reporting = [PACKAGE / "report" / "templates"]
     return {
         **{f"stimuli-{name}": code_of(stimuli) for name, stimuli in STIMULI.items()},
         **{f"measure-{name}": code_of(experiment) for name, experiment in EXPERIMENTS.items()},
         **{f"family-{name}": [family_file(name)] for name in FAMILIES},
         **{name: [LOCK, *_by_folder(files)] for name, files in drawing.items()},
-        "overlays": [*PUBLISHED, REFERENCE],
-        "report": [LOCK, *needed_files("artifact.report.files"), *reporting, *PUBLISHED, REFERENCE.parent, CHOICES],
+        "published": PUBLISHED,
+        "report": [
+            LOCK,
+            *_by_folder(needed_files("artifact.report.files")),
+            *reporting,
+            *PUBLISHED,
+            REFERENCE.parent,
+            CHOICES,
+        ],
     }
 
 
@@ -140,14 +147,17 @@ def _measure(workspaces: list[Workspace], experiment: Experiment) -> Stage:
     }
     params = [param.format(profile=at.name, model="${item.key}") for param in params_of(experiment)]
     uses, stimuli = [f"measure-{experiment.name}", "family-${item.family}"], at.stimuli_folder("${item.stimuli}")
-    return _stage(at, items, f"measure {at.name} {' '.join(task)}", uses, [stimuli], params, [at.folder(task)])
+    stage = _stage(at, items, f"measure {at.name} {' '.join(task)}", uses, [stimuli], params, [])
+    # Without `persist`, DVC would delete the earlier measurement before the new one is made.
+    stage["do"]["outs"] = [{at.folder(task).as_posix(): {"cache": False, "persist": True}}]
+    return stage
 
 
 def _exhibit(workspaces: list[Workspace], exhibit: Exhibit) -> Stage:
     at = _templated(workspaces)
     profiles = [workspace.name for workspace in workspaces if exhibit.id in presentable(workspace)]
-    uses = [exhibit.id, "overlays"] if exhibit.figure else [exhibit.id]
-    params = [*PAPERS[exhibit.paper].reading, f"profiles.{at.name}.label", f"profiles.{at.name}.expected"]
+    uses = [exhibit.id, "published"]
+    params = [*PAPERS[exhibit.paper].reading, f"profiles.{at.name}.label"]
     inputs = _measured(workspaces, at, exhibit.reads)
     return _stage(at, profiles, f"exhibit {at.name} {exhibit.id}", uses, inputs, params, outputs(at, exhibit))
 

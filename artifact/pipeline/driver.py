@@ -6,11 +6,12 @@ from artifact.base.errors import CannotRunError, exiting_cleanly
 from artifact.catalog.papers import EXHIBITS, STIMULI
 from artifact.models import hub
 from artifact.pipeline import dvc_process, machine, preflight, timings
+from artifact.pipeline.measuring import OUTDATED
 from artifact.pipeline.selection import Selection, claim, prepare
 from artifact.report import terminal
 from artifact.report.files import write_all
 from artifact.report.places import report_files
-from artifact.report.rendering import render
+from artifact.report.rendering import Rendering
 from artifact.report.terminal import say
 from artifact.store.results import Results, presentable, slots
 from artifact.store.workspace import Absence, Task, Workspace
@@ -62,6 +63,7 @@ def reproduce(selection: Selection, force: bool = False, strict: bool = False) -
         prepare(workspace, selection.command())
         tasks = needed_tasks(workspace, exhibits)
         stale = _to_measure(workspace, tasks, force)
+        earlier = {task: workspace.manifest(task) for task in stale}
         ruled_out = _get_ready(selection, workspace, stale) if stale else {}
         runnable = [task for task in tasks if task not in ruled_out]
         whole = exhibits == presentable(workspace)
@@ -80,17 +82,20 @@ def reproduce(selection: Selection, force: bool = False, strict: bool = False) -
             say(f"Running {stage}{count}")
 
         succeeded = not targets or dvc.repro(targets, announce, force=force, offline=bool(stale))
-        results = Results(workspace)
+        # Under --force, a measurement that was not renewed is the earlier one, and no result of this run.
+        unrenewed = [task for task, manifest in earlier.items() if manifest and manifest == workspace.manifest(task)]
+        results = Results(workspace, failed={task: _not_renewed(workspace, task) for task in unrenewed})
         measured = [task for task in tasks if not results.absence(task)]
         if not succeeded and measured == runnable:
             raise CannotRunError("DVC stopped for the reason above. Mend that, and the same command resumes.")
-        if measured and not (staged and succeeded):
+        if measured and not (staged and succeeded) and not unrenewed:
             say("Making the exhibits from the measurements that there are")
             for name in exhibits:
-                render(results, EXHIBITS[name])
+                Rendering.of(results, EXHIBITS[name]).write()
         review = Review.of(results, exhibits, strict)
         # Part of a run must not replace the cells of a whole one.
-        folder = workspace.tables if (whole and measured) or workspace.params.code else workspace.results
+        complete = whole and measured and not unrenewed
+        folder = workspace.tables if complete or (workspace.params.code and not unrenewed) else workspace.results
         if strict or not (whole and staged and succeeded):
             write_all(review, folder)
     reused = [stage for stage in map(workspace.stage, measured) if stage not in computed]
@@ -100,6 +105,11 @@ def reproduce(selection: Selection, force: bool = False, strict: bool = False) -
         code = 0
     terminal.summary(review, code, report_files(workspace, folder))
     return code
+
+
+def _not_renewed(workspace: Workspace, task: Task) -> Absence:
+    failure = workspace.last_failure(task) or Absence("It was not measured again.")
+    return failure._replace(reason=f"{failure.reason} The earlier measurement is kept, and `artifact report` opens it.")
 
 
 def _get_ready(selection: Selection, workspace: Workspace, stale: list[Task]) -> dict[Task, Absence]:
@@ -118,6 +128,6 @@ def _get_ready(selection: Selection, workspace: Workspace, stale: list[Task]) ->
         (workspace.stimuli_folder(kind) / "fingerprint").unlink(missing_ok=True)
     for task in stale:
         workspace.record_absence(task, diagnosis.ruled_out.get(task))
-        if task not in diagnosis.ruled_out and not workspace.manifest(task):
-            (workspace.folder(task) / "manifest.json").unlink(missing_ok=True)
+        if task not in diagnosis.ruled_out and workspace.folder(task).exists() and not workspace.manifest(task):
+            (workspace.folder(task) / OUTDATED).touch()
     return diagnosis.ruled_out

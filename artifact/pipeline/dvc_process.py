@@ -3,7 +3,6 @@
 import fcntl
 import os
 import re
-import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +12,8 @@ from pathlib import Path
 
 from artifact.base.errors import UsageError
 from artifact.base.paths import CLONE
+from artifact.base.process import end_with_parent
+from artifact.pipeline.measuring import REUSE
 
 # What DVC says of its own bookkeeping. All other output is a stage's, and is passed on.
 DVC_CHATTER = re.compile(
@@ -33,9 +34,11 @@ class Dvc:
         with subprocess.Popen(
             [sys.executable, "-m", "dvc", "repro", *flags, *targets],
             cwd=self.root,
-            env=self._environment(offline),
+            env=self._environment(force, offline),
             stdout=subprocess.PIPE,
-            text=True,
+            encoding="utf-8",
+            errors="replace",
+            preexec_fn=end_with_parent,
             pass_fds=[self.guard],
         ) as process:
             assert process.stdout
@@ -46,17 +49,18 @@ class Dvc:
                     elif not DVC_CHATTER.match(line):
                         print(line, end="", flush=True)
             except BaseException:
-                process.send_signal(signal.SIGINT)
+                process.kill()  # The stage ends with it. What either was writing is a draft, or is checked on opening.
                 raise
         return process.returncode == 0
 
-    def _environment(self, offline: bool) -> dict[str, str]:
+    def _environment(self, force: bool, offline: bool) -> dict[str, str]:
         def leading(name: str, folder: Path) -> str:
             return os.pathsep.join(filter(None, [str(folder), os.environ.get(name)]))
 
         return (
             os.environ
-            | {"PATH": leading("PATH", Path(sys.executable).parent), "PYTHONUNBUFFERED": "1"}
+            | {"PATH": leading("PATH", Path(sys.executable).parent), "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
+            | {REUSE: "" if force else "1"}
             | {"DVC_SITE_CACHE_DIR": str(self.root / ".dvc" / "tmp" / "site")}
             | ({"PYTHONPATH": leading("PYTHONPATH", CLONE)} if CLONE else {})
             | ({"HF_HUB_OFFLINE": "1"} if offline else {})
@@ -73,7 +77,11 @@ def holding(root: Path) -> Iterator[Dvc]:
         except BlockingIOError:
             raise UsageError(f"Another run is using {root}. Wait for it, or give this one a --workdir.") from None
         (scratch / "rwlock").unlink(missing_ok=True)  # In a container, a new process may have a dead one's id.
-        lock = root / "dvc.lock"
-        if lock.exists() and not lock.read_bytes().endswith(b"\n"):  # A killed plain `dvc` cut it short.
-            lock.unlink()
+        if not _is_sound(root / "dvc.lock"):  # Measurements that are current are kept without it.
+            (root / "dvc.lock").unlink(missing_ok=True)
         yield Dvc(root, guard.fileno())
+
+
+def _is_sound(lock: Path) -> bool:
+    """DVC rewrites its lock in place, so a kill or a full disk can cut it short. A whole one ends on a size."""
+    return lock.exists() and re.search(rb"\n +(size|nfiles): \d+\n\Z", lock.read_bytes()) is not None

@@ -26,7 +26,7 @@ from artifact.study.params import Params
 
 HEADER = "# Written by `artifact` for one selection. To change a value, edit a copy and pass it with --params.\n"
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n    no_scm = true\n"
-WRITTEN = ("params.yaml", "dvc.yaml", "dvc.lock", "results", "paper_tables", "figures")
+WRITTEN = ("params.yaml", "dvc.yaml", "dvc.lock", "results", "paper_tables", "figures", "RESULTS.md")
 
 
 def default_profile() -> tuple[str, str]:
@@ -188,6 +188,15 @@ def claim(workspace: Workspace) -> None:
     ours = not workspace.params.code or (params.is_file() and params.read_bytes().startswith(HEADER[:24].encode()))
     for name in (name for name in WRITTEN if not ours and (root / name).exists()):
         raise UsageError(f"{root} already has a {name} that a run would overwrite. Give --workdir a new folder.")
+
+
+def claim_for_report(workspace: Workspace, *, from_file: bool) -> None:
+    """Refuse to write a report over another run's files."""
+    out = workspace.out
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file. Give --workdir a folder.")
+    if (from_file or out != workspace.root) and (out / "params.yaml").exists():
+        raise UsageError(f"{out} is a workspace with results of its own. Give --workdir a new folder.")
 
 
 def prepare(workspace: Workspace, command: str) -> None:

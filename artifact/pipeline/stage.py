@@ -1,12 +1,13 @@
 """What DVC runs: `python -m artifact.pipeline.stage KIND PROFILE ...`, in a workspace's root."""
 
+import os
 import sys
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from artifact.base.errors import exiting_cleanly
-from artifact.base.process import hurry
+from artifact.base.process import end_with_parent, set_up
 
 if TYPE_CHECKING:
     from artifact.store.workspace import Workspace
@@ -28,9 +29,9 @@ def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
 
         measure(workspace, Task(*arguments))
     elif kind == "exhibit":
-        from artifact.report.rendering import render
+        from artifact.report.rendering import Rendering
 
-        render(Results(workspace), EXHIBITS[arguments[0]])
+        Rendering.of(Results(workspace), EXHIBITS[arguments[0]]).write()
     else:
         from artifact.report.files import write_all
         from artifact.verify.review import Review
@@ -39,7 +40,9 @@ def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
 
 
 if __name__ == "__main__":
-    hurry()
+    set_up()
+    if "DVC_STAGE" in os.environ:
+        end_with_parent()
     with exiting_cleanly():
         from artifact.catalog import params_file
         from artifact.store.workspace import Workspace

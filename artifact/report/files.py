@@ -7,18 +7,32 @@ from typing import Any
 
 from artifact.base import files
 from artifact.base.writing import rows_text
+from artifact.report.markdown import results_markdown
 from artifact.report.page import page
-from artifact.report.places import report_files
+from artifact.report.places import ReportFiles, report_files, results_page
+from artifact.report.rendering import outputs
+from artifact.report.sections import rendering_of, sections, tolerating_gaps
+from artifact.store.results import presentable
 from artifact.study.cells import COLUMNS, KEY_COLUMNS
 from artifact.verify.review import Review
 from artifact.verify.verdicts import WORDS
 
 VERDICT_COLUMNS = (*COLUMNS, "expected", "tolerance", "verdict", "note", "decisive")
-CLAIM_COLUMNS = ("paper", "claim", "model", "status", "evidence")
+CLAIM_COLUMNS = ("paper", "claim", "model", "status", "evidence", "cells")
 
 
 def claim_rows(review: Review) -> list[dict[str, Any]]:
-    rows = ((each.claim.paper, each.claim.number, each.model, each.status, each.evidence) for each in review.claims)
+    rows = (
+        (
+            each.claim.paper,
+            each.claim.number,
+            each.model,
+            each.status,
+            each.evidence,
+            " ".join(f"{cell.exhibit}/{cell.name}" for cell in each.cells),
+        )
+        for each in review.claims
+    )
     return [dict(zip(CLAIM_COLUMNS, row, strict=True)) for row in rows]
 
 
@@ -37,7 +51,7 @@ def as_json(review: Review) -> str:
             "profile": review.workspace.name,
             "exit_code": review.exit_code,
             "counts": metrics(review)["verdicts"],
-            "caveats": review.caveats(),
+            "caveats": [*review.caveats(), *review.provenance()],
             "changed_parameters": [departure._asdict() for departure in review.departures],
             "unmatched": [{name: cell.row()[name] for name in KEY_COLUMNS} for cell in review.unmatched],
             "unmeasured": [task._asdict() | absence._asdict() for task, absence in review.unmeasured.items()],
@@ -53,4 +67,21 @@ def write_all(review: Review, folder: Path) -> None:
     files.write(to.verdicts, rows_text(VERDICT_COLUMNS, (verdict.row() for verdict in review.verdicts)))
     files.write(to.claims, rows_text(CLAIM_COLUMNS, claim_rows(review)))
     files.write(to.metrics, json.dumps(metrics(review), indent=2) + "\n")
-    files.write(to.page, page(review))
+    shown = sections(review)
+    files.write(to.page, page(review, shown))
+    if folder == review.workspace.tables:
+        files.write(results_page(review.workspace), results_markdown(review, shown))
+
+
+def rebuild(review: Review) -> ReportFiles:
+    """Write all that follows from the cells. Part of a run does not replace the cells of a whole one."""
+    workspace = review.workspace
+    for name in review.selected:
+        rendering = rendering_of(review, name)
+        if rendering.cells or not rendering.exhibit.reads:
+            with tolerating_gaps(review, outputs(workspace, rendering.exhibit)):
+                rendering.write()
+    whole = workspace.elsewhere or set(review.selected) == set(presentable(workspace))
+    folder = workspace.tables if whole else workspace.results
+    write_all(review, folder)
+    return report_files(workspace, folder)

@@ -19,4 +19,11 @@ class ReportFiles(NamedTuple):
 
 def report_files(workspace: Workspace, folder: Path) -> ReportFiles:
     tables = (folder / f"{name}.csv" for name in ("cells", "verdicts", "claims"))
-    return ReportFiles(*tables, workspace.results / "report.html", folder / "metrics.json")  # type: ignore[call-arg]
+    page = workspace.out / "results" / workspace.name / "report.html"
+    return ReportFiles(*tables, page, folder / "metrics.json")  # type: ignore[call-arg]
+
+
+def results_page(workspace: Workspace) -> Path:
+    """A clone's root holds two profiles, and its RESULTS.md is that of the recorded one."""
+    alone = workspace.params.code or workspace.profile.expected == "reference"
+    return workspace.out / ("RESULTS.md" if alone else f"RESULTS-{workspace.name}.md")

@@ -64,6 +64,8 @@ def summary(review: "Review", code: int, written: "ReportFiles | None" = None) -
     else:
         exhibits = {cell.exhibit for cell in review.cells}
         say(f"{len(review.cells)} cells of {len(exhibits)} exhibits came out. There is nothing to compare them with.")
+    for line in review.provenance():
+        say(line)
     if written:
         say(f"Cells: {written.cells}\nReport: {written.page}")
     if review.departures and (review.verdicts or review.claims):

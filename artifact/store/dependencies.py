@@ -16,6 +16,7 @@ RUNNER = "artifact.study.running"
 READ_BY_THE_RUNNER = ("profiles.{profile}.seeds", "models.{model}", "tie_window")
 
 
+@cache
 def code_of(stage: Stimuli | Experiment) -> list[Path]:
     """Return the lock, the module of a stage's entry and all that it imports, and for an experiment its runner."""
     entry = stage.entry.partition(":")[0]

@@ -30,13 +30,18 @@ class Expected:
     spread: float = 0
     alternatives: tuple[Value, ...] = ()
     note: str = ""
+    source: str = ""  # The document or run that a published value is from.
     ties: dict[Value, float] = field(default_factory=dict)  # What nearly came out in the reference run.
     elsewhere: dict[Place, dict[Value, float]] = field(default_factory=dict)
 
 
+def published() -> list[Expected]:
+    return [row for paper in PAPERS.values() if paper.published for row in _published(paper.published)]
+
+
 def of(profile: Profile) -> list[Expected]:
     if profile.expected == "published":
-        return [row for paper in PAPERS.values() if paper.published for row in _published(paper.published)]
+        return published()
     return _reference() if profile.expected == "reference" else []
 
 
@@ -59,6 +64,7 @@ def _published(published: Published) -> list[Expected]:
             spread=float(row["spread"] or 0),
             alternatives=tuple(parse(text) for text in row["alternatives"].split("|") if text),
             note=row["note"],
+            source=row["source"],
         )
         for _, row in records(published.file, columns)
     ]

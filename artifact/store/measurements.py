@@ -1,45 +1,82 @@
-"""Storing a measurement: its tables as Parquet, and a manifest of how it was made."""
+"""A stored measurement: its tables as Parquet, and a manifest of how it was made."""
 
+import hashlib
 import json
-import platform
-import shutil
-import subprocess
-from importlib.metadata import version
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from artifact.base import files
-from artifact.base.paths import CLONE
-from artifact.store.workspace import FORMAT, Task, Workspace
-from artifact.study.experiment import Tables
 
-PACKAGES = ("torch", "torchvision", "transformers", "tokenizers", "accelerate", "datasets", "scikit-learn", "numpy")
+FORMAT = 2
+Tables = dict[str, pd.DataFrame]
 
 
-def provenance(workspace: Workspace, task: Task) -> dict[str, Any]:
-    """Return what a manifest says of the code and the checkpoint. Call it before measuring, as files may change."""
-    spec = workspace.params.models[task.model]
-    return {
-        "format": FORMAT,
-        "fingerprint": workspace.fingerprint(task),
-        "commit": _commit(),
-        "packages": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
-        "checkpoint": spec.repo,
-        "revision": spec.revision,
-        "random_weights": spec.random_weights,
-        "precision": task.dtype,
-    }
+class DamagedError(Exception):
+    """A measurement cannot be opened. The message names the file."""
 
 
-def save(workspace: Workspace, task: Task, tables: Tables, manifest: dict[str, Any]) -> None:
-    with files.new_folder(workspace.folder(task)) as folder:
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def save(folder: Path, tables: Tables, manifest: dict[str, Any]) -> None:
+    """Write a measurement. One that is there already stays until this one is whole."""
+    with files.new_folder(folder) as draft:
         for name, table in tables.items():
-            table.to_parquet(folder / f"{name}.parquet", index=False)
-        sizes = {path.name: path.stat().st_size for path in sorted(folder.iterdir())}
-        (folder / "manifest.json").write_text(json.dumps(manifest | {"files": sizes}, indent=2))
+            table.to_parquet(draft / f"{name}.parquet", index=False)
+        checksums = {path.name: _checksum(path) for path in sorted(draft.iterdir())}
+        (draft / "manifest.json").write_text(json.dumps({"format": FORMAT} | manifest | {"files": checksums}, indent=2))
 
 
-def _commit() -> str:
-    if CLONE and (CLONE / ".git").exists() and shutil.which("git"):
-        command = ["git", "-C", str(CLONE), "rev-parse", "HEAD"]
-        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
-    return f"none (release {version('counting-artifact')})"
+@dataclass(frozen=True)
+class Measurement:
+    folder: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: Path) -> "Measurement | None":
+        """Return the measurement in a folder, of whichever release, or None if there is none."""
+        folder = files.whole_folder(folder)
+        if not any(folder.glob("*.parquet")) and not (folder / "manifest.json").exists():
+            return None
+        try:
+            manifest = json.loads((folder / "manifest.json").read_bytes())
+            version, listed, _ = int(manifest["format"]), dict(manifest["files"]), manifest["fingerprint"]
+        except (OSError, ValueError, KeyError, TypeError):
+            raise DamagedError(
+                f"{folder / 'manifest.json'} is missing or damaged. Restore it, or measure again."
+            ) from None
+        if version > FORMAT:
+            raise DamagedError(f"{folder} has format {version}, from a later release. Upgrade to open it.")
+        for name, mark in listed.items():
+            path = folder / name
+            # Format 1 kept sizes, so there a changed byte shows only if the file no longer reads.
+            if not path.is_file() or mark != (path.stat().st_size if version == 1 else _checksum(path)):
+                raise DamagedError(f"{path} is missing or damaged. Restore it, or measure again.")
+            if version == 1:
+                _read(path)
+        return cls(folder, manifest)
+
+    def tables(self, from_format_1: Callable[[Tables], Tables]) -> Tables:
+        """Return the results in today's format, each row named in the column `row`."""
+        names = [Path(name).stem for name in self.manifest["files"] if not name.startswith("transcript_")]
+        tables = {name: _read(self.folder / f"{name}.parquet") for name in names}
+        tables = from_format_1(tables) if self.manifest["format"] == 1 else tables
+        return {name: table.assign(row=[(name, i) for i in range(len(table))]) for name, table in tables.items()}
+
+    def transcript(self, part: str) -> dict[str, dict[str, Any]]:
+        """Return the stored `runs`, `prompts` or `images` by id. Format 1 has none."""
+        name = f"transcript_{part}.parquet"
+        return _read(self.folder / name).set_index("id").to_dict("index") if name in self.manifest["files"] else {}
+
+
+def _read(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(path)
+    except (OSError, ValueError):
+        raise DamagedError(f"{path} is damaged. Restore it, or measure again.") from None

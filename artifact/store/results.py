@@ -1,13 +1,19 @@
-"""A workspace's current measurements, as cells."""
+"""A workspace's measurements, as cells."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property, reduce
+from operator import getitem
+from typing import Any
 
 from artifact.base.schema import Dtype
-from artifact.catalog.papers import EXHIBITS
+from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
+from artifact.catalog.params import AllParams
+from artifact.store.measurements import Measurement
 from artifact.store.workspace import Absence, Task, Workspace
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Source
+from artifact.study.params import Params
 
 Slot = tuple[str, Dtype]  # A model in a precision.
 
@@ -31,11 +37,53 @@ def slots(workspace: Workspace, exhibit: Exhibit) -> dict[Slot, list[Task]]:
 
 
 class Results:
-    def __init__(self, workspace: Workspace) -> None:
+    """With `stale_too`, a measurement is read whichever code and parameters made it. Those in `failed` are not read."""
+
+    def __init__(
+        self, workspace: Workspace, *, stale_too: bool = False, failed: Mapping[Task, Absence] | None = None
+    ) -> None:
         self.workspace, self.params = workspace, workspace.params
-        self.absence = cache(workspace.absence)
-        self.source = cache(lambda task: Source(workspace.folder(task), workspace.params, task.model))
+        self._open = cache(lambda task: (failed or {}).get(task) or workspace.open(task, stale_too=stale_too))
+        self.source = cache(self._source)
+        self.transcript = cache(lambda task, part: self._stored(task).transcript(part))
         self._cells: dict[tuple[str, Slot], list[Cell]] = {}
+
+    def absence(self, task: Task) -> Absence | None:
+        return found if isinstance(found := self._open(task), Absence) else None
+
+    @cached_property
+    def measurements(self) -> dict[Task, Measurement]:
+        return {task: found for task in self.workspace.tasks() if isinstance(found := self._open(task), Measurement)}
+
+    def _stored(self, task: Task) -> Measurement:
+        found = self._open(task)
+        assert isinstance(found, Measurement), found
+        return found
+
+    def _stored_values(self, task: Task) -> list[tuple[list[str], Any]]:
+        """Return the parameters that a measurement was made under, where the workspace now has others."""
+        stored, now = self._stored(task).manifest.get("params", []), self.workspace.values_read_by(task)
+        return [(each["name"], each["value"]) for each in stored if (each["name"], each["value"]) not in now]
+
+    def changed_since(self, task: Task) -> list[str]:
+        return [".".join(path) for path, _ in self._stored_values(task)]
+
+    def params_of(self, task: Task) -> Params:
+        """Return the workspace's parameters, with those that a measurement was made under in their places."""
+        if not (stored := self._stored_values(task)):
+            return self.params
+        values = self.params.model_dump(mode="json")
+        for (*section, name), value in stored:
+            reduce(getitem, section, values)[name] = value
+        return AllParams.model_validate(
+            values | {"profiles": {self.workspace.name: values["profiles"][self.workspace.name]}}
+        )
+
+    def _source(self, task: Task) -> Source:
+        params, stored = self.params_of(task), self._stored(task)
+        return Source(
+            stored.tables(lambda tables: EXPERIMENTS[task.group].from_format_1(tables, params)), params, task.model
+        )
 
     def missing(self, exhibit: Exhibit) -> dict[Slot, Absence]:
         """A panel is made from current measurements or not at all."""
@@ -57,7 +105,14 @@ class Results:
     def derive(self, exhibit: Exhibit, slot: Slot, tasks: list[Task]) -> list[Cell]:
         if (exhibit.id, slot) not in self._cells:
             self._cells[exhibit.id, slot] = [
-                replace(cell, exhibit=exhibit.id, model=task.model, dtype=task.dtype)
+                replace(
+                    cell,
+                    exhibit=exhibit.id,
+                    model=task.model,
+                    dtype=task.dtype,
+                    experiment=task.group,
+                    function=cell.function or exhibit.reads[task.group],
+                )
                 for task in tasks
                 for cell in exhibit.reads[task.group](self.source(task))
             ]

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,10 +14,9 @@ from artifact.base.schema import DTYPES, Dtype
 from artifact.catalog.papers import EXPERIMENTS, STIMULI
 from artifact.models.families import FAMILIES, Family
 from artifact.store.dependencies import code_of, digest, family_file, params_of
+from artifact.store.measurements import DamagedError, Measurement
 from artifact.study.experiment import Experiment, Stimuli
 from artifact.study.params import Params, Profile
-
-FORMAT = 1  # Of stored measurements.
 
 
 class Task(NamedTuple):
@@ -42,6 +42,11 @@ class Workspace:
     root: Path
     params: Params
     name: str  # Of the profile.
+    elsewhere: Path | None = None  # Takes the tables, figures and report, if they do not go into the root.
+
+    @property
+    def out(self) -> Path:
+        return self.elsewhere or self.root
 
     @property
     def profile(self) -> Profile:
@@ -53,11 +58,11 @@ class Workspace:
 
     @property
     def tables(self) -> Path:
-        return self.root / "paper_tables" / self.name
+        return self.out / "paper_tables" / self.name
 
     @property
     def figures(self) -> Path:
-        return self.root / "figures" / self.name
+        return self.out / "figures" / self.name
 
     def tasks(self, groups: Iterable[str] = EXPERIMENTS) -> list[Task]:
         return [
@@ -102,21 +107,37 @@ class Workspace:
 
     def manifest(self, task: Task) -> dict[str, Any] | None:
         """Return the manifest of a measurement that is whole and current, and otherwise None."""
-        try:
-            manifest = json.loads((self.folder(task) / "manifest.json").read_bytes())
-            whole = all((self.folder(task) / name).stat().st_size == size for name, size in manifest["files"].items())
-        except (OSError, ValueError, KeyError):
-            return None
-        return manifest if whole and manifest["fingerprint"] == self.fingerprint(task) else None
+        found = self.open(task)
+        return found.manifest if isinstance(found, Measurement) else None
 
-    def absence(self, task: Task) -> Absence | None:
-        if self.manifest(task):
-            return None
+    def open(self, task: Task, *, stale_too: bool = False) -> Measurement | Absence:
+        """Return a measurement that is whole and current, or else why there is none."""
+        try:
+            stored = Measurement.open(self.folder(task))
+        except DamagedError as error:
+            return Absence(str(error))
+        if stored and (stale_too or stored.manifest["fingerprint"] == self.fingerprint(task)):
+            return stored
+        if failure := self.last_failure(task):
+            return failure
+        if stored:
+            return Absence(
+                "The measurement is stale: its code or parameters have changed. "
+                "Reproduce it again, or read it as it is with `artifact report`."
+            )
+        return Absence("It has not been measured here. Run `artifact reproduce`.")
+
+    def last_failure(self, task: Task) -> Absence | None:
+        """Return why the last attempt to measure did not finish, if it did not."""
         if self._note(task).exists():
             return Absence(*json.loads(self._note(task).read_bytes()))
-        if self.folder(task).exists():
-            return Absence("The measurement is stale: its code, parameters or files have changed. Reproduce it again.")
-        return Absence("It has not been measured here. Run `artifact reproduce`.")
+        if self.unfinished(task).exists():
+            return Absence("Measuring was cut short. The same command resumes it.")
+        return None
+
+    def unfinished(self, task: Task) -> Path:
+        """Return where the finished steps of a stage are kept until all are."""
+        return self.results / "unfinished" / "-".join(task)
 
     def record_absence(self, task: Task, absence: Absence | None) -> None:
         if absence is None:
@@ -131,10 +152,18 @@ class Workspace:
     def _values(self) -> dict[str, Any]:
         return self.params.model_dump(mode="json")
 
-    def _fingerprint(self, stage: Stimuli | Experiment, model: str, *more: Any) -> str:
-        def value(name: str) -> Any:
-            parts = (part.format(profile=self.name, model=model) for part in name.split("."))
-            return reduce(lambda section, part: section[part], parts, self._values)
+    def values_read_by(self, task: Task) -> list[tuple[list[str], Any]]:
+        """Return the path and value of each parameter that a measurement and its stimuli depend on."""
+        return [
+            each
+            for stage in (EXPERIMENTS[task.group], STIMULI[self.stimuli_of(task)])
+            for each in self._read_by(stage, task.model)
+        ]
 
-        inputs = [stage.entry, digest(*code_of(stage)), *map(value, params_of(stage)), *more]
+    def _read_by(self, stage: Stimuli | Experiment, model: str) -> list[tuple[list[str], Any]]:
+        paths = ([part.format(profile=self.name, model=model) for part in name.split(".")] for name in params_of(stage))
+        return [(path, reduce(getitem, path, self._values)) for path in paths]
+
+    def _fingerprint(self, stage: Stimuli | Experiment, model: str, *more: Any) -> str:
+        inputs = [stage.entry, digest(*code_of(stage)), [value for _, value in self._read_by(stage, model)], *more]
         return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:16]

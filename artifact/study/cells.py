@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from artifact.base.readings import Reading, Value, parse, show
+from artifact.base.readings import Reading, Rows, Value, parse, show
 
 EXACT_KINDS = ("exact", "answer", "digit")
 KEY_COLUMNS = ("exhibit", "model", "dtype", "seed", "cell", "value")
@@ -31,6 +31,10 @@ class Cell:
     seed: int | None = None  # None where seeds are pooled.
     # At each place that was nearly picked instead: what the cell reads there, then its ties, each with its gap.
     elsewhere: dict[Place, dict[Value, float]] = field(default_factory=dict)
+    # How it was derived. A cell that is read from a file has none of these.
+    rows: Rows = field(default=frozenset(), compare=False, repr=False)
+    experiment: str = field(default="", compare=False, repr=False)  # The one that stored those rows.
+    function: Callable | None = field(default=None, compare=False, repr=False)
 
     @property
     def key(self) -> tuple:
@@ -69,11 +73,14 @@ def parse_elsewhere(text: str) -> dict[Place, dict[Value, float]]:
     return found
 
 
-def cell(name: str, kind: str, value: Any) -> Cell:
-    """A cell from a value or a `Reading`, rounded as cells.csv holds it, so that both get the same verdict."""
+def cell(name: str, kind: str, value: Any, rows: Any = None) -> Cell:
+    """Return a cell of a value or a `Reading`, rounded as cells.csv holds it, so that both get the same verdict.
+
+    `rows` is the part of a stored table that it was computed from, unless the reading knows its own.
+    """
     reading = value if isinstance(value, Reading) else Reading(value)
     ties = {_stored(rival): gap for rival, gap in reading.ties.items()}
-    return Cell(name, _stored(reading.value), kind, ties)
+    return Cell(name, _stored(reading.value), kind, ties, rows=reading.rows if rows is None else frozenset(rows["row"]))
 
 
 def read_at(picker: str, picked: Reading, cells_at: Callable[[Any], Iterable[Cell]]) -> Iterator[Cell]:

@@ -72,7 +72,7 @@ class Evidence:
         return getattr(self.params.tolerances, kind).within
 
     def other_outcomes(self) -> Iterator[tuple[str, "Evidence"]]:
-        """Yield the evidence as another CPU or seed could have given it, with a phrase that says how it differs.
+        """Yield the evidence as another CPU or seed could have given it, with a phrase that names the cause.
 
         One cell that was read changes at a time, or all those together that nearly had the same value.
         """
@@ -81,16 +81,19 @@ class Evidence:
             cell = self._cells[name]
             for rival in self._rivals(name, smooth=kind is not None):
                 by_rival.setdefault(rival, {})[name] = replace(cell, value=rival)
-                yield f"{name} could have been {show(rival)}", self._with({name: by_rival[rival][name]})
+                yield f"a near tie or another seed in {self._where(name)}", self._with({name: by_rival[rival][name]})
             if kind and cell.value is not None:
                 for shift in (sign * ROUNDING * self.tolerance(kind) for sign in (1, -1)):
                     moved = {
                         part: at + shift for part in ("value", "low", "high") if (at := getattr(cell, part)) is not None
                     }
-                    yield f"rounding could move {name} by {shift:+g}", self._with({name: replace(cell, **moved)})
-        for rival, changed in by_rival.items():
+                    yield f"rounding in {self._where(name)}", self._with({name: replace(cell, **moved)})
+        for changed in by_rival.values():
             if len(changed) > 1:
-                yield f"{', '.join(changed)} could all have been {show(rival)}", self._with(changed)
+                yield f"near ties in {self._where(next(iter(changed)))}", self._with(changed)
+
+    def _where(self, name: str) -> str:
+        return self._cells[name].exhibit
 
     def near_ties(self, cell: Cell, *, smooth: bool = False) -> list[Value]:
         """Return the values that a cell nearly had. A smooth one has them only at other places."""

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import wraps
 from typing import Any
 
 import pandas as pd
@@ -19,19 +19,16 @@ NUMBERED = {"s": "Summary table", "t": "Table", "f": "Figure"}
 class Source:
     """One stored measurement: a model's tables from one stage in one precision."""
 
-    folder: Path
+    tables: Mapping[str, pd.DataFrame]  # In each, the column `row` holds the table's name and the row's index.
     params: Params
     model: str
     seed: int | None = None
-    _tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def __contains__(self, table: str) -> bool:
-        return (self.folder / f"{table}.parquet").exists()
+        return table in self.tables
 
     def __getitem__(self, table: str) -> pd.DataFrame:
-        if table not in self._tables:
-            self._tables[table] = pd.read_parquet(self.folder / f"{table}.parquet")
-        rows = self._tables[table]
+        rows = self.tables[table]
         return rows if self.seed is None else rows[rows["seed"] == self.seed]
 
     @property
@@ -46,6 +43,7 @@ def per_seed(table: str) -> Callable[[Derive], Derive]:
     """Derive the cells anew for each seed that this table holds."""
 
     def decorate(derive: Derive) -> Derive:
+        @wraps(derive)
         def each(source: Source) -> Iterator[Cell]:
             for seed in source[table]["seed"].unique().tolist():
                 yield from (replace(cell, seed=seed) for cell in derive(replace(source, seed=seed)))
@@ -60,7 +58,7 @@ def together(*derivations: Derive) -> Derive:
 
     def each(source: Source) -> Iterator[Cell]:
         for derive in derivations:
-            yield from derive(source)
+            yield from (replace(cell, function=cell.function or derive) for cell in derive(source))
 
     return each
 
@@ -75,7 +73,8 @@ class Panel:
     layers: int
     cells: Mapping[str, Cell]
     all_seeds: Sequence[Cell]
-    expected: Mapping[str, Value]
+    expected: Mapping[str, Value]  # The paper's values: of this model, or else of one that the paper shows here.
+    expected_layers: int  # Of the model that they are of.
     sources: Mapping[str, Source]
 
     def __getitem__(self, name: str) -> Any:

@@ -5,6 +5,7 @@ that module and on all that it imports. `params` are dotted names in params.yaml
 stand for the stage's own.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from artifact.models.model import Model
+    from artifact.study.steps import Steps
 
 Tables = dict[str, "pd.DataFrame"]
 
@@ -41,6 +43,7 @@ class Experiment:
     stimuli_for_vision: str | None = None  # If a vision model gets others.
     both_dtypes: bool = False  # Whether it runs in both precisions, whatever the profile's.
     sampled: bool = False  # Whether seeds draw its samples, so that fp32 takes only `fp32_seeds` of them.
+    from_format_1: Callable[[Tables, Params], Tables] = lambda tables, params: tables  # Adds the newer columns.
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Job:
     dtype: Dtype
     model: "Model"
     stimuli: Any  # The rows of the experiment's stimuli.
+    steps: "Steps"
 
     @property
     def sample_seeds(self) -> list[int]:

@@ -51,4 +51,4 @@ def accuracy(name: str, rows: pd.DataFrame, statistics: Statistics) -> Cell:
     hits = [answer.equals(count) for answer, count in zip(answers, rows["count"].tolist(), strict=True)]
     right = pd.Series([hit.value for hit in hits], dtype=float)
     result = mean(name, "accuracy", 100 * right, rows["prompt"], statistics)
-    return replace(result, ties=rate_ties(hits, [100 / len(hits)] * len(hits)))
+    return replace(result, ties=rate_ties(hits, [100 / len(hits)] * len(hits)), rows=frozenset(rows["row"]))

@@ -46,6 +46,8 @@ class Paper:
     roles: Mapping[str, Role] = field(default_factory=dict)
     thresholds: type[Section] = Section
     reading: tuple[str, ...] = ()  # The parameters that its exhibits use, beyond those of their experiments.
+    # For each open choice of protocol, as a dotted parameter, the stored tables that it bears on.
+    choices: Mapping[str, Sequence[str]] = field(default_factory=dict)
     conflicts: Callable[[Params], Iterable[Conflict]] = lambda params: ()
     # Adds the entries for a researcher's own model, given its key, its description and its answer prefix.
     adopt: Callable[[Values, str, ModelSpec, str], None] = lambda values, key, spec, answer_prefix: None

@@ -61,8 +61,14 @@ def measured(panel: Panel, pattern: str) -> tuple[list[int], list[float]]:
     return curve({name: cell.value for name, cell in panel.cells.items()}, pattern)
 
 
+def expected(panel: Panel, pattern: str) -> tuple[list[float], list[float]]:
+    """Return the paper's curve. Another model's layers are placed at the same depths of this one."""
+    x, y = curve(panel.expected, pattern)
+    return [each * panel.layers / panel.expected_layers if "L#" in pattern else each for each in x], y
+
+
 def overlay(ax: Any, view: View, x: Sequence[float], y: Sequence[float]) -> None:
-    """Expected values, as open rings around where the measured ones should be."""
+    """Draw the paper's values as open rings."""
     if np.isfinite(np.asarray(y, dtype=float)).any():
         ax.plot(x, y, "o", mfc="none", mec="black", mew=0.5, ms=5, label=view.expected_from, zorder=5)
 
@@ -70,8 +76,8 @@ def overlay(ax: Any, view: View, x: Sequence[float], y: Sequence[float]) -> None
 def line(ax: Any, view: View, panel: Panel, pattern: str, scale: float = 1, **look: Any) -> None:
     x, y = measured(panel, pattern)
     ax.plot(np.multiply(x, scale), y, **{"marker": "o", **look})
-    x, y = curve(panel.expected, pattern)
-    overlay(ax, view, list(np.multiply(x, scale)), y)
+    at, values = expected(panel, pattern)
+    overlay(ax, view, list(np.multiply(at, scale)), values)
     ax.locator_params(axis="x", integer=True)
 
 
@@ -82,8 +88,8 @@ def bars(ax: Any, view: View, panel: Panel, names: Mapping[str, str], colours: A
     for x, cell in enumerate(cells):
         if cell.low is not None:
             ax.plot([x, x], [cell.low, cell.high], color="black", lw=0.8, label="bootstrap interval")
-    expected = [panel.expected.get(name) for name in names.values()]
-    overlay(ax, view, range(len(cells)), [value if isinstance(value, int | float) else math.nan for value in expected])
+    rings = [panel.expected.get(name) for name in names.values()]
+    overlay(ax, view, range(len(cells)), [value if isinstance(value, int | float) else math.nan for value in rings])
     ax.set_xticks(range(len(cells)), list(names))
     ax.set_xlim(-0.6, len(cells) - 0.4)
 

@@ -30,13 +30,17 @@ def as_csv(table: Table) -> str:
     return csv_text(table.header, ([re.sub(r"^(?=[=+@]|-\D)", "'", str(entry)) for entry in row] for row in table.rows))
 
 
-def as_markdown(table: Table, caption: str, notes: Sequence[str]) -> str:
-    def escape(entry: Any) -> str:
-        return re.sub(r"([\\|*`<\[&]|\b_|_\b)", r"\\\1", str(entry)).replace("\n", " ")
+def escape_markdown(entry: Any) -> str:
+    return re.sub(r"([\\|*`<\[&]|\b_|_\b)", r"\\\1", str(entry)).replace("\n", " ")
 
+
+def markdown_rows(table: Table) -> str:
     rows = [table.header, ["---"] * len(table.header), *table.rows]
-    lines = ["| " + " | ".join(map(escape, row)) + " |" for row in rows]
-    return "\n\n".join([escape(caption), "\n".join(lines), *map(escape, notes)]) + "\n"
+    return "\n".join("| " + " | ".join(map(escape_markdown, row)) + " |" for row in rows)
+
+
+def as_markdown(table: Table, caption: str, notes: Sequence[str]) -> str:
+    return "\n\n".join([escape_markdown(caption), markdown_rows(table), *map(escape_markdown, notes)]) + "\n"
 
 
 def as_latex(table: Table, caption: str, notes: Sequence[str]) -> str:

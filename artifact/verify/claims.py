@@ -17,6 +17,7 @@ class Finding:
     model: str
     status: Status
     evidence: str
+    cells: Sequence[Cell] = ()  # Those that its rule read.
 
 
 def assess(claim: Claim, evidence: Evidence) -> Outcome:
@@ -25,7 +26,7 @@ def assess(claim: Claim, evidence: Evidence) -> Outcome:
     status, reason = _apply(claim, evidence)
     for change, other in evidence.other_outcomes() if status not in ("not-run", "inconclusive") else ():
         if _apply(claim, other)[0] not in (status, "not-run"):
-            return "inconclusive", f"{reason.rstrip('.')}. But {change}, and then the status would differ."
+            return "inconclusive", f"{reason} But that is too close to call: {change} could change it."
     return status, reason
 
 
@@ -37,6 +38,11 @@ def _apply(claim: Claim, evidence: Evidence) -> Outcome:
     if status == "fails" and evidence.model in claim.exceptions:
         return "not-applicable", f"{reason} The paper says that this model is an exception."
     return status, reason
+
+
+def _finding(claim: Claim, evidence: Evidence) -> Finding:
+    status, reason = assess(claim, evidence)
+    return Finding(claim, evidence.model, status, reason, [evidence.cell(name) for name in list(evidence.read)])
 
 
 def over_models(claim: Claim, each: Sequence[Finding]) -> Finding:
@@ -63,6 +69,6 @@ def findings(workspace: Workspace, cells: Sequence[Cell], dtype: str) -> list[Fi
     }
     for claim in CLAIMS:
         models = [model for model in roles.of(*claim.roles) if not params.models[model].random_weights]
-        each = [Finding(claim, model, *assess(claim, evidence[claim.paper, model])) for model in models]
+        each = [_finding(claim, evidence[claim.paper, model]) for model in models]
         found += [over_models(claim, each), *each] if claim.some_models and len(each) > 1 else each
     return found

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 from artifact.base.errors import UsageError, require_known
@@ -148,6 +149,35 @@ class Review:
     @cached_property
     def claims(self) -> list[Finding]:
         return findings(self.workspace, self.cells, self.first_dtype)
+
+    @property
+    def by_claim(self) -> list[list[Finding]]:
+        return [list(findings) for _, findings in groupby(self.claims, lambda finding: finding.claim)]
+
+    def provenance(self) -> list[str]:
+        """Say which commits measured, and all that could make a result seem newer than it is."""
+        if self.results is None:
+            return []
+        used = {(cell.experiment, cell.model, cell.dtype) for cell in self.cells}
+        stored = {task: each.manifest for task, each in self.results.measurements.items() if task in used}
+        commits = dict.fromkeys(manifest["commit"] for manifest in stored.values())
+        lines = [f"Measured by commit {', '.join(commits)}."] if commits else []
+        if stale := sum(
+            manifest["fingerprint"] != self.workspace.fingerprint(task) for task, manifest in stored.items()
+        ):
+            lines.append(
+                f"{stale} of the {len(stored)} measurements were made with other code or parameters than the present "
+                "ones, and are read as they were stored."
+            )
+        for task, manifest in stored.items():
+            if changed := self.results.changed_since(task):
+                lines.append(f"{task} was measured under earlier values of {', '.join(changed)}.")
+            if failure := self.workspace.last_failure(task):
+                since = f" of {manifest['started'][:19]}" if "started" in manifest else ""
+                lines.append(
+                    f"{task} is the earlier measurement{since}, as a later attempt did not finish. {failure.reason}"
+                )
+        return lines
 
     @cached_property
     def failures(self) -> list[Verdict]:

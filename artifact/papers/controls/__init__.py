@@ -1,6 +1,6 @@
 """Controls that neither paper ran. They are ours, and nothing published is compared with them."""
 
-from artifact.papers.controls import params
+from artifact.papers.controls import formats, params
 from artifact.papers.controls.present import patching, probes, writer
 from artifact.papers.countscope.params import READ_BY_EVERY_EXPERIMENT
 from artifact.study.experiment import Experiment
@@ -24,6 +24,7 @@ PAPER = Paper(
             stimuli="lists",
             stimuli_for_vision="images",
             sampled=True,
+            from_format_1=formats.controls,
         )
     ],
     exhibits=exhibits_of(probes, writer, patching, ours=True),

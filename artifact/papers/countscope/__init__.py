@@ -1,7 +1,7 @@
 """Understanding Counting Mechanisms in Large Language and Vision-Language Models (arXiv 2511.17699)."""
 
 from artifact.base.paths import DATA
-from artifact.papers.countscope import claims, params
+from artifact.papers.countscope import choices, claims, params
 from artifact.papers.countscope.present import accuracy, counter, geometry, latent, localise, summary
 from artifact.study.experiment import Experiment, Stimuli
 from artifact.study.paper import Paper, Published, Role, exhibits_of
@@ -47,6 +47,7 @@ PAPER = Paper(
     },
     thresholds=claims.Thresholds,
     reading=("statistics", "countscope.reading", "countscope.pairs"),
+    choices=choices.CHOICES,
     conflicts=params.conflicts,
     adopt=params.adopt,
 )

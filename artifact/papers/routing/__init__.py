@@ -1,9 +1,10 @@
 """Repeated-Token Counting Reveals a Dissociation Between Representations and Outputs (arXiv 2605.09239)."""
 
 from dataclasses import replace
+from typing import Any
 
 from artifact.base.paths import DATA
-from artifact.papers.routing import claims, params
+from artifact.papers.routing import choices, claims, formats, params
 from artifact.papers.routing.present import ablation, attention, behaviour, probe, prose, writer
 from artifact.study.experiment import Experiment, Stimuli
 from artifact.study.paper import Paper, Published, Role, exhibits_of
@@ -11,7 +12,7 @@ from artifact.study.paper import Paper, Published, Role, exhibits_of
 UNDER_EVERY_SEED = ("routing-t1", "routing-robustness")
 
 
-def _experiment(name: str, module: str, both_dtypes: bool = False) -> Experiment:
+def _experiment(name: str, module: str, **more: Any) -> Experiment:
     read = ("routing.method", "routing.models.{model}", "profiles.{profile}.routing")
     return Experiment(
         f"routing-{name}",
@@ -19,7 +20,7 @@ def _experiment(name: str, module: str, both_dtypes: bool = False) -> Experiment
         read,
         ("routing",),
         "routing",
-        both_dtypes=both_dtypes,
+        **more,
     )
 
 
@@ -27,9 +28,9 @@ PAPER = Paper(
     "routing",
     stimuli=[Stimuli("routing", f"{__name__}.stimuli:rows", ("routing.stimuli",))],
     experiments=[
-        _experiment("behaviour", "behaviour"),
-        _experiment("mechanism", "mechanism"),
-        _experiment("robustness", "localise", both_dtypes=True),
+        _experiment("behaviour", "behaviour", from_format_1=formats.behaviour),
+        _experiment("mechanism", "mechanism", from_format_1=formats.lens),
+        _experiment("robustness", "localise", both_dtypes=True, from_format_1=formats.lens),
     ],
     exhibits=[
         exhibit if exhibit.id in UNDER_EVERY_SEED else replace(exhibit, seeds=params.full_seeds)
@@ -42,6 +43,7 @@ PAPER = Paper(
     roles={"routing": Role(needs=("routing.models",))},
     thresholds=claims.Thresholds,
     reading=("routing.reading", "tolerances.ratio"),
+    choices=choices.CHOICES,
     conflicts=params.conflicts,
     adopt=params.adopt,
     shorten_replies=params.shorten_replies,

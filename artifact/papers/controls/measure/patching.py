@@ -50,7 +50,7 @@ def rescaling(setting: Setting) -> Tables:
     return {name: setting.table("rescaling", rows) for name, rows in sweeps.items()}
 
 
-def bridge(task: ControlTask, setting: TextSetting) -> Iterator[Row]:
+def bridge(setting: TextSetting, task: ControlTask) -> Iterator[Row]:
     """CountScope on the last item of P1, into P1's own wording with one item and into the countscope paper's."""
     one, placeholder = task.cases.p1(1), setting.placeholders[setting.layout]
     targets = {

@@ -1,5 +1,6 @@
 """Controls on the probe: lists of one length, and untrained weights."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -32,7 +33,7 @@ def repeated_states(task: ControlTask) -> np.ndarray:
     return probed_states(task, [task.cases.p1(n) for n in paper_counts(task)], "repeated words")
 
 
-def fixed_length(task: ControlTask, repeated: np.ndarray) -> Tables:
+def fixed_length(task: ControlTask, repeated: Callable[[], np.ndarray]) -> Tables:
     """Lists of one length, filled up with intruders: a probe of their own, and the paper's probe applied to them."""
     length, alpha, rng = task.controls.list_length, task.method.ridge_alpha, stream(task.seed, "fixed length")
     counts = [*range(min(task.method.probe_from, length - 2), length + 1)] * task.samples.lists
@@ -41,21 +42,29 @@ def fixed_length(task: ControlTask, repeated: np.ndarray) -> Tables:
     cases = list(dict.fromkeys(cases))
     counts = [case.count for case in cases]
     states, readings = probed_states(task, cases, "fixed length"), []
+    labels = pd.DataFrame(map(task.labels, cases))
     for layer in range(states.shape[1]):
-        fitted = make_pipeline(StandardScaler(), Ridge(alpha)).fit(repeated[:, layer].astype(float), paper_counts(task))
+        fitted = make_pipeline(StandardScaler(), Ridge(alpha)).fit(
+            repeated()[:, layer].astype(float), paper_counts(task)
+        )
         reading = fitted.predict(states[:, layer].astype(float))
-        readings.append(pd.DataFrame({"layer": layer, "count": counts, "reading": reading}))
-    return {"fixed_probe": probe(states, counts, alpha), "fixed_readings": pd.concat(readings)}
+        readings.append(labels.assign(layer=layer, count=counts, reading=reading))
+    return {
+        "fixed_probe": task.with_prompts(probe(states, counts, alpha), cases),
+        "fixed_readings": pd.concat(readings),
+    }
 
 
-def untrained(task: ControlTask, repeated: np.ndarray) -> pd.DataFrame:
+def untrained(task: ControlTask, repeated: Callable[[], np.ndarray]) -> pd.DataFrame:
     """The paper's probe before and after the weights are drawn anew. The model is of no use afterwards."""
+    weights = {"trained": repeated()}
     forget_training(task.model, task.seed)
-    weights = {"trained": repeated, "untrained": repeated_states(task)}
-    return pd.concat(
+    weights["untrained"] = repeated_states(task)
+    scores = (
         probe(states, paper_counts(task), task.method.ridge_alpha).assign(weights=name)
         for name, states in weights.items()
     )
+    return task.with_prompts(pd.concat(scores), [task.cases.p1(n) for n in paper_counts(task)])
 
 
 def forget_training(model: Model, seed: int) -> None:

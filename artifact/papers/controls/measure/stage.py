@@ -1,6 +1,6 @@
 """Every control that applies to a model, in one stage."""
 
-import pandas as pd
+from functools import cache
 
 from artifact.papers.controls.measure import patching, probes, writer
 from artifact.papers.controls.measure.task import ControlTask
@@ -9,19 +9,20 @@ from artifact.study.experiment import Job, Tables
 
 
 def measure(job: Job) -> Tables:
-    roles, tables = job.profile.models, {}
+    roles = job.profile.models
+    tables: Tables = {}
     setting = (ImageSetting if job.key in roles.images else TextSetting).of(job)
     if job.key in roles.of("lists", "images"):
-        tables["donors"] = setting.table("wrong donors", patching.wrong_donors(setting, job.profile.controls.pairs))
-        tables |= patching.rescaling(setting)
+        tables |= setting.step("donors", patching.wrong_donors, job.profile.controls.pairs)
+        tables |= setting.step("rescaling", patching.rescaling)
     if job.key in roles.routing:
         task = ControlTask(job)
-        repeated = probes.repeated_states(task)
-        tables["bridge"] = setting.table("bridge", patching.bridge(task, setting))
-        tables["structure"] = pd.DataFrame(writer.token_structure(task))
-        tables["ablations"] = writer.every_ablation(task)
-        tables["whole_numbers"] = pd.DataFrame(writer.whole_numbers(task))
-        tables["prompts"] = pd.DataFrame(writer.many_prompts(task))
-        tables |= probes.fixed_length(task, repeated)
-        tables["untrained"] = probes.untrained(task, repeated)  # Last, as it overwrites the weights.
+        tables |= setting.step("bridge", patching.bridge, task)
+        tables |= task.step("structure", writer.token_structure)
+        tables |= task.step("ablations", writer.every_ablation)
+        tables |= task.step("whole_numbers", writer.whole_numbers)
+        tables |= task.step("prompts", writer.many_prompts)
+        repeated = cache(lambda: probes.repeated_states(task))
+        tables |= task.step("fixed_length", probes.fixed_length, repeated)
+        tables |= task.step("untrained", probes.untrained, repeated)  # Last, as it overwrites the weights.
     return tables

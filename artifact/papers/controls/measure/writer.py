@@ -15,6 +15,7 @@ from artifact.models.hooks import zero_mlp
 from artifact.models.prompts import Chat, Prompt
 from artifact.papers.controls.measure.task import ControlTask
 from artifact.papers.routing import rules
+from artifact.papers.routing.measure.mechanism import ABLATIONS
 from artifact.patching.engine import Row
 from artifact.patching.runs import Answer, Run
 
@@ -34,7 +35,8 @@ def token_structure(task: ControlTask) -> Iterator[Row]:
         }
         for name, (prompt, items, added) in lists.items():
             answer = exact.answer(task.model, prompt, task.method.sweep_tokens, task.penalty, task.tie_window)
-            yield {"n": n, "payload": name, "tokens": items[-1] - items[0] + 1 + added, **answer.columns()}
+            labels = {"n": n, "payload": name} | task.job.steps.transcript.of_prompts([prompt])
+            yield labels | {"tokens": items[-1] - items[0] + 1 + added, **answer.answer_columns()}
 
 
 def whole_numbers(task: ControlTask) -> Iterator[Row]:
@@ -56,9 +58,10 @@ def whole_numbers(task: ControlTask) -> Iterator[Row]:
                 scores[:, column] += log_p[tokens[:length]][:, token]
             if tokens in log_p:  # A longer number begins so.
                 scores[:, column] += log_p[tokens][:, ~model.starts_with_digit].logsumexp(dim=-1)
+        asked = task.labels(task.cases.p1(n))
         for w, (layer, row) in product(wrong.options, enumerate(scores.tolist(), start=1)):
             score = {m: value for m, value in zip(numbers, row, strict=True) if m in usual or m == w}
-            labels = {"n": n, "wrong": show(w), "layer": layer, **wrong.columns("answer_")}
+            labels = asked | {"wrong": show(w), "layer": layer, **wrong.columns("answer_")}
             margin = math.nan if w is None else score[w] - score[n]
             yield labels | {"margin": margin, **largest(score, task.tie_window).columns()}
 
@@ -77,7 +80,9 @@ def every_ablation(task: ControlTask) -> pd.DataFrame:
         for contrast in task.contrasts:
             before, after = contrast.margin(clean, n), contrast.margin(zeroed, n)
             delta = None if before is None or after is None else before - after
-            rows.append({"n": n, "layer": layer, "delta": delta} | labels[contrast])
+            rows.append(
+                task.labels(case, ABLATIONS["zero"].format(layer)) | {"layer": layer, "delta": delta} | labels[contrast]
+            )
     return pd.DataFrame(rows).astype({"delta": float})
 
 
@@ -96,5 +101,10 @@ def many_prompts(task: ControlTask) -> Iterator[Row]:
     answers = task.engine.read(asked, "words and wordings")
     for (varied, name, word), reply, logits in zip(prompts, asked, task.lenses([*prompts.values()]), strict=True):
         lock_in = answers[reply].then(lambda answer, logits=logits: task.contrast(answer, n).lock_in(logits))
-        labels = {"varied": varied, "name": name, "prompt": f"{name} {word}", "count": n}
-        yield labels | answers[reply].columns() | lock_in.columns("lock_in_")
+        labels = {"varied": varied, "name": name, "prompt": f"{name} {word}", "count": n, "n": n}
+        yield (
+            labels
+            | task.job.steps.transcript.of_row({"answer": reply})
+            | answers[reply].answer_columns()
+            | lock_in.columns("lock_in_")
+        )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from artifact.base.readings import Reading
 from artifact.papers.controls.present.probes import CONTROLS
 from artifact.papers.countscope.present.counter import main_span
 from artifact.papers.countscope.present.latent import P_COLUMNS
@@ -61,7 +62,7 @@ def rescaling_figure(view: View) -> Any:
 
 def bridge_cells(source: Source) -> Iterator[Cell]:
     for row in source["bridge"].itertuples() if "bridge" in source else ():
-        yield cell(f"n{row.n}.{row.reader}.p", "probability", row.p)
+        yield cell(f"n{row.n}.{row.reader}.p", "probability", Reading(row.p).from_rows(row.row))
 
 
 def bridge_table(view: View) -> Table:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from artifact.base.readings import Reading
 from artifact.study import style
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, View
@@ -14,7 +15,7 @@ WEIGHTS = {"trained": (style.BLUE, "o"), "untrained": (style.VERMILION, "s")}
 
 def untrained_cells(source: Source) -> Iterator[Cell]:
     for row in source["untrained"].itertuples() if "untrained" in source else ():
-        yield cell(f"{row.weights}.L{row.layer}.r2", "r2", row.r2)
+        yield cell(f"{row.weights}.L{row.layer}.r2", "r2", Reading(row.r2).from_rows(row.row))
 
 
 def untrained_figure(view: View) -> Any:
@@ -29,10 +30,13 @@ def untrained_figure(view: View) -> Any:
 
 def length_cells(source: Source) -> Iterator[Cell]:
     if "fixed_probe" in source:
-        yield from (cell(f"own_probe.L{row.layer}.r2", "r2", row.r2) for row in source["fixed_probe"].itertuples())
+        yield from (
+            cell(f"own_probe.L{row.layer}.r2", "r2", Reading(row.r2).from_rows(row.row))
+            for row in source["fixed_probe"].itertuples()
+        )
         middle = source["fixed_readings"].query("layer == @source.layers // 2")
-        for count, reading in middle.groupby("count")["reading"].mean().items():
-            yield cell(f"paper_probe.n{count}.reading", "count", reading)
+        for count, rows in middle.groupby("count"):
+            yield cell(f"paper_probe.n{count}.reading", "count", rows["reading"].mean(), rows)
 
 
 def length_figure(view: View) -> Any:

@@ -19,13 +19,13 @@ PAYLOADS = {"words": "Words", "digits": "Digits", "split_words": "Words, tokenis
 
 
 def readings(rows: pd.DataFrame, prefix: str = "") -> list[Reading]:
-    return list(map(Reading.from_columns, rows[f"{prefix}value"], rows[f"{prefix}ties"]))
+    return [Reading.of(row, prefix) for row in rows.itertuples()]
 
 
 def structure_cells(source: Source) -> Iterator[Cell]:
     for row in source["structure"].itertuples() if "structure" in source else ():
-        yield cell(f"n{row.n}.{row.payload}.tokens", "exact", row.tokens)
-        yield cell(f"n{row.n}.{row.payload}.answer", "answer", Reading.from_columns(row.value, row.ties))
+        yield cell(f"n{row.n}.{row.payload}.tokens", "exact", Reading(row.tokens).from_rows(row.row))
+        yield cell(f"n{row.n}.{row.payload}.answer", "answer", Reading.of(row))
 
 
 def structure_table(view: View) -> Table:
@@ -43,7 +43,10 @@ def whole_number_cells(source: Source) -> Iterator[Cell]:
     def cells_at(n: int, table: pd.DataFrame, wrong: int | None) -> Iterator[Cell]:
         rows = table[table["wrong"] == show(wrong)]
         yield cell(f"n{n}.lock_in.layer", "exact", rules.lock_in(wrong, readings(rows)))
-        yield from (cell(f"n{n}.L{row.layer}.margin", "logit", or_none(row.margin)) for row in rows.itertuples())
+        yield from (
+            cell(f"n{n}.L{row.layer}.margin", "logit", Reading(or_none(row.margin)).from_rows(row.row))
+            for row in rows.itertuples()
+        )
 
     for n, table in source["whole_numbers"].groupby("n") if "whole_numbers" in source else ():
         wrong = readings(table[:1], "answer_")[0]
@@ -89,8 +92,13 @@ def ablation_cells(source: Source) -> Iterator[Cell]:
         rows = table[table["wrong"] == show(wrong)]
         delta, writer = rows.set_index("layer")["delta"], readings(rows[:1], "writer_")[0]
         yield cell("writer.layer", "exact", writer)
-        yield from read_at(LOCK_IN, writer, lambda layer: [cell("writer.rank", "digit", rank(delta, layer, window))])
-        yield from (cell(f"L{layer}.delta", "logit", or_none(value)) for layer, value in delta.items())
+        yield from read_at(
+            LOCK_IN, writer, lambda layer: [cell("writer.rank", "digit", rank(delta, layer, window), rows)]
+        )
+        yield from (
+            cell(f"L{row.layer}.delta", "logit", Reading(or_none(row.delta)).from_rows(row.row))
+            for row in rows.itertuples()
+        )
 
     wrong = rules.wrong_answer(readings(table[:1], "answer_")[0], int(table["n"].iloc[0]))
     yield from read_at(WRONG_ANSWER, measured_rivals(wrong, table["wrong"]), cells_at)
@@ -100,7 +108,7 @@ def ablation_figure(view: View) -> Any:
     def draw(ax: Any, panel: Panel) -> None:
         (layers, deltas), writer = style.measured(panel, "L#.delta"), panel["writer.layer"]
         ax.bar(layers, deltas, color=[style.VERMILION if layer == writer else style.BLUE for layer in layers])
-        style.overlay(ax, view, *style.curve(panel.expected, "L#.delta"))
+        style.overlay(ax, view, *style.expected(panel, "L#.delta"))
         ax.axhline(0, color="black", lw=0.6)
         ranked = "no writer" if writer is None else f"the writer, L{writer}, ranks {panel.text('writer.rank')}"
         ax.set(
@@ -144,7 +152,7 @@ def commonest(found: list[Reading]) -> Reading:
 def prompt_cells(source: Source) -> Iterator[Cell]:
     def share(name: str, rows: pd.DataFrame, prefix: str, usual: Any) -> list[Cell]:
         if usual is None:
-            return [cell(name, "accuracy", None)]
+            return [cell(name, "accuracy", None, rows)]
         scored = rows.assign(value=rows[f"{prefix}value"], ties=rows[f"{prefix}ties"], count=usual)
         return [means.accuracy(name, scored, source.params.statistics)]
 
@@ -153,7 +161,7 @@ def prompt_cells(source: Source) -> Iterator[Cell]:
         answers = [rules.wrong_answer(each, int(rows["count"].iloc[0])) for each in readings(rows)]
         for name, prefix, found in (("attractor", "", answers), ("writer", "lock_in_", readings(rows, "lock_in_"))):
             usual, named = commonest(found), f"{varied}.{name}"
-            yield cell(named, "answer", usual)
+            yield cell(named, "answer", usual, rows)
             yield from read_at(f"control-prompts/{named}", usual, partial(share, f"{named}.share", rows, prefix))
 
 

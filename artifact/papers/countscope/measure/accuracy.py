@@ -1,6 +1,6 @@
 """Tables 6 to 9 and summary table 3: how often the model counts right."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import product
 
 import pandas as pd
@@ -15,11 +15,6 @@ from artifact.study.experiment import Job, Tables
 def ask(setting: Setting, prompt: CountingPrompt, question: str = "general") -> Row:
     count = prompt.n if question == "general" else prompt.stimulus["asked_count"]
     return prompt.labels | {"count": count, "answer": Answer(prompt.clean, setting.method.answer_tokens)}
-
-
-def answered(setting: Setting, title: str, rows: Iterable[Row]) -> pd.DataFrame:
-    table = setting.table(title, rows)
-    return table.join(pd.DataFrame([answer.columns() for answer in table.pop("answer")]))
 
 
 def by_question(setting: Setting) -> Iterator[Row]:
@@ -65,30 +60,29 @@ def crowds(setting: ImageSetting, reasoning_tokens: int) -> Iterator[Row]:
             )
 
 
-def examples(setting: ImageSetting) -> pd.DataFrame:
+def examples(setting: ImageSetting) -> Tables:
     """Figure 8: return the fullest image of each kind."""
     kinds = {}
     for row in sorted(setting.stimuli, key=lambda row: row["n"]):
         named = {"accuracy": row["category"], "sizes": row["condition"], "crowd": f"crowd, {row['condition']}"}
         kinds[named.get(row["set"], "one object a token")] = row
-    return pd.DataFrame(
-        {"kind": kind, "n": row["n"], "png": row["image"]["bytes"]} for kind, row in sorted(kinds.items())
-    )
+    rows = ({"kind": kind, "n": row["n"], "png": row["image"]["bytes"]} for kind, row in sorted(kinds.items()))
+    return {"examples": pd.DataFrame(rows)}
 
 
 def lists(job: Job) -> Tables:
     setting = TextSetting.of(job)
-    tables = {"questions": answered(setting, "questions", by_question(setting))}
+    tables = setting.step("questions", by_question)
     if job.key in job.profile.models.lists:
-        tables["separators"] = answered(setting, "altered separators", by_separator(setting))
+        tables |= setting.step("separators", by_separator)
     return tables
 
 
 def images(job: Job) -> Tables:
     setting = ImageSetting.of(job)
-    return {
-        "questions": answered(setting, "questions", by_question(setting)),
-        "sizes": answered(setting, "sizes", by_size(setting)),
-        "crowds": answered(setting, "crowds", crowds(setting, job.profile.images.reasoning_tokens)),
-        "examples": examples(setting),
-    }
+    return (
+        setting.step("questions", by_question)
+        | setting.step("sizes", by_size)
+        | setting.step("crowds", crowds, job.profile.images.reasoning_tokens)
+        | setting.step("examples", examples)
+    )

@@ -22,7 +22,7 @@ def activations(setting: Setting) -> Iterator[Row]:
         roles = (
             {"item": prompt.items, "separator": prompt.separators} if prompt.id in typed and prompt.n == LONGEST else {}
         )
-        labels = {"type": prompt.stimulus["items"][0], "prompt": prompt.id}
+        labels = {"type": prompt.stimulus["items"][0], "prompt": prompt.id, "n": prompt.n}
         for role, positions in roles.items():
             for number, position in enumerate(positions, start=1):
                 yield labels | {"role": role, "number": number, "states": States(prompt.clean, position)}
@@ -43,18 +43,22 @@ def geometry(setting: Setting) -> Tables:
     """Figures 2 and 10 to 13: PCA and cosines at each layer but the embedding, which knows no position."""
     components, cosines = [], []
     for role, rows in setting.table("activations", activations(setting)).groupby("role"):
-        stacked = np.stack(rows["states"])
+        stacked, prompts = np.stack(rows["states"]), {"n": LONGEST, "runs": " ".join(rows["runs"].unique())}
         for layer in setting.all_layers[1:]:
             states = stacked[:, layer].astype(float)
             pca = PCA(2, svd_solver="full")
             x, y = pca.fit_transform(states).T
             share = pca.explained_variance_ratio_.sum()
-            components.append(rows[["role", "type", "number"]].assign(layer=layer, x=x, y=y, variance=share))
+            components.append(
+                rows[["role", "type", "number", "n", "runs"]].assign(layer=layer, x=x, y=y, variance=share)
+            )
             if role != "answer":
                 states, first = states.reshape(rows["prompt"].nunique(), -1, states.shape[-1]), 1
                 if setting.method.cosine_of_differences:
                     states, first = states[:, 1:] - states[:, :1], 2
                 matrix = similarity(states, rows.query("number == 1")["type"].to_numpy(str))
                 i, j = np.indices(matrix.shape).reshape(2, -1) + first
-                cosines.append(pd.DataFrame({"role": role, "layer": layer, "i": i, "j": j, "cosine": matrix.ravel()}))
+                cosines.append(
+                    pd.DataFrame({"role": role, "layer": layer, "i": i, "j": j, "cosine": matrix.ravel()} | prompts)
+                )
     return {"components": pd.concat(components), "cosines": pd.concat(cosines)}

@@ -5,7 +5,7 @@ Lists and images differ only in how a stimulus becomes a `CountingPrompt`, and i
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -19,7 +19,9 @@ from artifact.papers.countscope import drawing, lists
 from artifact.papers.countscope.params import COUNTS, CountscopeParams
 from artifact.patching.engine import Engine, Row
 from artifact.patching.runs import Probability, Run, Swap, Zero
+from artifact.patching.transcript import Transcript
 from artifact.study.experiment import Job
+from artifact.study.steps import Steps, Tables
 
 Positions = tuple[int, ...]
 
@@ -61,6 +63,7 @@ class Setting(ABC):
         self.model, self.params, self.method = model, params, params.method
         self.answer_prefix, self.engine, self.stimuli = answer_prefix, engine, stimuli
         self.all_layers = range(len(model.layers))
+        self.steps = Steps(Transcript(model.chat))
 
     @classmethod
     def of(cls, job: Job) -> Any:
@@ -71,7 +74,9 @@ class Setting(ABC):
         own = [
             row for row in job.stimuli if row["seed"] in job.sample_seeds and row.get("model") in (None, "", job.key)
         ]
-        return cls(job.model, params, params.answer_prefix.get(job.key, ""), engine, own)
+        setting = cls(job.model, params, params.answer_prefix.get(job.key, ""), engine, own)
+        setting.steps = job.steps
+        return setting
 
     @abstractmethod
     def prompt(self, stimulus: Row, layout: str | None = None, question: str = "general") -> CountingPrompt: ...
@@ -117,7 +122,20 @@ class Setting(ABC):
         return Run(target.encoded, (self.swap(slots, run or prompt.clean, positions, layers),), offline)
 
     def table(self, title: str, rows: Iterable[Row]) -> pd.DataFrame:
-        return self.engine.table(rows, title)
+        """Return the rows with their readouts filled in, and their runs noted. An `answer` becomes three columns."""
+        table = self.engine.table((row | self.steps.transcript.of_row(row) for row in rows), title)
+        if "answer" in table:
+            return table.join(pd.DataFrame([answer.answer_columns() for answer in table.pop("answer")]))
+        return table
+
+    def step(self, name: str, experiment: Callable[..., Any], *arguments: Any) -> Tables:
+        """Run `experiment(self, *arguments)` as one step. It yields rows for the engine, or returns whole tables."""
+
+        def measure() -> Tables:
+            result = experiment(self, *arguments)
+            return result if isinstance(result, dict) else {name: self.table(name, result)}
+
+        return self.steps.run(name, experiment, measure)
 
 
 def distribution(run: Run, name: str = "p") -> Row:

@@ -10,42 +10,42 @@ from artifact.study.experiment import Job, Tables
 def list_patching(job: Job) -> Tables:
     setting, samples = TextSetting.of(job), job.profile.lists
     counts = {"both": samples.main_pairs, "separators": samples.pairs, "elements": samples.pairs}
-    return {
-        "zeroing": setting.table("zeroing", localise.zeroing(setting)),
-        "swapping": setting.table("swapping", localise.swapping(setting, samples.main_pairs)),
-        "separators": setting.table("separators", localise.separators(setting)),
-        "continued": setting.table("continued counting", counter.continued_counting(setting, counts)),
-        "maximum": setting.table("maximum count", counter.maximum_count(setting, counts)),
-    }
+    return (
+        setting.step("zeroing", localise.zeroing)
+        | setting.step("swapping", localise.swapping, samples.main_pairs)
+        | setting.step("separators", localise.separators)
+        | setting.step("continued", counter.continued_counting, counts)
+        | setting.step("maximum", counter.maximum_count, counts)
+    )
 
 
 def list_reading(job: Job) -> Tables:
     setting = TextSetting.of(job)
     shifted = {"own": [series[LONGEST] for series in setting.series()], "animals": setting.prompts("animals")}
-    return {
-        "positions": setting.table("positions", latent.each_position(setting, ["monotypic", "unique"], LONGEST)),
-        "groups": setting.table("type counters", latent.type_counters(setting)),
-        "depth": setting.table("depth", latent.by_depth(setting)),
-        "additivity": setting.table("additivity", latent.additivity(setting, shifted, job.profile.lists.shifts)),
-        **geometry(setting),
-    }
+    return (
+        setting.step("positions", latent.each_position, ["monotypic", "unique"], LONGEST)
+        | setting.step("groups", latent.type_counters)
+        | setting.step("depth", latent.by_depth)
+        | setting.step("additivity", latent.additivity, shifted, job.profile.lists.shifts)
+        | setting.step("geometry", geometry)
+    )
 
 
 def image_patching(job: Job) -> Tables:
-    """One stage, so that each image is encoded once."""
+    """These are one stage, so that each image is encoded once."""
     setting, samples = ImageSetting.of(job), job.profile.images
     shifted = {"own": [series[LONGEST] for series in setting.series()]}
-    return {
-        "zeroing": setting.table("zeroing", localise.zeroing(setting)),
-        "swapping": setting.table("swapping", localise.swapping(setting, samples.pairs)),
-        "regions": setting.table("foreground and background", localise.regions(setting)),
-        "windows": setting.table("layer windows", localise.windows(setting)),
-        "rings": setting.table("rings", localise.rings(setting)),
-        "continued": setting.table("continued counting", counter.continued_counting(setting, {"both": samples.pairs})),
-        "maximum": setting.table("maximum count", counter.maximum_count(setting, {"both": samples.pairs})),
-        "positions": setting.table("positions", latent.each_position(setting, [setting.category], FEW[-1])),
-        "depth": setting.table("depth", latent.by_depth(setting)),
-        "additivity": setting.table("additivity", latent.additivity(setting, shifted, samples.shifts)),
-        **geometry(setting),
-        "groups": setting.table("type counters", latent.type_counters(setting)),
-    }
+    return (
+        setting.step("zeroing", localise.zeroing)
+        | setting.step("swapping", localise.swapping, samples.pairs)
+        | setting.step("regions", localise.regions)
+        | setting.step("windows", localise.windows)
+        | setting.step("rings", localise.rings)
+        | setting.step("continued", counter.continued_counting, {"both": samples.pairs})
+        | setting.step("maximum", counter.maximum_count, {"both": samples.pairs})
+        | setting.step("positions", latent.each_position, [setting.category], FEW[-1])
+        | setting.step("depth", latent.by_depth)
+        | setting.step("additivity", latent.additivity, shifted, samples.shifts)
+        | setting.step("geometry", geometry)
+        | setting.step("groups", latent.type_counters)
+    )

@@ -60,7 +60,7 @@ def crowd_table(view: View) -> Table:
 
 
 def example_cells(source: Source) -> Iterator[Cell]:
-    yield cell("examples", "exact", len(source["examples"]))
+    yield cell("examples", "exact", len(source["examples"]), source["examples"])
 
 
 def example_figure(view: View) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from artifact.base.readings import Reading
 from artifact.papers.countscope.params import COUNTS
 from artifact.papers.countscope.present.scores import IMAGE_PATCHING, LIST_READING, MAIN_TEXT, MAIN_VISION
 from artifact.study import style
@@ -34,15 +35,18 @@ def select(source: Source, table: str, role: str, layer: int) -> pd.DataFrame:
 
 def variance_cells(source: Source, roles: tuple[str, ...], layers: Layers = across_depth) -> Iterator[Cell]:
     for role, layer in product(roles, layers(source)):
-        yield cell(
-            f"{role}.L{layer}.variance", "similarity", select(source, "components", role, layer)["variance"].iloc[0]
-        )
+        rows = select(source, "components", role, layer)
+        yield cell(f"{role}.L{layer}.variance", "similarity", rows["variance"].iloc[0], rows)
 
 
 def cosine_cells(source: Source, roles: tuple[str, ...], layers: Layers = across_depth) -> Iterator[Cell]:
     for role, layer in product(roles, layers(source)):
         for row in select(source, "cosines", role, layer).query("i <= j").itertuples():
-            yield cell(f"{role}.L{layer}.position{row.i}.position{row.j}.cosine", "similarity", row.cosine)
+            yield cell(
+                f"{role}.L{layer}.position{row.i}.position{row.j}.cosine",
+                "similarity",
+                Reading(row.cosine).from_rows(row.row),
+            )
 
 
 def only_source(panel: Panel) -> Source:

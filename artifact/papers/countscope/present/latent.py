@@ -117,8 +117,8 @@ def emergence_cells(source: Source) -> Iterator[Cell]:
     p = source["depth"].groupby("layer")[P_COLUMNS].mean()
     scores = p / p.max() if source.params.countscope.reading.emergence_on == "scaled" else p
     window = source.params.tie_window
-    yield cell("emergence.first_layer", "layer", first_lead(scores[::-1], P_COLUMNS[0], window))
-    yield cell("emergence.last_layer", "layer", first_lead(scores, P_COLUMNS[-1], window))
+    yield cell("emergence.first_layer", "layer", first_lead(scores[::-1], P_COLUMNS[0], window), source["depth"])
+    yield cell("emergence.last_layer", "layer", first_lead(scores, P_COLUMNS[-1], window), source["depth"])
 
 
 def leaders(probabilities: pd.DataFrame, tie_window: float) -> dict[Any, Reading]:

@@ -1,6 +1,7 @@
 """From stored probabilities to the paper's scores, as cells with intervals."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from string import Formatter
 
 import pandas as pd
@@ -39,4 +40,5 @@ def mean_cells(
     """The mean of a column, by default the one that the name ends in, for each group that the name tells apart."""
     for cell_name, group in named_groups(rows, name):
         values = group[column or name.split(".")[-1]]
-        yield means.mean(cell_name, kind, values, group["prompt"], source.params.statistics)
+        mean = means.mean(cell_name, kind, values, group["prompt"], source.params.statistics)
+        yield replace(mean, rows=frozenset(group["row"]))

@@ -5,15 +5,16 @@ import pandas as pd
 from artifact.base.progress import progress
 from artifact.base.readings import Reading, last_integer
 from artifact.models import exact
-from artifact.papers.routing.measure.task import RepeatedTokenTask, for_seeds
+from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.papers.routing.params import full_seeds
 from artifact.papers.routing.stimuli import Case
 from artifact.study.experiment import Job, Tables
+from artifact.study.steps import joined
 
 
 def answers(task: RepeatedTokenTask, title: str, cases: list[Case], max_tokens: int) -> pd.DataFrame:
     return pd.DataFrame(
-        {"case": case.id, "max_tokens": max_tokens, **task.answer(case, max_tokens).columns()}
+        task.labels(case) | {"max_tokens": max_tokens} | task.answer(case, max_tokens).answer_columns()
         for case in progress(title, dict.fromkeys(cases))
     )
 
@@ -38,24 +39,32 @@ def chain_of_thought(task: RepeatedTokenTask, max_tokens: int) -> pd.DataFrame:
     for name, case in progress("chain of thought", task.cases.reasoning(task.failing_n).items()):
         tokens = exact.generate(task.model, task.prompt(case), max_tokens, task.penalty)
         reply, finished = task.model.chat.decode(tokens), tokens[-1] in task.model.stop_tokens
-        rows.append({"name": name, "reply": reply, "finished": finished, **Reading(last_integer(reply)).columns()})
-    return pd.DataFrame(rows, columns=["name", "reply", "finished", "value", "ties"])
+        answer = Reading(last_integer(reply), reply=reply)
+        rows.append(task.labels(case) | {"name": name, "finished": finished} | answer.answer_columns())
+    return pd.DataFrame(rows, columns=["case", "n", "runs", "name", "finished", "value", "ties", "reply"])
 
 
-def payload_tokens(task: RepeatedTokenTask) -> int:
-    """Section 4.1: return the number of tokens in P1's list, tokenised alone."""
+def phases(task: RepeatedTokenTask) -> pd.DataFrame:
+    """Section 4.1: ask P1, P2 and P3, with spaces and with commas."""
+    return answers(task, "P1 to P3", list(task.cases.phases().values()), task.method.answer_tokens)
+
+
+def payload_tokens(task: RepeatedTokenTask) -> pd.DataFrame:
+    """Section 4.1: count the tokens of P1's list, tokenised alone."""
     stimulus = task.stimulus(task.cases.p1())
     payload = stimulus["message"][stimulus["spans"][0][0] : stimulus["spans"][-1][1]]
-    return len(task.model.chat.tokenizer.encode(payload, add_special_tokens=False))
+    tokens = len(task.model.chat.tokenizer.encode(payload, add_special_tokens=False))
+    return pd.DataFrame([task.labels(task.cases.p1()) | {"failing_n": task.failing_n, "payload_tokens": tokens}])
 
 
 def measure(job: Job) -> Tables:
-    def one_seed(task: RepeatedTokenTask) -> Tables:
-        tables = {"phases": answers(task, "P1 to P3", list(task.cases.phases().values()), task.method.answer_tokens)}
-        if task.seed in full_seeds(job.profile):
-            tables["answers"] = sweeps(task)
-            tables["reasoning"] = chain_of_thought(task, job.profile.routing.reasoning_tokens)
-            tables["setup"] = pd.DataFrame([{"failing_n": task.failing_n, "payload_tokens": payload_tokens(task)}])
-        return tables
-
-    return for_seeds(job, job.profile.seeds, one_seed)
+    """Measure anew under each seed. Only non-determinism can tell greedy runs apart."""
+    parts = []
+    for seed in job.profile.seeds:
+        task = RepeatedTokenTask(job, seed)
+        parts.append(task.step("phases", phases))
+        if seed in full_seeds(job.profile):
+            parts.append(task.step("answers", sweeps))
+            parts.append(task.step("reasoning", chain_of_thought, job.profile.routing.reasoning_tokens))
+            parts.append(task.step("setup", payload_tokens))
+    return joined(parts)

@@ -6,9 +6,10 @@ import pandas as pd
 
 from artifact.models.model import Model
 from artifact.papers.routing.measure.contrast import Logits
-from artifact.papers.routing.measure.task import RepeatedTokenTask, for_seeds
+from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.papers.routing.stimuli import Case
 from artifact.study.experiment import Job, Tables
+from artifact.study.steps import joined
 
 TOKENS_COMPARED = 32
 
@@ -24,7 +25,7 @@ def is_numeric(model: Model, logits: Logits) -> tuple[bool, float]:
 
 def decompose(task: RepeatedTokenTask, case: Case) -> pd.DataFrame:
     """Section 5.3: apply the lens entering each layer (d0), after its attention (d1) and after its MLP (d2)."""
-    trace, rows = task.trace(case), []
+    trace, labels, rows = task.trace(case), task.labels(case), []
     after_mlp = task.model.lens(trace.resid_post)
     states = {
         "d0": [*task.model.lens(trace.resid_pre[:1]), *after_mlp[:-1]],
@@ -36,7 +37,8 @@ def decompose(task: RepeatedTokenTask, case: Case) -> pd.DataFrame:
             numeric, gap = is_numeric(task.model, logits)
             for contrast in task.contrasts:
                 rows.append(
-                    {"case": case.id, "layer": layer, "state": state, **contrast.labels}
+                    labels
+                    | {"layer": layer, "state": state, **contrast.labels}
                     | contrast.top_digit(logits).columns()
                     | {"margin": contrast.margin(logits, case.count), "numeric": numeric, "numeric_gap": gap}
                 )
@@ -45,18 +47,19 @@ def decompose(task: RepeatedTokenTask, case: Case) -> pd.DataFrame:
 
 def failure(task: RepeatedTokenTask) -> pd.DataFrame:
     """Section 4.1: return the length that is analysed, its answer, and what stands for each number in the lens."""
-    answer = task.answer(task.cases.p1(task.failing_n))
+    case = task.cases.p1(task.failing_n)
     return pd.DataFrame(
-        {"failing_n": task.failing_n, **answer.columns(), **contrast.labels}
+        task.labels(case)
+        | {"failing_n": task.failing_n, **task.answer(case).answer_columns(), **contrast.labels}
         | {"wrong_digit": contrast.wrong_digit, "right_digit": contrast.right_digit}
         for contrast in task.contrasts
     ).astype({"wrong_digit": "Int64"})
 
 
+def localisation(task: RepeatedTokenTask) -> Tables:
+    """Appendix C: decompose P1 at the failing length alone."""
+    return {"lens": decompose(task, task.cases.p1(task.failing_n)), "setup": failure(task)}
+
+
 def measure(job: Job) -> Tables:
-    """Appendix C: repeat the localisation alone under every seed."""
-    return for_seeds(
-        job,
-        job.profile.seeds,
-        lambda task: {"lens": decompose(task, task.cases.p1(task.failing_n)), "setup": failure(task)},
-    )
+    return joined(RepeatedTokenTask(job, seed).step("lens", localisation) for seed in job.profile.seeds)

@@ -13,10 +13,17 @@ from artifact.models.hooks import replace_mlp, zero_mlp
 from artifact.papers.routing.measure.contrast import Logits
 from artifact.papers.routing.measure.localise import decompose, failure
 from artifact.papers.routing.measure.probe import probe
-from artifact.papers.routing.measure.task import RepeatedTokenTask, for_seeds
+from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.papers.routing.params import full_seeds
 from artifact.papers.routing.stimuli import Case
 from artifact.study.experiment import Job, Tables
+from artifact.study.steps import joined
+
+ABLATIONS = {
+    "normal": "",
+    "zero": "The output of MLP {} is zeroed at every position.",
+    "mean": "At the last position, the output of MLP {} is that on P3 of the same length.",
+}
 
 
 def attention(task: RepeatedTokenTask) -> pd.DataFrame:
@@ -26,7 +33,10 @@ def attention(task: RepeatedTokenTask) -> pd.DataFrame:
         weights = task.trace(case).attention[:, :, task.list_tokens(case)].float().numpy()
         layer, head, item = np.indices(weights.shape).reshape(3, -1)
         tables.append(
-            pd.DataFrame({"phase": phase, "layer": layer + 1, "head": head, "item": item, "weight": weights.ravel()})
+            pd.DataFrame(
+                {"phase": phase, "layer": layer + 1, "head": head, "item": item, "weight": weights.ravel()}
+                | task.labels(case)
+            )
         )
     return pd.concat(tables)
 
@@ -42,10 +52,11 @@ def probes(task: RepeatedTokenTask) -> pd.DataFrame:
         "repeated": [task.cases.p1(n) for n in range(method.probe_from, task.own.probe_repeated_to + 1)],
         "unique": [task.cases.p3(n) for n in range(method.probe_from, method.probe_unique_to + 1)],
     }
-    return pd.concat(
-        probe(last_token_states(task, cases), [case.count for case in cases], method.ridge_alpha).assign(condition=name)
-        for name, cases in conditions.items()
-    )
+    tables = []
+    for name, cases in conditions.items():
+        scores = probe(last_token_states(task, cases), [case.count for case in cases], method.ridge_alpha)
+        tables.append(task.with_prompts(scores.assign(condition=name), cases))
+    return pd.concat(tables)
 
 
 def lens(task: RepeatedTokenTask) -> pd.DataFrame:
@@ -85,25 +96,24 @@ def ablations(task: RepeatedTokenTask) -> pd.DataFrame:
                 )
                 output = answer if answer and ablation == "zero" else top
                 rows.append(
-                    {"n": n, "ablation": ablation, "layer": show(layer), **contrast.labels, "margin": margin}
+                    task.labels(task.cases.p1(n), ABLATIONS[ablation].format(layer) if layer else "")
+                    | {"ablation": ablation, "layer": show(layer), **contrast.labels, "margin": margin}
                     | top.columns()
                     | output.columns("output_")
+                    | {"reply": output.reply}
                 )
     return pd.DataFrame(rows).astype({"margin": float})
 
 
-def one_seed(task: RepeatedTokenTask) -> Tables:
+def sites(task: RepeatedTokenTask) -> pd.DataFrame:
+    """Section 5.3: return the failure that is analysed, with the layers and lengths that params.yaml names for it."""
     early = task.own.early or max(1, round(task.method.early_depth / 100 * len(task.model.layers)))
-    setup = failure(task).assign(early=early)
+    setup = failure(task).assign(early=early, intervened=task.own.intervened, table_5_layer=task.own.table_5_layer)
     setup["writer_lengths"] = [task.around_failure(task.own.writer_lengths)] * len(setup)
-    return {
-        "setup": setup,
-        "attention": attention(task),
-        "probe": probes(task),
-        "lens": lens(task),
-        "ablation": ablations(task),
-    }
+    return setup.astype({"intervened": "Int64", "table_5_layer": "Int64"})
 
 
 def measure(job: Job) -> Tables:
-    return for_seeds(job, full_seeds(job.profile), one_seed)
+    experiments = {"setup": sites, "attention": attention, "probe": probes, "lens": lens, "ablation": ablations}
+    tasks = (RepeatedTokenTask(job, seed) for seed in full_seeds(job.profile))
+    return joined(task.step(name, experiment) for task in tasks for name, experiment in experiments.items())

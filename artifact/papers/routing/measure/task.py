@@ -1,6 +1,6 @@
 """Section 3.2: the repeated-token task on one model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -32,6 +32,26 @@ class RepeatedTokenTask:
     @cached_property
     def stimuli(self) -> dict[str, dict[str, Any]]:
         return {row["id"]: row for row in self.job.stimuli}
+
+    def step(self, name: str, experiment: Callable[..., Any], *arguments: Any) -> Tables:
+        """Run `experiment(self, *arguments)` as one step. It returns a table, its rows, or several tables by name."""
+
+        def measure() -> Tables:
+            result = experiment(self, *arguments)
+            tables = result if isinstance(result, dict) else {name: pd.DataFrame(result)}
+            return {key: table.assign(seed=self.seed) for key, table in tables.items()}
+
+        return self.job.steps.run(f"{name}-{self.seed}", experiment, measure)
+
+    def labels(self, case: Case, intervention: str = "") -> dict[str, Any]:
+        """Return the columns that say what a row was measured on."""
+        run = self.job.steps.transcript.columns({"prompt": self.prompt(case)}, intervention)
+        return {"case": case.id, "n": case.n} | run
+
+    def with_prompts(self, table: pd.DataFrame, cases: Sequence[Case]) -> pd.DataFrame:
+        """Return a table that rests on all these cases at once, with columns that say so."""
+        runs = self.job.steps.transcript.of_prompts(map(self.prompt, cases))
+        return table.assign(n=[[case.n for case in cases]] * len(table), **runs)
 
     def stimulus(self, case: Case) -> dict[str, Any]:
         return self.stimuli[case.id]
@@ -74,13 +94,3 @@ class RepeatedTokenTask:
 
     def around_failure(self, lengths: list[int] | None) -> list[int]:
         return lengths or [n for n in range(self.failing_n - 2, self.failing_n + 3) if 1 <= n <= LONGEST_ANALYSED]
-
-
-def for_seeds(job: Job, seeds: list[int], measure: Callable[[RepeatedTokenTask], Tables]) -> Tables:
-    """Measure anew under each seed, and join the tables. Only non-determinism can tell greedy runs apart."""
-    runs = {seed: measure(RepeatedTokenTask(job, seed)) for seed in seeds}
-    names = dict.fromkeys(name for tables in runs.values() for name in tables)
-    return {
-        name: pd.concat([tables[name].assign(seed=seed) for seed, tables in runs.items() if name in tables])
-        for name in names
-    }

@@ -22,23 +22,19 @@ def by_length(lens: Lens, cells_of: Callable[[int, dict[str, Any]], Iterable[Cel
     yield from read_at(LOCK_IN, measured_rivals(lens.intervened, table["layer"]), cells_at)
 
 
-def top(row: Any) -> Reading:
-    return Reading.from_columns(row.value, row.ties)
-
-
 def fixed(ablated: Any, n: int) -> Reading:
-    """Return whether the ablated output is the right count, or None if there was no layer to ablate."""
-    if top(ablated).value is None:
-        return Reading(None)
-    output = Reading.from_columns(ablated.output_value, ablated.output_ties)
+    """Return whether the ablated output is the right count, or None if there is no such output."""
+    output = Reading.of(ablated, "output_")
+    if Reading.of(ablated).value is None or output.value == "absent":
+        return Reading(None, rows=output.rows)
     return derive(lambda number: "yes" if number == n else "no", output)
 
 
 @from_lens
 def zero_cells(lens: Lens) -> Iterator[Cell]:
     def cells_of(n: int, rows: dict[str, Any]) -> Iterator[Cell]:
-        yield cell(f"n{n}.normal", "digit", top(rows["normal"]))
-        yield cell(f"n{n}.ablated", "digit", top(rows["zero"]))
+        yield cell(f"n{n}.normal", "digit", Reading.of(rows["normal"]))
+        yield cell(f"n{n}.ablated", "digit", Reading.of(rows["zero"]))
         yield cell(f"n{n}.fixed", "exact", fixed(rows["zero"], n))
 
     return by_length(lens, cells_of)
@@ -48,8 +44,9 @@ def zero_cells(lens: Lens) -> Iterator[Cell]:
 def shift_cells(lens: Lens) -> Iterator[Cell]:
     def cells_of(n: int, rows: dict[str, Any]) -> Iterator[Cell]:
         for ablation in ("zero", "mean"):
-            yield cell(f"n{n}.{ablation}.top", "digit", top(rows[ablation]))
-            yield cell(f"n{n}.{ablation}.delta", "logit", or_none(rows["normal"].margin - rows[ablation].margin))
+            delta = Reading(or_none(rows["normal"].margin - rows[ablation].margin))
+            yield cell(f"n{n}.{ablation}.top", "digit", Reading.of(rows[ablation]))
+            yield cell(f"n{n}.{ablation}.delta", "logit", delta.from_rows(rows["normal"].row, rows[ablation].row))
 
     return by_length(lens, cells_of)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from artifact.base.readings import Reading, fold, largest
@@ -18,8 +19,14 @@ Shares = Float[np.ndarray, "layer item"]
 EPSILON = 1e-9
 
 
+def rows_of(source: Source, phase: str | None, layer: int | None = None) -> pd.DataFrame:
+    rows = source["attention"]
+    rows = rows[rows["layer"] == layer] if layer else rows
+    return rows[rows["phase"] == phase] if phase else rows
+
+
 def weights(source: Source, phase: str) -> Weights:
-    rows = source["attention"].query("phase == @phase")
+    rows = rows_of(source, phase)
     return rows["weight"].to_numpy(float).reshape(source.layers, rows["head"].nunique(), -1)
 
 
@@ -51,8 +58,10 @@ def intruder_ratio(shares: np.ndarray, source: Source) -> np.ndarray:
 def spread_cells(source: Source) -> Iterator[Cell]:
     for phase in ("p1", "p2"):
         shares = heads_weighted_equally(weights(source, phase))
-        yield cell(f"{phase}.entropy", "attention", entropy(shares).mean())
-        yield cell(f"{phase}.uniformity", "attention", (shares.min(axis=1) / shares.max(axis=1)).mean())
+        yield cell(f"{phase}.entropy", "attention", entropy(shares).mean(), rows_of(source, phase))
+        yield cell(
+            f"{phase}.uniformity", "attention", (shares.min(axis=1) / shares.max(axis=1)).mean(), rows_of(source, phase)
+        )
 
 
 def spread_table(view: View) -> Table:
@@ -63,7 +72,10 @@ def spread_table(view: View) -> Table:
 @per_seed("setup")
 def ratio_cells(source: Source) -> Iterator[Cell]:
     ratios = intruder_ratio(heads_weighted_by_mass(weights(source, "p2")), source)
-    return (cell(f"L{layer}.ratio", "ratio", ratio) for layer, ratio in enumerate(ratios, start=1))
+    return (
+        cell(f"L{layer}.ratio", "ratio", ratio, rows_of(source, "p2", layer))
+        for layer, ratio in enumerate(ratios, start=1)
+    )
 
 
 def ratio_figure(view: View) -> Any:
@@ -74,7 +86,7 @@ def ratio_figure(view: View) -> Any:
         ax.bar(layers, ratios, color=np.where(ratios > limit, style.VERMILION, style.BLUE))
         ax.axhline(1, color="black", lw=0.6, label="equal attention")
         ax.axhline(limit, color=style.VERMILION, lw=0.8, ls="--", label=f"over-attended above {limit:g}")
-        style.overlay(ax, view, *style.curve(panel.expected, "L#.ratio"))
+        style.overlay(ax, view, *style.expected(panel, "L#.ratio"))
         ax.set(xlabel="Layer", ylabel="Intruder / mean other item")
 
     return style.each_panel(view, draw)
@@ -103,17 +115,21 @@ def prose_cells(source: Source) -> Iterator[Cell]:
     threshold, within = source.params.routing.reading.over_attended, source.params.tolerances.ratio.within
 
     def cells_at(layer: int) -> Iterator[Cell]:
+        rows = rows_of(source, "p2", layer)
         by_head = intruder_ratio(renormalised(p2[layer - 1]), source)
-        yield cell("most_ignoring.ratio", "ratio", ratios[layer - 1])
-        yield cell("most_ignoring.top_head", "exact", extreme(by_head, 1, 0, within))
-        yield cell("most_ignoring.top_head.ratio", "ratio", by_head.max())
+        yield cell("most_ignoring.ratio", "ratio", ratios[layer - 1], rows)
+        yield cell("most_ignoring.top_head", "exact", extreme(by_head, 1, 0, within), rows)
+        yield cell("most_ignoring.top_head.ratio", "ratio", by_head.max(), rows)
 
     lowest = extreme(ratios, -1, 1, within)
-    yield cell("over_attended_layers", "exact", count_above(ratios, threshold, within))
-    yield cell("most_ignoring.layer", "exact", lowest)
+    yield cell("over_attended_layers", "exact", count_above(ratios, threshold, within), rows_of(source, "p2"))
+    yield cell("most_ignoring.layer", "exact", lowest, rows_of(source, "p2"))
     yield from read_at("routing-text/most_ignoring.layer", lowest, cells_at)
     changes = entropy(heads_weighted_by_mass(p2)) - entropy(heads_weighted_by_mass(p1))
-    yield from (cell(f"L{layer}.entropy_change", "attention", change) for layer, change in enumerate(changes, start=1))
+    yield from (
+        cell(f"L{layer}.entropy_change", "attention", change, rows_of(source, None, layer))
+        for layer, change in enumerate(changes, start=1)
+    )
 
 
 EXHIBITS = [

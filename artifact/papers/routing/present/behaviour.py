@@ -19,7 +19,7 @@ class Answers:
     def __init__(self, source: Source, table: str = "answers", *, short: bool = False) -> None:
         self.source, self.cases, method = source, Cases(source.params.routing.stimuli), source.params.routing.method
         rows = source[table][source[table]["max_tokens"] == (method.sweep_tokens if short else method.answer_tokens)]
-        self._answers = {row.case: Reading.from_columns(row.value, row.ties) for row in rows.itertuples()}
+        self._answers = {row.case: Reading.of(row) for row in rows.itertuples()}
 
     def __getitem__(self, case: Case) -> Reading:
         return self._answers[case.id]
@@ -146,16 +146,16 @@ def first_failure(swept: Answers) -> Reading:
 def prose_cells(source: Source) -> Iterator[Cell]:
     answers, swept = Answers(source), Answers(source, short=True)
     cases = answers.cases
-    yield cell("failing_n", "exact", first_failure(swept))
-    yield cell("payload_tokens", "exact", source["setup"]["payload_tokens"].item())
+    yield cell("failing_n", "exact", first_failure(swept), source["setup"])
+    yield cell("payload_tokens", "exact", source["setup"]["payload_tokens"].item(), source["setup"])
     yield from answers.cells(
         {"p2_comma": cases.phases()["p2_comma"]} | cases.formats(answers.failing_n) | cases.edges()
     )
     for name, sweep in cases.thresholds().items():
         yield cell(f"threshold.{name}", "exact", swept.threshold(sweep))
     for row in source["reasoning"].itertuples():
-        yield cell(f"cot.{row.name}.answer", "answer", Reading.from_columns(row.value, row.ties))
-        yield cell(f"cot.{row.name}.finished", "exact", "yes" if row.finished else "no")
+        yield cell(f"cot.{row.name}.answer", "answer", Reading.of(row))
+        yield cell(f"cot.{row.name}.finished", "exact", Reading("yes" if row.finished else "no").from_rows(row.row))
 
 
 EXHIBITS = [

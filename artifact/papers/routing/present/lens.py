@@ -1,7 +1,8 @@
 """A stored lens, read by the paper's definitions."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, wraps
 from typing import Any
 
 import pandas as pd
@@ -18,21 +19,21 @@ WRONG_ANSWER, LOCK_IN = "routing-t3/wrong_answer", "routing-t3/lock_in.layer"
 
 
 def wrong_answer(source: Source) -> Reading:
-    setup = source["setup"].iloc[0]
-    return rules.wrong_answer(Reading.from_columns(setup["value"], setup["ties"]), int(setup["failing_n"]))
+    setup = next(source["setup"].itertuples())
+    return rules.wrong_answer(Reading.of(setup), setup.failing_n)
 
 
 def measured_rivals(pick: Reading, measured: Iterable[str]) -> Reading:
     """Return a pick with only those rivals at which there is a measurement."""
     known = set(map(parse, measured))
-    return Reading(pick.value, {rival: gap for rival, gap in pick.ties.items() if rival in known})
+    return replace(pick, ties={rival: gap for rival, gap in pick.ties.items() if rival in known})
 
 
 class Lens:
     """The lens as it reads for one wrong answer."""
 
     def __init__(self, source: Source, wrong: int | None) -> None:
-        self.source, self.wrong, self.own = source, wrong, source.params.routing.models[source.model]
+        self.source, self.wrong = source, wrong
         setup = self.table("setup").iloc[0]
         self.setup: dict[str, Any] = {name: None if value is pd.NA else value for name, value in setup.items()}
         self.cases = Cases(source.params.routing.stimuli)
@@ -44,24 +45,28 @@ class Lens:
     def table(self, name: str) -> pd.DataFrame:
         return self.source[name][self.source[name]["wrong"] == show(self.wrong)]
 
+    def stored(self, value: Any) -> Reading:
+        """Return a value that the row of the analysed failure gives."""
+        return Reading(value).from_rows(self.setup["row"])
+
     def digit(self, case: Case, layer: int | None, state: str) -> Reading:
         if layer is None:
-            return Reading(None)
+            return self.stored(None)
+        return Reading.of(self._rows[case.id, layer, state])
+
+    def margin(self, case: Case, layer: int, state: str = "d2") -> Reading:
         row = self._rows[case.id, layer, state]
-        return Reading.from_columns(row.value, row.ties)
+        return Reading(or_none(row.margin)).from_rows(row.row)
 
-    def margin(self, case: Case, layer: int, state: str = "d2") -> float | None:
-        return or_none(self._rows[case.id, layer, state].margin)
-
-    def mlp_contribution(self, case: Case, layer: int | None) -> float | None:
+    def mlp_contribution(self, case: Case, layer: int | None) -> Reading:
         if layer is None:
-            return None
-        before, after = self.margin(case, layer, "d1"), self.margin(case, layer, "d2")
-        return None if before is None or after is None else after - before
+            return self.stored(None)
+        margins = self.margin(case, layer, "d1"), self.margin(case, layer, "d2")
+        return derive(lambda before, after: None if None in (before, after) else after - before, *margins)
 
     def label(self, layer: int | None) -> Reading:
         if layer is None:
-            return Reading(None)
+            return self.stored(None)
         return rules.label(self.wrong_digit, *(self.digit(self.p1, layer, state) for state in STATES))
 
     def lock_in_on(self, case: Case, digit: int | None) -> Reading:
@@ -77,7 +82,7 @@ class Lens:
     @property
     def intervened(self) -> Reading:
         """The layer that params.yaml names for interventions, or else the lock-in."""
-        return Reading(self.own.intervened) if self.own.intervened else self.lock_in
+        return self.stored(self.setup["intervened"]) if self.setup["intervened"] else self.lock_in
 
     def at_intervened(self, cells_at: Callable[[int | None], Iterable[Cell]]) -> Iterator[Cell]:
         return read_at(LOCK_IN, self.intervened.closest(), cells_at)
@@ -89,7 +94,9 @@ class Lens:
             {layer: self._rows[self.p1.id, layer, "d2"] for layer in self.layers},
             self.source.params.tie_window,
         )
-        return first({layer: either(row.numeric, row.numeric_gap, window) for layer, row in rows.items()})
+        return first(
+            {layer: either(row.numeric, row.numeric_gap, window).from_rows(row.row) for layer, row in rows.items()}
+        )
 
     @cached_property
     def first_writer(self) -> Reading:
@@ -103,6 +110,7 @@ class Lens:
 def from_lens(cells_of: Callable[[Lens], Iterable[Cell]]) -> Derive:
     """Derive cells under each seed for the wrong answer that came out, and for those that nearly did."""
 
+    @wraps(cells_of)
     def cells(source: Source) -> Iterator[Cell]:
         wrong = measured_rivals(wrong_answer(source), source["setup"]["wrong"])
         return read_at(WRONG_ANSWER, wrong, lambda each: cells_of(Lens(source, each)))

@@ -21,18 +21,24 @@ def scores(source: Source, condition: str = "repeated") -> pd.DataFrame:
     return source["probe"].query("condition == @condition").set_index("layer")
 
 
+def by_layer(source: Source, score: str, condition: str = "repeated") -> dict[int, Reading]:
+    return {
+        row.Index: Reading(getattr(row, score)).from_rows(row.row) for row in scores(source, condition).itertuples()
+    }
+
+
 def r2_cells(source: Source, condition: str = "repeated") -> Iterator[Cell]:
-    return (cell(f"{condition}.L{layer}.r2", "r2", r2) for layer, r2 in scores(source, condition)["r2"].items())
+    return (cell(f"{condition}.L{layer}.r2", "r2", r2) for layer, r2 in by_layer(source, "r2", condition).items())
 
 
 @from_lens
 def writer_cells(lens: Lens) -> Iterator[Cell]:
-    r2 = scores(lens.source)["r2"].to_dict()
+    r2 = by_layer(lens.source, "r2")
 
     def site(name: str, picker: str, layer: Reading) -> Iterator[Cell]:
         yield cell(f"{name}.layer", "exact", layer)
         yield cell(f"{name}.depth", "depth", lens.depth(layer))
-        yield from read_at(picker, layer, lambda each: [cell(f"{name}.r2", "r2", r2.get(each))])
+        yield from read_at(picker, layer, lambda each: [cell(f"{name}.r2", "r2", r2.get(each) or lens.stored(None))])
 
     yield from site("writer", LOCK_IN, lens.lock_in)
     yield from site("first_writer", "routing-t8/first_writer.layer", lens.first_writer)
@@ -62,8 +68,8 @@ def dissociation_figure(view: View) -> Any:
         right = ax.twinx()
         look = {"color": style.VERMILION, "marker": "s", "ms": 2, "label": "right minus wrong logit"}
         right.plot(np.multiply(layers, scale), np.negative(margins), **look)
-        layers, margins = style.curve(panel.expected, "L#.margin")
-        style.overlay(right, view, list(np.multiply(layers, scale)), list(np.negative(margins)))
+        depths, margins = style.expected(panel, "L#.margin")
+        style.overlay(right, view, list(np.multiply(depths, scale)), list(np.negative(margins)))
         right.axhline(0, color=style.VERMILION, lw=0.5, ls=":")
         right.spines["right"].set_visible(True)
         right.set_ylabel("Right minus wrong logit", color=style.VERMILION)
@@ -76,7 +82,9 @@ def dissociation_figure(view: View) -> Any:
 def condition_cells(source: Source) -> Iterator[Cell]:
     for condition in ("repeated", "unique"):
         yield from r2_cells(source, condition)
-        yield from (cell(f"{condition}.L{n}.mae", "count", mae) for n, mae in scores(source, condition)["mae"].items())
+        yield from (
+            cell(f"{condition}.L{n}.mae", "count", mae) for n, mae in by_layer(source, "mae", condition).items()
+        )
 
 
 def condition_figure(view: View) -> Any:
@@ -110,7 +118,7 @@ def prose_cells(source: Source) -> Iterator[Cell]:
     late = r2.loc[list(source.params.routing.reading.late_layers.layers(source.layers))]
     named = {"embedding": r2.iloc[0], "peak": r2.max(), "final": r2.iloc[-1]}
     named |= {"late.min": late.min(), "late.max": late.max(), "late.mean": late.mean()}
-    return (cell(f"probe.{name}.r2", "r2", value) for name, value in named.items())
+    return (cell(f"probe.{name}.r2", "r2", value, scores(source)) for name, value in named.items())
 
 
 EXHIBITS = [

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from artifact.base.readings import Reading, show
+from artifact.base.readings import show
 from artifact.papers.routing.params import FAILING_MODELS, NAMED_FORMATS
 from artifact.papers.routing.present import behaviour
 from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, STATES, Lens, from_lens, wrong_answer
@@ -68,9 +68,9 @@ def length_cells(lens: Lens) -> Iterator[Cell]:
         for n, state in product(lens.setup["writer_lengths"].tolist(), STATES):
             yield cell(f"{prefix}n{n}.{state}", "digit", lens.digit(lens.cases.p1(n), layer, state))
 
-    shown = Reading(lens.own.table_5_layer) if lens.own.table_5_layer else lens.intervened
+    shown = lens.stored(lens.setup["table_5_layer"]) if lens.setup["table_5_layer"] else lens.intervened
     yield cell("layer", "exact", shown)
-    yield cell("wrong_digit", "digit", lens.wrong_digit)
+    yield cell("wrong_digit", "digit", lens.stored(lens.wrong_digit))
     yield from read_at(LOCK_IN, shown.closest(), digits_at)
     if shown.value != lens.lock_in.value:  # The claim about the writer's input needs the writer.
         yield from read_at(LOCK_IN, lens.lock_in.closest(), lambda layer: digits_at(layer, "lock_in."))
@@ -90,7 +90,7 @@ def paraphrase_cells(lens: Lens) -> Iterator[Cell]:
         for (name, case), state in product(lens.cases.paraphrases(lens.n).items(), ("d0", "d2")):
             yield cell(f"{name}.{site}.{state}", "digit", lens.digit(case, layer, state))
 
-    yield cell("early.layer", "exact", lens.setup["early"])
+    yield cell("early.layer", "exact", lens.stored(lens.setup["early"]))
     yield from digits_at("early", lens.setup["early"])
     yield cell("writer.layer", "exact", lens.intervened)
     yield from lens.at_intervened(lambda layer: digits_at("writer", layer))

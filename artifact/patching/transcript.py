@@ -1,0 +1,88 @@
+"""A record of what a model was shown: each prompt and image, and each patch that was made in it."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import pandas as pd
+
+from artifact.models.prompts import Chat, Prompt
+from artifact.patching.runs import Add, Patch, Readout, Run, Swap
+
+
+def _id(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+class Transcript:
+    """A row of results names its runs in the column `runs`, as `label=id` pairs. Ids are hashes of the content."""
+
+    def __init__(self, chat: Chat) -> None:
+        self._tokenizer = chat.tokenizer
+        self._token = cache(lambda token: chat.tokenizer.decode([token]))
+        self._ids: dict[tuple[Run, str], str] = {}
+        self._rows: dict[str, dict[str, dict[str, Any]]] = {"runs": {}, "prompts": {}, "images": {}}
+
+    def columns(self, runs: Mapping[str, Run | Prompt], intervention: str = "") -> dict[str, str]:
+        """Note these runs, and return their column. `intervention` says what hooks did beyond a run's patches."""
+        labels: dict[str, str] = {}
+        for label, run in runs.items():
+            labels.setdefault(self._run(run if isinstance(run, Run) else Run(run), intervention), label)
+        return {"runs": " ".join(f"{label}={run}" for run, label in labels.items())}
+
+    def of_row(self, row: Mapping[str, Any]) -> dict[str, str]:
+        """Note the runs of a row's readouts, and return their column."""
+        return self.columns({name: value.run for name, value in row.items() if isinstance(value, Readout)})
+
+    def of_prompts(self, prompts: Iterable[Prompt]) -> dict[str, str]:
+        return self.columns({f"prompt{number}": prompt for number, prompt in enumerate(prompts, start=1)})
+
+    def take(self) -> dict[str, pd.DataFrame]:
+        """Return what has been noted as tables, and forget it."""
+        tables = {f"transcript_{name}": pd.DataFrame(rows.values()) for name, rows in self._rows.items() if rows}
+        self._ids, self._rows = {}, {name: {} for name in self._rows}
+        return tables
+
+    def _run(self, run: Run, intervention: str) -> str:
+        if (run, intervention) not in self._ids:
+            patches = json.dumps([self._patch(patch) for patch in run.patches if patch.positions])
+            row = {
+                "prompt": self._prompt(run.prompt),
+                "patches": patches,
+                "offline": run.offline,
+                "intervention": intervention,
+            }
+            name = self._ids[run, intervention] = _id(json.dumps(row).encode())
+            self._rows["runs"][name] = {"id": name} | row
+        return self._ids[run, intervention]
+
+    def _patch(self, patch: Patch) -> dict[str, Any]:
+        described = {
+            "kind": type(patch).__name__.lower(),
+            "positions": patch.positions,
+            "layers": [patch.layers.start, patch.layers.stop],
+        }
+        if isinstance(patch, Swap):
+            source = {"source": self._run(patch.source, ""), "source_positions": patch.source_positions}
+            return described | source | {"rescale": patch.rescale}
+        if isinstance(patch, Add):
+            norms = [round(float(patch.vectors[layer].norm()), 4) for layer in patch.layers]
+            return described | {"norms": norms, "pile_up": patch.pile_up}
+        return described
+
+    def _prompt(self, prompt: Prompt) -> str:
+        image = _id(prompt.image) if prompt.image else ""
+        name = _id(json.dumps([prompt.ids, image]).encode())
+        if name not in self._rows["prompts"]:
+            self._rows["prompts"][name] = {
+                "id": name,
+                "text": self._tokenizer.decode(list(prompt.ids)),
+                "tokens": [*map(self._token, prompt.ids)],
+                "image": image,
+                "image_tokens": [prompt.image_tokens.start, prompt.image_tokens.stop],
+            }
+            if image:
+                self._rows["images"][image] = {"id": image, "png": prompt.image}
+        return name

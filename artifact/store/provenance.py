@@ -1,0 +1,42 @@
+"""What a manifest says of the code, the parameters and the checkpoint."""
+
+import platform
+import shutil
+import subprocess
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from artifact.base.paths import CLONE
+from artifact.store.workspace import Task, Workspace
+
+PACKAGES = ("torch", "torchvision", "transformers", "tokenizers", "accelerate", "datasets", "scikit-learn", "numpy")
+
+
+def provenance(workspace: Workspace, task: Task) -> dict[str, Any]:
+    """Call this before measuring, as the files may change meanwhile."""
+    spec = workspace.params.models[task.model]
+    return {
+        "fingerprint": workspace.fingerprint(task),
+        "commit": _commit(),
+        "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "packages": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
+        "checkpoint": spec.repo,
+        "revision": spec.revision,
+        "random_weights": spec.random_weights,
+        "precision": task.dtype,
+        "params": [{"name": name, "value": value} for name, value in workspace.values_read_by(task)],
+    }
+
+
+def _commit() -> str:
+    """Return the commit, marked if the package has been edited since, or else the release."""
+    if not (CLONE and (CLONE / ".git").exists() and shutil.which("git")):
+        return f"none (release {version('counting-artifact')})"
+
+    def git(*arguments: str) -> str:
+        return subprocess.run(
+            ["git", *arguments], cwd=CLONE, capture_output=True, text=True, check=False
+        ).stdout.strip()
+
+    return git("rev-parse", "HEAD") + (" (edited)" if git("status", "--porcelain", "artifact") else "")

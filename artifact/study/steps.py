@@ -1,0 +1,67 @@
+"""The steps of a measuring stage. Each is kept as it ends, so that a stage that is cut resumes at the next."""
+
+import json
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from artifact.base import files
+from artifact.patching.transcript import Transcript
+
+Tables = dict[str, pd.DataFrame]
+
+
+def joined(parts: Iterable[Tables]) -> Tables:
+    """Return one table for each name, with the rows of all the parts."""
+    pieces: dict[str, list[pd.DataFrame]] = {}
+    for part in parts:
+        for name, table in part.items():
+            pieces.setdefault(name, []).append(table)
+    return {name: pd.concat(tables, ignore_index=True) for name, tables in pieces.items()}
+
+
+def described(caught: list[warnings.WarningMessage]) -> list[str]:
+    return [f"{each.category.__name__}: {each.message}" for each in caught]
+
+
+class Steps:
+    """Without a folder, nothing is kept between processes."""
+
+    def __init__(self, transcript: Transcript, folder: Path | None = None) -> None:
+        self.transcript, self.folder = transcript, folder
+        self.records: list[dict[str, Any]] = []
+        self._transcripts: list[Tables] = []
+
+    def run(self, name: str, experiment: Callable, measure: Callable[[], Tables]) -> Tables:
+        """Return the tables of an earlier attempt, or else of `measure`. `experiment` is credited with them."""
+        kept = self.folder / name if self.folder else None
+        if kept and kept.exists():
+            record = json.loads((kept / "step.json").read_bytes()) | {"resumed": True}
+            tables = {path.stem: pd.read_parquet(path) for path in sorted(kept.glob("*.parquet"))}
+        else:
+            started = time.monotonic()
+            with warnings.catch_warnings(record=True, action="default") as caught:
+                tables = measure()
+            record = {
+                "name": name,
+                "function": f"{experiment.__module__}:{experiment.__qualname__}",
+                "tables": list(tables),
+            }
+            record |= {"seconds": time.monotonic() - started, "warnings": described(caught), "resumed": False}
+            tables |= self.transcript.take()
+            if kept:
+                with files.new_folder(kept) as folder:
+                    for table_name, table in tables.items():
+                        table.to_parquet(folder / f"{table_name}.parquet", index=False)
+                    (folder / "step.json").write_text(json.dumps(record))
+        self.records.append(record)
+        self._transcripts.append({key: table for key, table in tables.items() if key not in record["tables"]})
+        return {key: tables[key] for key in record["tables"]}
+
+    def transcript_tables(self) -> Tables:
+        parts = joined([*self._transcripts, self.transcript.take()])
+        return {name: table.drop_duplicates("id") for name, table in parts.items()}
