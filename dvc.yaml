@@ -416,6 +416,95 @@ stages:
         'profiles.${item.profile}.models']
       outs:
       - results/${item.profile}/controls/${item.model}-${item.dtype}: {cache: false, persist: true}
+  measure-controls-failures:
+    foreach:
+      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
+          routing}
+      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b, family: llama, stimuli: 
+          routing}
+      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b, family: llama, stimuli: 
+          routing}
+      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b, family: llama, stimuli: 
+          routing}
+      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: 
+          routing}
+      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: 
+          routing}
+      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
+          routing}
+      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m, family: llama, stimuli: 
+          routing}
+    do:
+      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} controls-failures ${item.model} 
+        ${item.dtype}
+      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
+          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
+          artifact/models/exact.py, artifact/models/families/__init__.py, artifact/models/hooks.py, 
+          artifact/models/model.py, artifact/models/products.py, artifact/models/prompts.py, 
+          artifact/models/random_weights.py, artifact/models/spec.py, artifact/models/vision.py, 
+          artifact/papers/controls/measure/failures.py, artifact/papers/controls/measure/task.py, 
+          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
+          artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
+          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
+        'artifact/models/families/${item.family}.py']
+      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, routing.method, 'routing.models.${item.key}',
+        controls, 'profiles.${item.profile}.controls', 'profiles.${item.profile}.token_budget']
+      outs:
+      - results/${item.profile}/controls-failures/${item.model}-${item.dtype}: {cache: false, persist: true}
+  measure-controls-map:
+    foreach:
+      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
+      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: lists}
+      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b, family: llama, stimuli: 
+          lists}
+      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b, family: llama, stimuli: 
+          lists}
+      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b, family: qwen2_5_vl, 
+          stimuli: images}
+      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b, family: qwen2_5_vl, 
+          stimuli: images}
+      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b, family: internvl, 
+          stimuli: images}
+      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b, family: internvl, 
+          stimuli: images}
+      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
+          lists}
+      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
+          idefics3, stimuli: images}
+    do:
+      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} controls-map ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
+          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
+          artifact/models/exact.py, artifact/models/families/__init__.py, artifact/models/hooks.py, 
+          artifact/models/model.py, artifact/models/products.py, artifact/models/prompts.py, 
+          artifact/models/random_weights.py, artifact/models/spec.py, artifact/models/vision.py, 
+          artifact/papers/controls/measure/search.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
+          artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/setting.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
+          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
+          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', tie_window, countscope.prompts, 
+          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
+        'countscope.answer_prefix.${item.key}', 'profiles.${item.profile}.controls']
+      outs:
+      - results/${item.profile}/controls-map/${item.model}-${item.dtype}: {cache: false, persist: true}
   routing-t1:
     foreach: [paper, small]
     do:
@@ -1258,7 +1347,7 @@ stages:
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
           artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
           paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label']
+      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/control-untrained.png: {cache: false}
       - figures/${item}/control-untrained.pdf: {cache: false}
@@ -1270,7 +1359,7 @@ stages:
           artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
           artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
           paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label']
+      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/control-length.png: {cache: false}
       - figures/${item}/control-length.pdf: {cache: false}
@@ -1284,7 +1373,7 @@ stages:
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
           paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label']
+      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-digits.csv: {cache: false}
       - paper_tables/${item}/control-digits.md: {cache: false}
@@ -1299,7 +1388,7 @@ stages:
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
           paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label']
+      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/control-whole-number.png: {cache: false}
       - figures/${item}/control-whole-number.pdf: {cache: false}
@@ -1313,7 +1402,7 @@ stages:
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
           paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label']
+      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/control-ablation.png: {cache: false}
       - figures/${item}/control-ablation.pdf: {cache: false}
@@ -1327,7 +1416,7 @@ stages:
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
           paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label']
+      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-prompts.csv: {cache: false}
       - paper_tables/${item}/control-prompts.md: {cache: false}
@@ -1344,7 +1433,7 @@ stages:
           artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
           artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
         paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label']
+      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-patching.csv: {cache: false}
       - paper_tables/${item}/control-patching.md: {cache: false}
@@ -1363,23 +1452,56 @@ stages:
           artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
           artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
           paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, 'profiles.${item}.label']
+      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-bridge.csv: {cache: false}
       - paper_tables/${item}/control-bridge.md: {cache: false}
       - paper_tables/${item}/control-bridge.tex: {cache: false}
+  control-failures:
+    foreach: [paper, small]
+    do:
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-failures
+      deps: ['results/${item}/controls-failures', 'results/${item}/routing-mechanism', requirements.lock, 
+          artifact/base, artifact/catalog/params.py, artifact/models/families/__init__.py, artifact/models/spec.py, 
+          artifact/papers/controls/present/failures.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/attention.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
+      outs:
+      - paper_tables/${item}/control-failures.csv: {cache: false}
+      - paper_tables/${item}/control-failures.md: {cache: false}
+      - paper_tables/${item}/control-failures.tex: {cache: false}
+  control-map:
+    foreach: [paper, small]
+    do:
+      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-map
+      deps: ['results/${item}/controls-map', requirements.lock, artifact/base, artifact/catalog/params.py, 
+          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/controls/present/search.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
+      outs:
+      - paper_tables/${item}/control-map.csv: {cache: false}
+      - paper_tables/${item}/control-map.md: {cache: false}
+      - paper_tables/${item}/control-map.tex: {cache: false}
+      - figures/${item}/control-map.png: {cache: false}
+      - figures/${item}/control-map.pdf: {cache: false}
   report:
     foreach: [paper, small]
     do:
       cmd: exec python3 -m artifact.pipeline.stage report ${item}
       deps: ['results/${item}/routing-behaviour', 'results/${item}/routing-mechanism', 'results/${item}/routing-robustness',
         'results/${item}/lists-accuracy', 'results/${item}/lists-patching', 'results/${item}/lists-reading', 'results/${item}/images-accuracy',
-        'results/${item}/images-patching', 'results/${item}/controls', 'paper_tables/${item}/routing-t1.csv', 'paper_tables/${item}/routing-t2.csv',
-        'paper_tables/${item}/routing-t3.csv', 'paper_tables/${item}/routing-t4.csv', 'paper_tables/${item}/routing-t5.csv',
-        'paper_tables/${item}/routing-t6.csv', 'paper_tables/${item}/routing-t7.csv', 'paper_tables/${item}/routing-t8.csv',
-        'paper_tables/${item}/routing-t9.csv', 'paper_tables/${item}/routing-t10.csv', 'paper_tables/${item}/routing-t11.csv',
-        'figures/${item}/routing-f1.png', 'figures/${item}/routing-f2.png', 'figures/${item}/routing-f3.png', 'figures/${item}/routing-f4.png',
-        'figures/${item}/routing-f5.png', 'figures/${item}/routing-f6.png', 'figures/${item}/routing-f7.png', 'paper_tables/${item}/routing-robustness.csv',
+        'results/${item}/images-patching', 'results/${item}/controls', 'results/${item}/controls-failures', 'results/${item}/controls-map',
+        'paper_tables/${item}/routing-t1.csv', 'paper_tables/${item}/routing-t2.csv', 'paper_tables/${item}/routing-t3.csv',
+        'paper_tables/${item}/routing-t4.csv', 'paper_tables/${item}/routing-t5.csv', 'paper_tables/${item}/routing-t6.csv',
+        'paper_tables/${item}/routing-t7.csv', 'paper_tables/${item}/routing-t8.csv', 'paper_tables/${item}/routing-t9.csv',
+        'paper_tables/${item}/routing-t10.csv', 'paper_tables/${item}/routing-t11.csv', 'figures/${item}/routing-f1.png',
+        'figures/${item}/routing-f2.png', 'figures/${item}/routing-f3.png', 'figures/${item}/routing-f4.png', 'figures/${item}/routing-f5.png',
+        'figures/${item}/routing-f6.png', 'figures/${item}/routing-f7.png', 'paper_tables/${item}/routing-robustness.csv',
         'paper_tables/${item}/routing-text.csv', 'paper_tables/${item}/countscope-s1.csv', 'paper_tables/${item}/countscope-s2.csv',
         'paper_tables/${item}/countscope-s3.csv', 'paper_tables/${item}/countscope-s4.csv', 'paper_tables/${item}/countscope-t2.csv',
         'paper_tables/${item}/countscope-t3.csv', 'paper_tables/${item}/countscope-t4.csv', 'paper_tables/${item}/countscope-t5.csv',
@@ -1395,27 +1517,29 @@ stages:
         'figures/${item}/countscope-f13.png', 'paper_tables/${item}/countscope-text.csv', 'figures/${item}/control-untrained.png',
         'figures/${item}/control-length.png', 'paper_tables/${item}/control-digits.csv', 'figures/${item}/control-whole-number.png',
         'figures/${item}/control-ablation.png', 'paper_tables/${item}/control-prompts.csv', 'paper_tables/${item}/control-patching.csv',
-        'figures/${item}/control-patching.png', 'paper_tables/${item}/control-bridge.csv', requirements.lock, 
-          artifact/base, artifact/catalog/papers.py, artifact/catalog/params.py, 
-          artifact/models/families/__init__.py, artifact/models/spec.py, artifact/papers/controls/__init__.py, 
-          artifact/papers/controls/formats.py, artifact/papers/controls/params.py, 
+        'figures/${item}/control-patching.png', 'paper_tables/${item}/control-bridge.csv', 'paper_tables/${item}/control-failures.csv',
+        'paper_tables/${item}/control-map.csv', 'figures/${item}/control-map.png', requirements.lock, artifact/base, 
+          artifact/catalog/papers.py, artifact/catalog/params.py, artifact/models/families/__init__.py, 
+          artifact/models/spec.py, artifact/papers/controls/__init__.py, artifact/papers/controls/formats.py, 
+          artifact/papers/controls/params.py, artifact/papers/controls/present/failures.py, 
           artifact/papers/controls/present/patching.py, artifact/papers/controls/present/probes.py, 
-          artifact/papers/controls/present/writer.py, artifact/papers/countscope/__init__.py, 
-          artifact/papers/countscope/choices.py, artifact/papers/countscope/claims.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/accuracy.py, 
+          artifact/papers/controls/present/search.py, artifact/papers/controls/present/writer.py, 
+          artifact/papers/countscope/__init__.py, artifact/papers/countscope/choices.py, 
+          artifact/papers/countscope/claims.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/planted.py, artifact/papers/countscope/present/accuracy.py, 
           artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/geometry.py, 
           artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/localise.py, 
           artifact/papers/countscope/present/scores.py, artifact/papers/countscope/present/summary.py, 
           artifact/papers/routing/__init__.py, artifact/papers/routing/choices.py, artifact/papers/routing/claims.py,
-        artifact/papers/routing/formats.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/attention.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/prose.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report, artifact/store, artifact/study, artifact/verify, 
-          artifact/report/templates, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference, docs/choices.md]
+        artifact/papers/routing/failures.py, artifact/papers/routing/formats.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/planted.py, artifact/papers/routing/present/ablation.py, 
+          artifact/papers/routing/present/attention.py, artifact/papers/routing/present/behaviour.py, 
+          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/probe.py, 
+          artifact/papers/routing/present/prose.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report, artifact/store, 
+          artifact/study, artifact/verify, artifact/report/templates, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv, paper_tables/reference, docs/choices.md]
       params: [models, tie_window, statistics, tolerances, claims, routing, countscope, controls, 'profiles.${item}']
       outs:
       - paper_tables/${item}/cells.csv: {cache: false}

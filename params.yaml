@@ -257,7 +257,7 @@ profiles:
     # Samples for each seed; pairs and shifts are for each series, and null takes them all.
     lists: {accuracy: 45, altered: 45, series: 9, grouped: 170, pairs: null, main_pairs: null, shifts: null}
     images: {accuracy: 45, sizes: 27, crowd: 22, series: 4, grouped: 170, pairs: null, shifts: null, reasoning_tokens: 300}
-    controls: {words: 8, lists: 4, pairs: null}
+    controls: {words: 8, lists: 4, pairs: null, series: 4}
   small:
     label: A replication on small models, not the papers' checkpoints
     expected: reference
@@ -271,8 +271,8 @@ profiles:
       images: [smolvlm-256m]
     routing: {every_seed: false, reasoning_tokens: 64}
     lists: {accuracy: 3, altered: 1, series: 2, grouped: 8, pairs: 1, main_pairs: 3, shifts: 2}
-    images: {accuracy: 2, sizes: 1, crowd: 1, series: 1, grouped: 2, pairs: 2, shifts: 2, reasoning_tokens: 48}
-    controls: {words: 3, lists: 1, pairs: 2}
+    images: {accuracy: 2, sizes: 1, crowd: 2, series: 1, grouped: 2, pairs: 2, shifts: 2, reasoning_tokens: 48}
+    controls: {words: 3, lists: 1, pairs: 2, series: 1}
   smoke:
     label: A smoke test with the least samples, not a result
     expected: nothing
@@ -287,7 +287,7 @@ profiles:
     routing: {every_seed: false, reasoning_tokens: 8}
     lists: {accuracy: 1, altered: 1, series: 1, grouped: 1, pairs: 1, main_pairs: 1, shifts: 1}
     images: {accuracy: 1, sizes: 1, crowd: 1, series: 1, grouped: 1, pairs: 1, shifts: 1, reasoning_tokens: 8}
-    controls: {words: 1, lists: 1, pairs: 1}
+    controls: {words: 1, lists: 1, pairs: 1, series: 1}
 
 # Never widened to make a run pass.
 tolerances:
@@ -312,6 +312,10 @@ claims:
   least_writer_r2: 0.95
   writer_depth: [85, 93]
   over_attended_layers: 1
+  collapsed_share: 0.5
+  disengaged_share: 0.25
+  most_prompts: 0.66
+  does_task: 0.5
   effect: 0.3
   no_effect: 0.1
   own_position: 0.5

@@ -6,7 +6,18 @@ import typer
 
 from artifact.base.errors import exiting_cleanly
 from artifact.base.process import set_up
-from artifact.commands import doctor, explain, list_exhibits, pipeline, record, rehearse, report, reproduce, verify
+from artifact.commands import (
+    calibrate,
+    doctor,
+    explain,
+    list_exhibits,
+    pipeline,
+    record,
+    rehearse,
+    report,
+    reproduce,
+    verify,
+)
 
 app = typer.Typer(
     help="Reruns two papers on how language models count, and checks every published value.",
@@ -22,6 +33,7 @@ app.command()(verify.verify)
 app.command()(report.report)
 app.command()(explain.explain)
 app.command("list")(list_exhibits.list_exhibits)
+app.command()(calibrate.calibrate)
 app.command()(doctor.doctor)
 app.command()(record.record)
 app.command()(pipeline.pipeline)

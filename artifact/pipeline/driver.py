@@ -15,13 +15,24 @@ from artifact.report.rendering import Rendering
 from artifact.report.terminal import say
 from artifact.store.results import Results, presentable, slots
 from artifact.store.workspace import Absence, Task, Workspace
+from artifact.verify.claims import needed_with
 from artifact.verify.review import Review
+
+
+def with_needs(workspace: Workspace, exhibits: Sequence[str]) -> list[str]:
+    """Return the exhibits, and those that the claims about them need."""
+    return [name for name in presentable(workspace) if name in {*exhibits, *needed_with(exhibits)}]
 
 
 def needed_tasks(workspace: Workspace, exhibits: Sequence[str]) -> list[Task]:
     if exhibits == presentable(workspace):
         return workspace.tasks()
-    needed = {task for name in exhibits for tasks in slots(workspace, EXHIBITS[name]).values() for task in tasks}
+    needed = {
+        task
+        for name in with_needs(workspace, exhibits)
+        for tasks in slots(workspace, EXHIBITS[name]).values()
+        for task in tasks
+    }
     return [task for task in workspace.tasks() if task in needed]
 
 
@@ -46,7 +57,7 @@ def doctor(selection: Selection) -> int:
 def dry_run(selection: Selection, force: bool) -> None:
     workspace = selection.workspace()
     claim(workspace)
-    exhibits = selection.exhibits(workspace)
+    exhibits = with_needs(workspace, selection.exhibits(workspace))
     tasks = needed_tasks(workspace, exhibits)
     stale = _to_measure(workspace, tasks, force)
     terminal.facts([("measure" if task in stale else "reuse", workspace.stage(task)) for task in tasks])
@@ -57,7 +68,8 @@ def dry_run(selection: Selection, force: bool) -> None:
 @exiting_cleanly()  # Further out, typer would end on Ctrl-C without a word.
 def reproduce(selection: Selection, force: bool = False, strict: bool = False) -> int:
     workspace = selection.workspace()
-    exhibits = selection.exhibits(workspace)
+    asked = selection.exhibits(workspace)
+    exhibits = with_needs(workspace, asked)
     claim(workspace)
     with dvc_process.holding(workspace.root) as dvc:
         prepare(workspace, selection.command())
@@ -66,7 +78,7 @@ def reproduce(selection: Selection, force: bool = False, strict: bool = False) -
         earlier = {task: workspace.manifest(task) for task in stale}
         ruled_out = _get_ready(selection, workspace, stale) if stale else {}
         runnable = [task for task in tasks if task not in ruled_out]
-        whole = exhibits == presentable(workspace)
+        whole = asked == presentable(workspace)
         # DVC would run every measurement that an exhibit's stage depends on, and skip the exhibit if one failed.
         staged = {*runnable} == {task for name in exhibits for task in workspace.tasks(EXHIBITS[name].reads)}
         if staged:
@@ -92,7 +104,7 @@ def reproduce(selection: Selection, force: bool = False, strict: bool = False) -
             say("Making the exhibits from the measurements that there are")
             for name in exhibits:
                 Rendering.of(results, EXHIBITS[name]).write()
-        review = Review.of(results, exhibits, strict)
+        review = Review.of(results, asked, strict)
         # Part of a run must not replace the cells of a whole one.
         complete = whole and measured and not unrenewed
         folder = workspace.tables if complete or (workspace.params.code and not unrenewed) else workspace.results

@@ -1,7 +1,7 @@
 """A small byte-level tokenizer for a stand-in, trained on the prompts so that they have about their real lengths."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -41,9 +41,10 @@ def chat_template(family: str) -> str:
     )
 
 
-def train(params: Params, family: str) -> Any:
+def train(params: Params, family: str, pieces: str | None = None, more: Sequence[str] = ()) -> Any:
+    """`pieces` is a pattern that cuts the text in place of the family's, and `more` adds to the corpus."""
     tokenizer = Tokenizer(models.BPE())
-    split = pre_tokenizers.Split(Regex(PIECES % (3 if family == "llama" else 1)), "isolated")
+    split = pre_tokenizers.Split(Regex(pieces or PIECES % (3 if family == "llama" else 1)), "isolated")
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(False, use_regex=False)])
     tokenizer.decoder = decoders.ByteLevel()
     named = IMAGE_TOKENS.get(family, {})
@@ -52,7 +53,7 @@ def train(params: Params, family: str) -> Any:
         special_tokens=["<|im_start|>", "<|im_end|>", *named.values()],
         show_progress=False,
     )
-    tokenizer.train_from_iterator(_corpus(params), trainer)
+    tokenizer.train_from_iterator([*_corpus(params), *more], trainer)
     return PreTrainedTokenizerFast(
         tokenizer_object=tokenizer,
         eos_token="<|im_end|>",
@@ -62,9 +63,13 @@ def train(params: Params, family: str) -> Any:
     )
 
 
+def words(params: Params) -> list[str]:
+    """Return every word that the papers' parameters hold."""
+    sections = "".join(getattr(params, name).model_dump_json() for paper in PAPERS.values() for name in paper.sections)
+    return sorted(set(re.findall("[A-Za-z]+", f"{SYSTEM} system {sections}")))
+
+
 def _corpus(params: Params) -> Iterator[str]:
-    prompts = [getattr(params, name) for paper in PAPERS.values() for name in paper.sections]
-    words = set(re.findall("[A-Za-z]+", f"{SYSTEM} system " + "".join(part.model_dump_json() for part in prompts)))
-    for word in sorted(words):
+    for word in words(params):
         yield from (word, f" {word}")
     yield from map(str, range(100))

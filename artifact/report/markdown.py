@@ -7,6 +7,7 @@ from artifact.report.sections import Section
 from artifact.study.exhibit import Table
 from artifact.study.tables import escape_markdown as escape
 from artifact.study.tables import markdown_rows
+from artifact.verify.calibration import record_of
 from artifact.verify.review import Review
 
 LONGEST_OPEN = 12  # Rows. A longer table is folded.
@@ -34,7 +35,7 @@ def _claims(review: Review) -> Iterator[str]:
             lines.append(
                 f"- {escape(finding.model)}: **{finding.status}**. {escape(finding.evidence)} {links}".rstrip()
             )
-        yield f"**{claim.paper} {claim.number}. {escape(claim.text)}**"
+        yield f"**{claim.paper} {claim.number}. {escape(claim.text)}** {record_of(claim)}"
         yield "\n".join(lines)
 
 

@@ -16,6 +16,7 @@ from artifact.report.rendering import BESIDE
 from artifact.report.sections import Section
 from artifact.report.tracing import NOT_STORED, Trace
 from artifact.store.expected import NAMES
+from artifact.verify.calibration import record_of
 from artifact.verify.review import Review
 from artifact.verify.verdicts import WORDS
 
@@ -32,7 +33,13 @@ def page(review: Review, sections: Sequence[Section]) -> str:
         lstrip_blocks=True,
     )
     templates.filters["png"] = lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}"
-    templates.globals |= {"show": show, "words": WORDS, "beside": BESIDE, "not_stored": NOT_STORED}
+    templates.globals |= {
+        "show": show,
+        "words": WORDS,
+        "beside": BESIDE,
+        "not_stored": NOT_STORED,
+        "record_of": record_of,
+    }
     stored = review.results.measurements if review.results else {}
     return templates.get_template("page.html.jinja").render(
         review=review,

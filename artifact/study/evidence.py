@@ -7,11 +7,11 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from artifact.base.readings import Value, show
+from artifact.base.readings import Value
 from artifact.study.cells import Cell
 from artifact.study.params import Params
 
-Status = Literal["holds", "fails", "inconclusive", "not-applicable", "not-run"]
+Status = Literal["holds", "fails", "inconclusive", "untestable", "not-applicable", "not-run"]
 Outcome = tuple[Status, str]
 # How far rounding is taken to move a number, as a share of its tolerance. Two honest runs agree within one
 # tolerance, so they cannot lie on opposite sides of a band this wide each way.
@@ -23,7 +23,10 @@ class NotRunError(Exception):
 
 
 class Evidence:
-    """Cells are named `t1:type`, after the exhibit without its paper. It notes which of them a rule reads."""
+    """Cells are named `t1:type`, after the exhibit without its paper, or in full for another paper's exhibit.
+
+    It notes which of them a rule reads.
+    """
 
     def __init__(self, paper: str, model: str, dtype: str, cells: Iterable[Cell], params: Params) -> None:
         self.paper, self.model, self.params, self.limits = paper, model, params, params.claims
@@ -32,18 +35,22 @@ class Evidence:
         self._cells: dict[str, Cell] = {}
         self._changed: dict[str, Cell] = {}
         self._series: dict[str, dict[int, str]] = {}
+        self._matches: dict[str, list[tuple[str, ...]]] = {}
         for cell in cells:
             name = f"{cell.exhibit.removeprefix(f'{paper}-')}:{cell.name}"
             self.every.setdefault(name, []).append(cell)
             if cell.dtype == dtype:
                 self._cells.setdefault(name, cell)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._cells
+
     def __getitem__(self, name: str) -> Any:
         return self.cell(name).value
 
     def cell(self, name: str, kind: str | None = None) -> Cell:
         if name not in self._cells:
-            raise NotRunError(f"It needs {self.paper}-{name.split(':')[0]}.")
+            raise NotRunError(f"It needs {self._exhibit(name)}.")
         self.read[name] = kind or self.read.get(name)
         return self._changed.get(name) or self._cells[name]
 
@@ -51,12 +58,14 @@ class Evidence:
         """Return a cell's number, or None if it has none. Give the kind of one that rounding can move."""
         value = self.cell(name, kind).value
         if value is not None and not (isinstance(value, int | float) and math.isfinite(value)):
-            raise NotRunError(f"{self.paper}-{name} is '{value}', which is not a number.")
+            raise NotRunError(
+                f"In {self._exhibit(name)}, {name.partition(':')[2]} is '{value}', which is not a number."
+            )
         return value
 
     def number(self, name: str, kind: str | None = None) -> Any:
         if (value := self.optional(name, kind)) is None:
-            raise NotRunError(f"{self.paper}-{name} has no value.")
+            raise NotRunError(f"In {self._exhibit(name)}, {name.partition(':')[2]} has no value.")
         return value
 
     def names(self, pattern: str) -> dict[int, str]:
@@ -65,8 +74,15 @@ class Evidence:
             regex = re.compile(re.escape(pattern).replace(r"\#", r"(\d+)"))
             self._series[pattern] = dict(sorted((int(m[1]), m[0]) for m in map(regex.fullmatch, self._cells) if m))
         if not self._series[pattern]:
-            raise NotRunError(f"It needs {self.paper}-{pattern.split(':')[0]}.")
+            raise NotRunError(f"It needs {self._exhibit(pattern)}.")
         return self._series[pattern]
+
+    def matching(self, pattern: str) -> list[tuple[str, ...]]:
+        """Return what stands for each `*` in the names that match a pattern such as `t3:*.k2.*`."""
+        if pattern not in self._matches:
+            regex = re.compile(re.escape(pattern).replace(r"\*", r"([^.]+)"))
+            self._matches[pattern] = [match.groups() for match in map(regex.fullmatch, self._cells) if match]
+        return self._matches[pattern]
 
     def tolerance(self, kind: str) -> float:
         return getattr(self.params.tolerances, kind).within
@@ -81,19 +97,20 @@ class Evidence:
             cell = self._cells[name]
             for rival in self._rivals(name, smooth=kind is not None):
                 by_rival.setdefault(rival, {})[name] = replace(cell, value=rival)
-                yield f"a near tie or another seed in {self._where(name)}", self._with({name: by_rival[rival][name]})
+                yield f"a near tie or another seed in {self._exhibit(name)}", self._with({name: by_rival[rival][name]})
             if kind and cell.value is not None:
                 for shift in (sign * ROUNDING * self.tolerance(kind) for sign in (1, -1)):
                     moved = {
                         part: at + shift for part in ("value", "low", "high") if (at := getattr(cell, part)) is not None
                     }
-                    yield f"rounding in {self._where(name)}", self._with({name: replace(cell, **moved)})
+                    yield f"rounding in {self._exhibit(name)}", self._with({name: replace(cell, **moved)})
         for changed in by_rival.values():
             if len(changed) > 1:
-                yield f"near ties in {self._where(next(iter(changed)))}", self._with(changed)
+                yield f"near ties in {self._exhibit(next(iter(changed)))}", self._with(changed)
 
-    def _where(self, name: str) -> str:
-        return self._cells[name].exhibit
+    def _exhibit(self, name: str) -> str:
+        exhibit = name.partition(":")[0]
+        return exhibit if "-" in exhibit else f"{self.paper}-{exhibit}"
 
     def near_ties(self, cell: Cell, *, smooth: bool = False) -> list[Value]:
         """Return the values that a cell nearly had. A smooth one has them only at other places."""
@@ -112,38 +129,22 @@ class Evidence:
         other._changed, other.read = changed, {}
         return other
 
-    def above(self, name: str, other: str | float) -> Outcome:
-        return self._ordered(name, other, f"{self._quote(name)} against {self._quote(other)}")
-
-    def below(self, name: str, limit: float) -> Outcome:
-        return self._ordered(limit, name, f"{self._quote(name)} against at most {self._quote(limit)}")
-
-    def _ordered(self, greater: str | float, lesser: str | float, evidence: str) -> Outcome:
-        """It holds or fails only where the two intervals are apart."""
-        first, second = self._interval(greater), self._interval(lesser)
-        if first is None or second is None:
-            return "not-applicable", evidence
-        if first[0] > second[1]:
-            return "holds", evidence
-        return "fails" if first[1] <= second[0] else "inconclusive", evidence
-
-    def _interval(self, term: str | float) -> tuple[float, float] | None:
-        if not isinstance(term, str):
-            return term, term
-        if self.optional(term, "accuracy" if term.endswith(".accuracy") else "probability") is None:
-            return None
-        cell = self.cell(term)
+    def interval(self, name: str, kind: str = "probability") -> tuple[float, float]:
+        """Return a mean's interval. One over a single distinct prompt has none, and so could be anything."""
+        value, cell = self.number(name, kind), self.cell(name)
         if cell.low is None or cell.high is None:
-            # A mean over one distinct prompt has no interval, and so settles nothing.
-            return (cell.value, cell.value) if cell.n is None else (-float("inf"), float("inf"))
+            return (value, value) if cell.n is None else (-math.inf, math.inf)
         return cell.low, cell.high
 
-    def _quote(self, term: str | float) -> str:
-        if not isinstance(term, str):
-            return f"{term:g}"
-        cell = self.cell(term)
-        interval = "" if cell.low is None or cell.high is None else f" [{cell.low:z.2f}, {cell.high:z.2f}]"
-        return f"{term} = {f'{cell.value:z.2f}' if isinstance(cell.value, float) else show(cell.value)}{interval}"
+    def quote(self, name: str, kind: str = "probability") -> str:
+        """Return a mean and its interval as they stand in a sentence."""
+        value, (low, high), digits = self.number(name, kind), self.interval(name, kind), 0 if kind == "accuracy" else 2
+        return f"{value:z.{digits}f}" + (
+            f" ({low:z.{digits}f} to {high:z.{digits}f})" if 0 < high - low < math.inf else ""
+        )
+
+
+Precondition = Callable[[Evidence], str | None]  # Returns why a claim cannot be tested, or None if it can.
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,8 @@ class Claim:
     roles: tuple[str, ...]  # Whose models it speaks of.
     exhibits: tuple[str, ...]
     rule: Callable[[Evidence], Outcome]
+    preconditions: tuple[Precondition, ...] = ()
+    needs: tuple[str, ...] = ()  # The further exhibits that its preconditions, nulls and searches read.
     some_models: tuple[str, ...] = ()  # For a claim about some models only, those that the paper gives as examples.
     exceptions: tuple[str, ...] = ()  # The models of which the paper itself reports otherwise.
 
@@ -163,6 +166,7 @@ def whether(holds: bool, evidence: str) -> Outcome:
 
 
 def all_of(*outcomes: Outcome) -> Outcome:
+    """Join the parts of a claim. One part that fails refutes it."""
     statuses = {status for status, _ in outcomes}
-    order: tuple[Status, ...] = ("fails", "not-applicable", "inconclusive", "holds")
-    return next(status for status in order if status in statuses), "; ".join(evidence for _, evidence in outcomes)
+    order: tuple[Status, ...] = ("fails", "not-applicable", "untestable", "inconclusive", "holds")
+    return next(status for status in order if status in statuses), " ".join(evidence for _, evidence in outcomes)

@@ -12,6 +12,7 @@ from artifact.study.evidence import Claim
 from artifact.study.exhibit import Exhibit
 from artifact.study.experiment import Experiment, Stimuli
 from artifact.study.params import Conflict, Params
+from artifact.study.planting import Planted
 
 Values = dict[str, Any]  # params.yaml as plain data.
 
@@ -39,6 +40,7 @@ class Paper:
     stimuli: Sequence[Stimuli] = ()
     claims: Sequence[Claim] = ()
     published: Published | None = None
+    planted: Sequence[Planted] = ()
 
     # What it adds to params.yaml: at the top, to each profile, to each profile's `models`, and to `claims`.
     sections: Mapping[str, type[Section]] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """The papers' claims, judged for each model. They never set the exit code."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from artifact.catalog.papers import CLAIMS
@@ -20,6 +20,12 @@ class Finding:
     cells: Sequence[Cell] = ()  # Those that its rule read.
 
 
+def needed_with(exhibits: Collection[str]) -> list[str]:
+    """Return the further exhibits that are needed to judge the claims about these."""
+    needs = (name for claim in CLAIMS if set(claim.exhibits) <= set(exhibits) for name in claim.needs)
+    return [name for name in dict.fromkeys(needs) if name not in exhibits]
+
+
 def assess(claim: Claim, evidence: Evidence) -> Outcome:
     """Apply a claim's rule. It is inconclusive if rounding, a near tie or another seed could change the status."""
     evidence.read = {}
@@ -32,6 +38,8 @@ def assess(claim: Claim, evidence: Evidence) -> Outcome:
 
 def _apply(claim: Claim, evidence: Evidence) -> Outcome:
     try:
+        if unmet := next(filter(None, (condition(evidence) for condition in claim.preconditions)), None):
+            return "untestable", unmet
         status, reason = claim.rule(evidence)
     except NotRunError as missing:
         return "not-run", str(missing)
@@ -52,6 +60,8 @@ def over_models(claim: Claim, each: Sequence[Finding]) -> Finding:
         return Finding(claim, ALL_MODELS, "holds", f"It is true of {', '.join(examples)}.")
     if set(statuses.values()) == {"not-run"}:
         return Finding(claim, ALL_MODELS, "not-run", each[0].evidence)
+    if set(statuses.values()) == {"untestable"}:
+        return Finding(claim, ALL_MODELS, "untestable", "It cannot be tested on any of these models.")
     if all(statuses.get(model) == "not-applicable" for model in claim.some_models):
         return Finding(claim, ALL_MODELS, "fails", f"It is true of none, not even {', '.join(claim.some_models)}.")
     return Finding(

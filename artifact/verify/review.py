@@ -17,7 +17,7 @@ from artifact.store.expected import Expected
 from artifact.store.results import Results, presentable, slots
 from artifact.store.workspace import Absence, Task, Workspace
 from artifact.study.cells import Cell
-from artifact.verify.claims import Finding, findings
+from artifact.verify.claims import Finding, findings, needed_with
 from artifact.verify.departures import Departure, departures, shipped_seeds
 from artifact.verify.verdicts import Verdict, can_tie, judge, tolerance
 
@@ -33,6 +33,7 @@ class Review:
     why_absent: Callable[[Key], Absence]
     results: Results | None = None  # None where the cells come from a file.
     strict: bool = False
+    further_cells: Sequence[Cell] = ()  # Outside the selection, but read by its claims.
 
     @classmethod
     def of(cls, results: Results, only: Collection[str] = (), strict: bool = False) -> "Review":
@@ -44,7 +45,8 @@ class Review:
             return next(filter(None, map(results.absence, own)), Absence("The measurements hold no such cell."))
 
         cells = [cell for name in EXHIBITS if name in selected for cell in results.cells(EXHIBITS[name])]
-        return cls(workspace, cells, workspace.profile.dtypes, selected, why_absent, results, strict)
+        further = [cell for name in needed_with(selected) for cell in results.cells(EXHIBITS[name])]
+        return cls(workspace, cells, workspace.profile.dtypes, selected, why_absent, results, strict, further)
 
     @classmethod
     def of_file(cls, workspace: Workspace, path: Path, only: Collection[str] = (), strict: bool = False) -> "Review":
@@ -59,7 +61,9 @@ class Review:
         chosen = [cell for cell in cells.values() if cell.exhibit in selected or not only]
         held = {cell.dtype for cell in cells.values() if not _in_both_precisions(cell.exhibit)}
         dtypes = [dtype for dtype in DTYPES if dtype in held] or DTYPES[:1]
-        return cls(workspace, chosen, dtypes, selected, lambda _: absent, None, strict)
+        needed = needed_with(only)
+        further = [cell for cell in cells.values() if cell.exhibit in needed]
+        return cls(workspace, chosen, dtypes, selected, lambda _: absent, None, strict, further)
 
     @property
     def first_dtype(self) -> str:
@@ -142,13 +146,19 @@ class Review:
         """The measurements that the selected exhibits need and lack."""
         if self.results is None:
             return {}
-        needed = (slots(self.workspace, EXHIBITS[name]).values() for name in self.selected)
-        tasks = dict.fromkeys(task for by_slot in needed for tasks in by_slot for task in tasks)
+
+        def tasks_of(names: Collection[str]) -> list[Task]:
+            return [
+                task for name in names for tasks in slots(self.workspace, EXHIBITS[name]).values() for task in tasks
+            ]
+
+        # What only the claims need counts if it was tried, since claims do not set the exit code.
+        tasks = [*tasks_of(self.selected), *filter(self.workspace.last_failure, tasks_of(needed_with(self.selected)))]
         return {task: absence for task in tasks if (absence := self.results.absence(task))}
 
     @cached_property
     def claims(self) -> list[Finding]:
-        return findings(self.workspace, self.cells, self.first_dtype)
+        return findings(self.workspace, [*self.cells, *self.further_cells], self.first_dtype)
 
     @property
     def by_claim(self) -> list[list[Finding]]:

@@ -27,3 +27,4 @@ class ControlSamples(Section):
     words: PositiveInt
     lists: Samples
     pairs: Samples | None
+    series: Samples = 1

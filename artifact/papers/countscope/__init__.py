@@ -1,7 +1,7 @@
 """Understanding Counting Mechanisms in Large Language and Vision-Language Models (arXiv 2511.17699)."""
 
 from artifact.base.paths import DATA
-from artifact.papers.countscope import choices, claims, params
+from artifact.papers.countscope import choices, claims, params, planted
 from artifact.papers.countscope.present import accuracy, counter, geometry, latent, localise, summary
 from artifact.study.experiment import Experiment, Stimuli
 from artifact.study.paper import Paper, Published, Role, exhibits_of
@@ -39,6 +39,7 @@ PAPER = Paper(
         headline_source="summary",
         caveat="The countscope protocol is partly reconstructed, so a difference there may be ours.",
     ),
+    planted=planted.PLANTED,
     sections={"countscope": params.CountscopeParams},
     samples={"lists": params.ListSamples, "images": params.ImageSamples},
     roles={

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from artifact.base.paths import DATA
-from artifact.papers.routing import choices, claims, formats, params
+from artifact.papers.routing import choices, claims, formats, params, planted
 from artifact.papers.routing.present import ablation, attention, behaviour, probe, prose, writer
 from artifact.study.experiment import Experiment, Stimuli
 from artifact.study.paper import Paper, Published, Role, exhibits_of
@@ -38,6 +38,7 @@ PAPER = Paper(
     ],
     claims=claims.CLAIMS,
     published=Published(DATA / "paper_tables" / "published" / "routing.csv", headline_source="paper"),
+    planted=planted.PLANTED,
     sections={"routing": params.RoutingParams},
     samples={"routing": params.RoutingSamples},
     roles={"routing": Role(needs=("routing.models",))},

@@ -1,17 +1,19 @@
 """The routing paper's claims, as rules over one model's cells. docs/claims.md gives the thresholds' grounds."""
 
-from collections.abc import Callable
-from itertools import groupby
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from statistics import median
 from typing import Any
 
 from pydantic import PositiveInt
 
 from artifact.base.readings import show
 from artifact.base.schema import Section
-from artifact.papers.routing.params import FAILING_MODELS, NAMED_FORMATS
-from artifact.study.evidence import Claim, Evidence, NotRunError, Outcome, whether
-
-NO_WRITER: Outcome = ("not-applicable", "There is no writer: no wrong answer locks in.")
+from artifact.papers.routing import rules
+from artifact.papers.routing.failures import CHECKPOINTS, CONTROL, NO_WRITER, failures_of
+from artifact.papers.routing.params import FAILING_MODELS
+from artifact.study.evidence import Claim, Evidence, NotRunError, Outcome, Status, all_of, whether
 
 
 class Thresholds(Section):
@@ -22,37 +24,69 @@ class Thresholds(Section):
     least_writer_r2: float
     writer_depth: tuple[float, float]
     over_attended_layers: PositiveInt
+    collapsed_share: float = 0.5
+    disengaged_share: float = 0.25
+    most_prompts: float = 0.66
+
+
+def answers(cells: Evidence) -> dict[int, int | None]:
+    return {n: cells.optional(name) for n, name in cells.names("f2:n#.answer").items()}
+
+
+def gives_numbers(cells: Evidence) -> str | None:
+    """The model must answer with numbers, and either count some lengths or settle on a wrong number."""
+    given = answers(cells)
+    if 2 * sum(answer is not None for answer in given.values()) <= len(given):
+        return "The model does not do the task: most of its replies hold no number."
+    right = sum(answer == n for n, answer in given.items())
+    if right < 2 and len(rules.settled(given)[1]) < cells.limits.attractor_lengths:
+        return "The model does not do the task: its numbers neither follow the length nor settle."
+    return None
+
+
+def mostly(cells: Evidence, outcomes: Sequence[bool]) -> Status:
+    """Return `holds` if most prompts bear a claim out, and `fails` if most speak against it."""
+    share = sum(outcomes) / len(outcomes)
+    if share >= cells.limits.most_prompts:
+        return "holds"
+    return "fails" if 1 - share >= cells.limits.most_prompts else "inconclusive"
+
+
+def listed(values: Iterable[Any], form: str = "") -> str:
+    return ", ".join("no number" if value is None else format(value, form) for value in values)
 
 
 def attractor(cells: Evidence) -> Outcome:
-    answers = {n: cells.optional(name) for n, name in cells.names("f2:n#.answer").items()}
-    wrong = {n: answer for n, answer in answers.items() if answer not in (n, None)}
-    runs = [(answer, list(lengths)) for answer, lengths in groupby(answers, wrong.get) if answer is not None]
-    if not runs:
-        return "not-applicable", "It is not such a model: it gives no wrong number at any length."
-    answer, lengths = max(runs, key=lambda run: len(run[1]))
-    span = f"n = {lengths[0]} to {lengths[-1]}"
+    answer, lengths = rules.settled(answers(cells))
     if len(lengths) < cells.limits.attractor_lengths:
         return (
             "not-applicable",
             f"It is not such a model: no wrong answer lasts more than {len(lengths)} of the lengths.",
         )
-    return (
-        "holds",
-        f"It is such a model: it answers {answer} at {len(lengths)} lengths in a row, {span}.",
-    )
+    span = f"n = {lengths[0]} to {lengths[-1]}"
+    return "holds", f"It is such a model: it answers {answer} at {len(lengths)} lengths in a row, {span}."
 
 
 def tokenisation(cells: Evidence) -> Outcome:
     tokens, n = cells.number("text:payload_tokens"), cells.params.routing.stimuli.n
-    return whether(tokens == n, f"{n} words are {tokens} tokens.")
+    if tokens == n:
+        return "holds", f"{n} words are {tokens} tokens."
+    answer = answers(cells).get(n)
+    return (
+        "fails" if answer == tokens else "inconclusive",
+        f"{n} words are {tokens} tokens, and it answers {show(answer)}.",
+    )
 
 
 def attention(cells: Evidence) -> Outcome:
     p1, p2 = (cells.number(f"t2:{phase}.entropy", "attention") for phase in ("p1", "p2"))
-    spread = p1 >= cells.limits.least_entropy - cells.tolerance("attention")
-    alike = abs(p1 - p2) <= cells.limits.entropy_change
-    return whether(spread and alike, f"Entropy over the list is {p1:.2f} nats in P1 and {p2:.2f} in P2.")
+    even = math.log(cells.params.routing.stimuli.n)
+    evidence = (
+        f"Entropy over the list is {p1:.2f} nats in P1 and {p2:.2f} in P2, where even attention gives {even:.2f}."
+    )
+    if p1 >= cells.limits.least_entropy - cells.tolerance("attention") and abs(p1 - p2) <= cells.limits.entropy_change:
+        return "holds", evidence
+    return "fails" if p1 < cells.limits.collapsed_share * even else "inconclusive", evidence
 
 
 def decodable(cells: Evidence) -> Outcome:
@@ -60,95 +94,118 @@ def decodable(cells: Evidence) -> Outcome:
     if not r2:
         raise NotRunError("It needs routing-f3.")
     worst, at_writer = min(r2, key=r2.__getitem__), cells.optional("t8:writer.r2", "r2")
-    everywhere, evidence = (
-        r2[worst] >= cells.limits.least_r2 - cells.tolerance("r2"),
-        f"R² is least at L{worst}, {r2[worst]:.3f}",
-    )
+    everywhere = r2[worst] >= cells.limits.least_r2 - cells.tolerance("r2")
+    evidence = f"The probe's R² is least at layer {worst}, where it is {r2[worst]:.3f}."
     if at_writer is None:
-        return whether(everywhere, f"{evidence}; there is no writer.")
+        return whether(everywhere, f"{evidence} There is no writer.")
     holds = everywhere and at_writer >= cells.limits.least_writer_r2 - cells.tolerance("r2")
-    return whether(holds, f"{evidence}, and {at_writer:.3f} at the writer.")
+    return whether(holds, f"{evidence} At the writer it is {at_writer:.3f}.")
 
 
 def writer(cells: Evidence) -> Outcome:
-    if cells.optional("t3:wrong_answer") is None:
-        return "not-applicable", "It gives no wrong number."
-    layer, depth, label = cells.optional("t8:writer.layer"), cells.optional("t8:writer.depth"), cells["t8:writer.label"]
-    if layer is None and cells.optional("t5:wrong_digit") is None:
-        return "not-applicable", "The wrong and the right number begin with the same token."
-    if layer is None or depth is None:
+    failures, layers = failures_of(cells), cells.params.models[cells.model].layers
+    if reason := failures.no_failure() or failures.no_lens():
+        return reason
+    (low, high), slack, writers = cells.limits.writer_depth, cells.tolerance("depth"), failures.writers()
+    if writers[0].layer is None:
         return "fails", "The wrong answer never locks in."
-    (low, high), slack = cells.limits.writer_depth, cells.tolerance("depth")
-    evidence = f"It locks in at L{layer}, {depth:.1f} % depth, with the label {show(label)}."
-    return whether(label == "mlp" and low - slack <= depth <= high + slack, evidence)
-
-
-def not_at_the_writer(cells: Evidence, exhibit: str) -> Outcome | None:
-    """Return why an exhibit of an intervention says nothing of the writer, or None if it was made there."""
-    lock_in = cells.optional("t3:lock_in.layer")
-    if lock_in is None or cells.optional("t3:wrong_answer") is None:
-        return NO_WRITER
-    if (layer := cells.optional(f"{exhibit}:layer")) != lock_in:
-        return "inconclusive", f"The layer intervened on is {show(layer)}, but the wrong answer locks in at L{lock_in}."
-    return None
+    found = [label == "mlp" and low - slack <= 100 * (layer or 0) / layers <= high + slack for layer, label in writers]
+    by = {"mlp": "the MLP", "attention": "attention"}
+    places = (
+        f"at layer {layer} ({100 * (layer or 0) / layers:.0f} % depth) by {by.get(str(label), 'neither sublayer')}"
+        + (f" on {count} prompts" if len(writers) > 1 else "")
+        for (layer, label), count in Counter(writers).most_common()
+    )
+    return mostly(cells, found), f"The wrong answer {failures.wrong} is written {', and '.join(places)}."
 
 
 def input_is_blind(cells: Evidence) -> Outcome:
-    if (lock_in := cells.optional("t3:lock_in.layer")) is None:
-        return NO_WRITER
-    prefix, wrong = "t5:" if cells.optional("t5:layer") == lock_in else "t5:lock_in.", cells.optional("t5:wrong_digit")
-    if prefix != "t5:" and not any(name.startswith(prefix) for name in cells.every):
-        raise NotRunError(
-            f"It needs routing-t5 at the lock-in, L{lock_in}, and has it at layer {show(cells['t5:layer'])}."
-        )
-    digits = {n: [cells.optional(f"{prefix}n{n}.d{i}") for i in range(3)] for n in cells.names(f"{prefix}n#.d2")}
-    entering = {n: d0 for n, (d0, d1, d2) in digits.items() if d2 == wrong and not d0 == d1 == wrong}
-    if len(entering) < 2:
-        return "not-applicable", "This layer writes the wrong answer at fewer than two lengths."
-    listed = ", ".join(f"{digit} at n = {n}" for n, digit in entering.items())
-    return whether(
-        len(set(entering.values())) == 1,
-        f"Where the writer writes the wrong answer, the digit entering it is {listed}.",
-    )
+    failures = failures_of(cells)
+    if reason := failures.no_failure() or failures.no_lens() or failures.no_mlp("t5"):
+        return reason
+    found = failures.entering()
+    if len({right for _, right, _ in found}) < 2:
+        return "untestable", "The writer writes at fewer than two lengths that the lens can tell apart."
+    entering = [digit for *_, digit in found]
+    evidence = f"At n = {listed(n for n, *_ in found)}, the number entering the writer is {listed(entering)}."
+    if mostly(cells, [digit == right for _, right, digit in found]) == "holds" or len(set(entering)) == len(found) > 2:
+        return "fails", evidence
+    usual = max(entering, key=entering.count)
+    return "holds" if mostly(cells, [digit == usual for digit in entering]) == "holds" else "inconclusive", evidence
 
 
 def ablation(cells: Evidence) -> Outcome:
-    if reason := not_at_the_writer(cells, "t6"):
+    failures = failures_of(cells)
+    if reason := failures.no_failure() or failures.no_lens() or failures.no_mlp("t6"):
         return reason
-    n = cells.number("text:failing_n")
-    normal, ablated = cells.optional(f"t6:n{n}.normal"), cells.optional(f"t6:n{n}.ablated")
-    delta = cells.optional(f"t7:n{n}.zero.delta", "logit")
-    evidence = f"At n = {n} zeroing turns the top digit {normal} into {ablated}, with Δ = {show(delta)}."
-    return whether(ablated != normal or (delta or 0) > 0, evidence)
+    deltas, least = failures.deltas(), cells.tolerance("logit")
+    beyond = "" if cells.model in CHECKPOINTS else " more than zeroing other MLPs does"
+    evidence = (
+        f"Zeroing the writer's MLP moves the output toward the right count by {listed(deltas, '+z.2f')} "
+        f"logits{beyond}. More than {least:g} counts as a move."
+    )
+    return mostly(cells, [delta > least for delta in deltas]), evidence
 
 
 def delimiter(cells: Evidence) -> Outcome:
-    if reason := not_at_the_writer(cells, "f7"):
+    failures = failures_of(cells)
+    if reason := failures.no_failure() or failures.no_lens() or failures.no_mlp("f7"):
         return reason
-    pushes = {name: cells.optional(f"f7:{name}.mlp_contribution", "logit") for name in NAMED_FORMATS}
-    if None in pushes.values():
-        return NO_WRITER
-    evidence = "The writer's MLP adds " + ", ".join(f"{push:+.2f} with {name}" for name, push in pushes.items())
-    return whether(pushes.pop("space") > 0 >= max(pushes.values()), f"{evidence}.")
+    every = failures.pushes()
+    engaged = [pushes for pushes in every if pushes["space"] > cells.tolerance("logit")]
+    typical = ", ".join(f"{median(each[name] for each in engaged or every):+z.2f} with {name}s" for name in every[0])
+    evidence = f"The writer's MLP adds to the wrong answer's lead, in logits: {typical}."
+    if 2 * len(engaged) <= len(every):
+        return "untestable", f"{evidence} With spaces it is not engaged, so nothing can disengage it."
+    shares = [max(push for name, push in pushes.items() if name != "space") / pushes["space"] for pushes in engaged]
+    if mostly(cells, [share <= cells.limits.disengaged_share for share in shares]) == "holds":
+        return "holds", evidence
+    still = mostly(cells, [share >= 2 * cells.limits.disengaged_share for share in shares]) == "holds"
+    return "fails" if still else "inconclusive", evidence
 
 
 def digits(cells: Evidence) -> Outcome:
-    stimuli = cells.params.routing.stimuli
-    fires = {word: cells[f"t11:{word}.prior_fires"] == "yes" for word in stimuli.symbols if word.isdigit()}
-    if cells[f"t11:{stimuli.word}.prior_fires"] != "yes" or not fires:
-        return "not-applicable", "There is no wrong answer for words, or no digit to compare."
-    firing = [word for word in fires if fires[word]]
-    return whether(not firing, f"Of the digits {', '.join(fires)}, it fires for {', '.join(firing) or 'none'}.")
+    failures = failures_of(cells)
+    if reason := failures.no_failure():
+        return reason
+    symbols = [symbol for symbol in cells.params.routing.stimuli.symbols if symbol.isdigit()]
+    given = {symbol: failures.digit_answers(symbol) for symbol in symbols}
+    evidence = f"Words get {failures.wrong}. " + " ".join(
+        f"Lists of {symbol} get {listed(each)}." for symbol, each in given.items()
+    )
+    # A reply that repeats the digit, or holds no number, is not an attempt to count.
+    tried = [
+        [answer for answer in each if answer is not None and set(str(answer)) != {symbol}]
+        for symbol, each in given.items()
+    ]
+    statuses = [mostly(cells, [answer != failures.wrong for answer in each]) for each in tried if each]
+    if not statuses:
+        return "untestable", f"{evidence} These only echo the digit, or hold no number."
+    return all_of(*((status, "") for status in statuses))[0], evidence
 
 
 def intruder(cells: Evidence) -> Outcome:
-    if not cells.number("t1:p1_space.accuracy"):
-        return "not-applicable", "It fails P1."
-    misses, layers = not cells.number("t1:p2_space.accuracy"), cells.number("text:over_attended_layers")
-    evidence = (
-        f"It answers {show(cells['t1:p2_space.answer'])} to P2, and over-attends the intruder in {layers} layers."
+    n, given, failures = cells.params.routing.stimuli.n, answers(cells), failures_of(cells)
+    around = [answer == length for length, answer in given.items() if abs(length - n) <= 2]
+    if not around or not any(around) or given.get(n, n) != n:
+        return "not-applicable", f"It does not count a plain list of {n}."
+    if mostly(cells, around) != "holds":
+        return (
+            "untestable",
+            (
+                f"It is right at only {sum(around)} of the {len(around)} lengths around {n}, so its {n} need "
+                "not be a count."
+            ),
+        )
+    replies, layers = failures.intruder_answers(), failures.over_attended()
+    evidence = f"With one intruder among {listed(replies)} words it answers {listed(replies.values())}."
+    return all_of(
+        (
+            mostly(cells, [answer != length - 1 for length, answer in replies.items()]) if replies else "untestable",
+            evidence,
+        ),
+        whether(layers >= cells.limits.over_attended_layers, f"It over-attends the intruder in {layers} layers."),
     )
-    return whether(misses and layers >= cells.limits.over_attended_layers, evidence)
 
 
 def robust(cells: Evidence) -> Outcome:
@@ -163,10 +220,10 @@ def robust(cells: Evidence) -> Outcome:
     return NO_WRITER if list(layers) == [None] else whether(len(layers) == 1, evidence)
 
 
-def _claim(number: int, text: str, exhibits: str, rule: Callable[[Evidence], Outcome], **scope: Any) -> Claim:
-    return Claim(
-        "routing", number, text, ("routing",), tuple(f"routing-{name}" for name in exhibits.split()), rule, **scope
-    )
+def _claim(number: int, text: str, exhibits: str, rule: Callable[[Evidence], Outcome], **more: Any) -> Claim:
+    named = tuple(f"routing-{name}" for name in exhibits.split())
+    needs = ("routing-f2", "routing-t3", CONTROL) if 5 <= number <= 10 else ("routing-f2",)
+    return Claim("routing", number, text, ("routing",), named, rule, (gives_numbers,), needs, **more)
 
 
 CLAIMS = [

@@ -1,6 +1,7 @@
 """The paper's definitions over top digits. Layers count from 1."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 from artifact.base.readings import Reading, derive, fold
 
@@ -31,6 +32,13 @@ def lock_in(wrong: int | None, d2: Sequence[Reading]) -> Reading:
 def wrong_answer(answer: Reading, count: int) -> Reading:
     """Return the answer if it is a number and not the right one, and otherwise None."""
     return derive(lambda number: None if number == count else number, answer)
+
+
+def settled(answers: Mapping[int, int | None]) -> tuple[int | None, list[int]]:
+    """Return the wrong number that is the answer at the most lengths in a row, and those lengths."""
+    wrong = {n: answer for n, answer in answers.items() if answer != n}
+    runs = [(answer, list(lengths)) for answer, lengths in groupby(answers, wrong.get) if answer is not None]
+    return max(runs, key=lambda run: len(run[1]), default=(None, []))
 
 
 def depth(layer: int | None, layers: int) -> float | None:

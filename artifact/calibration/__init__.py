@@ -1,0 +1,1 @@
+"""Models with planted mechanisms, on which each claim's test has a known right answer."""

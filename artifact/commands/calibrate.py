@@ -1,0 +1,66 @@
+"""`artifact calibrate`."""
+
+import tempfile
+from collections import Counter
+from json import dumps
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from artifact.base.errors import UsageError, require_known
+from artifact.base.paths import CLONE
+from artifact.commands.options import Params
+
+
+def calibrate(
+    only: Annotated[list[str] | None, Option(metavar="CASE...", help="Only these cases.")] = None,
+    params: Params = None,
+    workdir: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the models and their runs in a new folder.")
+    ] = None,
+    json: Annotated[bool, Option("--json", help="Print every case with its evidence as JSON.")] = False,
+    record: Annotated[bool, Option("--record", help="Store the table as the one that reports quote.")] = False,
+) -> None:
+    """Judge the claims on small models with planted mechanisms, and print each truth beside its verdict."""
+    from artifact.base import files
+    from artifact.base.writing import csv_text
+    from artifact.calibration import running
+    from artifact.catalog import params_file
+    from artifact.report import terminal
+    from artifact.verify.calibration import RECORD, Trial
+
+    names = [require_known("case", name, running.CASES) for name in dict.fromkeys(only or running.CASES)]
+    if record and (only or params or not CLONE):
+        raise UsageError("--record stores a whole calibration in a clone. Leave out --only and --params.")
+    if workdir and workdir.exists() and (workdir.is_file() or any(workdir.iterdir())):
+        raise UsageError(f"{workdir} is in use. Give --workdir a new folder.")
+    if params:
+        params_file.load(params)
+    with tempfile.TemporaryDirectory() as scratch:
+        trials = list(running.run(names, params and params.resolve(), (workdir or Path(scratch)).resolve()))
+    papers = list(dict.fromkeys(trial.paper for trial in trials))
+    trials.sort(key=lambda trial: (papers.index(trial.paper), trial.claim))
+    results = Counter(trial.result for trial in trials)
+    code = 1 if results["wrong"] else 0
+    if record:
+        files.write(RECORD, csv_text(Trial._fields, trials))
+    if json:
+        print(
+            dumps(
+                {
+                    "exit_code": code,
+                    "counts": results,
+                    "cases": [trial._asdict() | {"result": trial.result} for trial in trials],
+                }
+            )
+        )
+        raise Exit(code)
+    terminal.table(["Case", "What it is"], ([name, running.CASES[name][1].description] for name in names), ["Case"])
+    rows = ([f"{each.paper} {each.claim}", each.case, each.on, each.truth, each.status, each.result] for each in trials)
+    terminal.table(["Claim", "Case", "On", "Truth", "Verdict", "Result"], rows)
+    for trial in (trial for trial in trials if trial.result != "right"):
+        terminal.say(f"\n{trial.paper} {trial.claim} on {trial.case} is {trial.result}. {trial.evidence}")
+    counts = ", ".join(f"{results[result]} {result}" for result in ("right", "undecided", "wrong"))
+    terminal.say(f"\nExit {code}: of {len(trials)} verdicts, {counts}.")
+    raise Exit(code)
