@@ -34,7 +34,7 @@ if __name__ == "__main__":
     keep_freed_memory()
     weights = [torch.randn(shape).bfloat16() for shape in SHAPES]
     for widened in (True, False) if cpu_multiplies_bf16() else (True,):
-        for rows in (16, 64, 512):
+        for rows in (1, 16, 64, 512):
             public = seconds(widened_in_public if widened else functional.linear, weights, rows)
             if widened:
                 public = min(
