@@ -1,6 +1,7 @@
 """The docs against the parameters and the code that they describe."""
 
 import re
+import runpy
 from functools import reduce
 
 import pytest
@@ -9,7 +10,7 @@ from tiny import PARAMS
 from artifact.base.paths import DATA
 from artifact.catalog.papers import CLAIMS
 
-PAGES = [DATA / "README.md", DATA / "REPRODUCE.md", *sorted((DATA / "docs").glob("*.md"))]
+PAGES = [DATA / "README.md", DATA / "REPRODUCE.md", DATA / "RESULTS.md", *sorted((DATA / "docs").glob("*.md"))]
 
 
 def test_the_choices_page_names_real_parameters_and_every_choice_of_method():
@@ -31,3 +32,8 @@ def test_the_claims_page_has_every_claim_and_threshold():
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readmes_findings_are_those_of_the_recorded_claims():
+    table = runpy.run_path(str(DATA / "scripts/findings.py"))["table"]()
+    assert table in (DATA / "README.md").read_text(), "Run `python scripts/findings.py`."
