@@ -135,7 +135,7 @@ def test_on_another_model_one_prompt_does_not_decide_a_claim_about_the_writer():
         for n in range(11, 15)
         for part, value in (("layer", 21), ("label", "mlp"))
     }
-    settled = writers | {"control-failures:wrong_answer": 10}
+    settled = writers | {"control-failures:wrong_answer": 8}
     assert routing(5, settled | {"t8:writer.label": "attention"}, "smol-1.7b") == "holds"
     assert (
         routing(5, settled | {f"control-failures:apple.n{n}.layer": 5 for n in (11, 12)}, "smol-1.7b") == "inconclusive"

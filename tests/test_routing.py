@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from artifact.base.readings import Reading, first_integer, last_integer
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
 from artifact.models import exact
+from artifact.papers.controls.measure.failures import chosen_lengths
 from artifact.papers.routing import rules, stimuli
 from artifact.papers.routing.measure import behaviour, mechanism
 from artifact.papers.routing.measure.probe import probe
@@ -182,3 +183,16 @@ def test_table_5_of_qwen_is_at_its_own_layer_and_the_interventions_at_the_writer
         cell for name in ("t5", "t6", "t7", "f7") for cell in Results(rehearsed).cells(EXHIBITS[f"routing-{name}"])
     ]
     assert [cell.value for cell in cells if (cell.model, cell.name) == ("qwen-1.5b", "layer")] == [23, 24, 24, 24]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "lengths", "chosen"),
+    [
+        (1, range(5, 21), [5, 7, 8, 20]),
+        (1, range(10, 20), []),
+        (10, range(11, 21), [11, 14, 16, 19]),
+        (10, [5, 6, 7, 11, 12, 13, 14], [5, 6, 7]),
+    ],
+)
+def test_a_settled_answer_is_analysed_where_it_parts_from_the_count_by_a_digit(wrong, lengths, chosen):
+    assert chosen_lengths(task_of(tiny.model("qwen2")), wrong, lengths) == chosen

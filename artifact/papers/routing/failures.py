@@ -98,15 +98,16 @@ class OverPrompts:
         return [name for name in self._having(part) if self.cells[f"{name}.label"] == "mlp"]
 
     def no_failure(self) -> Outcome | None:
-        if self.wrong is None or len(self._having("layer")) < LEAST_PROMPTS:
-            return "not-applicable", f"It settles on no wrong number for {LEAST_PROMPTS} or more prompts."
+        answers = {n: self.cells.optional(name) for n, name in self.cells.names("f2:n#.answer").items()}
+        if self.wrong is None or list(answers.values()).count(self.wrong) < self.cells.limits.attractor_lengths:
+            return "not-applicable", "It does not settle on a wrong number."
         return None
 
     def no_lens(self) -> Outcome | None:
         if len(self.writers()) < LEAST_PROMPTS:
             return (
                 "untestable",
-                "The lens does not show the wrong answer even at the last layer, on all but a few prompts.",
+                f"On fewer than {LEAST_PROMPTS} prompts can the lens tell the wrong answer from the right one.",
             )
         return None
 

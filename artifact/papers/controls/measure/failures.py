@@ -26,7 +26,7 @@ from artifact.papers.routing.stimuli import Case
 from artifact.patching.engine import Row
 from artifact.study.experiment import Job, Tables
 
-LENGTHS = 4
+LENGTHS, ENOUGH_LENGTHS = 4, 3
 OTHER_MLPS = 3  # Zeroed in turn, as the null for zeroing the writer.
 
 
@@ -54,7 +54,7 @@ class WholeNumberLens:
         begun = int(self.model.chat.decode(self.shared))
         ending = int(self.trace.logits.masked_fill(self.model.starts_with_digit, -np.inf).argmax())
         longer = {10 * begun + digit: self.model.number(digit)[0] for digit in range(10)}
-        return {begun: ending} | longer | {n: self.model.number(n)[-1] for n in (self.wrong, self.right) if n != begun}
+        return {begun: ending} | longer | {n: self.model.number(n)[-1] for n in (self.wrong, self.right)}
 
     def top(self, logits: Logits) -> Reading:
         return largest(
@@ -86,11 +86,17 @@ class WholeNumberLens:
 
 
 def chosen_lengths(task: ControlTask, wrong: int, lengths: Sequence[int]) -> list[int]:
-    """Return a few lengths that part from the wrong answer at the same token, and if possible differ there."""
+    """Return a few lengths that part from the wrong answer at the same digit, early, and if possible differ there.
+
+    1 parts from 12 only by ending. The lens would then find what ends any reply, so such lengths are left out.
+    """
     by_start: dict[tuple[int, ...], list[int]] = {}
     for n in lengths:
-        by_start.setdefault(shared_tokens(task, wrong, n), []).append(n)
-    start, alike = max(by_start.items(), key=lambda item: len(item[1]))
+        if (start := shared_tokens(task, wrong, n)) not in (task.model.number(wrong), task.model.number(n)):
+            by_start.setdefault(start, []).append(n)
+    if not by_start:
+        return []
+    start, alike = max(by_start.items(), key=lambda item: (min(len(item[1]), ENOUGH_LENGTHS), -len(item[0])))
     distinct = sorted({task.model.number(n)[: len(start) + 1]: n for n in alike}.values())
     spread = [distinct[round(index)] for index in np.linspace(0, len(distinct) - 1, min(LENGTHS, len(distinct)))]
     return sorted([*spread, *(n for n in alike if n not in spread)][:LENGTHS])
