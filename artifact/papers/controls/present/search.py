@@ -78,8 +78,8 @@ def map_cells(source: Source) -> Iterator[Cell]:
 def map_table(view: View) -> Table:
     def rows(panel: Panel) -> Iterator[list[str]]:
         for name, found in panel.cells.items():
-            test, *place, score = name.split(".")
-            if score == "effect" and test != "depth" and (place[1] == "all" or test.startswith("shift")):
+            test, *place = name.removesuffix(".effect").split(".")
+            if name.endswith(".effect") and test != "depth" and (place[1] == "all" or test.startswith("shift")):
                 interval = "" if found.low is None else f"{found.low:z.2f} to {found.high:z.2f}"
                 search = panel.text(name.replace(".effect", ".search"), ".2f")
                 yield [test.replace("_", " "), *place, search, panel.text(name, ".2f"), interval, str(found.n)]
