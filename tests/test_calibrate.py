@@ -28,7 +28,7 @@ def test_a_part_comes_out_as_it_was_recorded_without_a_download():
     assert {key: each["status"] for key, each in found.items()} == {
         (trial.case, trial.claim): trial.status for trial in recorded() if trial.case in PART
     }
-    assert "the separators at layers 3 to 3" in found["linear-separators", 9]["evidence"]
+    assert "the separators at layer 3" in found["linear-separators", 9]["evidence"]
     assert "not the paper's" in found["linear-separators", 9]["evidence"]
 
 

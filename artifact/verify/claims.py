@@ -31,7 +31,8 @@ def assess(claim: Claim, evidence: Evidence) -> Outcome:
     evidence.read = {}
     status, reason = _apply(claim, evidence)
     for change, other in evidence.other_outcomes() if status not in ("not-run", "inconclusive") else ():
-        if _apply(claim, other)[0] not in (status, "not-run"):
+        statuses = {status, _apply(claim, other)[0]}
+        if len(statuses - {"not-run"}) > 1 and statuses & {"holds", "fails"}:
             return "inconclusive", f"{reason} But that is too close to call: {change} could change it."
     return status, reason
 

@@ -77,9 +77,9 @@ def reads_a_count(cells: Evidence) -> str | None:
 def describe(cells: Evidence, place: Place) -> str:
     role, window = place
     tokens = "the objects" if role == "item" and is_vision(cells) else ROLES[role]
-    return tokens + {"all": "", "paper": " at the paper's depth"}.get(
-        window, f" at layers {window[1:].replace('-', ' to ')}"
-    )
+    layers = " to ".join(dict.fromkeys(window[1:].split("-")))
+    at = f" at layers {layers}" if " to " in layers else f" at layer {layers}"
+    return tokens + {"all": "", "paper": " at the paper's depth"}.get(window, at)
 
 
 def search(
@@ -254,13 +254,26 @@ def greatest(cells: Evidence) -> Outcome:
     )
 
 
-def readable_role(cells: Evidence) -> str:
-    """Return the role from which CountScope reads a position."""
-    return search(cells, ["position"], ("item", "all"))[0][0].removesuffix("_alone")
+def in_any_role(rule: Callable[[Evidence, str], Outcome]) -> Callable[[Evidence], Outcome]:
+    """Return a rule that tries the items and then the other role, and keeps the outcome that is best for the claim."""
+
+    def searching(cells: Evidence) -> Outcome:
+        outcomes = {role: rule(cells, role) for role in ("item", "background" if is_vision(cells) else "separator")}
+        order: list[Status] = ["holds", "inconclusive", "fails", "untestable"]
+        best = min(outcomes, key=lambda role: order.index(outcomes[role][0]))
+        decides = "item" if cells.model in CHECKPOINTS else best
+        (other,) = outcomes.keys() - {decides}
+        whose = "That is the paper's place." if decides == "item" else "That is not the paper's place."
+        status, sentence = outcomes[decides]
+        beside = f"In {describe(cells, (other, 'all'))} the status would be {outcomes[other][0]}."
+        return status, f"This is read in {describe(cells, (decides, 'all'))}. {sentence} {whose} {beside}"
+
+    return searching
 
 
-def per_type(cells: Evidence) -> Outcome:
-    place = readable_role(cells), "all"
+@in_any_role
+def per_type(cells: Evidence, role: str) -> Outcome:
+    place = role, "all"
     parts: list[Outcome] = []
     for arrangement, ours, rival, sentence in [
         (
@@ -291,8 +304,10 @@ def per_type(cells: Evidence) -> Outcome:
     return all_of(*parts)
 
 
-def deeper(cells: Evidence) -> Outcome:
-    role = readable_role(cells)
+@in_any_role
+def deeper(cells: Evidence, role: str) -> Outcome:
+    if not cells.matching(f"{MAP}:depth.{role}.*.effect"):
+        return "untestable", "No such token was found."
     read = [
         n
         for n, cell in cells.names(f"{MAP}:depth.{role}.n#.effect").items()
@@ -308,7 +323,7 @@ def deeper(cells: Evidence) -> Outcome:
     correlation = statistics.correlation(ranks, range(len(ranks))) if len(set(layers)) > 1 else 0
     listed = ", ".join(f"{n} at layer {layer}" for n, layer in zip(read, layers, strict=True))
     sentence = (
-        f"In {describe(cells, (role, 'all'))}, a count is first read with the layers up to these patched: "
+        f"A count is first read with the layers up to these patched: "
         f"{listed}. The rank correlation is {correlation:z.2f}."
     )
     if correlation >= cells.limits.depth_correlation:

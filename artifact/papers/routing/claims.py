@@ -113,7 +113,7 @@ def writer(cells: Evidence) -> Outcome:
     by = {"mlp": "the MLP", "attention": "attention"}
     places = (
         f"at layer {layer} ({100 * (layer or 0) / layers:.0f} % depth) by {by.get(str(label), 'neither sublayer')}"
-        + (f" on {count} prompts" if len(writers) > 1 else "")
+        + (f" on {count} of {len(writers)} prompts" if len(writers) > 1 else "")
         for (layer, label), count in Counter(writers).most_common()
     )
     return mostly(cells, found), f"The wrong answer {failures.wrong} is written {', and '.join(places)}."
