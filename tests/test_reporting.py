@@ -239,7 +239,7 @@ def test_small_shows_the_papers_values_as_other_models_and_says_at_which_n(tmp_p
         third.beside.header[1] == "Paper: Llama-3.2-1B"
         and ["wrong_answer", "8", "14", "8", "none", "none", "1", "1"] in third.beside.rows
     )
-    assert depth.view.expected_from == "the paper, on another model (Llama-3.2-1B)"
+    assert depth.view.expected_from == "published, on another model (Llama-3.2-1B)"
     assert Rendering.of(results, EXHIBITS["countscope-t21"]).scope == "Measured at n = 3 to 9, on 6 samples a cell."
 
 

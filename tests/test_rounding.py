@@ -28,7 +28,7 @@ PICKING += [
     "control-ablation",
     "control-prompts",
 ]
-LOGITS = 0.12  # Each moves by up to this, so a gap moves by up to twice as much: just under the near-tie tolerance.
+LOGITS = 0.18  # Each logit moves by up to this, so a gap moves by up to three steps of bf16.
 SHARE = 0.04  # By which an attention weight or a probability moves.
 
 
@@ -102,4 +102,4 @@ def test_no_headline_cell_differs_under_rounding_noise_though_many_picks_change(
             verdict.row() for verdict in review.verdicts if verdict.decisive and verdict.word in ("differs", "not-run")
         ] == [], seed
         tied |= {verdict.expected.cell for verdict in review.verdicts if verdict.word == "near-tie"}
-    assert {"most_ignoring.layer", "most_ignoring.top_head", "wrong_answer", "lock_in.layer", "L24.margin"} <= tied
+    assert {"most_ignoring.layer", "most_ignoring.top_head", "wrong_answer", "lock_in.layer", "L12.margin"} <= tied

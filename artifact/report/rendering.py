@@ -76,7 +76,7 @@ class Rendering:
                 others |= {models[other].name: None} if other and other != model else {}
                 spec, depth = models[model], models[other or model].layers
                 panels.append(Panel(model, spec.name, dtype, spec.layers, first, cells, rings, depth, sources))
-        label = f"the paper, on another model ({', '.join(others)})" if others else "published"
+        label = f"published, on another model ({', '.join(others)})" if others else "published"
         return View(self.workspace.params, panels, label)
 
     @cached_property

@@ -1,5 +1,6 @@
 """Exhibits of what CountScope reads in single items."""
 
+import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -62,7 +63,7 @@ def position_figure(role: str) -> Callable[[View], Any]:
         for index, (title, xs, ys, values, expected) in enumerate(maps):
             shown = [
                 (axes[index], title, values),
-                *([(axes[index + len(maps)], view.expected_from, expected)] if both else []),
+                *([(axes[index + len(maps)], textwrap.fill(view.expected_from, 28), expected)] if both else []),
             ]
             for ax, heading, matrix in shown:
                 image = style.heat(ax, matrix, xs, ys)
