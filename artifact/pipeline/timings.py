@@ -11,7 +11,7 @@ from artifact.store.workspace import Task, Workspace
 
 FILE = Path(__file__).with_name("timings.csv")
 COLUMNS = ("profile", "group", "model", "dtype", "seconds")
-BASIS = {"paper": "an estimate for one 48 GB GPU", "small": "as measured on two CPU cores"}
+BASIS = {"paper": "an estimate for one 48 GB GPU", "small": "as measured on two CPU cores with bf16 instructions"}
 
 
 @cache
