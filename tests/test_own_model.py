@@ -49,7 +49,7 @@ def test_the_example_in_the_docs_runs(capsys):
 def test_patch_moves_the_items_that_it_is_told_to(tmp_path):
     counter = api.load(tiny.save(tiny.model("llama"), tmp_path / "model"), dtype="fp32")
     source, target = ["fig", "plum", "pear"], ["fig", "apple"]
-    clean = api._scene(counter._setting(), target).clean
+    clean = api._prompt(counter._setting(), target).clean
     expected = [by_hand.probability(counter.model, clean, n) for n in range(1, 10)]
     assert list(counter.patch(source, target, {1: 1})) == pytest.approx(expected, rel=1e-4)
     assert list(counter.patch(source, target, {3: 1})) != pytest.approx(expected, rel=1e-3)

@@ -149,7 +149,7 @@ def test_exhibits_of_several_measurements_are_made_by_dvc(hash_seed, tmp_path):
         ("params.yaml", "Count the number of times", "Count the times", True),
         ("artifact/papers/routing/measure/probe.py", "1 - squared", "1.0 - squared", True),
         ("artifact/papers/routing/measure/behaviour.py", "Appendix C", "appendix C", False),
-        ("artifact/papers/routing/claims.py", "It fails P1", "It is wrong on P1", False),
+        ("artifact/papers/routing/claims.py", "Some models fail P1", "Some models miss P1", False),
         ("artifact/models/families/qwen2.py", "Family()", "Family(mlp_out='mlp')", False),
         ("artifact/models/families/llama.py", "Family()", "Family(mlp_out='mlp')", True),
     ],
