@@ -250,7 +250,7 @@ def test_a_third_paper_is_one_folder_one_entry_in_the_list_and_its_parameters(fr
     done = fresh.run("reproduce", "--profile", "small", "--only", "toy-t1")
     assert done.returncode == 0, done.output
     assert done.stages == ["stimuli-questions@small", "measure-toy@small-tiny-bf16", "toy-t1@small"]
-    assert "A child process counted 1 question." in done.stdout
+    assert "A child process counted 1 question." in done.stdout and "SIG_DFL" in done.stdout
     assert re.search(r"toy 1 +It always says 8. +tiny: holds", done.stdout) and re.search(
         r"toy-t1 +bf16 +1 ", done.stdout
     )

@@ -98,7 +98,7 @@ def test_a_model_that_gives_no_number_yields_none_and_figures_that_say_so(wordy)
     for exhibit in (exhibit for name, exhibit in EXHIBITS.items() if name.startswith(("routing", "control"))):
         Rendering.of(wordy, exhibit).write()
     statuses = {(each.claim.paper, each.claim.number): each.status for each in Review.of(wordy).claims}
-    assert statuses["routing", 5] == statuses["routing", 7] == "not-applicable"
+    assert statuses["routing", 5] == statuses["routing", 7] == "untestable"
 
 
 @pytest.mark.parametrize(

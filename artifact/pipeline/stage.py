@@ -1,6 +1,7 @@
 """What DVC runs: `python -m artifact.pipeline.stage KIND PROFILE ...`, in a workspace's root."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 from pkgutil import resolve_name
@@ -41,6 +42,8 @@ def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
 
 if __name__ == "__main__":
     set_up()
+    # An experiment's pool of processes ends its workers with SIGTERM, which is no interruption of the run.
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     if "DVC_STAGE" in os.environ:
         end_with_parent()
     with exiting_cleanly():
