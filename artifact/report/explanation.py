@@ -92,7 +92,7 @@ def explain(review: Review, cell: Cell, most_rows: int) -> None:
 
 def _say_run(review: Review, run: Shown, indent: str) -> None:
     text = "".join(f"[[{piece}]]" if marked else piece for piece, marked in run.pieces)
-    say(f"{indent}Prompt ({run.label}):")
+    say(f"{indent}Prompt:" if run.label == "prompt" else f"{indent}Prompt ({run.label}):")
     for line in text.split("\n"):
         say(f"{indent}  | {''.join(each if each.isprintable() else repr(each)[1:-1] for each in line)}")
     if run.image:
