@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds the wheel, installs it beside .venv's dependencies, and runs it in an empty folder with a space in its name:
-# one exhibit of the smoke profile on real weights, and the whole paper profile on random ones.
+# one exhibit of the smoke profile on real weights, and the paper profile on random ones, for one checkpoint of each
+# family. The tests measure all eight.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 source "$root/scripts/setup.sh"
@@ -17,10 +18,6 @@ python -c "$packages" >"$("$scratch/venv/bin/python" -c "$packages")/dependencie
 mkdir "$scratch/an empty folder"
 cd "$scratch/an empty folder"
 artifact=$scratch/venv/bin/artifact
-# In two halves, so that both cores are busy to the end.
-"$artifact" rehearse --dtype bf16 --model qwen-7b llama3-8b qwen-vl-7b internvl-8b &
-other_half=$!
 "$artifact" reproduce --profile smoke --only routing-t4
 test -s runs/smoke/paper_tables/smoke/routing-t4.tex
-"$artifact" rehearse --dtype bf16 --model llama-1b llama-3b qwen-1.5b qwen-3b
-wait "$other_half"
+"$artifact" rehearse --dtype bf16 --model llama-1b qwen-7b qwen-vl-7b internvl-8b
