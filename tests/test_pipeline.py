@@ -67,6 +67,8 @@ class Archive:
             family = psutil.Process(process.pid)
             while len(family.children(True)) < (2 if module == "artifact" else 1):  # DVC and the stage.
                 time.sleep(0.05)
+            while family.children(True)[-1].cpu_times().user < 0.5:  # Python's own start answers Ctrl-C with a trace.
+                time.sleep(0.05)
             yield process
 
 
