@@ -4,10 +4,9 @@ stages:
     foreach: [paper, small]
     do:
       cmd: exec python3 -m artifact.pipeline.stage stimuli ${item} routing
-      deps: [requirements.lock, artifact/base/errors.py, artifact/base/process.py, artifact/base/schema.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/stimuli.py, 
-          artifact/study/params.py]
+      deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, artifact/models/contents.py, 
+          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
+          artifact/papers/routing/params.py, artifact/papers/routing/stimuli.py, artifact/study/params.py]
       params: [routing.stimuli]
       outs:
       - results/${item}/stimuli/routing: {cache: false}
@@ -15,9 +14,9 @@ stages:
     foreach: [paper, small]
     do:
       cmd: exec python3 -m artifact.pipeline.stage stimuli ${item} lists
-      deps: [requirements.lock, artifact/base/errors.py, artifact/base/process.py, artifact/base/schema.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+      deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, artifact/models/contents.py, 
+          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/study/params.py]
       params: ['profiles.${item}.seeds', countscope.lists, 'profiles.${item}.lists']
       outs:
@@ -26,9 +25,9 @@ stages:
     foreach: [paper, small]
     do:
       cmd: exec python3 -m artifact.pipeline.stage stimuli ${item} images
-      deps: [requirements.lock, artifact/base/errors.py, artifact/base/process.py, artifact/base/schema.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
+      deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, artifact/models/contents.py, 
+          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/study/params.py, 
           artifact/models/families/qwen2_5_vl.py, artifact/models/families/internvl.py, 
           artifact/models/families/idefics3.py]
@@ -66,18 +65,19 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} routing-behaviour ${item.model} 
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
-          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
-          artifact/models/contents.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/models/weights.py, artifact/papers/routing/measure/behaviour.py, 
-          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/task.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
-          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
+          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
+          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
+          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
+          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
+          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/papers/routing/measure/behaviour.py, artifact/papers/routing/measure/contrast.py, 
+          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
+          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, routing.method, 'routing.models.${item.key}',
         'profiles.${item.profile}.routing']
       outs:
@@ -112,19 +112,20 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} routing-mechanism ${item.model} 
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
-          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
-          artifact/models/contents.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/models/weights.py, artifact/papers/routing/measure/contrast.py, 
-          artifact/papers/routing/measure/localise.py, artifact/papers/routing/measure/mechanism.py, 
-          artifact/papers/routing/measure/probe.py, artifact/papers/routing/measure/task.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
-          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
+          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
+          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
+          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
+          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
+          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
+          artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
+          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
+          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, routing.method, 'routing.models.${item.key}',
         'profiles.${item.profile}.routing']
       outs:
@@ -163,18 +164,19 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} routing-robustness ${item.model} 
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
-          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
-          artifact/models/contents.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/models/weights.py, artifact/papers/routing/measure/contrast.py, 
-          artifact/papers/routing/measure/localise.py, artifact/papers/routing/measure/task.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
-          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
+          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
+          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
+          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
+          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
+          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
+          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
+          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, routing.method, 'routing.models.${item.key}',
         'profiles.${item.profile}.routing']
       outs:
@@ -203,20 +205,20 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} lists-accuracy ${item.model} 
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
-          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
-          artifact/models/contents.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/models/weights.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/images.py, artifact/papers/countscope/lists.py, 
-          artifact/papers/countscope/measure/accuracy.py, artifact/papers/countscope/measure/prefix.py, 
-          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
-          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
-          artifact/patching/schedule.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
-          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
-        'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
+          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
+          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
+          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
+          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
+          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
+          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/accuracy.py, 
+          artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
+          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -236,22 +238,23 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} lists-patching ${item.model} 
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
-          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
-          artifact/models/contents.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/models/weights.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/images.py, artifact/papers/countscope/lists.py, 
-          artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/geometry.py, 
-          artifact/papers/countscope/measure/latent.py, artifact/papers/countscope/measure/localise.py, 
-          artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
-          artifact/papers/countscope/measure/stages.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
+          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
+          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
+          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
+          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
+          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
+          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
+          artifact/papers/countscope/measure/geometry.py, artifact/papers/countscope/measure/latent.py, 
+          artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
+          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
+          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
+          artifact/patching/schedule.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
+        'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -270,22 +273,23 @@ stages:
     do:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} lists-reading ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
-          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
-          artifact/models/contents.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/models/weights.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/images.py, artifact/papers/countscope/lists.py, 
-          artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/geometry.py, 
-          artifact/papers/countscope/measure/latent.py, artifact/papers/countscope/measure/localise.py, 
-          artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
-          artifact/papers/countscope/measure/stages.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
+          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
+          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
+          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
+          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
+          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
+          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
+          artifact/papers/countscope/measure/geometry.py, artifact/papers/countscope/measure/latent.py, 
+          artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
+          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
+          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
+          artifact/patching/schedule.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
+        'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -307,20 +311,20 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} images-accuracy ${item.model} 
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
-          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
-          artifact/models/contents.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/models/weights.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/images.py, artifact/papers/countscope/lists.py, 
-          artifact/papers/countscope/measure/accuracy.py, artifact/papers/countscope/measure/prefix.py, 
-          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
-          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
-          artifact/patching/schedule.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
-          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
-        'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
+          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
+          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
+          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
+          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
+          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
+          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/accuracy.py, 
+          artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
+          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -342,22 +346,23 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} images-patching ${item.model} 
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
-          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
-          artifact/models/contents.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/models/weights.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/images.py, artifact/papers/countscope/lists.py, 
-          artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/geometry.py, 
-          artifact/papers/countscope/measure/latent.py, artifact/papers/countscope/measure/localise.py, 
-          artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
-          artifact/papers/countscope/measure/stages.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
+          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
+          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
+          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
+          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
+          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
+          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
+          artifact/papers/countscope/measure/geometry.py, artifact/papers/countscope/measure/latent.py, 
+          artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
+          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
+          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
+          artifact/patching/schedule.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
+        'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -402,27 +407,28 @@ stages:
     do:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} controls ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
-          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
-          artifact/models/contents.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/models/weights.py, artifact/papers/controls/measure/patching.py, 
-          artifact/papers/controls/measure/probes.py, artifact/papers/controls/measure/stage.py, 
-          artifact/papers/controls/measure/task.py, artifact/papers/controls/measure/writer.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
-          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
-          artifact/papers/countscope/measure/latent.py, artifact/papers/countscope/measure/localise.py, 
-          artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/sampling.py, artifact/papers/routing/measure/contrast.py, 
-          artifact/papers/routing/measure/localise.py, artifact/papers/routing/measure/mechanism.py, 
-          artifact/papers/routing/measure/probe.py, artifact/papers/routing/measure/task.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
-          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
+          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
+          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
+          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
+          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
+          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/papers/controls/measure/patching.py, artifact/papers/controls/measure/probes.py, 
+          artifact/papers/controls/measure/stage.py, artifact/papers/controls/measure/task.py, 
+          artifact/papers/controls/measure/writer.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/images.py, artifact/papers/countscope/lists.py, 
+          artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/latent.py, 
+          artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
+          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, 
+          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
+          artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
+          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
+          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         routing.stimuli, routing.method, routing.models, countscope.answer_prefix, controls, 'profiles.${item.profile}.controls',
@@ -459,20 +465,21 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} controls-failures ${item.model} 
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
-          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
-          artifact/models/contents.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/models/weights.py, artifact/papers/controls/measure/failures.py, 
-          artifact/papers/controls/measure/task.py, artifact/papers/routing/measure/contrast.py, 
-          artifact/papers/routing/measure/localise.py, artifact/papers/routing/measure/mechanism.py, 
-          artifact/papers/routing/measure/probe.py, artifact/papers/routing/measure/task.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
-          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
+          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
+          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
+          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
+          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
+          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/papers/controls/measure/failures.py, artifact/papers/controls/measure/task.py, 
+          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
+          artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
+          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
+          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, routing.method, 'routing.models.${item.key}',
         controls, 'profiles.${item.profile}.controls', 'profiles.${item.profile}.token_budget']
       outs:
@@ -500,21 +507,22 @@ stages:
     do:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} controls-map ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/process.py, artifact/base/progress.py, 
-          artifact/base/readings.py, artifact/base/schema.py, artifact/models/arithmetic.py, 
-          artifact/models/contents.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/vision.py, artifact/models/weights.py, artifact/papers/controls/measure/search.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
-          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
-          artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
-          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
+          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
+          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
+          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
+          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
+          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/papers/controls/measure/search.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/images.py, artifact/papers/countscope/lists.py, 
+          artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/localise.py, 
+          artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
+          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
+          artifact/patching/schedule.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
+          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
+        'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}', 'profiles.${item.profile}.controls']

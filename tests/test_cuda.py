@@ -1,25 +1,37 @@
-"""What only a GPU can show. The other tests' models run on one too, if there is one."""
+"""Models on a GPU: a real one if there is one, and else a pretend one. The other tests use a real one too."""
 
 import gc
+from contextlib import nullcontext
 
+import pretend_gpus
 import pytest
 import tiny
 import torch
 import transformers
 
+from artifact.base.errors import Caution
 from artifact.models import exact
 from artifact.models.arithmetic import make_deterministic
 from artifact.models.model import Model, load
 from artifact.models.prompts import Prompt
+from artifact.models.random_weights import raise_scores
 from artifact.papers.countscope import drawing
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, States, Swap
-from artifact.rehearsal.shapes import Shape
+from artifact.patching.self_check import self_check
+from artifact.rehearsal.shapes import REAL_HEADS, Shape
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
+REAL = torch.cuda.is_available()
+real_kernels = pytest.mark.skipif(not REAL, reason="It needs the kernels or the memory of a real GPU.")
 
-WIDE = Shape(1024, 8, 2, 4096, None)  # Heads of 128, as in the checkpoints, so that the same kernels run.
+WIDE = Shape(1024, 8, 2, 4096, None) if REAL else REAL_HEADS
 MESSAGE = "How many objects are there in the image?"
+
+
+@pytest.fixture(autouse=True)
+def gpu():
+    with nullcontext() if REAL else pretend_gpus.pretending("48"):
+        yield
 
 
 def loaded(family, dtype, folder):
@@ -42,18 +54,33 @@ def patched_states(model):
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen2_5_vl", "internvl"])
-def test_fp32_is_as_close_to_the_cpu_as_tf32_is_not(family, tmp_path):
+def test_fp32_is_close_to_the_cpu(family, tmp_path):
     model = loaded(family, "fp32", tmp_path)
-    true = patched_states(model)
+    on_gpu, on_cpu = patched_states(model), patched_states(Model(model.network.cpu(), model.chat))
+    assert (on_gpu - on_cpu).norm() / on_cpu.norm() < 2e-5
+
+
+@real_kernels
+@pytest.mark.parametrize("family", ["llama", "qwen2_5_vl", "internvl"])
+def test_tf32_would_not_be(family, tmp_path):
+    if not torch.cuda.is_tf32_supported():
+        pytest.skip("This GPU has no TF32.")
+    model = loaded(family, "fp32", tmp_path)
     torch.backends.cuda.matmul.allow_tf32 = True
     try:
-        rounded = patched_states(Model(model.network, model.chat))
+        rounded = patched_states(model)
     finally:
         make_deterministic()
     on_cpu = patched_states(Model(model.network.cpu(), model.chat))
-    assert (true - on_cpu).norm() / on_cpu.norm() < 2e-5
-    if torch.cuda.is_tf32_supported():
-        assert (rounded - on_cpu).norm() / on_cpu.norm() > 1e-4
+    assert (rounded - on_cpu).norm() / on_cpu.norm() > 1e-4
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "fp32"])
+@pytest.mark.parametrize("family", ["qwen2", "qwen2_5_vl"])
+def test_a_model_with_qwens_attention_scores_passes_the_self_check(family, dtype, tmp_path):
+    model = loaded(family, dtype, tmp_path)
+    raise_scores(model.layers[0].self_attn, 24_000)
+    assert self_check(model) is None
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen2_5_vl", "internvl"])
@@ -74,6 +101,7 @@ def test_the_exact_path_in_bf16_is_plain_transformers_bit_for_bit(tmp_path):
     assert torch.equal(exact.trace(model, prompt).hidden_states, torch.stack(states)[:, 0, -1].cpu())
 
 
+@real_kernels
 def test_packs_shrink_when_the_gpu_really_runs_out_of_memory(tmp_path):
     model = loaded("llama", "fp32", tmp_path)
     readouts = [Probability(Run(Prompt((token, *range(40, 100)), ())), 5) for token in range(40, 200)]
@@ -82,7 +110,8 @@ def test_packs_shrink_when_the_gpu_really_runs_out_of_memory(tmp_path):
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 3e8) / torch.cuda.mem_get_info()[1])
     try:
-        assert engine.read(readouts) == pytest.approx(expected, rel=1e-3)
+        with pytest.warns(Caution, match="packs were cut"):
+            assert engine.read(readouts) == pytest.approx(expected, rel=1e-3)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert engine.token_budget < 5000

@@ -10,8 +10,8 @@ from artifact.base.imports import imported_by, needed_modules
 from artifact.base.paths import PACKAGE
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, PAPERS, STIMULI
 
-LAYERS = ["base", "models", "patching", "study", "papers", "catalog", "store", "verify", "report", "pipeline"]
-LAYERS += ["rehearsal", "calibration", "commands", "cli", "api", "__main__"]
+LAYERS = ["base", "models", "patching", "study", "papers", "catalog", "store", "verify", "report", "rehearsal"]
+LAYERS += ["pipeline", "calibration", "commands", "cli", "api", "__main__"]
 FILES = [path for path in PACKAGE.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
 MODULES = [
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")

@@ -1,12 +1,10 @@
 """Faults that a user can mend. The command line prints them without a traceback."""
 
-import signal
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-
-from artifact.base.process import Terminated
 
 
 class UsageError(Exception):
@@ -23,6 +21,11 @@ class CannotRunError(UsageError):
 
 class Caution(UserWarning):
     """Something that a reader of the results must know. Manifests keep it, and every summary repeats it."""
+
+
+def briefly(error: Exception) -> str:
+    """Return what a library said, to go inside a sentence."""
+    return " ".join(str(error).split())[:300].rstrip(".")
 
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str:
@@ -48,6 +51,6 @@ def exiting_cleanly() -> Iterator[None]:
     except OSError as error:
         print(f"Error: {error}. Mend that, and the same command resumes.", file=sys.stderr)
         sys.exit(CannotRunError.exit_code)
-    except KeyboardInterrupt as interruption:
-        print("Interrupted. Nothing finished is lost. The same command resumes where this was cut.", file=sys.stderr)
-        sys.exit(128 + (signal.SIGTERM if isinstance(interruption, Terminated) else signal.SIGINT))
+    except Exception:  # Python would exit with 1, which here means that a value differs.
+        traceback.print_exc()
+        sys.exit(CannotRunError.exit_code)

@@ -3,7 +3,6 @@
 import io
 import multiprocessing
 import os
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -16,6 +15,7 @@ from artifact.base.errors import require_known
 from artifact.base.paths import DATA
 from artifact.base.process import end_with_parent
 from artifact.base.progress import progress
+from artifact.base.stopping import sheltered
 from artifact.base.writing import yaml_text
 from artifact.catalog import params_file
 from artifact.catalog.papers import PAPERS
@@ -95,11 +95,12 @@ def run(names: Sequence[str], params: Path | None, root: Path) -> Iterator[Trial
     )  # The models are so small that a core each is best.
     workers = min(len(names), os.cpu_count() or 1, MOST_WORKERS)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _as_worker) as pool:
-        for trials in progress("cases", pool.map(partial(run_case, params=params, root=root), names), total=len(names)):
+        with sheltered():
+            results = pool.map(partial(run_case, params=params, root=root), names)
+        for trials in progress("cases", results, total=len(names)):
             yield from trials
 
 
 def _as_worker() -> None:
     end_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     sys.stderr = io.StringIO()  # The progress of single stages is of no interest, and a fault is raised in the parent.

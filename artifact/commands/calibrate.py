@@ -1,6 +1,5 @@
 """`artifact calibrate`."""
 
-import tempfile
 from collections import Counter
 from json import dumps
 from pathlib import Path
@@ -10,6 +9,7 @@ from typer import Exit, Option
 
 from artifact.base.errors import UsageError, require_known
 from artifact.base.paths import CLONE
+from artifact.base.stopping import scratch_folder
 from artifact.commands.options import Params
 
 
@@ -37,8 +37,8 @@ def calibrate(
         raise UsageError(f"{workdir} is in use. Give --workdir a new folder.")
     if params:
         params_file.load(params)
-    with tempfile.TemporaryDirectory() as scratch:
-        trials = list(running.run(names, params and params.resolve(), (workdir or Path(scratch)).resolve()))
+    with scratch_folder() as scratch:
+        trials = list(running.run(names, params and params.resolve(), (workdir or scratch).resolve()))
     papers = list(dict.fromkeys(trial.paper for trial in trials))
     trials.sort(key=lambda trial: (papers.index(trial.paper), trial.claim))
     results = Counter(trial.result for trial in trials)

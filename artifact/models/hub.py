@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from artifact.base.errors import CannotRunError, UsageError
+from artifact.base.errors import CannotRunError, UsageError, briefly
 from artifact.models import contents
 from artifact.models.spec import ModelSpec, Part, Source
 
 SECONDS = 20
+PASSING = (408, 429, 500, 502, 503, 504)  # The statuses on which the Hub library tries again.
+RESUME = "Wait a while, and the same command resumes."
 
 
 @contextmanager
@@ -42,7 +45,9 @@ def explaining(repo: str, revision: str | None) -> Iterator[None]:
     except errors.RemoteEntryNotFoundError:
         problem = "lacks config.json or weights that transformers loads. Use a checkpoint that has both."
     except errors.HfHubHTTPError as error:
-        problem = f"was refused by the Hub with HTTP {error.response.status_code}. Check the token, proxy or mirror."
+        status = error.response.status_code
+        problem = f"was refused by the Hub with HTTP {status}. "
+        problem += RESUME if status in PASSING else "Check the token, proxy or mirror."
     except (httpx2.TransportError, errors.OfflineModeIsEnabled, errors.LocalEntryNotFoundError):
         remedy = "Unset HF_HUB_OFFLINE" if constants.HF_HUB_OFFLINE else "Connect to the network"
         problem = f"is not cached, and the Hub cannot be reached. {remedy}, or point HF_HOME at a cache that has it."
@@ -65,6 +70,19 @@ def _if_present() -> Iterator[None]:
         bare = type(cause) is errors.HfHubHTTPError and cause.response.status_code == 404
         if not (bare or isinstance(cause, errors.RemoteEntryNotFoundError)):
             raise
+
+
+def _head(repo: str, revision: str, name: str) -> Any:
+    """Only a Hub that answers is asked again. Without a network, the retries would cost each file half a minute."""
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+
+    url = hf_hub_url(repo, name, revision=revision)
+    try:
+        return get_hf_file_metadata(url, timeout=SECONDS)
+    except errors.HfHubHTTPError as error:
+        if error.response.status_code not in PASSING:
+            raise
+    return get_hf_file_metadata(url, timeout=SECONDS, retry_on_errors=True)
 
 
 def is_cached(spec: ModelSpec) -> bool:
@@ -93,21 +111,21 @@ def first_file(repo: str, revision: str | None, *names: str) -> Path | None:
 def has_file(repo: str, commit: str, *names: str) -> bool:
     """Return whether a commit has one of these files. Without a network, the cache answers for the Hub."""
     import httpx2
-    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+    from huggingface_hub import errors, try_to_load_from_cache
 
     if any(isinstance(try_to_load_from_cache(repo, name, revision=commit), str) for name in names):
         return True
     with explaining(repo, commit), suppress(httpx2.TransportError, errors.OfflineModeIsEnabled):
         for name in names:
             with _if_present():
-                return bool(get_hf_file_metadata(hf_hub_url(repo, name, revision=commit), timeout=SECONDS))
+                return bool(_head(repo, commit, name))
     return False
 
 
 @cache
 def weights_size(repo: str, revision: str) -> int:
     """In bytes. A HEAD request for weights also proves access, and mirrors allow it where they refuse the API."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+    from huggingface_hub import hf_hub_download
 
     if Part(source := Source(repo=repo, revision=revision), contents.WEIGHTS).is_cached():
         return sum(file.stat().st_size for file in contents.weight_files(source.fetch(cached_only=True)))
@@ -115,14 +133,19 @@ def weights_size(repo: str, revision: str) -> int:
         for name in contents.WEIGHTS:
             with _if_present():
                 if not name.endswith(".json"):
-                    return get_hf_file_metadata(hf_hub_url(repo, name, revision=revision), timeout=SECONDS).size or 0
+                    return _head(repo, revision, name).size or 0
                 index = hf_hub_download(repo, name, revision=revision, etag_timeout=SECONDS)
                 return int(contents.read_json(Path(str(index)))["metadata"]["total_size"])
     raise CannotRunError(f"{repo} has no weights that transformers loads. Use a checkpoint that has.")
 
 
 def download(spec: ModelSpec) -> None:
-    for part in spec.parts():
-        if not part.is_cached():
-            with explaining(part.source.repo, part.source.revision):
+    for part in (part for part in spec.parts() if not (part.source.is_folder or part.is_cached())):
+        repo = part.source.repo
+        try:
+            with explaining(repo, part.source.revision):
                 part.source.fetch(part.weights)
+        except (RuntimeError, ConnectionError) as error:  # Xet, the Hub's storage, raises bare ones.
+            raise CannotRunError(f"The download of {repo} broke off ({briefly(error)}). {RESUME}") from None
+        if not part.is_cached():  # If the Hub will not list the files, its library returns the few that are cached.
+            raise CannotRunError(f"The Hub did not give all the files of {repo}. {RESUME}")

@@ -11,13 +11,9 @@ import transformers
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from artifact.base.errors import CannotRunError
+from artifact.base.errors import CannotRunError, briefly
 from artifact.base.schema import Dtype
-from artifact.models.arithmetic import (
-    TORCH_DTYPES,
-    keep_freed_memory,
-    make_deterministic,
-)
+from artifact.models.arithmetic import keep_freed_memory, make_deterministic
 from artifact.models.contents import WEIGHTS
 from artifact.models.families import FAMILIES
 from artifact.models.products import products_for
@@ -136,7 +132,7 @@ class Model:
 
 
 def load(spec: ModelSpec, dtype: Dtype, completion: str = COMPLETION) -> Model:
-    """Load onto the GPUs if there are any, spread by accelerate. No code from the checkpoint runs."""
+    """Load onto the GPUs if there are any. No code from the checkpoint or the Hub runs."""
     make_deterministic()
     keep_freed_memory()
     transformers.logging.set_verbosity_error()
@@ -149,12 +145,10 @@ def load(spec: ModelSpec, dtype: Dtype, completion: str = COMPLETION) -> Model:
         else:
             reader = transformers.AutoTokenizer.from_pretrained(beside, trust_remote_code=False)
     except Exception as error:  # The tokenizers library raises plain ones.
-        cause = " ".join(str(error).split())[:200].rstrip(".")
         raise CannotRunError(
-            f"The tokenizer in {beside} cannot be read ({cause}), so name another with --tokenizer."
+            f"The tokenizer in {beside} cannot be read ({briefly(error)}), so name another with --tokenizer."
         ) from None
-    auto = transformers.AutoModelForImageTextToText if vision else transformers.AutoModelForCausalLM
-    network = load_network(auto, spec, folder, TORCH_DTYPES[dtype]).requires_grad_(False)
+    network = load_network(spec, folder, dtype).requires_grad_(False)
     model = Model(network, Chat.of(reader, spec.date, completion))
     if spec.fp32_decoder:
         model.decoder.float()

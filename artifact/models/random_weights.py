@@ -1,20 +1,13 @@
-"""Networks with random weights, for rehearsals."""
+"""What random weights need in order to be as hard on a kernel as trained ones."""
 
 from typing import Any
-
-import torch
 
 FIRST_LAYER_SCORE = 20_000  # Qwen2.5's first layer has attention scores of 6,000 to 24,000.
 
 
-def random_network(auto: Any, config: Any, dtype: torch.dtype) -> Any:
-    """Return a seeded network. One whose queries and keys have biases, as Qwen2.5's do, gets its large scores too."""
-    torch.manual_seed(0)
-    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
-        network = auto.from_config(config, dtype=dtype)
-    attention = network.get_decoder().layers[0].self_attn
-    if attention.q_proj.bias is not None:
-        raise_scores(attention, FIRST_LAYER_SCORE)
+def with_real_scores(network: Any) -> Any:
+    if network.config.model_type in ("qwen2", "qwen2_5_vl"):
+        raise_scores(network.get_decoder().layers[0].self_attn, FIRST_LAYER_SCORE)
     return network
 
 

@@ -5,16 +5,22 @@ import re
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from safetensors import SafetensorError
+from transformers.modeling_utils import load_state_dict
 
-from artifact.base.errors import CannotRunError
+from artifact.base.errors import CannotRunError, briefly
+from artifact.base.schema import Dtype
 from artifact.models import contents
-from artifact.models.random_weights import random_network
+from artifact.models.arithmetic import TORCH_DTYPES
+from artifact.models.devices import device_map
+from artifact.models.families import FAMILIES
+from artifact.models.random_weights import with_real_scores
 from artifact.models.spec import ModelSpec, Part
 
 # What torch.compile, DataParallel, FSDP and activation checkpointing add to a tensor's name.
@@ -23,25 +29,37 @@ SPARE_BUFFERS = (".masked_bias", ".attn.bias", ".attention.bias", ".inv_freq")  
 NAMED = 4
 
 
-def load_network(auto: Any, spec: ModelSpec, folder: Path, dtype: torch.dtype) -> Any:
+def auto_class(family: str) -> Any:
+    return transformers.AutoModelForImageTextToText if FAMILIES[family].vision else transformers.AutoModelForCausalLM
+
+
+def load_network(spec: ModelSpec, folder: Path, dtype: Dtype) -> Any:
+    """A stand-in that was saved without weights takes the same steps, and transformers draws them on its devices."""
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    if spec.random_weights:
-        return random_network(auto, config, dtype)
     for each in (config, config.get_text_config()):
         vars(each).pop("quantization_config", None)  # A null one. Any other has been refused.
-    with _reading(spec.repo), _without_adapter(folder) as alone:
-        network, report = auto.from_pretrained(
-            alone,
+    options = {"dtype": TORCH_DTYPES[dtype], "attn_implementation": attention_for(config)}
+    with torch.device("meta"):
+        skeleton = auto_class(spec.family).from_config(deepcopy(config), trust_remote_code=False, **options)
+    drawn = spec.random_weights and not contents.has_weights(folder)
+    _require_readable(spec.repo, contents.weight_files(folder))
+    torch.manual_seed(0)
+    with _without_adapter(folder) as alone:
+        network, report = type(skeleton).from_pretrained(
+            None if drawn else alone,
+            state_dict={} if drawn else None,
             config=config,
-            dtype=dtype,
-            device_map="auto" if torch.cuda.is_available() else None,
-            attn_implementation=attention_for(config),
+            device_map=device_map(skeleton, spec, dtype),
+            use_kernels=False,  # On CUDA, the default fetches unpinned code for the norms and the rotary embedding.
             key_mapping={WRAPPERS: ""},
             weights_only=True,
             trust_remote_code=False,
             ignore_mismatched_sizes=True,  # They are refused below, by name.
             output_loading_info=True,
+            **options,
         )
+    if drawn:
+        return with_real_scores(network)
     _refuse(
         spec.repo, "has tensors of other shapes than its config gives", [key for key, *_ in report["mismatched_keys"]]
     )
@@ -64,13 +82,15 @@ def _adapted(network: Any, folder: Path) -> Any:
     """The adapter is not merged, as rounding the sum to bf16 would lose much of a small change."""
     import peft
 
-    with _reading(str(folder)):
-        adapted = peft.PeftModel(network, peft.PeftConfig.from_pretrained(folder))
-        stored = peft.load_peft_weights(str(folder), device="cpu")
-        tensors = {re.sub(WRAPPERS, "", name): tensor for name, tensor in stored.items()}
-        wanted = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
-        _refuse(str(folder), "lacks tensors of its adapter", wanted.keys() - tensors.keys())
-        unused = peft.set_peft_model_state_dict(adapted, tensors).unexpected_keys
+    _require_readable(str(folder), contents.weight_files(folder, contents.ADAPTER_WEIGHTS))
+    adapted = peft.PeftModel(network, peft.PeftConfig.from_pretrained(folder))
+    stored = peft.load_peft_weights(str(folder), device="cpu")
+    tensors = {re.sub(WRAPPERS, "", name): tensor for name, tensor in stored.items()}
+    wanted = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
+    _refuse(str(folder), "lacks tensors of its adapter", wanted.keys() - tensors.keys())
+    misshapen = [name for name, tensor in wanted.items() if tensor.shape != tensors[name].shape]
+    _refuse(str(folder), "has tensors of other shapes than its config gives", misshapen)
+    unused = peft.set_peft_model_state_dict(adapted, tensors).unexpected_keys
     _refuse(str(folder), "has tensors that its adapter has no place for", unused)
     return adapted.get_base_model()
 
@@ -82,17 +102,19 @@ def _refuse(name: str, fault: str, tensors: Collection[str]) -> None:
         raise CannotRunError(f"{name} {fault} ({named}{more}), so save it again, whole, with `save_pretrained`.")
 
 
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError:
-        raise
-    except pickle.UnpicklingError:
-        raise CannotRunError(f"The weights of {name} hold more than tensors, so save them as safetensors.") from None
-    except (SafetensorError, RuntimeError, ValueError, KeyError, EOFError) as error:
-        cause = " ".join(str(error).split())[:300].rstrip(".")
-        raise CannotRunError(f"The weights of {name} cannot be read ({cause}), so save or fetch them again.") from None
+def _require_readable(name: str, files: list[Path]) -> None:
+    """Open each file without a model or a device, so that only a fault of the file is blamed on it."""
+    for file in files:
+        try:
+            load_state_dict(file, map_location="meta", weights_only=True)
+        except pickle.UnpicklingError:
+            raise CannotRunError(
+                f"The weights of {name} hold more than tensors, so save them as safetensors."
+            ) from None
+        except (SafetensorError, RuntimeError, ValueError, KeyError, EOFError) as error:
+            raise CannotRunError(
+                f"The weights of {name} cannot be read ({file.name}: {briefly(error)}), so save or fetch them again."
+            ) from None
 
 
 @contextmanager

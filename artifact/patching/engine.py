@@ -6,6 +6,7 @@ together, so rows that share prompts should follow each other. Only finished rea
 
 import hashlib
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
 from functools import lru_cache
@@ -15,6 +16,7 @@ import pandas as pd
 import torch
 from transformers import DynamicCache
 
+from artifact.base.errors import Caution
 from artifact.base.progress import progress
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
@@ -82,6 +84,12 @@ class Engine:
                     if len(plan) == 1:
                         raise
                     self.token_budget = min(self.token_budget, size) // 2
+                    warnings.warn(
+                        f"The GPU ran out of memory, so packs were cut to {self.token_budget} tokens. "
+                        "That can change how values round.",
+                        Caution,
+                        stacklevel=1,
+                    )
                 else:
                     self.tokens_computed += len(pack)
                     bar.update(len(plan))

@@ -6,6 +6,7 @@ from io import BytesIO
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from artifact.base.errors import CannotRunError
 from artifact.models import exact
@@ -53,11 +54,18 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
         start = MESSAGE.index(item)
         tokens = [prompt.ids[position] for position in prompt.tokens(start, start + len(item))]
         yield "spans decode to their items", model.chat.decode(tokens).strip() == item
-    # The trace's logits would not do here: its eager attention rounds scores to bf16, and the packed path's does not.
-    with model.running():
-        logits = model.network(**inputs, use_cache=False, logits_to_keep=1).logits[0, -1].float().cpu()
     last_token = States(Run(prompt), len(prompt) - 1)
-    states = torch.from_numpy(Engine(model, len(prompt)).read([last_token])[last_token])
+
+    def packed() -> Tensor:
+        return torch.from_numpy(Engine(model, len(prompt)).read([last_token])[last_token])
+
+    yield "a packed run's states are finite", bool(packed().isfinite().all())
+    # Kernels round Qwen's large attention scores differently, and CUDA picks one by whether there is a mask.
+    # So both passes are held to one kernel. The trace's eager logits would not do either.
+    with sdpa_kernel(SDPBackend.MATH):
+        with model.running():
+            logits = model.network(**inputs, use_cache=False, logits_to_keep=1).logits[0, -1].float().cpu()
+        states = packed()
     yield "the hooks see the input of each layer", len(states) == len(model.layers) + 1
     yield "a packed run equals a plain one", same(model.unembed(states[-1].to(model.dtype)), logits)
 

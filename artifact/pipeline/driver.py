@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from artifact.base.errors import CannotRunError, UsageError, exiting_cleanly
+from artifact.base.errors import CannotRunError, UsageError
 from artifact.catalog import params_file
 from artifact.catalog.papers import EXHIBITS, STIMULI
 from artifact.models import checkpoint, hub
-from artifact.pipeline import dvc_process, machine, preflight, timings, vetting
+from artifact.pipeline import dvc_process, machine, preflight, timings, trial, vetting
 from artifact.pipeline.dvc_process import stage_environment
 from artifact.pipeline.measuring import OUTDATED
 from artifact.pipeline.placement import SERIAL, Placement
@@ -43,20 +43,31 @@ def _to_measure(workspace: Workspace, tasks: Sequence[Task], force: bool) -> lis
 
 
 def diagnose(
-    selection: Selection, workspace: Workspace, tasks: Sequence[Task], *, here: bool = True
+    selection: Selection, workspace: Workspace, tasks: Sequence[Task], found: machine.Machine | None
 ) -> preflight.Diagnosis:
-    diagnosis = preflight.diagnose(
-        workspace, tasks, machine.inspect() if here else None, selection.dtype in ("fp32", "all")
-    )
+    diagnosis = preflight.diagnose(workspace, tasks, found, selection.dtype in ("fp32", "all"))
     diagnosis.lines += [(name, f"will be skipped. {reason}") for name, reason in workspace.refused.items()]
     terminal.facts(diagnosis.lines)
     return diagnosis
 
 
+def _try_stand_ins(workspace: Workspace, diagnosis: preflight.Diagnosis, tasks: Sequence[Task]) -> None:
+    """Rule out each architecture and precision whose stand-in does not load and pass the self-check here."""
+    if not (tasks := [task for task in tasks if task not in diagnosis.ruled_out]):
+        return
+    faults = trial.faults(workspace, tasks)
+    for task, fault in faults.items():
+        diagnosis.rule_out([task], Absence(fault))
+    passed = "A stand-in of each architecture loads on this machine, and passes the self-check."
+    terminal.facts([("Trial", line) for line in dict.fromkeys(faults.values()) or [passed]])
+
+
 def doctor(selection: Selection) -> int:
     workspace = selection.workspace()
-    ruled_out = diagnose(selection, workspace, needed_tasks(workspace, selection.exhibits(workspace))).ruled_out
-    blocked = workspace.refused or any(not absence.excused for absence in ruled_out.values())
+    tasks = needed_tasks(workspace, selection.exhibits(workspace))
+    diagnosis = diagnose(selection, workspace, tasks, machine.inspect())
+    _try_stand_ins(workspace, diagnosis, tasks)
+    blocked = workspace.refused or any(not absence.excused for absence in diagnosis.ruled_out.values())
     say("Some of this selection cannot run, for the reasons above." if blocked else "Ready.")
     return CannotRunError.exit_code if blocked else 0
 
@@ -100,7 +111,6 @@ class Outcome(NamedTuple):
         return 0 if review.workspace.profile.expected == "nothing" and not review.incomplete else review.exit_code
 
 
-@exiting_cleanly()  # Further out, typer would end on Ctrl-C without a word.
 def reproduce(selection: Selection, force: bool = False, strict: bool = False, placement: Placement = SERIAL) -> int:
     outcome = run(selection, force, strict, placement)
     terminal.summary(outcome.review, outcome.exit_code, outcome.written)
@@ -185,8 +195,7 @@ def _download(workspace: Workspace, diagnosis: preflight.Diagnosis, tasks: Seque
             if key in diagnosis.to_download:
                 say(f"Downloading {spec.name}")
                 hub.download(spec)
-            if not spec.random_weights:
-                checkpoint.require_as_described(spec)
+            checkpoint.require_as_described(spec)
         except UsageError as error:
             diagnosis.rule_out([task for task in tasks if task.model == key], Absence(str(error)))
 
@@ -215,12 +224,14 @@ def _get_ready(
 ) -> dict[Task, Absence]:
     """Fetch what can run, and return what cannot."""
     here = placement.slurm is None  # A login node is no place to load a model, nor like the nodes that will.
-    diagnosis = diagnose(selection, workspace, stale, here=here)
+    diagnosis = diagnose(selection, workspace, stale, machine.inspect() if here else None)
+    if here and (diagnosis.to_download or machine.inspect().cards):  # Else the first stage shows a fault as soon.
+        _try_stand_ins(workspace, diagnosis, stale)
+    if selection.rehearsal:
+        selection.rehearsal.write_models(workspace)
     _download(workspace, diagnosis, stale)
     if here and workspace.name == OWN:
         _vet(workspace, diagnosis, stale, shared)
-    if selection.rehearsal:
-        selection.rehearsal.write_models(workspace)
     # A fingerprint notices a few changes that DVC does not, such as the order of a mapping.
     for kind in (kind for kind in STIMULI if not workspace.stimuli_are_current(kind)):
         (workspace.stimuli_folder(kind) / "fingerprint").unlink(missing_ok=True)

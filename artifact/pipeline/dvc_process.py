@@ -13,6 +13,7 @@ from pathlib import Path
 from artifact.base.errors import UsageError
 from artifact.base.paths import CLONE
 from artifact.base.process import end_with_parent
+from artifact.base.stopping import sheltered
 from artifact.pipeline.measuring import REUSE, SHARED
 
 # What DVC says of its own bookkeeping. All other output is a stage's, and is passed on.
@@ -33,16 +34,18 @@ class Dvc:
         """Return whether every stage succeeded."""
         # No output is in DVC's cache, so its run cache could restore nothing.
         flags = ["--keep-going", "--no-run-cache", *(["--force"] if force else [])]
-        with subprocess.Popen(
-            [sys.executable, "-m", "dvc", "repro", *flags, *targets],
-            cwd=self.root,
-            env={**os.environ, **environment, "DVC_SITE_CACHE_DIR": str(self.root / ".dvc" / "tmp" / "site")},
-            stdout=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-            preexec_fn=end_with_parent,
-            pass_fds=[self.guard],
-        ) as process:
+        with sheltered():
+            process = subprocess.Popen(
+                [sys.executable, "-m", "dvc", "repro", *flags, *targets],
+                cwd=self.root,
+                env={**os.environ, **environment, "DVC_SITE_CACHE_DIR": str(self.root / ".dvc" / "tmp" / "site")},
+                stdout=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+                preexec_fn=end_with_parent,
+                pass_fds=[self.guard],
+            )
+        with process:
             assert process.stdout
             try:
                 for line in process.stdout:
@@ -64,6 +67,7 @@ def stage_environment(*, offline: bool, reuse: bool = True, shared: Path | None 
 
     return (
         {"PATH": leading("PATH", Path(sys.executable).parent), "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
+        | {"SHELL": "/bin/sh"}  # DVC runs each stage through it, and a service account's runs nothing.
         | {REUSE: "1" if reuse else "", SHARED: str(shared or "")}
         | ({"PYTHONPATH": leading("PYTHONPATH", CLONE)} if CLONE else {})
         | ({"HF_HUB_OFFLINE": "1"} if offline else {})

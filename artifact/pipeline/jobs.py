@@ -6,19 +6,18 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import psutil
 import submitit
 
 from artifact.base.process import end_with_parent
+from artifact.base.stopping import kill_family, sheltered
 from artifact.catalog.papers import EXPERIMENTS
+from artifact.models.cards import needed_gb, usable
 from artifact.pipeline import timings
 from artifact.pipeline.machine import Machine
-from artifact.pipeline.preflight import needed_gb
 from artifact.store.workspace import Task, Workspace
 
 POLL_SECONDS = 0.5
@@ -80,16 +79,12 @@ def log_folder(workspace: Workspace) -> Path:
 
 def places(machine: Machine, workers: int) -> list[tuple[dict[str, str], float]]:
     """Return the environment of each worker, and the memory that it alone may use."""
-    count = min(workers, len(machine.gpus) or machine.cores)
+    gpus = usable(machine.cards)
+    count = min(workers, len(gpus) or machine.cores)
     threads = {"OMP_NUM_THREADS": str(max(1, machine.cores // count))}
-    if not machine.gpus:
+    if not gpus:
         return [(threads | {"CUDA_VISIBLE_DEVICES": "-1"}, machine.memory_gb)] * count
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = visible.split(",") if visible else map(str, range(len(machine.gpus)))
-    gpus = [
-        (threads | {"CUDA_VISIBLE_DEVICES": name}, free) for name, (_, free) in zip(names, machine.gpus, strict=False)
-    ]
-    return sorted(gpus, key=lambda place: -place[1])[:count]
+    return [(threads | {"CUDA_VISIBLE_DEVICES": card.label}, card.free_gb) for card in gpus[:count]]
 
 
 def run_here(
@@ -105,7 +100,7 @@ def run_here(
     def memory(task: Task) -> float:
         spec = workspace.params.models[task.model]
         dtype = spec.decoder_dtype(task.dtype)
-        held = min(HELD_GB, 4 * spec.billions) if dtype == "bf16" and not machine.gpus else 0
+        held = min(HELD_GB, 4 * spec.billions) if dtype == "bf16" and not machine.cards else 0
         return needed_gb(spec.billions, dtype) + held
 
     executor = submitit.LocalExecutor(log_folder(workspace))
@@ -118,17 +113,16 @@ def run_here(
         while waiting or running:
             running = {slot: (piece, job) for slot, (piece, job) in running.items() if not job.done()}
             for slot, (place, room) in slots.items():
-                taken = 0 if machine.gpus else sum(memory(piece.task) for piece, _ in running.values())
+                taken = 0 if machine.cards else sum(memory(piece.task) for piece, _ in running.values())
                 piece = next((each for each in waiting if memory(each.task) <= room - taken), None)
                 if slot not in running and piece:
                     waiting.remove(piece)
-                    running[slot] = piece, executor.submit(Stage.of(workspace, piece, {**environment, **place}))
+                    with sheltered():
+                        running[slot] = piece, executor.submit(Stage.of(workspace, piece, {**environment, **place}))
                     logs[piece] = running[slot][1].paths.stdout
                     announce(piece.name(workspace))
             time.sleep(POLL_SECONDS)
     finally:
         for _, job in running.values():
-            with suppress(psutil.NoSuchProcess):  # submitit's own cancel is a SIGINT, which a background job ignores.
-                for process in [controller := psutil.Process(int(job.job_id)), *controller.children(recursive=True)]:
-                    process.kill()
+            kill_family(int(job.job_id))  # submitit's own cancel is a SIGINT, from which a job is sheltered.
     return logs

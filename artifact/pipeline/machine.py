@@ -1,10 +1,8 @@
 """What this machine offers. Torch is asked in a process of its own, which then gives its memory back."""
 
-import json
 import os
 import shutil
 import subprocess
-import sys
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,6 +10,8 @@ import psutil
 
 from artifact.base.errors import CannotRunError
 from artifact.base.memory import container_limit
+from artifact.models.cards import Card
+from artifact.pipeline.asking import ask
 from artifact.pipeline.timings import GPU, Rates
 
 LEAST_DRIVER = 580  # For CUDA 13.0, which the locked torch brings.
@@ -19,7 +19,7 @@ LEAST_DRIVER = 580  # For CUDA 13.0, which the locked torch brings.
 
 @dataclass(frozen=True)
 class Machine:
-    gpus: list[tuple[str, float]]  # Each one's name and free memory in GB.
+    cards: list[Card]  # Without any, the CPU runs.
     driver: str | None
     memory_gb: float
     cores: int
@@ -27,24 +27,15 @@ class Machine:
     rates: Rates = GPU
 
     @property
-    def room_gb(self) -> float:
-        return sum(free for _, free in self.gpus) if self.gpus else self.memory_gb
-
-    @property
     def driver_too_old(self) -> bool:
-        return not self.gpus and self.driver is not None and int(self.driver.split(".")[0]) < LEAST_DRIVER
+        return not self.cards and self.driver is not None and int(self.driver.split(".")[0]) < LEAST_DRIVER
 
 
 @cache
 def inspect() -> Machine:
-    asked = subprocess.run(
-        [sys.executable, "-m", "artifact.pipeline.probe"], capture_output=True, text=True, check=False
-    )
-    if asked.returncode:
-        raise CannotRunError(f"torch does not start: {asked.stderr.strip().splitlines()[-1:]}. Reinstall the lock.")
-    found = json.loads(asked.stdout.splitlines()[-1])
+    found = ask("artifact.pipeline.probe", "torch cannot compute on this machine")
     return Machine(
-        **found | {"rates": Rates(*found["rates"])},
+        **found | {"cards": [Card(*card) for card in found["cards"]], "rates": Rates(*found["rates"])},
         driver=driver_version(),
         memory_gb=min(psutil.virtual_memory().total, container_limit()) / 1e9,
     )

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from artifact.base.errors import CannotRunError
-from artifact.models import contents, hub
+from artifact.models import cards, contents, hub
 from artifact.pipeline import timings
 from artifact.pipeline.machine import LEAST_DRIVER, Machine
 from artifact.store.workspace import Absence, Task, Workspace
 
-SLACK, WORKING_GB = 1.05, 3  # Beside the weights: fragmentation, and activations with the libraries.
 RESULTS_GB = 0.2
 
 
@@ -29,8 +28,9 @@ class Diagnosis:
 def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine | None, fp32_by_name: bool) -> Diagnosis:
     """Without a machine, the stages run elsewhere, and only the disk and the checkpoints are looked at."""
     found = Diagnosis([*_device(machine), *_container(workspace, machine)] if machine else [])
-    if machine and machine.driver_too_old:
-        found.rule_out(tasks, Absence(_old_driver(machine)))
+    if machine and (obstacle := _obstacle(machine)):
+        found.rule_out(tasks, Absence(obstacle))
+        return found
     cache = _hub_cache()
     disk = _free_gb(cache)
     found.lines.append(("Disk", f"{disk:.0f} GB free for models in {cache}"))
@@ -56,25 +56,24 @@ def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine | Non
     return found
 
 
-def needed_gb(billions: float, dtype: str) -> float:
-    return billions * timings.BYTES[dtype] * SLACK + WORKING_GB
-
-
 def _memory(
     found: Diagnosis, workspace: Workspace, own: list[Task], machine: Machine, fp32_by_name: bool
 ) -> Iterator[str]:
     spec = workspace.params.models[own[0].model]
     for dtype in dict.fromkeys(task.dtype for task in own):
-        needed = needed_gb(spec.billions, spec.decoder_dtype(dtype))
-        if needed > machine.room_gb:
-            where = "GPU memory" if machine.gpus else "memory"
-            reason = f"In {dtype} it needs {needed:.0f} GB of {where}, and there are {machine.room_gb:.0f}."
-            absence = Absence(f"{reason} Free some, or use a larger machine.", dtype == "fp32" and not fp32_by_name)
-            found.rule_out([task for task in own if task.dtype == dtype], absence)
-            yield f"{dtype} needs {needed:.0f} GB, does not fit and will be skipped"
+        size = spec.billions, spec.decoder_dtype(dtype)
+        needed, chosen = cards.needed_gb(*size), cards.holding(machine.cards, *size)
+        if chosen if machine.cards else needed <= machine.memory_gb:
+            yield f"{dtype} needs {needed:.0f} GB{', spread over the GPUs' if chosen[1:] else ''}"
+            continue
+        if machine.cards:
+            reason = cards.why_not(machine.cards, *size)
         else:
-            spread = machine.gpus and needed > max(free for _, free in machine.gpus)
-            yield f"{dtype} needs {needed:.0f} GB{', spread over the GPUs' if spread else ''}"
+            reason = f"In {dtype} it needs {needed:.0f} GB of memory, and there are {machine.memory_gb:.0f}."
+            reason += " Free some, or use a larger machine."
+        absence = Absence(reason, dtype == "fp32" and not fp32_by_name)
+        found.rule_out([task for task in own if task.dtype == dtype], absence)
+        yield f"{dtype} needs {needed:.0f} GB, does not fit and will be skipped"
 
 
 def _download_gb(workspace: Workspace, key: str, free_gb: float) -> float | None:
@@ -89,21 +88,23 @@ def _download_gb(workspace: Workspace, key: str, free_gb: float) -> float | None
     return size
 
 
-def _old_driver(machine: Machine) -> str:
-    return (
-        f"The NVIDIA driver is {machine.driver}, and CUDA 13 needs {LEAST_DRIVER} or later. "
-        "Update it, or set CUDA_VISIBLE_DEVICES=-1 to use the CPU."
-    )
+def _obstacle(machine: Machine) -> str | None:
+    """Return why nothing can run. The CPU is not put in a GPU's place unless CUDA cannot start at all."""
+    if machine.driver_too_old:
+        needs = f"CUDA 13 needs {LEAST_DRIVER} or later"
+        return f"The NVIDIA driver is {machine.driver}, and {needs}. Update it, or {cards.USE_THE_CPU}."
+    return cards.none_usable(machine.cards)
 
 
 def _device(machine: Machine) -> Iterator[tuple[str, str]]:
-    for name, free in machine.gpus:
-        yield "GPU", f"{name}, {free:.0f} GB free, driver {machine.driver}"
-    if machine.driver_too_old:
-        yield "Driver", _old_driver(machine)
-    elif machine.driver and not machine.gpus:
-        yield "Driver", f"Driver {machine.driver} is there, but torch cannot use the GPU, so the CPU will run."
-    if not machine.gpus:
+    for card in machine.cards:
+        state = f"{card.fault}, so it is passed over" if card.fault else f"has {card.free_gb:.0f} GB free"
+        yield f"GPU {card.label}", f"{card.name} {state}. Its driver is {machine.driver}."
+    if obstacle := _obstacle(machine):
+        yield "Device", obstacle
+    elif not machine.cards:
+        if machine.driver:
+            yield "Driver", f"Driver {machine.driver} is there, but CUDA cannot start, so the CPU will run."
         yield "CPU", f"{machine.cores} cores, {machine.memory_gb:.0f} GB of memory, no GPU in use"
     if machine.gflops:
         rates = ", ".join(f"{dtype} {rate:.0f} GFLOP/s" for dtype, rate in machine.gflops.items())
@@ -117,7 +118,7 @@ def _container(workspace: Workspace, machine: Machine) -> Iterator[tuple[str, st
 
     if not os.environ.get("ARTIFACT_CONTAINER") or os.environ.get("APPTAINER_CONTAINER"):  # The advice is Docker's.
         return
-    if not machine.gpus and not machine.driver:
+    if not machine.cards and not machine.driver:
         yield "Container", "It was started without --gpus, so it sees no GPU. Add --gpus all to use one."
     if not mounted(workspace.root):
         yield "Container", 'The outputs will be lost with it. Add -v "$PWD/out:/work" to keep them.'

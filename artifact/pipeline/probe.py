@@ -8,6 +8,8 @@ from typing import Any
 import torch
 
 from artifact.models.arithmetic import TORCH_DTYPES, cpu_multiplies_bf16, keep_freed_memory
+from artifact.models.cards import usable
+from artifact.models.devices import visible_cards
 from artifact.models.products import products_for
 
 WIDTH, WEIGHTS = 2048, 8  # Together the weights exceed a CPU's cache, as a model's do.
@@ -31,13 +33,12 @@ def rates(device: torch.device, dtype: torch.dtype) -> tuple[float, float]:
 
 def found() -> dict[str, Any]:
     keep_freed_memory()
-    devices = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
-    gpus = [(torch.cuda.get_device_name(index), torch.cuda.mem_get_info(index)[0] / 1e9) for index in devices]
-    device = torch.device("cuda", max(devices, key=lambda index: gpus[index][1])) if gpus else torch.device("cpu")
+    gpus = usable(cards := visible_cards())
+    device = torch.device("cuda", gpus[0].number) if gpus else torch.device("cpu")
     measured = {name: rates(device, dtype) for name, dtype in TORCH_DTYPES.items()}
     gflops, reading = ({name: pair[index] for name, pair in measured.items()} for index in (0, 1))
-    slow_bf16 = {} if gpus or cpu_multiplies_bf16() else gflops
-    return {"gpus": gpus, "cores": torch.get_num_threads(), "gflops": slow_bf16, "rates": [gflops, reading]}
+    slow_bf16 = {} if cards or cpu_multiplies_bf16() else gflops
+    return {"cards": cards, "cores": torch.get_num_threads(), "gflops": slow_bf16, "rates": [gflops, reading]}
 
 
 if __name__ == "__main__":

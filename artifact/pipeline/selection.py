@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from artifact.base import files
 from artifact.base.errors import UsageError, require_known
@@ -18,6 +18,7 @@ from artifact.catalog.papers import EXHIBITS
 from artifact.models import checkpoint
 from artifact.pipeline import dag, machine
 from artifact.pipeline.own_models import OwnModels
+from artifact.rehearsal.plan import Rehearsal
 from artifact.store import expected
 from artifact.store.cells_file import read_cells
 from artifact.store.results import OWN, presentable
@@ -30,8 +31,13 @@ WRITTEN = ("params.yaml", "dvc.yaml", "dvc.lock", "results", "paper_tables", "fi
 
 
 def default_profile() -> tuple[str, str]:
-    """The profile and the reason. The driver is asked, as torch takes seconds to import."""
-    return ("paper", "there is a CUDA device") if machine.driver_version() else ("small", "there is no CUDA device")
+    """The profile and the reason. The driver is asked first, as torch takes seconds to import."""
+    if not machine.driver_version():
+        return "small", "there is no CUDA device"
+    found = machine.inspect()
+    return (
+        ("paper", "there is a CUDA device") if found.cards or found.driver_too_old else ("small", "CUDA cannot start")
+    )
 
 
 def profile_of(cells: Path, params: Path | None) -> str | None:
@@ -49,17 +55,6 @@ def _models_of(profile: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys(model for role in profile["models"].values() for model in role))
 
 
-class StandIns(Protocol):
-    """Models that take the place of a profile's checkpoints."""
-
-    @property
-    def full_size(self) -> bool: ...
-
-    def edit(self, values: dict[str, Any], profile: dict[str, Any], root: Path) -> None: ...
-
-    def write_models(self, workspace: Workspace) -> None: ...
-
-
 @dataclass(frozen=True)
 class Selection:
     profile: str
@@ -72,7 +67,7 @@ class Selection:
     params: Path | None = None
     revision: str | None = None
     answer_prefix: str | None = None
-    rehearsal: StandIns | None = None
+    rehearsal: Rehearsal | None = None
     tokenizer: str | None = None
     settings: Sequence[str] = ()  # Each is KEY=VALUE.
 

@@ -2,11 +2,14 @@
 
 import json
 import math
+import os
 import re
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +17,7 @@ import submitit
 
 from artifact.base import files
 from artifact.base.errors import CannotRunError, UsageError
-from artifact.base.process import Terminated
+from artifact.base.stopping import on_stop
 from artifact.catalog.settings import split
 from artifact.pipeline import timings
 from artifact.pipeline.jobs import Logs, Piece, Stage, log_folder, pieces
@@ -25,6 +28,7 @@ from artifact.store.workspace import Task, Workspace
 DEFAULT_MINUTES, MOST_REQUEUES, WITHOUT_A_LIMIT = 120, 20, 256
 LONGEST_PAUSE = 30  # Seconds between two looks at the queue. The first ones come sooner.
 OURS = ("array", "job_name", "output", "error", "signal", "nodes", "ntasks", "ntasks_per_node", "wrap", "wait")
+USERS_SETTINGS = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT")  # They say where and as whom to submit.
 
 
 class Submitted(NamedTuple):
@@ -104,22 +108,24 @@ def run(
     wanted = pieces(
         workspace, [task for task in tasks if task not in under_way], workers or WITHOUT_A_LIMIT, timings.GPU
     )
-    try:
+    with on_stop(partial(_cancel_on_ctrl_c, workspace)):
         jobs |= _submit(workspace, wanted, {**settings, "array_parallelism": workers or WITHOUT_A_LIMIT}, environment)
         files.write(_record(workspace), json.dumps(jobs))
         awaited = {job: each for job, each in jobs.items() if each.piece.task in tasks}
         for job, each in awaited.items():
             announce(f"{each.piece.name(workspace)} as Slurm job {job}")
         _wait(workspace, set(awaited))
-    except KeyboardInterrupt as interruption:
-        if not isinstance(interruption, Terminated):
-            _cancel([f"--name={_job_name(workspace)}"])  # By name, in case it came before sbatch had answered.
-            _record(workspace).unlink(missing_ok=True)
-            say("The Slurm jobs are cancelled.", stderr=True)
-        raise
     if len(awaited) == len(jobs):
         _record(workspace).unlink()
     return {each.piece: Path(each.log) for each in awaited.values()}
+
+
+def _cancel_on_ctrl_c(workspace: Workspace, number: int) -> str:
+    if number != signal.SIGINT:
+        return "The Slurm jobs go on."
+    _cancel([f"--name={_job_name(workspace)}"])  # By name, in case it came before sbatch had answered.
+    _record(workspace).unlink(missing_ok=True)
+    return "The Slurm jobs are cancelled."
 
 
 def _is_current(workspace: Workspace, job: Submitted) -> bool:
@@ -131,8 +137,12 @@ def _submit(
 ) -> dict[str, Submitted]:
     executor = submitit.SlurmExecutor(log_folder(workspace), max_num_timeout=MOST_REQUEUES)
     executor.update_parameters(**settings, job_name=_job_name(workspace), stderr_to_stdout=True)
+    stages = [Stage.of(workspace, piece, environment) for piece in wanted]
+    chosen = {name: value for name, value in os.environ.items() if name.startswith(USERS_SETTINGS)}
     try:
-        jobs = executor.submit_array([Stage.of(workspace, piece, environment) for piece in wanted]) if wanted else []
+        with submitit.helpers.clean_env():  # Inside an allocation, the jobs would inherit its CPU binding and memory.
+            os.environ.update(chosen)
+            jobs = executor.submit_array(stages) if stages else []
     except submitit.core.utils.FailedJobError as error:
         raise UsageError(f"Slurm refused the jobs ({' '.join(str(error).split())}). Correct --slurm.") from None
     return {

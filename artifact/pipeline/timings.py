@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from artifact.catalog.papers import EXPERIMENTS
+from artifact.models.cards import BYTES
 from artifact.store.cells_file import records
 from artifact.store.workspace import Task, Workspace
 
 FILE = Path(__file__).with_name("work.csv")
 COLUMNS = ("experiment", "kind", "part", "size", "passes", "tokens", "images")
-BYTES = {"bf16": 2, "fp32": 4}
 START_SECONDS, DISK_BYTES_PER_SECOND, LAYER_SECONDS = 10, 1e9, 1e-3
 HOST_SECONDS_PER_TOKEN = 2e-5  # Building packs.
 

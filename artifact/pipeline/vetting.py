@@ -1,8 +1,6 @@
 """Trying a researcher's own checkpoint before any stage starts, in a process that then gives its memory back."""
 
 import json
-import os
-import subprocess
 import sys
 import warnings
 from pathlib import Path
@@ -10,28 +8,17 @@ from pkgutil import resolve_name
 from typing import Any
 
 from artifact.base.errors import CannotRunError, Caution, UsageError
-from artifact.base.process import end_with_parent, set_up
+from artifact.base.process import set_up
 from artifact.catalog import params_file
 from artifact.catalog.papers import PAPERS
-from artifact.pipeline.dvc_process import stage_environment
+from artifact.pipeline.asking import ask
 from artifact.store.workspace import Task, Workspace
 
 
 def vet(workspace: Workspace, task: Task) -> list[str]:
     """Load and check the model of a prepared workspace. Return the cautions, or raise with why it is refused."""
-    tried = subprocess.run(
-        [sys.executable, "-m", __name__, task.model, task.dtype],
-        cwd=workspace.root,
-        env=os.environ | stage_environment(offline=True),
-        capture_output=True,
-        text=True,
-        preexec_fn=end_with_parent,
-        check=False,
-    )
-    if tried.returncode:
-        cause = tried.stderr.strip().rpartition("\n")[2] or f"it was killed by signal {-tried.returncode}"
-        raise CannotRunError(f"{workspace.params.models[task.model].repo} does not load and run ({cause}).")
-    found = json.loads(tried.stdout.splitlines()[-1])
+    failure = f"{workspace.params.models[task.model].repo} does not load and run"
+    found = ask(__name__, failure, task.model, task.dtype, cwd=workspace.root)
     if "refusal" in found:
         raise CannotRunError(found["refusal"])
     return found["cautions"]
@@ -43,7 +30,7 @@ def _try(key: str, dtype: Any) -> dict[str, Any]:
     params = params_file.load(Path("params.yaml"))
     try:
         with warnings.catch_warnings(record=True, action="always") as caught:
-            model = checked(params, key, dtype)
+            model = checked(params.models[key], dtype, params.completion)
             for entry in filter(None, (paper.vet for paper in PAPERS.values())):
                 resolve_name(entry)(model, params, key)
     except UsageError as error:

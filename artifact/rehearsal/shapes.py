@@ -13,6 +13,7 @@ class Shape(NamedTuple):
 
 
 NARROW = Shape(32, 2, 1, 64, None)
+REAL_HEADS = Shape(256, 2, 1, 512, None)  # Heads of 128, as in the checkpoints, so that a GPU picks the same kernels.
 SHAPES = {
     "llama-1b": Shape(2048, 32, 8, 8192, 128256, True),
     "llama-3b": Shape(3072, 24, 8, 8192, 128256, True),

@@ -1,29 +1,52 @@
-"""Folders that load as the checkpoints do, through their real model and processor classes.
+"""Folders that load as the checkpoints do, through their real model and processor classes."""
 
-A folder holds no weights. They are drawn when it is loaded, so a full-size stand-in takes no disk.
-"""
-
+from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 
 from artifact.base import files
+from artifact.models.random_weights import with_real_scores
+from artifact.models.spec import ModelSpec
+from artifact.models.weights import auto_class
 from artifact.rehearsal import vocabulary
 from artifact.rehearsal.shapes import NARROW, NARROW_TOWER, SHAPES, TOWERS, Shape
 from artifact.store.workspace import Workspace
+from artifact.study.params import Params
 
 Tower = tuple[int, int, int, int]
+TOWER_NAMES = ("num_hidden_layers", "hidden_size", "num_attention_heads", "intermediate_size")
 
 
 def write_for(workspace: Workspace, full_size: bool) -> None:
-    transformers.logging.set_verbosity_error()
+    """A full-size stand-in is saved without weights, so that it takes no disk."""
+    params = workspace.params
     for key in workspace.profile.models.of():
-        spec = workspace.params.models[key]
-        shape, tower = (SHAPES[key], TOWERS.get(spec.family)) if full_size else (NARROW, NARROW_TOWER)
-        tokenizer = vocabulary.train(workspace.params, spec.family)
-        with files.new_folder(spec.fetch()) as folder:
-            for part in parts(spec.family, spec.layers, tokenizer, shape, tower or NARROW_TOWER):
-                part.save_pretrained(folder)
+        spec = params.models[key]
+        sizes = (SHAPES[key], TOWERS.get(spec.family, NARROW_TOWER)) if full_size else (NARROW, NARROW_TOWER)
+        write(Path(spec.repo), params, spec, *sizes, with_weights=not full_size)
+
+
+def write(
+    folder: Path,
+    params: Params,
+    spec: ModelSpec,
+    shape: Shape = NARROW,
+    tower: Tower = NARROW_TOWER,
+    *,
+    with_weights: bool = True,
+) -> None:
+    """Write a stand-in of this family and depth. Its weights are seeded, and stored in bf16 as the checkpoints' are."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    config, reader = parts(spec.family, spec.layers, vocabulary.train(params, spec.family), shape, tower)
+    with files.new_folder(folder) as draft:
+        reader.save_pretrained(draft)
+        config.save_pretrained(draft)
+        if with_weights:
+            torch.manual_seed(0)
+            with_real_scores(auto_class(spec.family).from_config(config, dtype=torch.bfloat16)).save_pretrained(draft)
 
 
 def parts(family: str, layers: int, tokenizer: Any, shape: Shape = NARROW, tower: Tower = NARROW_TOWER) -> list[Any]:
@@ -37,7 +60,7 @@ def parts(family: str, layers: int, tokenizer: Any, shape: Shape = NARROW, tower
         "pad_token_id": None,
         "rope_parameters": {"rope_type": "default", "rope_theta": 1e6} if family == "qwen2" else None,
     }
-    if vision := {"qwen2_5_vl": _qwen_vl, "internvl": _internvl}.get(family):
+    if vision := {"qwen2_5_vl": _qwen_vl, "internvl": _internvl, "idefics3": _smolvlm}.get(family):
         return vision(text, tokenizer, tower)
     return [transformers.AutoConfig.for_model(family, **text), tokenizer]
 
@@ -70,10 +93,9 @@ def _qwen_vl(text: dict[str, Any], tokenizer: Any, tower: Tower) -> list[Any]:
 
 
 def _internvl(text: dict[str, Any], tokenizer: Any, tower: Tower) -> list[Any]:
-    names = ("num_hidden_layers", "hidden_size", "num_attention_heads", "intermediate_size")
     config = transformers.InternVLConfig(
         text_config=text | {"model_type": "qwen3"},
-        vision_config=dict(zip(names, tower, strict=True)),
+        vision_config=dict(zip(TOWER_NAMES, tower, strict=True)),
         image_token_id=tokenizer.context_image_token_id,
         tie_word_embeddings=text["tie_word_embeddings"],
     )
@@ -84,3 +106,16 @@ def _internvl(text: dict[str, Any], tokenizer: Any, tower: Tower) -> list[Any]:
         chat_template=tokenizer.chat_template,
     )
     return [config, processor]
+
+
+def _smolvlm(text: dict[str, Any], tokenizer: Any, tower: Tower) -> list[Any]:
+    config = transformers.Idefics3Config(
+        text_config=text | {"model_type": "llama"},
+        vision_config=dict(zip(TOWER_NAMES, tower, strict=True), image_size=512, patch_size=16),
+        image_token_id=tokenizer.image_token_id,
+        scale_factor=4,
+        pad_token_id=None,
+    )
+    side = {"longest_edge": 512}
+    images = transformers.Idefics3ImageProcessor(size=side, max_image_size=side)
+    return [config, transformers.Idefics3Processor(images, tokenizer, 64, tokenizer.chat_template)]

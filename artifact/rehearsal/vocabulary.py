@@ -26,8 +26,18 @@ IMAGE_TOKENS = {
         "context_image_token": "<IMG_CONTEXT>",
         "video_token": "<video>",
     },
+    "idefics3": {
+        "image_token": "<image>",
+        "fake_image_token": "<fake_token_around_image>",
+        "global_image_token": "<global-img>",
+        "end_of_utterance_token": "<end_of_utterance>",
+    },
 }
-IMAGE_MARKS = {"qwen2_5_vl": "<|vision_start|><|image_pad|><|vision_end|>", "internvl": "<IMG_CONTEXT>\n"}
+IMAGE_MARKS = {
+    "qwen2_5_vl": "<|vision_start|><|image_pad|><|vision_end|>",
+    "internvl": "<IMG_CONTEXT>\n",
+    "idefics3": "<image>",
+}
 
 
 def chat_template(family: str) -> str:

@@ -1,7 +1,6 @@
 """Running one experiment on one model."""
 
 import hashlib
-import platform
 import time
 import warnings
 from collections.abc import Collection
@@ -13,8 +12,10 @@ import torch
 
 from artifact.base.errors import CannotRunError
 from artifact.base.schema import Dtype
+from artifact.models import devices
 from artifact.models.hooks import on_input
 from artifact.models.model import Model, load
+from artifact.models.spec import ModelSpec
 from artifact.patching.self_check import self_check
 from artifact.patching.transcript import Transcript
 from artifact.study.experiment import Experiment, Job, Tables
@@ -22,15 +23,10 @@ from artifact.study.params import Params, Profile
 from artifact.study.steps import Steps, described
 
 
-def checked(params: Params, key: str, dtype: Dtype) -> Model:
-    model = load(params.models[key], dtype, params.completion)
+def checked(spec: ModelSpec, dtype: Dtype, completion: str) -> Model:
+    model = load(spec, dtype, completion)
     self_check(model)
     return model
-
-
-def _device() -> str:
-    cpu = f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads)"
-    return ", ".join(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))) or cpu
 
 
 def run(
@@ -53,8 +49,9 @@ def run(
     started = time.monotonic()
     try:
         with warnings.catch_warnings(record=True, action="default") as caught:
-            model = checked(params, key, dtype)
-            steps = Steps(Transcript(model.chat), unfinished, only, shared and shared / _device().replace("/", " "))
+            model = checked(params.models[key], dtype, params.completion)
+            device = devices.facts(model.network)["device"]
+            steps = Steps(Transcript(model.chat), unfinished, only, shared and shared / device.replace("/", " "))
             job = Job(params, profile, key, dtype, model, stimuli, steps)
             with model.frozen(), on_input(model.layers[0], lambda states: passes.append(states.shape[1])):
                 tables = resolve_name(experiment.entry)(job) | steps.transcript_tables()
@@ -62,9 +59,9 @@ def run(
         raise CannotRunError("The GPU ran out of memory. Stop other work on it, or use a larger one.") from None
     resumed = [step for step in steps.records if step["resumed"]]
     prompts = tables["transcript_prompts"]["id"] if "transcript_prompts" in tables else []
-    gpus = range(torch.cuda.device_count())
     return tables, {
-        "device": _device(),
+        **devices.facts(model.network),
+        "hub_kernels": model.network.use_kernels,
         "parameters": model.network.num_parameters(),
         "prompt_format": "chat" if model.chat.has_template else "completion",
         "widened_products": bool(model.products and model.products.widened),
@@ -81,5 +78,4 @@ def run(
         "seconds": round(time.monotonic() - started + sum(step["seconds"] for step in resumed), 1),
         "passes": len(passes),
         "tokens": sum(passes),
-        "peak_gpu_memory_gb": round(sum(map(torch.cuda.max_memory_allocated, gpus)) / 1e9, 1),
     }
