@@ -1,11 +1,11 @@
 ARG BASE_IMAGE=nvidia/cuda:13.0.3-base-ubuntu24.04@sha256:7c7413a56200486f71f181cad9310f6fd31b6bb21816ade15fc9c1e1e927a5c1
 FROM ${BASE_IMAGE}
 
-# The archive drops superseded versions, so a pin here would break the build. Triton compiles its launcher with gcc.
+# The archive drops superseded versions, so a pin here would break the build.
 # hadolint ignore=DL3008
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-    ca-certificates gcc libc6-dev python3 python3-dev python3-venv \
+    ca-certificates python3 python3-venv \
  && rm -rf /var/lib/apt/lists/*
 
 ENV PATH=/opt/venv/bin:$PATH

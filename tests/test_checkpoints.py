@@ -202,7 +202,7 @@ def test_the_manifest_names_the_adapter_and_another_adapter_is_another_model(fol
     [
         ("lacks tensors of its adapter.*layers.1", without("layers.1.mlp", "adapter_model.safetensors")),
         ("no place for.*down_proj", lambda folder: configure(folder, "adapter_config.json", target_modules=["q_proj"])),
-        ("cannot be read", lambda folder: configure(folder, "adapter_config.json", r=4)),
+        ("other shapes", lambda folder: configure(folder, "adapter_config.json", r=4)),
         ("adapts the prompt", lambda folder: configure(folder, "adapter_config.json", num_virtual_tokens=4)),
         ("lacks tensors.*lm_head", without("lm_head")),
     ],

@@ -10,6 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from artifact.base.errors import Caution
 from artifact.base.readings import last_integer
 from artifact.models import exact
 from artifact.models.hooks import on_input
@@ -144,7 +145,8 @@ def test_packs_keep_to_the_budget_and_shrink_when_memory_runs_out(monkeypatch):
         return real(model, pack, **options)
 
     monkeypatch.setattr(engine_module, "forward", small_gpu)
-    assert Engine(model, 100).read(readouts) == pytest.approx(expected, rel=1e-4)
+    with pytest.warns(Caution, match="packs were cut"):
+        assert Engine(model, 100).read(readouts) == pytest.approx(expected, rel=1e-4)
     assert 30 < max(sizes) <= 100
     assert sum(size > 30 for size in sizes) == 2
     with pytest.raises(torch.OutOfMemoryError):

@@ -14,6 +14,7 @@ import tiny
 
 from artifact.base.paths import DATA
 from artifact.catalog.papers import EXPERIMENTS
+from artifact.models.cards import Card
 from artifact.models.products import MOST_BYTES_HELD
 from artifact.pipeline import jobs, measuring, timings
 from artifact.pipeline.machine import Machine
@@ -86,10 +87,9 @@ def started(monkeypatch):
     return starts
 
 
-def test_each_job_has_a_gpu_of_its_own_that_holds_it_and_the_longest_go_first(started, tmp_path, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,7")
+def test_each_job_has_a_gpu_of_its_own_that_holds_it_and_the_longest_go_first(started, tmp_path):
     workspace, room = Selection("paper", workdir=tmp_path).workspace(), {"4": 23, "5": 36, "7": 23}
-    machine = Machine([("GPU", free) for free in room.values()], "580", 256, 12, {})
+    machine = Machine([Card(n, label, "GPU", room[label]) for n, label in enumerate(room)], "580", 256, 12, {})
     logs = jobs.run_here(workspace, workspace.tasks(), 8, machine, {}, lambda _: None)
     left = set(workspace.tasks()) - {piece.task for piece in logs}
     assert {(task.model, task.dtype) for task in left} == {

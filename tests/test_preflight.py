@@ -5,6 +5,7 @@ import pytest
 import tiny
 
 from artifact.models import hub
+from artifact.models.cards import Card
 from artifact.pipeline import preflight
 from artifact.pipeline.machine import Machine
 from artifact.pipeline.selection import Selection
@@ -13,7 +14,7 @@ CPU = Machine([], None, 64, 2, {})
 
 
 def gpus(*free_gb):
-    return Machine([("GPU", free) for free in free_gb], "580.1", 64, 8, {})
+    return Machine([Card(n, str(n), "GPU", free) for n, free in enumerate(free_gb)], "580.1", 64, 8, {})
 
 
 @pytest.fixture
@@ -90,6 +91,14 @@ def test_a_large_model_is_spread_or_refused_before_its_download(diagnose):
 def test_an_old_driver_stops_everything(diagnose):
     diagnosis = diagnose(Machine([], "550.54", 64, 8, {}))
     assert "needs 580 or later" in text(diagnosis) and not diagnosis.to_download
+
+
+def test_a_card_with_a_fault_is_passed_over_and_alone_it_stops_everything(diagnose):
+    old, good = Card(0, "0", "V100", 0, "is too old"), Card(1, "1", "A40", 47)
+    beside, alone = (diagnose(Machine(cards, "580.1", 64, 8, {})) for cards in ([old, good], [old]))
+    assert "V100 is too old, so it is passed over" in text(beside) and not beside.ruled_out
+    assert not alone.to_download and all("(V100) is too old" in each.reason for each in alone.ruled_out.values())
+    assert len(alone.ruled_out) == len(Selection("paper").workspace().tasks())
 
 
 def test_a_container_says_what_it_lacks(diagnose, monkeypatch):

@@ -79,6 +79,13 @@ def test_what_slurm_refuses_is_said_without_a_trace(two_models, tmp_path):
     assert done.returncode == 2 and "Invalid partition" in done.stderr
 
 
+@on_slurm
+def test_jobs_do_not_inherit_the_allocation_that_they_are_submitted_from(two_models, tmp_path):
+    allocation = {"SLURM_CPU_BIND": "quiet,mask_cpu:0x8000000000000000", "SLURM_MEM_PER_CPU": "999999"}
+    done = tiny.cli("reproduce", *two_models[:-1], "--workdir", tmp_path, *OPTIONS, env=allocation)
+    assert done.returncode == 0, done.output
+
+
 @pytest.mark.parametrize(
     ("text", "minutes"), [("90", 90), ("10:30", 11), ("2:00:00", 120), ("1-2", 1560), ("1-0:30", 1470), ("0-1:2:3", 63)]
 )

@@ -7,27 +7,31 @@ from typing import Any
 
 import torch
 
+from artifact.base.process import set_up
 from artifact.models.arithmetic import TORCH_DTYPES, cpu_multiplies_bf16, keep_freed_memory
 from artifact.models.cards import usable
 from artifact.models.devices import visible_cards
 from artifact.models.products import products_for
 
-WIDTH, WEIGHTS = 2048, 8  # Together the weights exceed a CPU's cache, as a model's do.
+WIDTH, WEIGHTS = 2048, 8  # Together the weights exceed a device's cache, as a model's do.
+ROWS, LONG_ENOUGH = (256, 2048, 16384), 0.005  # A pass grows until it takes so many seconds.
 
 
 def rates(device: torch.device, dtype: torch.dtype) -> tuple[float, float]:
     """Return the GFLOP/s of a long pass, and the GB/s at which a pass of one token reads its weights."""
-    rows, side = (4096, 2 * WIDTH) if device.type == "cuda" else (256, WIDTH)
-    weights = [torch.ones(2 * side, side, dtype=dtype, device=device) for _ in range(WEIGHTS)]
+    weights = [torch.ones(2 * WIDTH, WIDTH, dtype=dtype, device=device) for _ in range(WEIGHTS)]
 
-    def seconds(count: int, some: list[torch.Tensor]) -> float:
-        states, started = torch.ones(count, side, dtype=dtype, device=device), time.perf_counter()
+    def seconds(rows: int, some: list[torch.Tensor]) -> float:
+        states, started = torch.ones(rows, WIDTH, dtype=dtype, device=device), time.perf_counter()
         with products_for(device, dtype) or nullcontext():
             for weight in some:
                 float(torch.nn.functional.linear(states, weight)[0, 0])
         return (time.perf_counter() - started) / len(some)
 
-    long, single = (min(seconds(*job) for _ in range(3)) for job in ((rows, weights[:1]), (1, weights)))
+    for rows in ROWS:
+        if (long := min(seconds(rows, weights[:1]) for _ in range(3))) > LONG_ENOUGH:
+            break
+    single = min(seconds(1, weights) for _ in range(3))
     return 2 * rows * weights[0].numel() / long / 1e9, weights[0].nbytes / single / 1e9
 
 
@@ -42,4 +46,5 @@ def found() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    set_up()
     print(json.dumps(found()))
