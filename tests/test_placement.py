@@ -105,3 +105,13 @@ def test_the_manifest_says_when_packs_were_cut_for_want_of_memory(as_llama_8b, m
     workspace = tiny.measure_here(selection, ["lists-accuracy"])
     (task,) = workspace.tasks(["lists-accuracy"])
     assert any("packs were cut to" in said for said in workspace.manifest(task)["warnings"])
+
+
+def test_weights_that_are_drawn_are_placed_as_those_that_are_read(tmp_path):
+    spec = tiny.PARAMS.models["qwen-7b"].model_copy(update={"repo": str(tmp_path / "model"), "random_weights": True})
+    stand_ins.write(tmp_path / "model", tiny.PARAMS, spec, with_weights=False)
+    with pretend_gpus.pretending("12,12"):
+        first, second = (load(spec, "bf16") for _ in range(2))
+        self_check(first)
+        assert devices.facts(first.network)["cards"] == ["0", "1"]
+        assert torch.equal(*(each.layers[-1].mlp.up_proj.weight for each in (first, second)))
