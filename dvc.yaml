@@ -6,7 +6,8 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage stimuli ${item} routing
       deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/stimuli.py, artifact/study/params.py]
+          artifact/models/templates.py, artifact/papers/routing/params.py, artifact/papers/routing/stimuli.py, 
+          artifact/study/params.py]
       params: [routing.stimuli]
       outs:
       - results/${item}/stimuli/routing: {cache: false}
@@ -16,7 +17,7 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage stimuli ${item} lists
       deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
+          artifact/models/templates.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/study/params.py]
       params: ['profiles.${item}.seeds', countscope.lists, 'profiles.${item}.lists']
       outs:
@@ -27,7 +28,7 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage stimuli ${item} images
       deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
+          artifact/models/templates.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/study/params.py, 
           artifact/models/families/qwen2_5_vl.py, artifact/models/families/internvl.py, 
           artifact/models/families/idefics3.py]
@@ -66,18 +67,19 @@ stages:
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
           artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
-          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
-          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
-          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
-          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
+          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
+          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
           artifact/papers/routing/measure/behaviour.py, artifact/papers/routing/measure/contrast.py, 
           artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/alone.py, 
+          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
+          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
+          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, routing.method, 'routing.models.${item.key}',
         'profiles.${item.profile}.routing']
       outs:
@@ -113,19 +115,20 @@ stages:
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
           artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
-          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
-          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
-          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
-          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
+          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
+          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
           artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
           artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
           artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/alone.py, 
+          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
+          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
+          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, routing.method, 'routing.models.${item.key}',
         'profiles.${item.profile}.routing']
       outs:
@@ -165,18 +168,19 @@ stages:
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
           artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
-          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
-          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
-          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
-          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
+          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
+          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
           artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
           artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/alone.py, 
+          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
+          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
+          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, routing.method, 'routing.models.${item.key}',
         'profiles.${item.profile}.routing']
       outs:
@@ -206,19 +210,20 @@ stages:
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
           artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
-          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
-          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
-          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
-          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
+          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
+          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
           artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
           artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/accuracy.py, 
           artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/alone.py, 
+          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
+          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
+          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -239,22 +244,23 @@ stages:
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
           artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
-          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
-          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
-          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
-          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
+          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
+          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
           artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
           artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
           artifact/papers/countscope/measure/geometry.py, artifact/papers/countscope/measure/latent.py, 
           artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
           artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
-          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
-          artifact/patching/schedule.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
-          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
-        'artifact/models/families/${item.family}.py']
+          artifact/papers/countscope/sampling.py, artifact/patching/alone.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
+          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -274,22 +280,23 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} lists-reading ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
           artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
-          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
-          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
-          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
-          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
+          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
+          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
           artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
           artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
           artifact/papers/countscope/measure/geometry.py, artifact/papers/countscope/measure/latent.py, 
           artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
           artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
-          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
-          artifact/patching/schedule.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
-          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
-        'artifact/models/families/${item.family}.py']
+          artifact/papers/countscope/sampling.py, artifact/patching/alone.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
+          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -312,19 +319,20 @@ stages:
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
           artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
-          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
-          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
-          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
-          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
+          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
+          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
           artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
           artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/accuracy.py, 
           artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/alone.py, 
+          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
+          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
+          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -347,22 +355,23 @@ stages:
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
           artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
-          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
-          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
-          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
-          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
+          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
+          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
           artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
           artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
           artifact/papers/countscope/measure/geometry.py, artifact/papers/countscope/measure/latent.py, 
           artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
           artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
-          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
-          artifact/patching/schedule.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
-          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
-        'artifact/models/families/${item.family}.py']
+          artifact/papers/countscope/sampling.py, artifact/patching/alone.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
+          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -408,11 +417,12 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} controls ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
           artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
-          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
-          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
-          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
-          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
+          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
+          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
           artifact/papers/controls/measure/patching.py, artifact/papers/controls/measure/probes.py, 
           artifact/papers/controls/measure/stage.py, artifact/papers/controls/measure/task.py, 
           artifact/papers/controls/measure/writer.py, artifact/papers/countscope/drawing.py, 
@@ -424,11 +434,11 @@ stages:
           artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
           artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
           artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/alone.py, 
+          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
+          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
+          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         routing.stimuli, routing.method, routing.models, countscope.answer_prefix, controls, 'profiles.${item.profile}.controls',
@@ -466,20 +476,21 @@ stages:
         ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
           artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
-          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
-          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
-          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
-          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
+          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
+          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
           artifact/papers/controls/measure/failures.py, artifact/papers/controls/measure/task.py, 
           artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
           artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
           artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/alone.py, 
+          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
+          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
+          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
+          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, routing.method, 'routing.models.${item.key}',
         controls, 'profiles.${item.profile}.controls', 'profiles.${item.profile}.token_budget']
       outs:
@@ -508,21 +519,22 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} controls-map ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
           artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/models/arithmetic.py, artifact/models/cards.py, 
-          artifact/models/contents.py, artifact/models/devices.py, artifact/models/exact.py, 
-          artifact/models/families/__init__.py, artifact/models/hooks.py, artifact/models/model.py, 
-          artifact/models/products.py, artifact/models/prompts.py, artifact/models/random_weights.py, 
-          artifact/models/spec.py, artifact/models/vision.py, artifact/models/weights.py, 
+          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
+          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
+          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
+          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
+          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
+          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
           artifact/papers/controls/measure/search.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/images.py, artifact/papers/countscope/lists.py, 
           artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/localise.py, 
           artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/sampling.py, artifact/patching/engine.py, artifact/patching/forward.py, 
-          artifact/patching/pack.py, artifact/patching/replies.py, artifact/patching/runs.py, 
-          artifact/patching/schedule.py, artifact/patching/self_check.py, artifact/patching/transcript.py, 
-          artifact/study/experiment.py, artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py,
-        'artifact/models/families/${item.family}.py']
+          artifact/papers/countscope/sampling.py, artifact/patching/alone.py, artifact/patching/engine.py, 
+          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
+          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
+          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
+          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}', 'profiles.${item.profile}.controls']
@@ -534,9 +546,10 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t1
       deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t1.csv: {cache: false}
@@ -548,10 +561,10 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t2
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/attention.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/attention.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t2.csv: {cache: false}
@@ -563,10 +576,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t3
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t3.csv: {cache: false}
@@ -578,10 +592,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t4
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t4.csv: {cache: false}
@@ -593,10 +608,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t5
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t5.csv: {cache: false}
@@ -608,11 +624,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t6
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/ablation.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/behaviour.py, 
+          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t6.csv: {cache: false}
@@ -624,11 +640,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t7
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/ablation.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/behaviour.py, 
+          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t7.csv: {cache: false}
@@ -640,11 +656,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t8
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/probe.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t8.csv: {cache: false}
@@ -656,9 +672,10 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t9
       deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t9.csv: {cache: false}
@@ -671,10 +688,11 @@ stages:
       deps: ['results/${item}/routing-mechanism', 'results/${item}/routing-behaviour', requirements.lock, 
           artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t10.csv: {cache: false}
@@ -686,9 +704,10 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t11
       deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-t11.csv: {cache: false}
@@ -700,11 +719,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f1
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/probe.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f1.png: {cache: false}
@@ -715,9 +734,10 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f2
       deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f2.png: {cache: false}
@@ -728,11 +748,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f3
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/probe.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f3.png: {cache: false}
@@ -743,10 +763,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f4
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f4.png: {cache: false}
@@ -757,11 +778,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f5
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/probe.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f5.png: {cache: false}
@@ -772,10 +793,10 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f6
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/attention.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/attention.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f6.png: {cache: false}
@@ -786,10 +807,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f7
       deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - figures/${item}/routing-f7.png: {cache: false}
@@ -800,10 +822,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-robustness
       deps: ['results/${item}/routing-robustness', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/routing/params.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
+          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-robustness.csv: {cache: false}
@@ -816,12 +839,12 @@ stages:
       deps: ['results/${item}/routing-behaviour', 'results/${item}/routing-mechanism', requirements.lock, 
           artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/present/attention.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/prose.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/templates.py, artifact/papers/routing/params.py, 
+          artifact/papers/routing/present/attention.py, artifact/papers/routing/present/behaviour.py, 
+          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/probe.py, 
+          artifact/papers/routing/present/prose.py, artifact/papers/routing/present/writer.py, 
+          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
+          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/routing-text.csv: {cache: false}
@@ -833,11 +856,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-s1
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
           artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
+          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/localise.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-s1.csv: {cache: false}
@@ -849,10 +872,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-s2
       deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/localise.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-s2.csv: {cache: false}
@@ -864,10 +888,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-s3
       deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/accuracy.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-s3.csv: {cache: false}
@@ -879,12 +904,13 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-s4
       deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', requirements.lock, artifact/base, 
           artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/papers/countscope/present/summary.py, artifact/report/rendering.py, artifact/store, 
-          artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/localise.py, 
+          artifact/papers/countscope/present/scores.py, artifact/papers/countscope/present/summary.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-s4.csv: {cache: false}
@@ -896,10 +922,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t2
       deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/localise.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t2.csv: {cache: false}
@@ -911,11 +938,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t3
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
           artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
+          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t3.csv: {cache: false}
@@ -927,11 +954,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t4
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
           artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
+          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t4.csv: {cache: false}
@@ -943,11 +970,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t5
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
           artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
+          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t5.csv: {cache: false}
@@ -959,10 +986,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t6
       deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/accuracy.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t6.csv: {cache: false}
@@ -974,10 +1002,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t7
       deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/accuracy.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t7.csv: {cache: false}
@@ -989,10 +1018,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t8
       deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/accuracy.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t8.csv: {cache: false}
@@ -1004,10 +1034,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t9
       deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/accuracy.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t9.csv: {cache: false}
@@ -1019,11 +1050,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t10
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
           artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
+          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/localise.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t10.csv: {cache: false}
@@ -1035,10 +1066,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t11
       deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/localise.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t11.csv: {cache: false}
@@ -1050,7 +1082,7 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t12
       deps: [requirements.lock, artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/models/templates.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
           artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
         paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
@@ -1065,10 +1097,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t13
       deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t13.csv: {cache: false}
@@ -1080,10 +1113,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t14
       deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t14.csv: {cache: false}
@@ -1095,10 +1129,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t15
       deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t15.csv: {cache: false}
@@ -1110,7 +1145,7 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t16
       deps: [requirements.lock, artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/models/templates.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
           artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
         paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
@@ -1125,10 +1160,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t17
       deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t17.csv: {cache: false}
@@ -1140,10 +1176,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t18
       deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t18.csv: {cache: false}
@@ -1155,10 +1192,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t19
       deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t19.csv: {cache: false}
@@ -1170,10 +1208,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t20
       deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t20.csv: {cache: false}
@@ -1185,10 +1224,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t21
       deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/localise.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-t21.csv: {cache: false}
@@ -1200,10 +1240,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f2
       deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f2.png: {cache: false}
@@ -1214,10 +1255,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f3
       deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/localise.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f3.png: {cache: false}
@@ -1228,11 +1270,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f4
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
           artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
+          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f4.png: {cache: false}
@@ -1243,11 +1285,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f5
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
           artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
+          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f5.png: {cache: false}
@@ -1258,11 +1300,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f6
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
           artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
+          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f6.png: {cache: false}
@@ -1273,10 +1315,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f7
       deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f7.png: {cache: false}
@@ -1287,10 +1330,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f8
       deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/accuracy.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f8.png: {cache: false}
@@ -1301,10 +1345,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f9
       deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/localise.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f9.png: {cache: false}
@@ -1315,10 +1360,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f10
       deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f10.png: {cache: false}
@@ -1329,10 +1375,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f11
       deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f11.png: {cache: false}
@@ -1343,10 +1390,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f12
       deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f12.png: {cache: false}
@@ -1357,10 +1405,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f13
       deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/geometry.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/countscope-f13.png: {cache: false}
@@ -1371,12 +1420,13 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-text
       deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', requirements.lock, artifact/base, 
           artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/papers/countscope/present/summary.py, artifact/report/rendering.py, artifact/store, 
-          artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/localise.py, 
+          artifact/papers/countscope/present/scores.py, artifact/papers/countscope/present/summary.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/countscope-text.csv: {cache: false}
@@ -1388,8 +1438,9 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-untrained
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/probes.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/probes.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/control-untrained.png: {cache: false}
@@ -1400,8 +1451,9 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-length
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/probes.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/probes.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - figures/${item}/control-length.png: {cache: false}
@@ -1412,7 +1464,7 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-digits
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/probes.py, 
           artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
@@ -1428,7 +1480,7 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-whole-number
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/probes.py, 
           artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
@@ -1443,7 +1495,7 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-ablation
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/probes.py, 
           artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
@@ -1458,7 +1510,7 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-prompts
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/probes.py, 
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/probes.py, 
           artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
@@ -1475,12 +1527,12 @@ stages:
       deps: ['results/${item}/controls', 'results/${item}/lists-patching', 'results/${item}/images-patching', 
           requirements.lock, artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/papers/controls/present/patching.py, artifact/papers/controls/present/probes.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
+          artifact/models/templates.py, artifact/papers/controls/present/patching.py, 
+          artifact/papers/controls/present/probes.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-patching.csv: {cache: false}
@@ -1494,7 +1546,7 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-bridge
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/patching.py, 
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/patching.py, 
           artifact/papers/controls/present/probes.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
@@ -1512,10 +1564,11 @@ stages:
       deps: ['results/${item}/controls-failures', 'results/${item}/routing-mechanism', requirements.lock, 
           artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/papers/controls/present/failures.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/attention.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/templates.py, artifact/papers/controls/present/failures.py, 
+          artifact/papers/routing/params.py, artifact/papers/routing/present/attention.py, 
+          artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
+          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
+          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-failures.csv: {cache: false}
@@ -1527,11 +1580,11 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-map
       deps: ['results/${item}/controls-map', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/papers/controls/present/search.py, artifact/papers/countscope/drawing.py,
-        artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/search.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
+          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
+        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-map.csv: {cache: false}
@@ -1571,7 +1624,7 @@ stages:
         'paper_tables/${item}/control-map.csv', 'figures/${item}/control-map.png', requirements.lock, artifact/base, 
           artifact/catalog/papers.py, artifact/catalog/params.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/papers/controls/__init__.py, artifact/papers/controls/formats.py, 
+          artifact/models/templates.py, artifact/papers/controls/__init__.py, artifact/papers/controls/formats.py, 
           artifact/papers/controls/params.py, artifact/papers/controls/present/failures.py, 
           artifact/papers/controls/present/patching.py, artifact/papers/controls/present/probes.py, 
           artifact/papers/controls/present/search.py, artifact/papers/controls/present/writer.py, 

@@ -42,9 +42,9 @@ def forward(model, run, more=(), inputs=None):
 
 
 def probability(model, run, n):
-    """Of n's tokens in turn, and after 1 or 2, which could go on to 10 to 20, of a token that is no digit."""
+    """Of n's tokens in turn, and then of a token that is no digit."""
     tokenizer = model.chat.tokenizer
     tokens = tokenizer.encode(str(n), add_special_tokens=False)
     p = forward(model, run, tokens)[1][len(run.prompt) - 1 :].softmax(dim=-1)
     digits = [index for text, index in tokenizer.get_vocab().items() if text[0] in "0123456789"]
-    return float(p[range(len(tokens)), tokens].prod() * (1 - p[-1, digits].sum() if n <= 2 else 1))
+    return float(p[range(len(tokens)), tokens].prod() * (1 - p[-1, digits].sum()))

@@ -6,15 +6,21 @@ import re
 
 import by_hand
 import numpy as np
+import pandas as pd
 import pytest
 import tiny
 import torch
 from PIL import Image
+from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.preprocessing import StandardScaler
 
 from artifact import api
 from artifact.base.errors import UsageError
 from artifact.base.paths import DATA
-from artifact.patching.runs import Run, Swap, Zero
+from artifact.patching.engine import Engine
+from artifact.patching.runs import Add, Probability, Run, Swap, Zero
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
 
@@ -170,3 +176,89 @@ def test_the_notebook_runs_in_five_lines_and_draws_what_it_has_stored():
     stored = numbers("".join(table["outputs"][-1]["data"]["text/plain"]))
     assert len(stored) > 10 and numbers(repr(shown(table))) == pytest.approx(stored, abs=0.05)
     names.clear()
+
+
+def test_the_lens_and_the_probe_read_the_prompt_with_its_answer_prefix():
+    counter, asks = loaded("qwen2", answer_prefix="It is "), [f"Count: {'fig ' * n}" for n in range(3, 7)]
+    network, tokenizer = counter.model.network, counter.model.chat.tokenizer
+    passes = [
+        network(torch.tensor([ids], device=network.device), output_hidden_states=True)
+        for ids in (tokenizer.encode(f"{counter.model.chat.render(ask)}It is ") for ask in asks)
+    ]
+    assert counter.lens(asks[0])["top_token"].iloc[-1] == tokenizer.decode(passes[0].logits[0, -1].argmax())
+    states = StandardScaler().fit_transform([each.hidden_states[2][0, -1].tolist() for each in passes])
+    read = cross_val_predict(Ridge(tiny.PARAMS.routing.method.ridge_alpha), states, range(3, 7), cv=LeaveOneOut())
+    assert counter.probe(asks, range(3, 7))["r2"][2] == pytest.approx(r2_score(range(3, 7), read), abs=1e-3)
+
+
+def test_a_probe_learns_no_arbitrary_labels_from_copies(counter):
+    asks, labels = ["fig", "plum", "pear", "apple", "cat", "dog", "car"], [4, 1, 7, 2, 6, 3, 5]
+    # Three copies of each row weigh as a third of the penalty does.
+    once = loaded("qwen2", params={"routing": {"method": {"ridge_alpha": tiny.PARAMS.routing.method.ridge_alpha / 3}}})
+    np.testing.assert_allclose(counter.probe(asks * 3, labels * 3), once.probe(asks, labels), atol=1e-6)
+
+
+def test_the_engine_gives_3_no_credit_for_30(counter):
+    asked = Probability(counter.list_prompt(3).clean, 3)
+    assert Engine(counter.model, 2048).read([asked])[asked] == pytest.approx(whole(counter, asked.run, 3), rel=1e-4)
+
+
+def test_add_takes_one_vector_or_a_row_for_each_patched_layer_or_for_each_layer(counter):
+    prompt, rows = counter.list_prompt(3), torch.randn(4, 32, generator=torch.Generator().manual_seed(0))
+
+    def chance(layers, vectors):
+        asked = Probability(Run(prompt.encoded, [Add(np.array(prompt.items.positions), layers, vectors)]), 3)
+        return Engine(counter.model, 2048).read([asked])[asked]
+
+    def expected(vectors):
+        return pytest.approx(
+            whole(counter, Run(prompt.encoded, (Add(prompt.items.positions, (1, 3), vectors),)), 3), rel=1e-4
+        )
+
+    assert (
+        chance([1, 3], rows) == chance([1, 3], rows[[1, 3]].numpy()) == chance([3, 1], rows[[3, 1]]) == expected(rows)
+    )
+    assert chance([1, 3], rows[0].double().requires_grad_()) == expected(rows[[0] * 4])
+    for layers, vectors in [((1, 3), rows[:3]), ((1,), rows[:, 0]), ((1,), rows[None]), ((1, 0), rows[:2])]:
+        with pytest.raises(UsageError, match="`Add` has vectors of shape"):
+            chance(layers, vectors)
+
+
+@pytest.mark.parametrize("role", ["count", "tokens", "clean", "pieces", "origin", "_own"])
+def test_a_role_that_an_attribute_would_hide_is_refused(counter, role):
+    with pytest.raises(UsageError, match=f"cannot be called '{role}'"):
+        counter.prompt("One cat.", **{role: "cat"})
+
+
+def test_numpys_and_pandas_values_work_as_pythons_do(counter):
+    def results(one, several):
+        source, target = counter.list_prompt(one(4)), counter.list_prompt(several(["fig", "plum"]))
+        asks = several([f"Count: {'fig ' * n}" for n in (3, 4, 5)])
+        return [
+            counter.swap(source.items[one(3)], target.items[: one(1)], one(2), several([3, 200])),
+            counter.patch_map(source.items[0], target.items[0], one(4), layers=several([1, 2])),
+            counter.probe(asks, several([3, 4, 5])),
+            counter.countscope(several(["fig", "fig"]), one(2)),
+            counter.answer(counter.prompt("One cat.", animal=several([(4, 7)])).animal.prompt, one(3)),
+        ]
+
+    def labelled(values):
+        return pd.Series(values, index=range(10, 10 + len(values)))
+
+    plain = results(int, list)
+    for other in (results(np.int64, np.array), results(np.uint8, labelled)):
+        assert all(each.equals(same) for each, same in zip(plain, other, strict=True))
+    assert counter.patch(["fig"] * 2, ["fig"], pd.Series({2: 1})).equals(counter.patch(["fig"] * 2, ["fig"], {2: 1}))
+    vision = loaded("qwen2_5_vl", params={"routing": {"method": {"ridge_alpha": np.float32(2)}}})
+    assert vision.image_prompt(np.int64(2), seed=np.int64(1)).encoded == vision.image_prompt(2, seed=1).encoded
+    with pytest.raises(UsageError, match="must be an integer"):
+        Probability(counter.list_prompt(3).clean, 3.0)
+
+
+def test_each_result_says_whether_it_means_a_layers_input_or_its_output(counter):
+    prompt, asks = counter.list_prompt(3), [f"Count: {'fig ' * n}" for n in (3, 4, 5)]
+    states, probe = counter.states(prompt.items), counter.probe(asks, [3, 4, 5])
+    assert (states.site, probe.attrs["site"]) == ("resid_pre", "resid_post")
+    assert "layer's input" in repr(states[0]) and "layer's output" in repr(probe)
+    assert counter.lens(asks[0]).attrs["site"]["d1"] == "resid_mid"
+    assert counter.zero(prompt.items).attrs["site"] == counter.patch_map(prompt.items[0], prompt.items[0]).attrs["site"]

@@ -6,6 +6,7 @@ import warnings
 
 import mock_hub
 import peft
+import plain_answers
 import pytest
 import tiny
 import torch
@@ -160,6 +161,41 @@ def test_an_adapter_gives_the_values_of_peft(folder, tmp_path, beside, settings)
         assert p == pytest.approx(float(expected.softmax(-1)[counter.model.number(7)[0]]), rel=0.3)
 
 
+@pytest.mark.parametrize(
+    ("added", "settings"),
+    [
+        (1, {"modules_to_save": ["embed_tokens", "lm_head"]}),
+        (1, {}),
+        (1, {"trainable_token_indices": [5]}),
+        (1, {"target_modules": ["q_proj", "embed_tokens"]}),
+        (64, {}),
+        (0, {"use_rslora": True, "rank_pattern": {"q_proj": 4}, "bias": "all"}),
+        (0, {"layer_replication": [(0, 3), (2, 4)]}),
+        (0, {"kind": peft.IA3Config, "init_ia3_weights": False}),
+        (0, {"kind": peft.VeraConfig, "save_projection": False, "init_weights": False}),
+    ],
+)
+def test_what_peft_has_trained_and_saved_gives_its_values_in_a_notebook(folder, tmp_path, added, settings):
+    """Rows beyond the first added one are padding, which no token has."""
+    base, tokenizer = (
+        kind.from_pretrained(folder) for kind in (transformers.AutoModelForCausalLM, transformers.AutoTokenizer)
+    )
+    if added:
+        tokenizer.add_tokens(["<|turn|>"], special_tokens=True)
+        tokenizer.chat_template = f"<|turn|>{tokenizer.chat_template}"
+        base.resize_token_embeddings(len(tokenizer) - 1 + added, mean_resizing=False)
+    settings = settings if "kind" in settings else {"r": 2, "init_lora_weights": False} | settings
+    config = settings.get("kind", peft.LoraConfig)(
+        task_type="CAUSAL_LM", **{k: v for k, v in settings.items() if k != "kind"}
+    )
+    network = peft.get_peft_model(base, config).eval()
+    for each in (network, tokenizer):
+        each.save_pretrained(tmp_path / "adapter")
+    counter = api.load(tmp_path / "adapter", dtype="fp32")
+    expected = plain_answers.chances(network, tokenizer, plain_answers.chat_ids(tokenizer, MESSAGE), [3, 12])
+    assert list(counter.answer(counter.prompt(MESSAGE), [3, 12])) == pytest.approx(expected, rel=1e-3)
+
+
 def test_a_hub_adapter_on_bin_weights_is_fetched_whole_and_then_needs_no_hub(folder, tmp_path):
     expected = plain_logits(adapted(folder, tmp_path / "adapter"))
     configure(tmp_path / "adapter", "adapter_config.json", base_model_name_or_path="mock/base")
@@ -202,7 +238,7 @@ def test_the_manifest_names_the_adapter_and_another_adapter_is_another_model(fol
     [
         ("lacks tensors of its adapter.*layers.1", without("layers.1.mlp", "adapter_model.safetensors")),
         ("no place for.*down_proj", lambda folder: configure(folder, "adapter_config.json", target_modules=["q_proj"])),
-        ("other shapes", lambda folder: configure(folder, "adapter_config.json", r=4)),
+        ("peft cannot load.*size mismatch", lambda folder: configure(folder, "adapter_config.json", r=4)),
         ("adapts the prompt", lambda folder: configure(folder, "adapter_config.json", num_virtual_tokens=4)),
         ("lacks tensors.*lm_head", without("lm_head")),
     ],

@@ -74,11 +74,12 @@ def test_each_patch_agrees_with_a_plain_hook_and_changes_the_output(family, offl
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@given(some=st.lists(runs(), min_size=1, max_size=4), budget=st.sampled_from([1, 20, 1000]), data=st.data())
-def test_results_do_not_depend_on_what_else_is_packed_or_on_the_order(family, some, budget, data):
+@given(st.lists(runs(), min_size=1, max_size=4), st.sampled_from([1, 20, 1000]), st.booleans(), st.data())
+def test_results_do_not_depend_on_what_else_is_packed_or_on_the_order(family, some, budget, alone, data):
     model = tiny.model(family)
     readouts = [each for run in some for each in (at_end(run), States(run, 1), *(Probability(run, n) for n in (1, 12)))]
-    results = Engine(model, budget).read(data.draw(st.permutations(readouts)))
+    with on_input(model.norm, lambda _: None) if alone else ExitStack():  # Under a hook, runs go one at a time.
+        results = Engine(model, budget).read(data.draw(st.permutations(readouts)))
     for run in some:
         states, logits = by_hand.forward(model, run)
         torch.testing.assert_close(last_logits(model, results[at_end(run)]), logits[-1], atol=1e-4, rtol=0)

@@ -8,6 +8,7 @@ from tiny import PARAMS, cli
 from artifact.base.errors import UsageError
 from artifact.base.paths import DATA
 from artifact.catalog import params_file
+from artifact.commands.app import spread
 from artifact.pipeline.selection import Selection
 
 TEXT = (DATA / "params.yaml").read_text()
@@ -176,3 +177,70 @@ def test_a_file_that_would_never_finish_loading_is_refused(text, message, tmp_pa
     (tmp_path / "params.yaml").write_text(text)
     with pytest.raises(UsageError, match=message):
         params_file.load(tmp_path / "params.yaml")
+
+
+OWN = ["--model", "gpt2"]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["sweep", "--seed", "7", "--vary", "profiles.small.seeds=[1],[2]"], "contradicts --seed"),
+        (["sweep", "--dtype", "fp32", "--vary", "profiles.small.dtypes=[fp32],[bf16]"], "contradicts --dtype"),
+        (["sweep", "--set", "tie_window=1", "--vary", "tie_window=2,3"], "both --set and --vary"),
+        (["sweep", *OWN, "--answer-prefix", "A", "--vary", "countscope.answer_prefix.*=B,C"], "--answer-prefix"),
+        (["reproduce", "--seed", "7", "--set", "profiles.small.seeds=[42, 123, 456]"], "contradicts --seed"),
+        (["reproduce", "--seed", "7", "--set", "profiles.small={seeds: [1]}"], "contradicts --seed"),
+        (["reproduce", "--headline", "--set", "profiles.small.dtypes=[fp32]"], "contradicts --headline"),
+        (["reproduce", "--model", "smol-360m", "--set", "profiles.small.models.routing=[smol-1.7b]"], "--model"),
+        (["reproduce", *OWN, "--set", "profiles.small.expected=reference"], "contradicts --model"),
+        (["reproduce", *OWN, "--revision", "main", "--set", "models.*.revision=old"], "contradicts --revision"),
+        (["rehearse", "--set", "profiles.paper.lists.series=3"], "contradicts a rehearsal"),
+    ],
+)
+def test_a_flag_that_contradicts_a_setting_is_refused(words, cause, no_torch):
+    done = cli(*words, "--dry-run", *([] if words[0] == "rehearse" else ["--profile", "small"]), env=no_torch)
+    assert done.returncode == 2 and cause in done.stderr, done.output
+
+
+def test_a_flag_that_agrees_with_a_setting_or_leaves_it_alone_is_taken():
+    changes = ["profiles.small.seeds=[7]", "profiles.small.models.lists=[smol-360m]", "profiles.small.lists.series=3"]
+    profile = Selection("small", seeds=[7], models=["smol-360m"], dtype="fp32", settings=changes).workspace().profile
+    assert (profile.seeds, profile.models.lists, profile.lists.series) == ([7], ["smol-360m"], 3)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("explain --model m routing-t4 L1.d2", "explain --model m routing-t4 L1.d2"),
+        ("report --only a b runs/one", "report --only a --only b runs/one"),
+        ("compare --model a b tests . --only c d", "compare --model a --model b tests . --only c --only d"),
+        ("compare --only=a b -- c", "compare --only=a --only b -- c"),
+        ("reproduce --model a ./b --force --seed 1 2", "reproduce --model a --model ./b --force --seed 1 --seed 2"),
+        ("reproduce --answer-prefix --only --only a b", "reproduce --answer-prefix --only --only a --only b"),
+        ("calibrate --only a b", "calibrate --only a --only b"),
+    ],
+)
+def test_options_and_arguments_go_in_any_order(typed, meant, monkeypatch):
+    monkeypatch.chdir(DATA)
+    assert spread(typed.split()) == meant.split()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Nothing yet.\n",
+        "routing:\n  # method:\n  #   ridge_alpha: 1\n",
+        "routing:\n  method:\n    # ridge_alpha: 1\nprofiles:\n  smoke:\n    # seeds: [1]\n",
+        "countscope:\n  lists:\n    fruits:\n      # kiwi: kiwis\n",
+        "".join(f"{name}:\n" for name in params_file.REQUIRED if name not in ("tie_window", "completion")),
+    ],
+)
+def test_a_section_that_has_only_comments_changes_nothing(text, tmp_path):
+    (tmp_path / "changes.yaml").write_text(text)
+    assert params_file.load(tmp_path / "changes.yaml") == PARAMS
+
+
+def test_null_still_removes_an_entry(tmp_path):
+    (tmp_path / "changes.yaml").write_text("profiles:\n  smoke: null\n")
+    assert "smoke" not in params_file.load(tmp_path / "changes.yaml").profiles

@@ -36,7 +36,8 @@ def test_reusing_rows_and_holding_weights_change_no_bit(widened, smol_spec, monk
     loaded = load(smol_spec, "bf16")
     model, multiplied = Model(loaded.network.cpu(), loaded.chat), []
     own = CpuProducts(widened=widened)
-    multiply, model.products = own._multiply, own if widened else None
+    multiply = own._multiply
+    monkeypatch.setattr("artifact.models.model.products_for", lambda *_: own if widened else None)
     monkeypatch.setattr(own, "_multiply", lambda rows, *w: multiplied.append(len(rows)) or multiply(rows, *w))
     prompts = [model.chat.prompt(MESSAGE.replace("apple.", end)) for end in ("apple.", "fig fig.", ".", ".")]
 
@@ -51,7 +52,7 @@ def test_reusing_rows_and_holding_weights_change_no_bit(widened, smol_spec, monk
         return torch.stack([trace.hidden_states for trace in traces]), torch.stack(steps), sum(multiplied)
 
     plain, plain_steps, _ = states()  # Unless widened, by torch alone.
-    model.products = own
+    monkeypatch.setattr("artifact.models.model.products_for", lambda *_: own)
     monkeypatch.setattr(products, "MOST_BYTES_HELD", 1e8)
     with model.frozen():
         reused, steps, fewer_rows = states()

@@ -50,7 +50,8 @@ def build(family, layers=LAYERS, tower=stand_ins.NARROW_TOWER, shape=stand_ins.N
             weight.data.normal_(0, weight[0].numel() ** -0.5)
     make_deterministic()
     return Model(
-        network.to(DEVICE).requires_grad_(False), Chat(reader.tokenizer, DATE, reader) if vision else Chat(reader, DATE)
+        network.eval().to(DEVICE).requires_grad_(False),
+        Chat(reader.tokenizer, DATE, reader) if vision else Chat(reader, DATE),
     )
 
 

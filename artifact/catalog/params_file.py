@@ -26,9 +26,28 @@ def load(path: Path) -> Params:
         values = parse_yaml(path.read_bytes(), str(path))
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    if isinstance(values, dict) and not values.keys() >= REQUIRED and path != SHIPPED:
-        values = merged(load(SHIPPED).model_dump(mode="json"), values)
+    values = {} if values is None else values
+    if isinstance(values, dict) and path != SHIPPED and any(values.get(name) is None for name in REQUIRED):
+        shipped = load(SHIPPED).model_dump(mode="json")
+        values = merged(shipped, _without_empty_sections(values, _nodes(path), shipped))
     return validated(values, lambda location: f"{path}, line {_line(path, location)}")
+
+
+def _without_empty_sections(changes: Any, node: Any, shipped: Any) -> Any:
+    """YAML reads a section with nothing under it, or only comments, as it reads `null`, which would remove it."""
+    if not (isinstance(changes, dict) and isinstance(node, MappingNode) and isinstance(shipped, dict)):
+        return changes
+    written = {key.value: value for key, value in node.value if isinstance(key.value, str)}
+    empty = {name for name, value in written.items() if value.value == "" and isinstance(shipped.get(name), dict)}
+    return {
+        name: _without_empty_sections(change, written.get(name), shipped.get(name))
+        for name, change in changes.items()
+        if not (name in empty and change is None)
+    }
+
+
+def _nodes(path: Path) -> Any:
+    return YAML(typ="safe", pure=True).compose(path.read_bytes())
 
 
 def with_changes(changes: str | Path | Mapping[str, Any] | None) -> Params:
@@ -84,7 +103,7 @@ def _kind(location: Iterable) -> Any:
 
 def _line(path: Path, location: Location) -> int:
     """The line of a value, or of the nearest section around it that the file spells out."""
-    node, line = YAML(typ="safe", pure=True).compose(path.read_bytes()), 0
+    node, line = _nodes(path), 0
     for part in location:
         if isinstance(node, MappingNode) and (found := [pair for pair in node.value if pair[0].value == str(part)]):
             line, node = found[0][0].start_mark.line, found[0][1]

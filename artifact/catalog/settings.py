@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from copy import deepcopy
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -38,6 +39,18 @@ def apply(values: dict[str, Any], setting: str, models: Collection[str] = ()) ->
         change = text if literal else parse_yaml(text, f"The value of {key}")
         _section(values, location)[location[-1]] = merged(old, change, location)
     return values
+
+
+def differing(one: Any, other: Any, within: Location = ()) -> list[Location]:
+    """Return where two sets of values, which both have an entry there, differ."""
+    if not (isinstance(one, dict) and isinstance(other, dict)):
+        return [] if one == other else [within]
+    return [each for name in one if name in other for each in differing(one[name], other[name], (*within, name))]
+
+
+def decides(setting: str, location: Location, values: dict[str, Any]) -> bool:
+    """Return whether a setting would change these values at this place."""
+    return location in differing(apply(deepcopy(values), setting), values)
 
 
 def _section(values: Any, location: Location) -> Any:

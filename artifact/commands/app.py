@@ -1,5 +1,9 @@
 """The commands under one name."""
 
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
 import typer
 
 from artifact.commands import (
@@ -40,17 +44,28 @@ app.command()(doctor.doctor)
 app.command()(record.record)
 app.command()(pipeline.pipeline)
 
-SEVERAL = ("--only", "--model", "--seed", "--set", "--vary", "--slurm")  # Each takes any number of values.
-
 
 def spread(arguments: list[str]) -> list[str]:
-    """`--only a b` as `--only a --only b`, which is how typer takes several values."""
-    spelled: list[str] = []
-    flag = ""
-    for argument in arguments:
-        if argument.startswith("-"):
-            flag = argument.partition("=")[0]
-        elif flag in SEVERAL and spelled[-1] != flag:
-            spelled.append(flag)
-        spelled.append(argument)
+    """Spell `--only a b` as `--only a --only b`, which is how typer takes several values.
+
+    Where a command takes workspaces, a folder ends the values.
+    """
+    commands: Any = typer.main.get_command(app)
+    if not (command := arguments and commands.commands.get(arguments[0])):
+        return arguments
+    options = {name: each for each in command.params if each.param_type_name == "option" for name in each.opts}
+    takes_folders = any(each.param_type_name == "argument" for each in command.params)
+    spelled, words, several = list[str](), iter(arguments), None
+    for word in words:
+        name, equals, _ = word.partition("=")
+        if word == "--":
+            return [*spelled, word, *words]
+        if option := options.get(name):
+            several = name if option.multiple else None
+            spelled += [word, *islice(words, 0 if equals or option.is_flag else 1)]
+        elif several and not word.startswith("-") and not (takes_folders and ("/" in word or Path(word).is_dir())):
+            spelled += [several, word]
+        else:
+            several = None
+            spelled.append(word)
     return spelled

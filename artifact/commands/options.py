@@ -46,7 +46,9 @@ def select(profile: str | None, *, why: str = "as asked", stderr: bool = False, 
 
     profile, why = (profile, why) if profile else default_profile()
     say(f"Profile: {profile} ({why}).", stderr)
-    return Selection(profile, **{name: value for name, value in flags.items() if value is not None})
+    selection = Selection(profile, **{name: value for name, value in flags.items() if value is not None})
+    selection.require_flags_hold(selection.settings)
+    return selection
 
 
 def selection_flags(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from artifact.base.errors import CannotRunError, exiting_cleanly
+from artifact.base.errors import CannotRunError
 from artifact.commands.options import DryRun, Flags, Force, Jobs, Slurm, naming_a_run, select
 
 Vary = Annotated[
@@ -13,7 +13,6 @@ Vary = Annotated[
 
 
 @naming_a_run
-@exiting_cleanly()  # Further out, typer would end on Ctrl-C without a word.
 def sweep(
     flags: Flags, vary: Vary, jobs: Jobs = None, slurm: Slurm = None, force: Force = False, dry_run: DryRun = False
 ) -> None:

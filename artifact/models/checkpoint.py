@@ -33,7 +33,7 @@ def describe(name: str, revision: str | None = None, tokenizer: str | None = Non
     """Describe a folder, a Hub id or `ID@REVISION`. Any of them may hold a model, an adapter or both."""
     given, folder = _locate(name, revision, CONFIG, ADAPTER_CONFIG)
     adapter = given if _has(given, ADAPTER_CONFIG) else None
-    base, base_folder = given, folder
+    base, base_folder, settings = given, folder, {}
     if adapter:
         settings = _adapter_settings(adapter, folder)
         if not ((folder / CONFIG).exists() and _has_own_weights(given, folder)):
@@ -41,7 +41,7 @@ def describe(name: str, revision: str | None = None, tokenizer: str | None = Non
     config = contents.read_json(base_folder / CONFIG)
     family = family_of(name, config)
     text = config.get("text_config") or config
-    if not (layers := _layers(config)):
+    if not (layers := _layers(config, settings)):
         raise UsageError(f"{base_folder / CONFIG} does not give num_hidden_layers. Add it.")
     size = _size(base_folder) if base.is_folder else hub.weights_size(base.repo, base.revision)
     # A config that names no precision dates from when every checkpoint was saved in fp32.
@@ -71,13 +71,18 @@ def require_as_described(spec: ModelSpec) -> None:
     if (folder / ADAPTER_CONFIG).exists() and not spec.adapter:
         raise UsageError(f"{spec.repo} holds an adapter that params.yaml does not name. Give it to --model as it is.")
     family = family_of(spec.repo, config)
-    found = {"family": family, "layers": _layers(config), "parallel": FAMILIES[family].is_parallel(config)}
+    settings = (
+        _adapter_settings(spec.adapter, Part(spec.adapter, contents.ADAPTER_WEIGHTS).folder()) if spec.adapter else {}
+    )
+    found = {"family": family, "layers": _layers(config, settings), "parallel": FAMILIES[family].is_parallel(config)}
     for name, value in found.items():
         if value is not None and getattr(spec, name) != value:
             raise UsageError(f"By its config, {spec.repo} has `{name}: {value}`. Say so in its entry of params.yaml.")
 
 
-def _layers(config: dict[str, Any]) -> int | None:
+def _layers(config: dict[str, Any], adapter: dict[str, Any]) -> int | None:
+    if stacked := adapter.get("layer_replication"):
+        return sum(end - start for start, end in stacked)
     text = config.get("text_config") or config
     return text.get("num_hidden_layers") or text.get("n_layer")
 

@@ -15,7 +15,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from artifact.base.readings import RIVALS_FOLLOWED, Reading, Value, first_integer, has_answered, with_rivals
-from artifact.models.hooks import mlp, on_input, on_output
+from artifact.models.hooks import on_input, on_output, part
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
 
@@ -41,26 +41,43 @@ class Trace:
         return torch.cat([self.resid_pre, self.final[None]])
 
 
+def forward(model: Model, prompt: Prompt, reply: Sequence[int] = (), cache: Any = None, use_cache: bool = True) -> Any:
+    """One plain pass over a prompt and a begun reply, or over its last token, given the cache of all the others."""
+    ids = [*prompt.ids, *reply]
+    model.require_room(len(ids))
+    if len(ids) == model.longest_short_pass + 1:  # As in `generate`, since the cached keys were turned at other rates.
+        cache = None
+    start, inputs = 0 if cache is None else len(ids) - 1, dict[str, Any]()
+    with model.running():
+        if prompt.image and cache is None:
+            inputs = model.images.pixels(prompt.image)
+        if model.family.vision and model.family.vision.rope_3d:  # Else it would reuse the offset of the last image.
+            places = [*(prompt.rope_positions or [(index,) * 3 for index in range(len(prompt))])]
+            places += [(max(places[-1]) + 1 + index,) * 3 for index in range(len(reply))]
+            inputs["position_ids"] = torch.tensor(places[start:], device=model.device).T[:, None]
+        batch = torch.tensor([ids[start:]], device=model.device)
+        return model.network(batch, cache=cache, use_cache=use_cache, logits_to_keep=1, return_dict=True, **inputs)
+
+
 def trace(model: Model, prompt: Prompt) -> Trace:
-    model.require_room(len(prompt))
     seen: dict[str, list[Tensor]] = {}
 
     def keep(name: str, pick: Callable[[Any], Tensor] = lambda states: states[0, -1]) -> Callable[[Any], None]:
         return lambda value: seen.setdefault(name, []).append(pick(value).to("cpu", copy=True))
 
-    with ExitStack() as hooks, model.eager_attention(), model.running():
-        for number, layer in enumerate(model.layers, start=1):
+    with ExitStack() as hooks, model.running(), model.eager_attention():
+        for layer in dict.fromkeys(model.layers):  # A layer that runs twice is hooked once.
             hooks.enter_context(on_input(layer, keep("resid_pre")))
-            attention = layer.get_submodule(model.family.attention)
+            attention = part(layer, model.family.attention)
             hooks.enter_context(on_output(attention, keep("attention", lambda output: output[1][0, :, -1])))
             if model.parallel:
                 hooks.enter_context(on_output(attention, keep("attention_out", lambda output: output[0][0, -1])))
             else:
-                hooks.enter_context(on_input(layer.get_submodule(model.family.after_attention), keep("resid_mid")))
-            hooks.enter_context(on_output(mlp(model, number), keep("mlp_out")))
+                hooks.enter_context(on_input(part(layer, model.family.after_attention), keep("resid_mid")))
+            hooks.enter_context(on_output(part(layer, model.family.mlp_out), keep("mlp_out")))
             hooks.enter_context(on_output(layer, keep("resid_post")))
         hooks.enter_context(on_output(model.norm, keep("final")))
-        logits = model.network(_batch(model, prompt.ids), use_cache=False, logits_to_keep=1).logits[0, -1]
+        logits = forward(model, prompt, use_cache=False).logits[0, -1]
     final = seen.pop("final")[0]
     if model.parallel:
         seen["resid_mid"] = [*map(torch.add, seen["resid_pre"], seen.pop("attention_out"))]
@@ -101,17 +118,9 @@ def _steps(
     """Each greedy step's scores and key-value cache. A begun reply comes with the cache of all but its last token."""
     reply = list(begun)
     while len(reply) < max_tokens and not (model.stop_tokens & set(reply[-1:]) or until(model.chat.decode(reply))):
-        model.require_room(len(prompt) + len(reply))
-        with model.running():
-            output = model.network(
-                _batch(model, reply[-1:] or prompt.ids), cache=cache, use_cache=True, logits_to_keep=1
-            )
+        output = forward(model, prompt, reply, cache)
         raw, cache = output.logits[0, -1].to("cpu", torch.float32, copy=True), output.cache
         used = torch.tensor([*prompt.ids, *reply])
         scores = raw.index_put((used,), torch.where(raw < 0, raw * penalty, raw / penalty)[used])
         yield scores, cache
         reply.append(int(scores.argmax()))
-
-
-def _batch(model: Model, ids: Sequence[int]) -> Tensor:
-    return torch.tensor([ids], device=model.device)

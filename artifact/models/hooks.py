@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from artifact.base.errors import UsageError
 from artifact.models.model import Model
 
 
@@ -30,9 +32,31 @@ def on_output(module: nn.Module, visit: Callable[[Any], Any]) -> Iterator[None]:
         yield
 
 
+@dataclass
+class Tally:
+    """A hook on a layer's input that counts, and changes nothing."""
+
+    passes: int = 0
+    tokens: int = 0
+
+    def __call__(self, _: nn.Module, inputs: tuple) -> None:
+        self.passes += 1
+        self.tokens += inputs[0].shape[1]
+
+
+def part(layer: nn.Module, name: str) -> nn.Module:
+    try:
+        return layer.get_submodule(name)
+    except AttributeError:
+        raise UsageError(
+            f"One of the model's layers is a {type(layer).__name__}, which has no {name} to read. Put the layer that "
+            "it wraps back, and make the change with a hook."
+        ) from None
+
+
 def mlp(model: Model, layer: int) -> nn.Module:
     """Return the module whose output is what an MLP adds. Layers count from 1."""
-    return model.layers[layer - 1].get_submodule(model.family.mlp_out)
+    return part(model.layers[layer - 1], model.family.mlp_out)
 
 
 @contextmanager

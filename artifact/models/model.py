@@ -1,9 +1,12 @@
 """A loaded checkpoint, with every family behind the same few names."""
 
+import math
 import re
+import sys
+import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache, cached_property
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cached_property, lru_cache
 from typing import Any
 
 import torch
@@ -11,36 +14,86 @@ import transformers
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from artifact.base.errors import CannotRunError, briefly
+from artifact.base.errors import CannotRunError, Caution, briefly
 from artifact.base.schema import Dtype
+from artifact.models.adapters import adapted
 from artifact.models.arithmetic import keep_freed_memory, make_deterministic
-from artifact.models.contents import WEIGHTS
+from artifact.models.contents import ADAPTER_WEIGHTS, WEIGHTS
 from artifact.models.families import FAMILIES
-from artifact.models.products import products_for
-from artifact.models.prompts import COMPLETION, Chat
+from artifact.models.products import CpuProducts, products_for
+from artifact.models.prompts import COMPLETION, SAMPLE, Chat
 from artifact.models.spec import ModelSpec, Part
 from artifact.models.vision import ImageInputs
-from artifact.models.weights import load_network
+from artifact.models.weights import attention_for, load_network
 
 
 class Model:
+    """A notebook may train, edit or move the network between calls. So what is cached here lasts for one `in_use`."""
+
     def __init__(self, network: Any, chat: Chat) -> None:
-        self.network = network.eval()
-        self.chat = chat
-        if chat.tokenizer.vocab_size > len(network.get_input_embeddings().weight):
+        self.network, self.chat = network, chat
+        self.family = FAMILIES[network.config.model_type]
+        self.back_ends = set[str]()  # Of attention, as they have been used.
+        self._in_use, self._said = False, set[str]()
+        with self.in_use():
+            largest = max(chat.tokenizer.vocab_size - 1, *self.chat.prompt(SAMPLE).ids)
+        if largest >= len(network.get_input_embeddings().weight):
             raise CannotRunError(
                 "The tokenizer does not fit the model's vocabulary. Name the model's own with --tokenizer."
             )
-        self.family = FAMILIES[network.config.model_type]
-        self.decoder = network.get_submodule(self.family.decoder)
-        self.layers = self.decoder.get_submodule(self.family.layers)
-        self.norm = self.decoder.get_submodule(self.family.norm)
-        self.config = self.decoder.config
-        self.parallel = self.family.is_parallel(vars(self.config))
-        self.device = network.get_input_embeddings().weight.device
-        self.products = products_for(self.device, network.dtype)
-        self.back_ends = {self.decoder.config._attn_implementation}
-        self.number = cache(chat.number)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Take the network as it now is, in evaluation mode, and give it back as it came. Blocks may nest."""
+        if self._in_use:
+            yield
+            return
+        with ExitStack() as undo:
+            self._forget()
+            undo.callback(self._forget)
+            self._in_use = True
+            undo.callback(setattr, self, "_in_use", False)
+            for said in (said for said in self.chat.cautions() if said not in self._said):
+                self._said.add(said)
+                warnings.warn(said, Caution, stacklevel=1)
+            for module in (module for module in self.network.modules() if module.training):
+                module.training = False
+                undo.callback(setattr, module, "training", True)
+            if "torch._dynamo" in sys.modules:  # A compiled module does not notice a new hook.
+                undo.enter_context(torch.compiler.set_stance("force_eager"))
+            if re.search("flash|flex", self.config._attn_implementation):  # They take no mask of ours.
+                undo.enter_context(self._attending(attention_for(self.config)))
+            self.back_ends.add(self.config._attn_implementation)
+            yield
+
+    def _forget(self) -> None:
+        self.chat = self.chat.on(self.chat.date)
+        for name in (name for name, member in vars(Model).items() if isinstance(member, cached_property)):
+            vars(self).pop(name, None)
+
+    @property
+    def decoder(self) -> Any:
+        return self.network.get_submodule(self.family.decoder)
+
+    @property
+    def layers(self) -> Any:
+        return self.decoder.get_submodule(self.family.layers)
+
+    @property
+    def norm(self) -> Any:
+        return self.decoder.get_submodule(self.family.norm)
+
+    @property
+    def config(self) -> Any:
+        return self.decoder.config
+
+    @property
+    def parallel(self) -> bool:
+        return self.family.is_parallel(vars(self.config))
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.get_input_embeddings().weight.device
 
     @property
     def dtype(self) -> torch.dtype:
@@ -48,10 +101,17 @@ class Model:
         return self.network.get_input_embeddings().weight.dtype
 
     @cached_property
+    def products(self) -> CpuProducts | None:
+        return products_for(self.device, self.network.dtype)
+
+    @cached_property
     def images(self) -> ImageInputs:
         if self.family.vision is None:
             raise TypeError("This model takes no images.")
         return ImageInputs(self.network, self.chat, self.family.vision)
+
+    def number(self, n: int, ending: str | None = None) -> tuple[int, ...]:
+        return self.chat.number(n, ending)
 
     @cached_property
     def stop_tokens(self) -> set[int]:
@@ -69,11 +129,11 @@ class Model:
         return self._tokens_like("[Ġ▁]?[0-9]")
 
     def _tokens_like(self, pattern: str) -> Bool[Tensor, " vocab"]:
-        mask, begins = (
+        mask, tokenizer = (
             torch.zeros(len(self.network.get_output_embeddings().weight), dtype=torch.bool),
-            re.compile(pattern),
+            self.chat.tokenizer,
         )
-        mask[[index for token, index in self.chat.tokenizer.get_vocab().items() if begins.match(token)]] = True
+        mask[[index for index in _matching(tokenizer, len(tokenizer), pattern) if index < len(mask)]] = True
         return mask
 
     @cached_property
@@ -83,6 +143,14 @@ class Model:
         window = getattr(self.config, "sliding_window", None) if self.family.slides else None
         return [window if kind == "sliding_attention" else None for kind in kinds]
 
+    @cached_property
+    def longest_short_pass(self) -> float:
+        """LongRoPE turns every position at another rate in a pass of more tokens than this."""
+        rope = getattr(self.config, "rope_parameters", None) or {}
+        kinds = [each for each in (rope, *rope.values()) if isinstance(each, dict)]
+        limits = (each["original_max_position_embeddings"] for each in kinds if each.get("rope_type") == "longrope")
+        return min(limits, default=math.inf)
+
     def require_room(self, tokens: int) -> None:
         if tokens > (limit := self.config.max_position_embeddings):
             raise CannotRunError(
@@ -91,12 +159,17 @@ class Model:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with torch.inference_mode(), self.products or nullcontext():
+        with self.in_use(), torch.inference_mode(), self.products or nullcontext():
             yield
 
-    def frozen(self) -> AbstractContextManager[None]:
-        """Return a block in which the weights change only before a call of `reset`. That lets a CPU save work."""
-        return self.products.saving_work(self.network.get_memory_footprint()) if self.products else nullcontext()
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """In this block, the weights change only before a call of `reset`. That lets a CPU save work."""
+        with (
+            self.in_use(),
+            self.products.saving_work(self.network.get_memory_footprint()) if self.products else nullcontext(),
+        ):
+            yield
 
     def reset(self, seed: int) -> None:
         """Seed torch, and keep nothing from earlier passes."""
@@ -104,16 +177,20 @@ class Model:
         if self.products:
             self.products.forget()
 
-    @contextmanager
-    def eager_attention(self) -> Iterator[None]:
+    def eager_attention(self) -> AbstractContextManager[None]:
         """Only the eager back end returns attention weights."""
-        usual = self.decoder.config._attn_implementation
-        self.network.set_attn_implementation("eager")
-        self.back_ends.add("eager")
-        try:
+        return self._attending("eager")
+
+    @contextmanager
+    def _attending(self, back_end: str) -> Iterator[None]:
+        """A layer that was copied has a config of its own, which transformers' own switch does not reach."""
+        configs = {id(each.config): each.config for each in self.decoder.modules() if hasattr(each, "config")}
+        self.back_ends.add(back_end)
+        with ExitStack() as undo:
+            for config in configs.values():
+                undo.callback(setattr, config, "_attn_implementation", config._attn_implementation)
+                config._attn_implementation = back_end
             yield
-        finally:
-            self.network.set_attn_implementation(usual)
 
     def unembed(self, normed: Float[Tensor, "*batch d_model"]) -> Float[Tensor, "*batch vocab"]:
         with self.running():
@@ -129,6 +206,13 @@ class Model:
     def lens(self, resid: Float[Tensor, "*batch d_model"]) -> Float[Tensor, "*batch vocab"]:
         """The logit lens: a residual state through the final norm, once, and the unembedding."""
         return self.unembed(self.final_norm(resid)).cpu()
+
+
+@lru_cache(4)
+def _matching(tokenizer: Any, _size: int, pattern: str) -> list[int]:
+    """A vocabulary changes only by growing, so its size tells one state of it from another."""
+    begins = re.compile(pattern)
+    return [index for token, index in tokenizer.get_vocab().items() if begins.match(token)]
 
 
 def load(spec: ModelSpec, dtype: Dtype, completion: str = COMPLETION) -> Model:
@@ -148,8 +232,11 @@ def load(spec: ModelSpec, dtype: Dtype, completion: str = COMPLETION) -> Model:
         raise CannotRunError(
             f"The tokenizer in {beside} cannot be read ({briefly(error)}), so name another with --tokenizer."
         ) from None
-    network = load_network(spec, folder, dtype).requires_grad_(False)
-    model = Model(network, Chat.of(reader, spec.date, completion))
+    chat, network = Chat.of(reader, spec.date, completion), load_network(spec, folder, dtype)
+    if spec.adapter:
+        vocabulary = len(chat.tokenizer) if spec.tokenizer else 0
+        network = adapted(network, Part(spec.adapter, ADAPTER_WEIGHTS).folder(), vocabulary)
+    model = Model(network.requires_grad_(False), chat)
     if spec.fp32_decoder:
         model.decoder.float()
         network.get_output_embeddings().float()

@@ -4,20 +4,19 @@ Spans come from the tokenizer's character offsets. Searching for a token would m
 token after a space and two after a newline.
 """
 
-import warnings
-from copy import copy
 from dataclasses import dataclass
-from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
-from jinja2 import TemplateError
-
-from artifact.base.errors import CannotRunError, Caution
+from artifact.base.errors import CannotRunError
+from artifact.models import templates
 
 Span = tuple[int, int]
 COMPLETION = "{message}\nAnswer: "
 THINKING = {"<think>": "</think>", "<thinking>": "</thinking>", "<reasoning>": "</reasoning>", "[THINK]": "[/THINK]"}
+SAMPLE = "Count."
+ENDING = 64  # Characters. No earlier one bears on how a number is tokenised.
+OUTSIDE_MESSAGE = (-1, -1)
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,8 @@ class Prompt:
     image: bytes | None = None  # A PNG file.
     image_tokens: range = range(0)  # Row by row.
     rope_positions: tuple[tuple[int, ...], ...] | None = None  # Time, row and column, where a model has them.
-    spaced: bool = False  # Whether its closing space was left to the reply, whose first token holds it.
+    ending: str = "\n"  # The last of its text, on which the tokens of a number depend.
+    image_grid: tuple[int, int] = (0, 0)  # Rows and columns.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -54,13 +54,12 @@ class Chat:
             raise CannotRunError(
                 "The vision model has no chat template, so name a processor that has with --tokenizer."
             )
-        self.closing = ""  # Ends a thinking block that the template opens.
-        opening = self._after_message = self.render("Count.").rpartition("Count.")[2]
-        for start, end in THINKING.items():
-            if opening.rfind(start) > opening.rfind(end):
-                self.closing = f"\n{end}\n\n"
-                said = f"The chat template opens {start}. It is closed at once, so the model answers without thinking."
-                warnings.warn(said, Caution, stacklevel=2)
+        if not getattr(tokenizer, "is_fast", False):
+            raise CannotRunError(
+                f"A {type(tokenizer).__name__} does not say which characters a token covers. Name a tokenizer that "
+                "has a tokenizer.json with --tokenizer."
+            )
+        self.spelt = cache(self._spell)
 
     @classmethod
     def of(cls, reader: Any, date: str, completion: str) -> "Chat":
@@ -70,71 +69,122 @@ class Chat:
         return cls(reader, date, None, completion)
 
     def on(self, date: str) -> "Chat":
-        other = copy(self)
-        other.date = date
-        return other
+        return Chat(self.tokenizer, date, self.processor, self.completion)
 
-    def render(self, message: str, *, system: str | None = None, with_image: bool = False) -> str:
+    # Text.
+
+    def _template(self, message: str, system: str | None = None, with_image: bool = False, **variables: Any) -> str:
         def content(text: str, image: bool = False) -> Any:
             parts = [{"type": "image"}] if image else []
             return [*parts, {"type": "text", "text": text}] if self.processor else text
 
         if not self.has_template:
-            return self._start + self.completion.format(message=message)
+            return self.completion.format(message=message)
         turns = [{"role": "system", "content": content(system)}] if system else []
         turns.append({"role": "user", "content": content(message, with_image)})
-        try:
-            rendered = (self.processor or self.tokenizer).apply_chat_template(
-                turns,
-                tokenize=False,
-                add_generation_prompt=True,
-                date_string=self.date,
-                strftime_now=lambda pattern: datetime.strptime(self.date, "%d %b %Y").strftime(pattern),
-                enable_thinking=False,
+        return templates.render(self.processor or self.tokenizer, turns, self.date, **variables)
+
+    @cached_property
+    def _after_message(self) -> str:
+        return self._template(SAMPLE, enable_thinking=False).rpartition(SAMPLE)[2]
+
+    @cached_property
+    def _open_thinking(self) -> str | None:
+        after = self._after_message
+        return next((start for start, end in THINKING.items() if after.rfind(start) > after.rfind(end)), None)
+
+    def render(self, message: str, *, system: str | None = None, with_image: bool = False) -> str:
+        rendered = self._template(message, system, with_image, enable_thinking=False)
+        if system and system.strip() not in rendered:
+            raise CannotRunError(
+                "The chat template drops the system turn, which is where the layout `first` states its task. Use the "
+                "layout `last`, or name a processor whose template keeps that turn with --tokenizer."
             )
-        except TemplateError as error:
-            raise CannotRunError(f"The chat template fails ({error}), so name another with --tokenizer.") from None
-        return rendered + self.closing
+        return rendered + (f"\n{THINKING[self._open_thinking]}\n\n" if self._open_thinking else "")
+
+    def cautions(self) -> list[str]:
+        """Say where a prompt is not what the tokenizer and its template give by themselves."""
+        said, sample = [], self.render(SAMPLE)
+        if start := self._open_thinking:
+            said.append(
+                f"The chat template opens {start}. It is closed at once, so the model answers without thinking."
+            )
+        elif self._template(SAMPLE) != sample:
+            said.append("The chat template is given enable_thinking=False, so the model answers without thinking.")
+        if self.adds_special_tokens(sample) and self._appended:
+            said.append(
+                "The tokenizer ends each text with a special token. It is left out, so that a reply can follow."
+            )
+        return said
+
+    # Tokens.
+
+    def adds_special_tokens(self, rendered: str) -> bool:
+        """As in transformers, a tokenizer leaves them to its template, and a processor adds those that it lacks."""
+        bos = self.tokenizer.bos_token
+        return not self.has_template or bool(self.processor and not (bos and rendered.startswith(bos)))
 
     @cached_property
-    def _start(self) -> str:
-        """The BOS token, if the tokenizer puts one before plain text."""
-        adds = self.tokenizer.encode("a")[0] == self.tokenizer.bos_token_id
-        return self.tokenizer.bos_token if adds else ""
+    def _appended(self) -> int:
+        return self.tokenizer(SAMPLE, return_special_tokens_mask=True)["special_tokens_mask"][::-1].index(0)
 
-    @cached_property
-    def joins_spaces(self) -> bool:
-        """Whether a space and a digit are one token. Such a model has hardly seen a digit after a lone space."""
-        return [self.decode([token]) for token in self.bare(" 7")] == [" 7"]
+    def _ids(self, text: str) -> tuple[int, ...]:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False))
 
-    def tokenise(self, rendered: str, message: str) -> Prompt:
+    def before_number(self, text: str) -> str:
+        """Leave a closing space to the reply where it is one token with a digit. No model has seen the two apart."""
+        if not text.endswith(" "):
+            return text
+        kept, whole = self._ids(text[-ENDING:-1]), self._ids(f"{text[-ENDING:]}7")
+        return text[:-1] if whole[:-1] == kept else text
+
+    def tokenise(self, rendered: str, message: str, answer_prefix: str = "") -> Prompt:
+        start, text = self._find(rendered, message), rendered + answer_prefix
+        special = self.adds_special_tokens(rendered)
+        encoded = self.tokenizer(self.before_number(text), add_special_tokens=special, return_offsets_mapping=True)
+        length = len(encoded["input_ids"]) - (self._appended if special else 0)
+        offsets = tuple((left - start, right - start) for left, right in encoded["offset_mapping"][:length])
+        if rendered[max(start, 0) : start + len(message)] != message:  # No token stands for what was trimmed.
+            first, end = len(message) - len(message.lstrip()), len(message.rstrip())
+            offsets = tuple(span if span[0] < end and span[1] > first else OUTSIDE_MESSAGE for span in offsets)
+        return Prompt(tuple(encoded["input_ids"][:length]), offsets, ending=text[-ENDING:])
+
+    def _find(self, rendered: str, message: str) -> int:
+        """Return where the message starts, or would but for the white space that a template may trim."""
+        if getattr(self.tokenizer, "sanitize_control_tokens", False):
+            for token in (token for token in self.tokenizer.all_special_tokens if token in message):
+                raise CannotRunError(f"The message holds the control token {token}. Take it out.")
         # A short message may also be spelt in what follows it.
-        start = rendered.rfind(message, 0, end if (end := rendered.rfind(self._after_message)) > 0 else None)
-        if start < 0:
-            raise CannotRunError(f"The chat template alters the message {message!r}, so its tokens cannot be found.")
-        spaced = self.joins_spaces and rendered.endswith(" ")
-        # The template has written its own BOS.
-        encoded = self.tokenizer(
-            rendered[: -1 if spaced else None], add_special_tokens=False, return_offsets_mapping=True
-        )
-        offsets = tuple((left - start, right - start) for left, right in encoded["offset_mapping"])
-        return Prompt(tuple(encoded["input_ids"]), offsets, spaced=spaced)
+        end = rendered.rfind(self._after_message)
+        if (start := rendered.rfind(message.strip(), 0, end if end > 0 else None)) < 0:
+            raise CannotRunError(
+                f"The chat template alters the message {message!r}, so its tokens cannot be found. Write it as the "
+                "template would leave it, or name another template with --tokenizer."
+            )
+        return start - (len(message) - len(message.lstrip()))
 
     def prompt(self, message: str, *, answer_prefix: str = "") -> Prompt:
-        return self.tokenise(self.render(message) + answer_prefix, message)
+        return self.tokenise(self.render(message), message, answer_prefix)
 
-    def number(self, n: int, spaced: bool | None = None) -> tuple[int, ...]:
-        """The tokens of a number that follows a prompt. By default that is one without an answer prefix."""
-        return self.bare(f" {n}" if (self._spaced if spaced is None else spaced) else n)
+    # Numbers.
+
+    def _spell(self, n: int, ending: str) -> tuple[int, ...]:
+        """Return the tokens that the tokenizer gives a number after this ending, if it leaves the ending's alone."""
+        kept, whole = self._ids(self.before_number(ending)), self._ids(f"{ending}{n}")
+        return whole[len(kept) :] if whole[: len(kept)] == kept and whole != kept else self.bare(n)
+
+    def number(self, n: int, ending: str | None = None) -> tuple[int, ...]:
+        """Return those that hold its digits, without a lone space before them. By default there is no prefix."""
+        tokens = self.spelt(n, self._ending if ending is None else ending)
+        return tokens if self.decode(tokens[:1]).strip() else tokens[1:]
 
     @cached_property
-    def _spaced(self) -> bool:
-        return self.prompt("Count.").spaced
+    def _ending(self) -> str:
+        return self.prompt(SAMPLE).ending
 
     def bare(self, text: int | str) -> tuple[int, ...]:
         """The tokens of a number or word that opens a reply. The newline keeps a tokenizer from adding a space."""
-        newline = self.tokenizer.encode("\n", add_special_tokens=False)
-        return tuple(self.tokenizer.encode(f"\n{text}", add_special_tokens=False)[len(newline) :])
+        return self._ids(f"\n{text}")[len(self._ids("\n")) :]
 
     def decode(self, ids: list[int] | tuple[int, ...]) -> str:
         return self.tokenizer.decode(list(ids), skip_special_tokens=True)

@@ -3,18 +3,46 @@
 from dataclasses import replace
 from functools import cache, lru_cache
 from io import BytesIO
+from itertools import takewhile
+from math import isqrt
+from operator import eq
 from typing import Any
 
+import numpy as np
 from jaxtyping import Float
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
+from transformers.image_transforms import convert_to_rgb, to_pil_image
 
-from artifact.base.errors import CannotRunError
+from artifact.base.errors import UsageError, briefly
 from artifact.models.families import Vision
-from artifact.models.prompts import Chat, Prompt
+from artifact.models.prompts import OUTSIDE_MESSAGE, Chat, Prompt
 
 IMAGES_KEPT = 1024  # At most 2 MB each, in main memory. No profile returns to an image after so many others.
-OUTSIDE_MESSAGE = (-1, -1)
+
+
+def as_png(image: Any) -> bytes:
+    """Return the pixels that a processor takes from a PIL image or an array. A file is first turned upright."""
+    try:
+        if isinstance(image, np.ndarray | Tensor):
+            image = to_pil_image(image)
+        elif not isinstance(image, Image.Image):
+            image = ImageOps.exif_transpose(Image.open(image))
+        Image.fromarray(np.asarray(convert_to_rgb(image, return_numpy=True))).save(png := BytesIO(), "PNG")
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise UsageError(
+            f"The image cannot be read ({briefly(error)}). Give a PIL image, an array or an image file's path."
+        ) from None
+    return png.getvalue()
+
+
+def size_of(png: bytes) -> tuple[int, int]:
+    return Image.open(BytesIO(png)).size
+
+
+def _shared(one: tuple[int, ...], other: tuple[int, ...]) -> int:
+    """Return how many leading tokens are the same."""
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 class ImageInputs:
@@ -26,36 +54,41 @@ class ImageInputs:
         self._frame = cache(self._lay_out)
 
     def prompt(self, image: bytes, message: str, *, system: str | None = None, answer_prefix: str = "") -> Prompt:
-        return replace(self._frame(Image.open(BytesIO(image)).size, message, system, answer_prefix), image=image)
+        return replace(self._frame(size_of(image), message, system, answer_prefix), image=image)
 
-    def token_at(self, prompt: Prompt, x: int, y: int) -> int:
+    def token_at(self, prompt: Prompt, x: float, y: float) -> int:
         """The position of the token that covers a pixel."""
         assert prompt.image is not None
-        width, height = Image.open(BytesIO(prompt.image)).size
-        columns = self.vision.grid or round(width / self.vision.token_px)
-        rows = self.vision.grid or round(height / self.vision.token_px)
-        if rows * columns != len(prompt.image_tokens):
-            raise CannotRunError(
-                f"The processor made {len(prompt.image_tokens)} tokens of a {width}×{height} image, but the table of "
-                f"families expects {columns}×{rows}. Correct its file in artifact/models/families."
-            )
-        return prompt.image_tokens[y * rows // height * columns + x * columns // width]
+        (width, height), (rows, columns) = size_of(prompt.image), prompt.image_grid
+        return prompt.image_tokens[int(y * rows // height) * columns + int(x * columns // width)]
 
     def _process(self, image: Image.Image, rendered: str) -> Any:
-        return self.chat.processor(
-            images=[image], text=[rendered], add_special_tokens=False, return_tensors="pt", **self.vision.one_view
-        )
+        special = self.chat.adds_special_tokens(rendered)
+        try:
+            return self.chat.processor(
+                images=[image], text=[rendered], add_special_tokens=special, return_tensors="pt", **self.vision.one_view
+            )
+        except ValueError as error:
+            raise UsageError(
+                f"The processor refuses this message with an image of {image.width}×{image.height} "
+                f"({briefly(error)}). Change the one at fault."
+            ) from None
 
     def _lay_out(self, size: tuple[int, int], message: str, system: str | None, answer_prefix: str) -> Prompt:
         """Tokens and positions depend on an image's size alone, so a blank one stands in."""
-        rendered = self.chat.render(message, system=system, with_image=True) + answer_prefix
-        inputs = self._process(Image.new("RGB", size), rendered)
-        ids = inputs["input_ids"][0].tolist()
+        if (mark := str(self.chat.processor.image_token)) in message:
+            raise UsageError(f"The message holds {mark}. Take it out, as the chat template places the image.")
+        rendered = self.chat.render(message, system=system, with_image=True)
+        text = self.chat.tokenise(rendered, message, answer_prefix)
+        inputs = self._process(Image.new("RGB", size), self.chat.before_number(rendered + answer_prefix))
+        ids = tuple(inputs["input_ids"][0].tolist())
         first, count = ids.index(self.network.config.image_token_id), ids.count(self.network.config.image_token_id)
-        # The processor lengthens only what comes before the message, so offsets line up from the end.
-        tail = [span for span in self.chat.tokenise(rendered, message).offsets if span[1] > 0]
-        offsets = (*[OUTSIDE_MESSAGE] * (len(ids) - len(tail)), *tail)
-        positions = None
+        # The processor lengthens only the image's mark, so offsets line up from both ends.
+        head = _shared(ids, text.ids)
+        tail = _shared(ids[head:][::-1], text.ids[head:][::-1])
+        between = [OUTSIDE_MESSAGE] * (len(ids) - head - tail)
+        offsets = (*text.offsets[:head], *between, *text.offsets[len(text) - tail :])
+        positions, (rows, columns) = None, [isqrt(count)] * 2
         if self.vision.rope_3d:
             # Left to itself, Qwen2.5-VL falls back to 1-D positions or reuses those of the last call.
             rope, _ = self.network.model.get_rope_index(
@@ -64,15 +97,18 @@ class ImageInputs:
                 image_grid_thw=inputs["image_grid_thw"],
             )
             positions = tuple(map(tuple, rope[-3:, 0].T.tolist()))
-        return Prompt(tuple(ids), offsets, None, range(first, first + count), positions)
+            _, rows, columns = (inputs["image_grid_thw"][0] // self.chat.processor.image_processor.merge_size).tolist()
+        return Prompt(ids, offsets, None, range(first, first + count), positions, text.ending, (rows, columns))
 
     def inputs(self, image: bytes, rendered: str) -> Any:
         """All that a plain forward pass takes."""
-        inputs = self._process(Image.open(BytesIO(image)).convert("RGB"), rendered)
-        return inputs.to(self.network.device, dtype=self.network.dtype)
+        return self._process(Image.open(BytesIO(image)), rendered).to(self.network.device, dtype=self.network.dtype)
+
+    def pixels(self, image: bytes) -> dict[str, Tensor]:
+        """What the vision tower takes."""
+        inputs = self.inputs(image, self.chat.render("", with_image=True))
+        return {name: inputs[name] for name in self.vision.feature_inputs}
 
     def _encode(self, image: bytes) -> Float[Tensor, "token d_model"]:
-        inputs = self.inputs(image, self.chat.render("", with_image=True))
-        encoded = self.network.model.get_image_features(**{name: inputs[name] for name in self.vision.feature_inputs})
-        features = encoded.pooler_output[0]
+        features = self.network.model.get_image_features(**self.pixels(image), return_dict=True).pooler_output[0]
         return features.reshape(-1, features.shape[-1]).cpu()

@@ -1,8 +1,6 @@
 """Loading a network so that no weight is left at its random start, and none in the checkpoint is left out."""
 
 import pickle
-import re
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -16,12 +14,13 @@ from transformers.modeling_utils import load_state_dict
 
 from artifact.base.errors import CannotRunError, briefly
 from artifact.base.schema import Dtype
+from artifact.base.stopping import scratch_folder
 from artifact.models import contents
 from artifact.models.arithmetic import TORCH_DTYPES
 from artifact.models.devices import device_map
 from artifact.models.families import FAMILIES
 from artifact.models.random_weights import with_real_scores
-from artifact.models.spec import ModelSpec, Part
+from artifact.models.spec import ModelSpec
 
 # What torch.compile, DataParallel, FSDP and activation checkpointing add to a tensor's name.
 WRAPPERS = r"(?:^|(?<=\.))(?:(?:_orig_mod|module|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.)+"
@@ -42,7 +41,7 @@ def load_network(spec: ModelSpec, folder: Path, dtype: Dtype) -> Any:
     with torch.device("meta"):
         skeleton = auto_class(spec.family).from_config(deepcopy(config), trust_remote_code=False, **options)
     drawn = spec.random_weights and not contents.has_weights(folder)
-    _require_readable(spec.repo, contents.weight_files(folder))
+    require_readable(spec.repo, contents.weight_files(folder))
     torch.manual_seed(0)
     with _without_adapter(folder) as alone:
         network, report = type(skeleton).from_pretrained(
@@ -60,16 +59,14 @@ def load_network(spec: ModelSpec, folder: Path, dtype: Dtype) -> Any:
         )
     if drawn:
         return with_real_scores(network)
-    _refuse(
+    refuse_tensors(
         spec.repo, "has tensors of other shapes than its config gives", [key for key, *_ in report["mismatched_keys"]]
     )
-    _refuse(spec.repo, "lacks tensors, which would be left random", report["missing_keys"])
+    refuse_tensors(spec.repo, "lacks tensors, which would be left random", report["missing_keys"])
     # A tensor outside the network's own modules, such as a value head, has no part in a reply.
     inside = tuple(f"{name}." for name, _ in [*network.named_children(), *network.base_model.named_children()])
     unused = [key for key in report["unexpected_keys"] if key.startswith(inside) and not key.endswith(SPARE_BUFFERS)]
-    _refuse(spec.repo, "has tensors that its config has no place for", unused)
-    if spec.adapter:
-        return _adapted(network, Part(spec.adapter, contents.ADAPTER_WEIGHTS).folder())
+    refuse_tensors(spec.repo, "has tensors that its config has no place for", unused)
     return network
 
 
@@ -78,31 +75,14 @@ def attention_for(config: Any) -> str:
     return "eager" if getattr(config.get_text_config(), "attn_logit_softcapping", None) else "sdpa"
 
 
-def _adapted(network: Any, folder: Path) -> Any:
-    """The adapter is not merged, as rounding the sum to bf16 would lose much of a small change."""
-    import peft
-
-    _require_readable(str(folder), contents.weight_files(folder, contents.ADAPTER_WEIGHTS))
-    adapted = peft.PeftModel(network, peft.PeftConfig.from_pretrained(folder))
-    stored = peft.load_peft_weights(str(folder), device="cpu")
-    tensors = {re.sub(WRAPPERS, "", name): tensor for name, tensor in stored.items()}
-    wanted = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
-    _refuse(str(folder), "lacks tensors of its adapter", wanted.keys() - tensors.keys())
-    misshapen = [name for name, tensor in wanted.items() if tensor.shape != tensors[name].shape]
-    _refuse(str(folder), "has tensors of other shapes than its config gives", misshapen)
-    unused = peft.set_peft_model_state_dict(adapted, tensors).unexpected_keys
-    _refuse(str(folder), "has tensors that its adapter has no place for", unused)
-    return adapted.get_base_model()
-
-
-def _refuse(name: str, fault: str, tensors: Collection[str]) -> None:
+def refuse_tensors(name: str, fault: str, tensors: Collection[str]) -> None:
     if tensors:
         more = f" and {len(tensors) - NAMED} more" if len(tensors) > NAMED else ""
         named = ", ".join(sorted(tensors)[:NAMED])
         raise CannotRunError(f"{name} {fault} ({named}{more}), so save it again, whole, with `save_pretrained`.")
 
 
-def _require_readable(name: str, files: list[Path]) -> None:
+def require_readable(name: str, files: list[Path]) -> None:
     """Open each file without a model or a device, so that only a fault of the file is blamed on it."""
     for file in files:
         try:
@@ -123,7 +103,7 @@ def _without_adapter(folder: Path) -> Iterator[Path]:
     if not (folder / contents.ADAPTER_CONFIG).exists():
         yield folder
         return
-    with tempfile.TemporaryDirectory() as links:
+    with scratch_folder() as links:
         for file in (file for file in folder.iterdir() if file.name != contents.ADAPTER_CONFIG):
-            Path(links, file.name).symlink_to(file)
-        yield Path(links)
+            (links / file.name).symlink_to(file)
+        yield links

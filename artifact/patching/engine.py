@@ -1,4 +1,4 @@
-"""Fills in an experiment's rows, a pack at a time.
+"""Fills in an experiment's rows, a pack at a time, or a run at a time where packing would change a result.
 
 An experiment yields rows: dicts whose values are labels or readouts. Neighbouring rows are packed
 together, so rows that share prompts should follow each other. Only finished readouts outlive a pack.
@@ -20,9 +20,10 @@ from artifact.base.errors import Caution
 from artifact.base.progress import progress
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
+from artifact.patching.alone import Alone, packs_exactly
 from artifact.patching.forward import forward
 from artifact.patching.pack import Pack
-from artifact.patching.replies import decode
+from artifact.patching.replies import decode, from_pack
 from artifact.patching.runs import Answer, Probability, Readout, States
 
 Row = dict[str, Any]
@@ -31,7 +32,10 @@ ROWS_UNEMBEDDED = 256  # At a time, to bound the memory of the logits.
 
 
 class Engine:
-    def __init__(self, model: Model, token_budget: int, *, longest_number: int = 20, tie_window: float = 0.0) -> None:
+    def __init__(
+        self, model: Model, token_budget: int, *, longest_number: float = math.inf, tie_window: float = 0.0
+    ) -> None:
+        """Given a `longest_number`, P(n) asks that no digit follows n only where one could make a number up to that."""
         self.model, self.token_budget = model, token_budget
         self.longest_number, self.tie_window = longest_number, tie_window
         self.tokens_computed = 0
@@ -54,7 +58,7 @@ class Engine:
         @lru_cache(maxsize=None, typed=True)
         def described(value: Any) -> Any:
             if isinstance(value, Prompt):
-                return value.ids, value.image, value.spaced
+                return value.ids, value.image, value.ending
             if is_dataclass(value):
                 parts = [type(value).__name__, *(described(getattr(value, each.name)) for each in fields(value))]
                 return hashlib.sha256(repr(parts).encode()).hexdigest()
@@ -70,9 +74,37 @@ class Engine:
         ).hexdigest()
 
     def read(self, readouts: Iterable[Readout], title: str | None = None) -> dict[Readout, Any]:
-        waiting = list(dict.fromkeys(readouts))
+        waiting, model = list(dict.fromkeys(readouts)), self.model
         for run in {readout.run for readout in waiting}:
-            run.require_layers(len(self.model.layers))
+            run.require_fit(len(model.layers), model.config.hidden_size)
+        with model.in_use():
+            longest = model.longest_short_pass if packs_exactly(model) else 0
+            apart = {each: None for each in waiting if longest < math.inf and self._length(each) > longest}
+            packed = self._packed([each for each in waiting if each not in apart], title)
+            return packed | self._alone(list(apart), title) if apart else packed
+
+    def _length(self, readout: Readout) -> int:
+        """Return at least the tokens of the longest pass that a readout needs."""
+        reply = len(self._following(readout)) - 1 if isinstance(readout, Probability) else 0
+        return readout.run.longest() + (readout.max_tokens if isinstance(readout, Answer) else reply)
+
+    def _following(self, readout: Probability) -> list[int | None]:
+        """Return the tokens that must follow the prompt in turn. None is any that is no digit."""
+        tokens = self.model.chat.spelt(readout.n, readout.run.prompt.ending)
+        return [*tokens, None] if 10 * readout.n <= self.longest_number else [*tokens]
+
+    def _alone(self, waiting: Sequence[Readout], title: str | None) -> dict[Readout, Any]:
+        alone, results = Alone(self.model), dict[Readout, Any]()
+        for readout in progress(title, waiting):
+            if isinstance(readout, States):
+                results[readout] = alone.states(readout.run)[:, readout.position].float().numpy().copy()
+            elif isinstance(readout, Probability):
+                results[readout] = alone.probability(readout.run, self._following(readout))
+            else:
+                results[readout] = decode(self.model, [readout], alone.next_logits, self.tie_window)[readout]
+        return results
+
+    def _packed(self, waiting: Sequence[Readout], title: str | None) -> dict[Readout, Any]:
         results: dict[Readout, Any] = {}
         with progress(title, total=len(waiting)) as bar:
             while len(results) < len(waiting):
@@ -115,12 +147,11 @@ class Engine:
         _, tip = pack.place(readout.run)
         if isinstance(readout, Answer):
             return tip
-        tokens = self.model.number(readout.n, readout.run.prompt.spaced)
-        ending = [None] if 10 * readout.n <= self.longest_number else []  # Only if a longer number begins so.
-        steps: list[Step] = [(tip.node, tokens[0])]
-        for written, following in zip(tokens, [*tokens[1:], *ending], strict=False):
-            tip = pack.extend(tip, written)
-            steps.append((tip.node, following))
+        steps: list[Step] = []
+        for token in self._following(readout):
+            if steps and (written := steps[-1][1]) is not None:
+                tip = pack.extend(tip, written)
+            steps.append((tip.node, token))
         return steps
 
     def _compute(self, pack: Pack, plan: dict[Readout, Any]) -> dict[Readout, Any]:
@@ -134,7 +165,9 @@ class Engine:
         chance = self._chances(final, wanted)
         results: dict[Any, Any] = dict(zip(watched, states.float().numpy(), strict=True))
         results |= {readout: math.prod(chance[step] for step in steps) for readout, steps in scored.items()}
-        return results | decode(self.model, pack, answers, final, cache, self.tie_window) if answers else results
+        if answers:
+            results |= decode(self.model, answers, from_pack(self.model, pack, final, cache), self.tie_window)
+        return results
 
     def _chances(self, final: torch.Tensor, steps: set[Step]) -> dict[Step, float]:
         """Unembed only the nodes that are read."""

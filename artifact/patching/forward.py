@@ -65,6 +65,7 @@ def forward(
             position_ids=positions if pack.axes == 1 else positions[:, None],
             cache=cache,
             use_cache=cache is not None,
+            return_dict=True,
         )
     final = output.last_hidden_state[0]
     return final, torch.stack([*watched, final[list(watch)].cpu()], dim=1)
@@ -150,7 +151,7 @@ def _apply(edits: dict[int, Edit], layer: int, states: Float[Tensor, "node d_mod
         donated, clean = states[list(norms)].float(), states[list(norms.values())].float()
         scale = clean.norm(dim=-1, keepdim=True) / donated.norm(dim=-1, keepdim=True).clamp(min=1e-12)
         states[list(norms)] = (donated * scale).to(states.dtype)
-    if shifts := {node: edit.shift.vectors[layer] for node, edit in edits.items() if edit.shift is not None}:
+    if shifts := {node: edit.shift.at(layer) for node, edit in edits.items() if edit.shift is not None}:
         states[list(shifts)] = (states[list(shifts)] + torch.stack([*shifts.values()]).to(states.device)).to(
             states.dtype
         )

@@ -10,6 +10,7 @@ from artifact.base.errors import UsageError
 from artifact.patching.engine import Engine
 from artifact.patching.marked import Tokens
 from artifact.patching.runs import Add, Probability, Run, States, Swap
+from artifact.patching.sites import INPUT
 
 Runs = dict[tuple[int, int], Run]  # By layer, counted from 0, and position in the target.
 
@@ -58,5 +59,6 @@ def table(engine: Engine, target: Tokens, n: int, patched: Runs, null: Runs) -> 
 
     p, under_null = grid(patched), grid(null)
     found = pd.concat({"p": p, "null": under_null, "effect": p - under_null}, axis=1, names=["measure", "position"])
-    found.attrs = {"n": n, "clean": read[clean], "tokens": dict(zip(target.positions, target.text, strict=True))}
+    found.attrs = {"n": clean.n, "clean": read[clean], "tokens": dict(zip(target.positions, target.text, strict=True))}
+    found.attrs["site"] = INPUT
     return found.rename_axis("layer")

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from artifact.base.errors import UsageError, did_you_mean
 from artifact.models.prompts import Prompt, Span
-from artifact.patching.runs import NoSuchPlaceError, Run, require_positions
+from artifact.patching.runs import NoSuchPlaceError, Run, require_positions, whole
 
-Spans = str | Sequence[Span]  # A regular expression, or ranges of characters.
+Spans = str | re.Pattern | Sequence[Span]  # A regular expression, or ranges of characters.
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Tokens:
         return (replace(self, positions=(position,)) for position in self.positions)
 
     def __getitem__(self, index: int | slice) -> "Tokens":
+        index = index if isinstance(index, slice) else whole(index, "An index")
         ends = (index.start, index.stop) if isinstance(index, slice) else (index,)
         last = len(self) if isinstance(index, slice) else len(self) - 1
         if any(end is not None and not -len(self) <= end <= last for end in ends):
@@ -60,6 +63,8 @@ class Marked:
     origin: Any = field(default=None, repr=False)  # What it was made from.
 
     def __post_init__(self) -> None:
+        for role in (role for role in self.roles if role[:1] == "_" or role in {*vars(self), *vars(Marked)}):
+            raise UsageError(f"A role cannot be called '{role}', as a prompt keeps that name for itself. Rename it.")
         require_positions(self.encoded, (position for role in self.roles.values() for position in role))
 
     @property
@@ -90,10 +95,24 @@ class NoSuchRoleError(UsageError, AttributeError):
     pass
 
 
+def pairs(given: Any, name: str) -> list[list[Any]]:
+    """Return pairs of numbers as Python's own, from a list, an array or a table."""
+    try:
+        rows = np.asarray(given if hasattr(given, "columns") else list(given), dtype=float)
+    except (TypeError, ValueError):
+        rows = np.ones(1)
+    if rows.size and rows.shape[1:] != (2,):
+        raise UsageError(f"{name} must be pairs of numbers, as in [(10, 20), (30, 40)].")
+    return rows.tolist()
+
+
 def last_tokens(prompt: Prompt, message: str, role: str, spans: Spans) -> tuple[int, ...]:
     """Return the last token of each span, which is the only one that has seen all of it."""
     try:
-        found = [match.span() for match in re.finditer(spans, message)] if isinstance(spans, str) else list(spans)
+        if isinstance(spans, str | re.Pattern):
+            found = [match.span() for match in re.finditer(spans, message)]
+        else:
+            found = [(start, end) for start, end in pairs(spans, f"The ranges of '{role}'")]
     except re.error as error:
         raise UsageError(
             f"The pattern for '{role}' is no regular expression: {error}. Use re.escape on plain text."

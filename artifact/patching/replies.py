@@ -1,5 +1,6 @@
-"""Greedy replies to every prompt of a pack at once, from raw logits."""
+"""Greedy replies to many prompts at once, from raw logits."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,34 +12,47 @@ from artifact.base.readings import RIVALS_FOLLOWED, Reading, first_integer, has_
 from artifact.models.model import Model
 from artifact.patching.forward import forward
 from artifact.patching.pack import Pack, Tip
-from artifact.patching.runs import Answer
+from artifact.patching.runs import Answer, Run
+
+Begun = tuple[Run, tuple[int, ...]]  # A run, and the tokens of its reply so far.
+NextLogits = Callable[[Sequence[Begun]], Float[Tensor, "reply vocab"]]  # Each call is for one token more than the last.
 
 
 @dataclass
 class _Reply:
     asked: Answer
-    tip: Tip
     tokens: list[int] = field(default_factory=list)
     gap: float | None = None  # Set on a rival: the logits by which its first own token lost.
     rivals: list["_Reply"] = field(default_factory=list)
 
 
-def decode(
-    model: Model, pack: Pack, asked: list[Answer], final: Float[Tensor, "node d_model"], cache: Any, tie_window: float
-) -> dict[Answer, Reading]:
-    """Go on from a pack that has been computed into `cache`, one token of each unfinished reply a step."""
-    replies = [_Reply(answer, pack.place(answer.run)[1]._replace(twin=None, parts_at=0)) for answer in asked]
-    live, states = replies, dict(enumerate(final))
+def from_pack(model: Model, pack: Pack, final: Float[Tensor, "node d_model"], cache: Any) -> NextLogits:
+    """Go on from a pack that has been computed into `cache`."""
+    tips, states = dict[Begun, Tip](), dict(enumerate(final))
+
+    def next_logits(begun: Sequence[Begun]) -> Tensor:
+        start = len(pack)
+        for run, tokens in begun:
+            if tokens:
+                tips[run, tokens] = pack.extend(tips[run, tokens[:-1]], tokens[-1])
+            else:
+                tips[run, tokens] = pack.place(run)[1]._replace(twin=None, parts_at=0)
+        if len(pack) > start:
+            states.update(enumerate(forward(model, pack, start=start, cache=cache)[0], start))
+        return model.unembed(torch.stack([states[tips[each].node] for each in begun]))
+
+    return next_logits
+
+
+def decode(model: Model, asked: list[Answer], next_logits: NextLogits, tie_window: float) -> dict[Answer, Reading]:
+    """Add one token to each unfinished reply a step."""
+    live = replies = [_Reply(answer) for answer in asked]
     while live:
-        logits = model.unembed(torch.stack([states[reply.tip.node] for reply in live]))
+        logits = next_logits([(reply.asked.run, tuple(reply.tokens)) for reply in live])
         stepped = [
             each for reply, row in zip(live, logits, strict=True) for each in _step(model, reply, row, tie_window)
         ]
-        start, live = len(pack), [reply for reply in stepped if not _finished(model, reply)]
-        for reply in live:
-            reply.tip = pack.extend(reply.tip, reply.tokens[-1])
-        if len(pack) > start:
-            states.update(enumerate(forward(model, pack, start=start, cache=cache)[0], start))
+        live = [reply for reply in stepped if not _finished(model, reply)]
 
     def number(reply: _Reply) -> int | None:
         return (last_integer if reply.asked.last else first_integer)(model.chat.decode(reply.tokens))
@@ -57,7 +71,7 @@ def _step(model: Model, reply: _Reply, logits: Float[Tensor, " vocab"], tie_wind
         best = logits.topk(RIVALS_FOLLOWED + 1)
         for token, gap in zip(best.indices.tolist(), (best.values[0] - best.values).tolist(), strict=True):
             if token != winner and gap <= tie_window and model.begins_number[[winner, token]].any():
-                rivals.append(_Reply(reply.asked, reply.tip, [*reply.tokens, token], gap))
+                rivals.append(_Reply(reply.asked, [*reply.tokens, token], gap))
     reply.tokens.append(winner)
     reply.rivals += rivals
     return [reply, *rivals]

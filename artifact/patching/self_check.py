@@ -11,6 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from artifact.base.errors import CannotRunError
 from artifact.models import exact
 from artifact.models.model import Model
+from artifact.patching.alone import packs_exactly
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Run, States
 
@@ -18,16 +19,22 @@ ITEMS = ("peach", "fig")
 MESSAGE = "Count:\n" + ", ".join(ITEMS)
 # Of the error's norm to the logits'. A wrong mask, position or norm gives about 1; rounding to bf16, about 0.02.
 ERRORS_ALLOWED = {torch.float32: 1e-3, torch.bfloat16: 0.15}
+FINITE, SPANS = "its states are finite", "its tokenizer gives a word back from that word's tokens"
+REMEDIES = {
+    FINITE: "run it in fp32, or take a checkpoint from before its training diverged",
+    SPANS: "name another tokenizer with --tokenizer",
+}
 ONE_ROUNDING = 0.01  # The last lens repeats the model's own last step, so only that step's rounding can differ.
 
 
 def self_check(model: Model) -> None:
-    for assumption, holds in _checks(model):
-        if not holds:
-            raise CannotRunError(
-                f"The self-check failed on this checkpoint: it is not true that {assumption}, so "
-                "compare its layers and chat template with its file in artifact/models/families."
-            )
+    with model.in_use():
+        for assumption, holds in _checks(model):
+            if not holds:
+                remedy = REMEDIES.get(assumption, "compare its layers with its file in artifact/models/families")
+                raise CannotRunError(
+                    f"The self-check failed on this checkpoint: it is not true that {assumption}, so {remedy}."
+                )
 
 
 def _checks(model: Model) -> Iterator[tuple[str, bool]]:
@@ -42,8 +49,9 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
     else:
         prompt = model.chat.prompt(MESSAGE)
         inputs = {"input_ids": torch.tensor([prompt.ids], device=model.device)}
+    if not vision and packs_exactly(model):  # Else its owner has changed what a layer does.
         trace = exact.trace(model, prompt)
-        yield "its logits are finite", bool(trace.logits.isfinite().all())
+        yield FINITE, bool(trace.logits.isfinite().all())
         yield "the hooks fire once in each layer", len(trace.resid_mid) == len(trace.mlp_out) == len(model.layers)
         yield "attention rows sum to 1", bool((trace.attention.float().sum(dim=-1) - 1).abs().max() < 0.05)
         lens = model.lens(trace.resid_post[-1])
@@ -53,21 +61,23 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
     for item in ITEMS:
         start = MESSAGE.index(item)
         tokens = [prompt.ids[position] for position in prompt.tokens(start, start + len(item))]
-        yield "spans decode to their items", model.chat.decode(tokens).strip() == item
+        yield SPANS, model.chat.decode(tokens).strip() == item
     last_token = States(Run(prompt), len(prompt) - 1)
 
     def packed() -> Tensor:
         return torch.from_numpy(Engine(model, len(prompt)).read([last_token])[last_token])
 
-    yield "a packed run's states are finite", bool(packed().isfinite().all())
+    yield FINITE, bool(packed().isfinite().all())
     # Kernels round Qwen's large attention scores differently, and CUDA picks one by whether there is a mask.
     # So both passes are held to one kernel. The trace's eager logits would not do either.
     with sdpa_kernel(SDPBackend.MATH):
         with model.running():
-            logits = model.network(**inputs, use_cache=False, logits_to_keep=1).logits[0, -1].float().cpu()
+            output = model.network(**inputs, use_cache=False, logits_to_keep=1, return_dict=True)
         states = packed()
     yield "the hooks see the input of each layer", len(states) == len(model.layers) + 1
-    yield "a packed run equals a plain one", same(model.unembed(states[-1].to(model.dtype)), logits)
+    if packs_exactly(model):
+        logits = output.logits[0, -1].float().cpu()
+        yield "a packed run equals a plain one", same(model.unembed(states[-1].to(model.dtype)), logits)
 
 
 def _picture(side: int, square: int) -> bytes:

@@ -68,7 +68,7 @@ class Transcript:
             source = {"source": self._run(patch.source, ""), "source_positions": patch.source_positions}
             return described | source | {"rescale": patch.rescale}
         if isinstance(patch, Add):
-            norms = [round(float(patch.vectors[layer].norm()), 4) for layer in patch.layers]
+            norms = [round(float(patch.at(layer).norm()), 4) for layer in patch.layers]
             return described | {"norms": norms, "pile_up": patch.pile_up}
         return described
 

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +93,8 @@ class Selection:
         written = params_file.load(self.params or params_file.SHIPPED)
         # A setting that names a model which is yet to be adopted has to wait for it.
         late = [each for each in self.settings if settings.is_for_chosen_models(each)]
-        source = self._with_settings(written.model_dump(mode="json"), [s for s in self.settings if s not in late])
+        early = [each for each in self.settings if each not in late]
+        source = self._with_settings(written.model_dump(mode="json"), early)
         name = require_known("profile", self.profile, source.profiles)
         values = source.model_dump(mode="json")
         usual, profile = source.profiles[name].model_dump(mode="json"), values["profiles"][name]
@@ -115,6 +118,7 @@ class Selection:
         root = (self.workdir or (CLONE or Path.cwd()) / "runs" / "-".join(words)).resolve()
         if self.rehearsal:
             self.rehearsal.edit(values, profile, root)
+        self._require_settings_hold(values, source, early)
         values |= {"profiles": {name: profile}, "code": dag.code_hashes()}
         return Workspace(root, self._with_settings(values, late, _models_of(profile)), name, refused=refused)
 
@@ -123,6 +127,31 @@ class Selection:
         for change in changes:
             values = settings.apply(values, change, models)
         return params_file.validated(values, lambda _: "--set" if changes else "In this selection")
+
+    def _require_settings_hold(self, values: dict[str, Any], source: Params, changes: Sequence[str]) -> None:
+        """Refuse a setting that a flag has undone. `source` has the settings, and `values` the flags as well."""
+        undone = settings.differing(values, source.model_dump(mode="json"))
+        for change in changes:
+            for location in (each for each in undone if settings.decides(change, each, values)):
+                causes = {
+                    "seeds": "--seed",
+                    "dtypes": "--headline" if self.headline else "--dtype",
+                    "models": "--model",
+                }
+                other = "a rehearsal" if self.rehearsal else "--model"
+                cause = causes.get(str(location[2]), other) if location[0] == "profiles" else other
+                raise UsageError(f"The setting {change} contradicts {cause}. Leave out one of them.")
+
+    def require_flags_hold(self, typed: Sequence[str]) -> None:
+        """Refuse a setting that would undo a flag about a researcher's own model."""
+        flags = {
+            "--answer-prefix": (self.answer_prefix, r"countscope\.answer_prefix\."),
+            "--revision": (self.revision, r"models\..*\.revision="),
+            "--tokenizer": (self.tokenizer, r"models\..*\.tokenizer[.=]"),
+        }
+        for change, (flag, (value, key)) in product(filter(settings.is_for_chosen_models, typed), flags.items()):
+            if value is not None and re.match(key, change) and settings.split(change)[1] != value:
+                raise UsageError(f"The setting {change} contradicts {flag}. Leave out one of them.")
 
     def _is_plain(self, clone: Path) -> bool:
         own_params = self.params is None or self.params.resolve() == clone / "params.yaml"

@@ -64,8 +64,12 @@ def plan(selection: Selection, varied: Sequence[str]) -> Sweep:
         runs = {name: under(name) for name, roles in tried.items() if _bears(first, under(name), name, roles)}
         return Sweep(root, {AS_CHOSEN: under()} | runs, [name for name in tried if name not in runs])
     options = [list(dict.fromkeys(settings.each_value(text))) for text in varied]
-    if len({settings.split(text, "--vary")[0] for text in varied}) < len(varied):
+    keys = {settings.split(text, "--vary")[0] for text in varied}
+    if len(keys) < len(varied):
         raise UsageError("A key is varied twice. Give all its values in one KEY=A,B.")
+    for key in keys & {settings.split(text)[0] for text in selection.settings}:
+        raise UsageError(f"{key} is given to both --set and --vary. Leave out one of them.")
+    selection.require_flags_hold([setting for each in options for setting in each])
     combinations = [each for _, each in zip(range(MOST_SETTINGS + 1), product(*options), strict=False)]
     if len(combinations) > MOST_SETTINGS:
         raise UsageError(f"That makes over {MOST_SETTINGS} settings. Vary fewer keys or values at a time.")

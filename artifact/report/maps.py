@@ -35,7 +35,12 @@ def draw(found: pd.DataFrame) -> Any:
             for name, colour in {"p": style.BLUE, "null": style.ORANGE}.items():
                 ax.plot(found.index, found[name], "o-", color=colour, label=TITLES[name])
             ax.axhline(found.attrs["clean"], color=style.GREY, ls="--", lw=0.9, label="Unpatched")
-            ax.set(title=f"Token {labels[0]}", xlabel="Patched layer", ylabel=f"P({found.attrs['n']})", ylim=(-0.02, 1))
+            ax.set(
+                title=f"Token {labels[0]}",
+                xlabel="Layer whose input is patched",
+                ylabel=f"P({found.attrs['n']})",
+                ylim=(-0.02, 1),
+            )
             ax.legend()
             return _shown_in_notebooks(figure)
         figure, axes = style.grid(len(TITLES), columns=1, size=(1.8 + 0.16 * len(labels), 2.3))
@@ -45,7 +50,7 @@ def draw(found: pd.DataFrame) -> Any:
             step = max(1, len(found) // 8)
             ax.set_yticks(range(0, len(found), step), found.index[::step])
             ax.set_xticks(range(len(labels)), labels if ax is axes[-1] else [""] * len(labels), rotation=90)
-            ax.set(title=title, ylabel="Patched layer")
+            ax.set(title=title, ylabel="Layer whose input is patched")
             figure.colorbar(image, ax=ax, label=f"P({found.attrs['n']})")
         axes[0].set_title(f"Patched (unpatched: {found.attrs['clean']:.2f})")
     return _shown_in_notebooks(figure)

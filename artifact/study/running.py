@@ -13,7 +13,7 @@ import torch
 from artifact.base.errors import CannotRunError
 from artifact.base.schema import Dtype
 from artifact.models import devices
-from artifact.models.hooks import on_input
+from artifact.models.hooks import Tally
 from artifact.models.model import Model, load
 from artifact.models.spec import ModelSpec
 from artifact.patching.self_check import self_check
@@ -45,15 +45,14 @@ def run(
     Each finished step is kept in `unfinished`, and those that are there already are not run again. `Steps` explains
     `only` and `shared`.
     """
-    passes: list[int] = []  # The tokens of each.
-    started = time.monotonic()
+    tally, started = Tally(), time.monotonic()
     try:
         with warnings.catch_warnings(record=True, action="default") as caught:
             model = checked(params.models[key], dtype, params.completion)
             device = devices.facts(model.network)["device"]
             steps = Steps(Transcript(model.chat), unfinished, only, shared and shared / device.replace("/", " "))
             job = Job(params, profile, key, dtype, model, stimuli, steps)
-            with model.frozen(), on_input(model.layers[0], lambda states: passes.append(states.shape[1])):
+            with model.frozen(), model.layers[0].register_forward_pre_hook(tally):
                 tables = resolve_name(experiment.entry)(job) | steps.transcript_tables()
     except torch.OutOfMemoryError:
         raise CannotRunError("The GPU ran out of memory. Stop other work on it, or use a larger one.") from None
@@ -76,6 +75,6 @@ def run(
         "resumed_steps": [step["name"] for step in resumed],
         "tables_from_the_sweep": steps.borrowed,
         "seconds": round(time.monotonic() - started + sum(step["seconds"] for step in resumed), 1),
-        "passes": len(passes),
-        "tokens": sum(passes),
+        "passes": tally.passes,
+        "tokens": tally.tokens,
     }

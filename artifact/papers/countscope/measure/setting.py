@@ -14,6 +14,7 @@ from typing import Any
 
 import pandas as pd
 
+from artifact.base.errors import CannotRunError
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
 from artifact.papers.countscope import drawing, images, lists
@@ -241,6 +242,8 @@ class ImageSetting(Setting):
             system=prompts.image_task if layout == "first" else None,
             answer_prefix=self.answer_prefix,
         )
+        if stimulus["grid"]:
+            self._require_grid(prompt, stimulus["image_px"])
         half = stimulus["object_px"] // 2
         centres = [(x + half, y + half) for x, y in stimulus["corners"]] if stimulus["grid"] else []
         return CountingPrompt(
@@ -252,6 +255,16 @@ class ImageSetting(Setting):
             context=tuple(prompt.image_tokens),
             question=prompt.tokens(0, question_end(asks)),
         )
+
+    def _require_grid(self, prompt: Prompt, side_px: int) -> None:
+        vision = self.model.images.vision
+        if prompt.image_grid != (side := vision.grid or round(side_px / vision.token_px), side):
+            rows, columns = prompt.image_grid
+            raise CannotRunError(
+                f"Each object must fill one token, which takes {side}×{side} tokens for an image of {side_px} pixels "
+                f"a side, and this processor makes {rows}×{columns}. Name a processor of those sizes with --tokenizer. "
+                "In a notebook, `prompt` takes an image of your own."
+            )
 
     def example(self, items: int | Sequence[str], layout: str | None = None, seed: int = 0) -> CountingPrompt:
         shapes: Any = [next(iter(self.params.images.shapes))] * items if isinstance(items, int) else list(items)

@@ -10,10 +10,10 @@ from artifact.papers.routing import rules
 Logits = Float[Tensor, " vocab"]
 
 
-def single_token_digits(model: Model, greatest: int, *also: int | None) -> dict[int, int]:
+def single_token_digits(model: Model, greatest: int, *also: int | None, ending: str | None = None) -> dict[int, int]:
     """Return the token of each number that has one of its own: those of 1 to `greatest`, and of `also`."""
     numbers = [*range(1, greatest + 1), *(n for n in also if n is not None)]
-    return {n: model.number(n)[0] for n in numbers if len(model.number(n)) == 1}
+    return {n: tokens[0] for n in numbers if len(tokens := model.number(n, ending)) == 1}
 
 
 def top_digit(logits: Logits, digits: dict[int, int], tie_window: float) -> Reading:
