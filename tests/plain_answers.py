@@ -16,7 +16,7 @@ def chance(network, tokenizer, ids, tokens, **inputs):
 
     def following(written):
         batch = torch.tensor([[*ids, *written]], device=network.device)
-        return network(input_ids=batch, use_cache=False, return_dict=True, **inputs).logits[0, -1].float().softmax(-1)
+        return network(input_ids=batch, use_cache=False, **inputs).logits[0, -1].float().softmax(-1)
 
     digits = [index for text, index in tokenizer.get_vocab().items() if text[0] in "0123456789"]
     each = [float(following(tokens[:index])[token]) for index, token in enumerate(tokens)]

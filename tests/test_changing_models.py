@@ -108,7 +108,7 @@ def test_the_owners_modes_and_back_end_come_back_even_after_an_error():
     expected = pytest.approx(plain(built), rel=1e-4)
     built.network.train()
     built.layers[0].eval()
-    built.config._attn_implementation, built.config.return_dict = "flex_attention", False
+    built.config._attn_implementation = "flex_attention"
     modes = [module.training for module in built.network.modules()]
     counter = loaded(built)
     assert ours(counter) == expected and counter.lens(ASK).equals(counter.lens(ASK))

@@ -192,7 +192,10 @@ OWN = ["--model", "gpt2"]
         (["reproduce", "--seed", "7", "--set", "profiles.small.seeds=[42, 123, 456]"], "contradicts --seed"),
         (["reproduce", "--seed", "7", "--set", "profiles.small={seeds: [1]}"], "contradicts --seed"),
         (["reproduce", "--headline", "--set", "profiles.small.dtypes=[fp32]"], "contradicts --headline"),
-        (["reproduce", "--model", "smol-360m", "--set", "profiles.small.models.routing=[smol-1.7b]"], "--model"),
+        (
+            ["reproduce", "--model", "smol-360m", "--set", "profiles.small.models.lists=[smol-1.7b]"],
+            "contradicts --model",
+        ),
         (["reproduce", *OWN, "--set", "profiles.small.expected=reference"], "contradicts --model"),
         (["reproduce", *OWN, "--revision", "main", "--set", "models.*.revision=old"], "contradicts --revision"),
         (["rehearse", "--set", "profiles.paper.lists.series=3"], "contradicts a rehearsal"),

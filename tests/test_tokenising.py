@@ -74,7 +74,7 @@ def reader(kind, template):
 
 @cache
 def network(family):
-    return tiny.build(family, layers=2, vocab_size=1200).network
+    return tiny.build(family, layers=2, vocab_size=2500).network
 
 
 def plain_ids(tokenizer, message, more):

@@ -23,10 +23,12 @@ REQUIRED = {name for name, field in AllParams.model_fields.items() if field.is_r
 def load(path: Path) -> Params:
     """A file that has every section stands alone. Any other holds changes."""
     try:
-        values = parse_yaml(path.read_bytes(), str(path))
+        values = parse_yaml(content := path.read_bytes(), str(path))
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    values = {} if values is None else values
+    values = (
+        {} if values is None and b"#" in content else values
+    )  # Only comments. An empty file may be one that was cut.
     if isinstance(values, dict) and path != SHIPPED and any(values.get(name) is None for name in REQUIRED):
         shipped = load(SHIPPED).model_dump(mode="json")
         values = merged(shipped, _without_empty_sections(values, _nodes(path), shipped))

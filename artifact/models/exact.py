@@ -56,7 +56,7 @@ def forward(model: Model, prompt: Prompt, reply: Sequence[int] = (), cache: Any 
             places += [(max(places[-1]) + 1 + index,) * 3 for index in range(len(reply))]
             inputs["position_ids"] = torch.tensor(places[start:], device=model.device).T[:, None]
         batch = torch.tensor([ids[start:]], device=model.device)
-        return model.network(batch, cache=cache, use_cache=use_cache, logits_to_keep=1, return_dict=True, **inputs)
+        return model.network(batch, cache=cache, use_cache=use_cache, logits_to_keep=1, **inputs)
 
 
 def trace(model: Model, prompt: Prompt) -> Trace:

@@ -115,6 +115,8 @@ class Chat:
             said.append(
                 "The tokenizer ends each text with a special token. It is left out, so that a reply can follow."
             )
+        if self.number(7) != self.spelt(7, self._ending):
+            said.append("After this template a number begins with a lone space, so the lens reads one token early.")
         return said
 
     # Tokens.

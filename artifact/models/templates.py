@@ -18,13 +18,15 @@ FIXED_CLOCK = (
 def render(reader: Any, turns: list[dict[str, Any]], date: str, **variables: Any) -> str:
     """`reader` is a tokenizer or a processor. The text ends where the reply begins."""
     template = reader.chat_template
-    if isinstance(template, dict):
-        template = template.get("default")
-    if template and "strftime_now" in template:
-        template, variables = FIXED_CLOCK + template, variables | {"date_codes": _date_codes(date)}
+    if isinstance(template, dict) and not (template := template.get("default")):
+        raise CannotRunError("None of the chat templates is the default, so name one that is with --tokenizer.")
+    if "strftime_now" in template:
+        template = FIXED_CLOCK + template
+    variables |= {"date_string": date, "date_codes": _date_codes(date)}
+    named = {name: value for name, value in variables.items() if name in template}  # A processor warns of any other.
     try:
         return reader.apply_chat_template(
-            turns, chat_template=template, tokenize=False, add_generation_prompt=True, date_string=date, **variables
+            turns, chat_template=template, tokenize=False, add_generation_prompt=True, **named
         )
     except Exception as error:  # A template is a program, and can raise anything.
         raise CannotRunError(f"The chat template fails ({briefly(error)}), so name another with --tokenizer.") from None

@@ -24,7 +24,9 @@ IMAGES_KEPT = 1024  # At most 2 MB each, in main memory. No profile returns to a
 def as_png(image: Any) -> bytes:
     """Return the pixels that a processor takes from a PIL image or an array. A file is first turned upright."""
     try:
-        if isinstance(image, np.ndarray | Tensor):
+        if isinstance(image, np.ndarray):
+            image = Image.fromarray(image)
+        elif isinstance(image, Tensor):
             image = to_pil_image(image)
         elif not isinstance(image, Image.Image):
             image = ImageOps.exif_transpose(Image.open(image))
@@ -110,5 +112,5 @@ class ImageInputs:
         return {name: inputs[name] for name in self.vision.feature_inputs}
 
     def _encode(self, image: bytes) -> Float[Tensor, "token d_model"]:
-        features = self.network.model.get_image_features(**self.pixels(image), return_dict=True).pooler_output[0]
+        features = self.network.model.get_image_features(**self.pixels(image)).pooler_output[0]
         return features.reshape(-1, features.shape[-1]).cpu()

@@ -65,7 +65,6 @@ def forward(
             position_ids=positions if pack.axes == 1 else positions[:, None],
             cache=cache,
             use_cache=cache is not None,
-            return_dict=True,
         )
     final = output.last_hidden_state[0]
     return final, torch.stack([*watched, final[list(watch)].cpu()], dim=1)

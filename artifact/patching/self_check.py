@@ -72,7 +72,7 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
     # So both passes are held to one kernel. The trace's eager logits would not do either.
     with sdpa_kernel(SDPBackend.MATH):
         with model.running():
-            output = model.network(**inputs, use_cache=False, logits_to_keep=1, return_dict=True)
+            output = model.network(**inputs, use_cache=False, logits_to_keep=1)
         states = packed()
     yield "the hooks see the input of each layer", len(states) == len(model.layers) + 1
     if packs_exactly(model):
