@@ -18,7 +18,8 @@ stages:
       deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
           artifact/models/templates.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/study/params.py]
+          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/study/params.py, 
+          artifact/study/seeding.py]
       params: ['profiles.${item}.seeds', countscope.lists, 'profiles.${item}.lists']
       outs:
       - results/${item}/stimuli/lists: {cache: false}
@@ -30,7 +31,7 @@ stages:
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
           artifact/models/templates.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/study/params.py, 
-          artifact/models/families/qwen2_5_vl.py, artifact/models/families/internvl.py, 
+          artifact/study/seeding.py, artifact/models/families/qwen2_5_vl.py, artifact/models/families/internvl.py, 
           artifact/models/families/idefics3.py]
       params: ['profiles.${item}.seeds', countscope.images, countscope.lists.gaps, 'profiles.${item}.images', 'profiles.${item}.models.images',
         models.qwen-vl-7b.family, models.internvl-8b.family, models.smolvlm-256m.family]
@@ -223,7 +224,7 @@ stages:
           artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
           artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
           artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/study/params.py, artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -260,7 +261,7 @@ stages:
           artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
           artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
           artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -296,7 +297,7 @@ stages:
           artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
           artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
           artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -332,7 +333,7 @@ stages:
           artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
           artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
           artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/study/params.py, artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -371,7 +372,7 @@ stages:
           artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
           artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
           artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}']
@@ -423,14 +424,14 @@ stages:
           artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
           artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
           artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/controls/measure/patching.py, artifact/papers/controls/measure/probes.py, 
-          artifact/papers/controls/measure/stage.py, artifact/papers/controls/measure/task.py, 
-          artifact/papers/controls/measure/writer.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/controls/measure/patching.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/images.py, artifact/papers/countscope/lists.py, 
           artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/latent.py, 
           artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
           artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/pairs.py, 
           artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, 
+          artifact/papers/followup/stage.py, artifact/papers/routing/controls/measure/probes.py, 
+          artifact/papers/routing/controls/measure/task.py, artifact/papers/routing/controls/measure/writer.py, 
           artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
           artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
           artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
@@ -438,7 +439,7 @@ stages:
           artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
           artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
           artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/study/params.py, artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         routing.stimuli, routing.method, routing.models, countscope.answer_prefix, controls, 'profiles.${item.profile}.controls',
@@ -482,7 +483,7 @@ stages:
           artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
           artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
           artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/controls/measure/failures.py, artifact/papers/controls/measure/task.py, 
+          artifact/papers/routing/controls/measure/failures.py, artifact/papers/routing/controls/measure/task.py, 
           artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
           artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
           artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
@@ -525,7 +526,7 @@ stages:
           artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
           artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
           artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/controls/measure/search.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/controls/measure/search.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/images.py, artifact/papers/countscope/lists.py, 
           artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/localise.py, 
           artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
@@ -534,7 +535,7 @@ stages:
           artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
           artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
           artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
+          artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
       params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
           countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
         'countscope.answer_prefix.${item.key}', 'profiles.${item.profile}.controls']
@@ -1438,7 +1439,7 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-untrained
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/probes.py, 
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/controls/present/probes.py, 
           artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
           paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
@@ -1451,7 +1452,7 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-length
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/probes.py, 
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/controls/present/probes.py, 
           artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
           paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
@@ -1464,8 +1465,8 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-digits
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/probes.py, 
-          artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/controls/present/probes.py, 
+          artifact/papers/routing/controls/present/writer.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
           paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
@@ -1480,8 +1481,8 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-whole-number
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/probes.py, 
-          artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/controls/present/probes.py, 
+          artifact/papers/routing/controls/present/writer.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
           paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
@@ -1495,8 +1496,8 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-ablation
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/probes.py, 
-          artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/controls/present/probes.py, 
+          artifact/papers/routing/controls/present/writer.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
           paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
@@ -1510,8 +1511,8 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-prompts
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/probes.py, 
-          artifact/papers/controls/present/writer.py, artifact/papers/routing/params.py, 
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/controls/present/probes.py, 
+          artifact/papers/routing/controls/present/writer.py, artifact/papers/routing/params.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
           paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
@@ -1527,12 +1528,12 @@ stages:
       deps: ['results/${item}/controls', 'results/${item}/lists-patching', 'results/${item}/images-patching', 
           requirements.lock, artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/controls/present/patching.py, 
-          artifact/papers/controls/present/probes.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/templates.py, artifact/papers/countscope/controls/present/patching.py, 
+          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
+          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-patching.csv: {cache: false}
@@ -1546,12 +1547,9 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-bridge
       deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/patching.py, 
-          artifact/papers/controls/present/probes.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/followup/bridge.py, 
+          artifact/papers/routing/controls/present/probes.py, artifact/report/rendering.py, artifact/store, 
+          artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-bridge.csv: {cache: false}
@@ -1564,7 +1562,7 @@ stages:
       deps: ['results/${item}/controls-failures', 'results/${item}/routing-mechanism', requirements.lock, 
           artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/controls/present/failures.py, 
+          artifact/models/templates.py, artifact/papers/routing/controls/present/failures.py, 
           artifact/papers/routing/params.py, artifact/papers/routing/present/attention.py, 
           artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
           artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
@@ -1580,11 +1578,12 @@ stages:
       cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-map
       deps: ['results/${item}/controls-map', requirements.lock, artifact/base, artifact/catalog/params.py, 
           artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/controls/present/search.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
+          artifact/models/spec.py, artifact/models/templates.py, 
+          artifact/papers/countscope/controls/present/search.py, artifact/papers/countscope/drawing.py, 
+          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
+          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
+          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
+          paper_tables/published/countscope.csv]
       params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
       outs:
       - paper_tables/${item}/control-map.csv: {cache: false}
@@ -1624,20 +1623,22 @@ stages:
         'paper_tables/${item}/control-map.csv', 'figures/${item}/control-map.png', requirements.lock, artifact/base, 
           artifact/catalog/papers.py, artifact/catalog/params.py, artifact/models/contents.py, 
           artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/controls/__init__.py, artifact/papers/controls/formats.py, 
-          artifact/papers/controls/params.py, artifact/papers/controls/present/failures.py, 
-          artifact/papers/controls/present/patching.py, artifact/papers/controls/present/probes.py, 
-          artifact/papers/controls/present/search.py, artifact/papers/controls/present/writer.py, 
-          artifact/papers/countscope/__init__.py, artifact/papers/countscope/choices.py, 
-          artifact/papers/countscope/claims.py, artifact/papers/countscope/drawing.py, 
+          artifact/models/templates.py, artifact/papers/countscope/__init__.py, 
+          artifact/papers/countscope/choices.py, artifact/papers/countscope/claims.py, 
+          artifact/papers/countscope/controls/present/patching.py, 
+          artifact/papers/countscope/controls/present/search.py, artifact/papers/countscope/drawing.py, 
           artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
           artifact/papers/countscope/planted.py, artifact/papers/countscope/present/accuracy.py, 
           artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/geometry.py, 
           artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/localise.py, 
           artifact/papers/countscope/present/scores.py, artifact/papers/countscope/present/summary.py, 
-          artifact/papers/countscope/sizes.py, artifact/papers/routing/__init__.py, 
-          artifact/papers/routing/choices.py, artifact/papers/routing/claims.py, artifact/papers/routing/failures.py,
-        artifact/papers/routing/formats.py, artifact/papers/routing/params.py, artifact/papers/routing/planted.py, 
+          artifact/papers/countscope/sizes.py, artifact/papers/followup/__init__.py, 
+          artifact/papers/followup/bridge.py, artifact/papers/routing/__init__.py, 
+          artifact/papers/routing/choices.py, artifact/papers/routing/claims.py, 
+          artifact/papers/routing/controls/formats.py, artifact/papers/routing/controls/params.py, 
+          artifact/papers/routing/controls/present/failures.py, artifact/papers/routing/controls/present/probes.py, 
+          artifact/papers/routing/controls/present/writer.py, artifact/papers/routing/failures.py, 
+          artifact/papers/routing/formats.py, artifact/papers/routing/params.py, artifact/papers/routing/planted.py, 
           artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/attention.py, 
           artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
           artifact/papers/routing/present/probe.py, artifact/papers/routing/present/prose.py, 

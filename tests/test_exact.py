@@ -14,7 +14,7 @@ from artifact.base.readings import first_integer
 from artifact.models import exact, hooks
 from artifact.models.model import load
 from artifact.models.random_weights import raise_scores
-from artifact.papers.controls.measure.probes import forget_training
+from artifact.papers.routing.controls.measure.probes import forget_training
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, Zero
 from artifact.patching.self_check import MESSAGE as SELF_CHECK_MESSAGE

@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from artifact.base.readings import Reading, first_integer, last_integer
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
 from artifact.models import exact
-from artifact.papers.controls.measure.failures import chosen_lengths
 from artifact.papers.routing import rules, stimuli
+from artifact.papers.routing.controls.measure.failures import chosen_lengths
 from artifact.papers.routing.measure import behaviour, mechanism
 from artifact.papers.routing.measure.probe import probe
 from artifact.papers.routing.measure.task import RepeatedTokenTask

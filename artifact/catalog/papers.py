@@ -1,8 +1,8 @@
 """The one list of papers, and all that they declare, by name."""
 
-from artifact.papers import controls, countscope, routing
+from artifact.papers import countscope, followup, routing
 
-PAPERS = {paper.name: paper for paper in (routing.PAPER, countscope.PAPER, controls.PAPER)}
+PAPERS = {paper.name: paper for paper in (routing.PAPER, countscope.PAPER, followup.PAPER)}
 
 STIMULI = {each.name: each for paper in PAPERS.values() for each in paper.stimuli}
 EXPERIMENTS = {each.name: each for paper in PAPERS.values() for each in paper.experiments}

@@ -3,8 +3,9 @@
 The paper's own scores have no null, so the rules read the effects in `control-map`.
 """
 
-import statistics
 from collections.abc import Callable, Sequence
+
+import scipy
 
 from artifact.base.schema import Section
 from artifact.study.evidence import Claim, Evidence, NotRunError, Outcome, Precondition, Status, all_of
@@ -319,8 +320,8 @@ def deeper(cells: Evidence, role: str) -> Outcome:
             f"CountScope reads only {len(read)} of the counts that were tried, and an order needs three.",
         )
     layers = [cells.number(f"{MAP}:depth.{role}.n{n}.layer") for n in read]
-    ranks = [sum(other < layer for other in layers) + layers.count(layer) / 2 for layer in layers]
-    correlation = statistics.correlation(ranks, range(len(ranks))) if len(set(layers)) > 1 else 0
+    # Rounded, since a correlation of a few ranks can equal the threshold.
+    correlation = round(scipy.stats.spearmanr(read, layers).statistic, 9) if len(set(layers)) > 1 else 0
     listed = ", ".join(f"{n} at layer {layer}" for n, layer in zip(read, layers, strict=True))
     sentence = (
         f"A count is first read with the layers up to these patched: "

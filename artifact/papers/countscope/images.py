@@ -9,7 +9,7 @@ from artifact.models.families import FAMILIES, Vision
 from artifact.papers.countscope import drawing, sampling
 from artifact.papers.countscope.drawing import Corner
 from artifact.papers.countscope.params import CATEGORIES, COUNTS, DENSITIES, FEW, LONGEST, ImageParams, ImageSamples
-from artifact.papers.countscope.sampling import stream
+from artifact.study.seeding import stream
 
 Row = dict[str, Any]
 

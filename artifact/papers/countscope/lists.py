@@ -6,7 +6,7 @@ from typing import Any
 
 from artifact.papers.countscope import sampling
 from artifact.papers.countscope.params import ALTERATIONS, CATEGORIES, COUNTS, ListParams, ListSamples
-from artifact.papers.countscope.sampling import stream
+from artifact.study.seeding import stream
 
 
 def marks(rng: Random, params: ListParams, alteration: str, gaps: int) -> list[str]:

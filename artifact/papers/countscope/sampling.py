@@ -5,13 +5,9 @@ from random import Random
 from typing import Any, TypeVar
 
 from artifact.papers.countscope.params import COUNTS, LONGEST
+from artifact.study.seeding import stream
 
 T = TypeVar("T")
-
-
-def stream(seed: int, *purpose: Any) -> Random:
-    """Each purpose draws from its own stream, so more samples of one kind change no other."""
-    return Random("/".join(map(str, (seed, *purpose))))
 
 
 def spread(rng: Random, options: Sequence[T], count: int) -> list[T]:

@@ -7,6 +7,7 @@ from artifact.papers.countscope.measure.setting import CountingPrompt, Positions
 from artifact.papers.countscope.params import LAYOUTS, PATCHED_ITEMS
 from artifact.patching.engine import Row
 from artifact.patching.runs import Run
+from artifact.study.seeding import stream
 
 Counts = dict[str, int | None]  # How many pairs to try for each kind of span.
 
@@ -33,7 +34,7 @@ def _trials(setting: Setting, counts: Counts, candidates: dict[int, list[pairs.P
             for k, options in candidates.items():
                 for kind, count in counts.items():
                     # One item has no separators, so its other spans cost nothing and take the main sample.
-                    rng = sampling.stream(series[1].stimulus["seed"], purpose, k, series[1].stimulus["sample"])
+                    rng = stream(series[1].stimulus["seed"], purpose, k, series[1].stimulus["sample"])
                     for source_n, target_n in sampling.at_most(rng, options, counts["both"] if k == 1 else count):
                         source, target = series[source_n], series[target_n]
                         labels = {"layout": layout, "k": k, "span": kind, "source_n": source_n}

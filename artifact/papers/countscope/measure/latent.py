@@ -10,6 +10,7 @@ from artifact.papers.countscope.measure.setting import CountingPrompt, Setting, 
 from artifact.papers.countscope.params import COUNTS, LONGEST, SHIFTS
 from artifact.patching.engine import Row
 from artifact.patching.runs import Add, Probability, Run, States
+from artifact.study.seeding import stream
 
 
 def each_position(setting: Setting, categories: list[str], n: int) -> Iterator[Row]:
@@ -59,7 +60,7 @@ def additivity(setting: Setting, prompts: dict[str, list[CountingPrompt]], count
     vectors = {(i, j): means[j - 1] - means[i - 1] for i in COUNTS for j in COUNTS if j - i in SHIFTS}
     for items, prompt in ((name, prompt) for name, group in prompts.items() for prompt in group):
         for k in SHIFTS:
-            rng = sampling.stream(prompt.stimulus["seed"], "shift", k, prompt.stimulus["sample"])
+            rng = stream(prompt.stimulus["seed"], "shift", k, prompt.stimulus["sample"])
             for i in sampling.at_most(rng, COUNTS[:-k], count):
                 item = prompt.items[i - 1 : i]
                 shifted = Run(prompt.encoded, (Add(item, layers, vectors[i, i + k], setting.method.pile_up),))

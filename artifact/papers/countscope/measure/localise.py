@@ -14,6 +14,7 @@ from artifact.papers.countscope.measure.setting import (
 from artifact.papers.countscope.params import COUNTS, FEW
 from artifact.patching.engine import Row
 from artifact.patching.runs import Patch, Probability, Run
+from artifact.study.seeding import stream
 
 
 def drop(prompt: CountingPrompt, patched: Run) -> Row:
@@ -44,7 +45,7 @@ def aligned(setting: Setting, target: Positions, source: Run, donors: Positions)
 def swapping(setting: Setting, count: int | None) -> Iterator[Row]:
     """Summary table 1: swap in the context or the question of another count, and expect the source's."""
     for series in setting.series("last"):
-        rng = sampling.stream(series[1].stimulus["seed"], "swap", series[1].stimulus["sample"])
+        rng = stream(series[1].stimulus["seed"], "swap", series[1].stimulus["sample"])
         for source_n, target_n in sampling.at_most(rng, pairs.unequal_pairs(setting.params.pairs), count):
             source, target = series[source_n], series[target_n]
             for part in ("context", "question"):

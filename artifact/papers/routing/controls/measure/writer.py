@@ -13,8 +13,8 @@ from artifact.base.readings import largest, show
 from artifact.models import exact
 from artifact.models.hooks import zero_mlp
 from artifact.models.prompts import Prompt
-from artifact.papers.controls.measure.task import ControlTask
 from artifact.papers.routing import rules
+from artifact.papers.routing.controls.measure.task import ControlTask
 from artifact.papers.routing.measure.mechanism import ABLATIONS
 from artifact.patching.engine import Row
 from artifact.patching.runs import Answer, Run

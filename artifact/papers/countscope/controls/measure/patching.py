@@ -1,18 +1,17 @@
-"""Controls on patching: a donor of the wrong count, no rescaling, and CountScope on a failing prompt."""
+"""Controls on patching: a donor of the wrong count, and no rescaling."""
 
 from collections.abc import Callable, Iterator
 from copy import copy
 from typing import Any
 
-from artifact.papers.controls.measure.task import ControlTask
 from artifact.papers.countscope import pairs, sampling
 from artifact.papers.countscope.measure import latent, localise
 from artifact.papers.countscope.measure.counter import transplant
-from artifact.papers.countscope.measure.setting import ImageSetting, Setting, TextSetting, influence
+from artifact.papers.countscope.measure.setting import ImageSetting, Setting, influence
 from artifact.papers.countscope.params import COUNTS
 from artifact.patching.engine import Row
-from artifact.patching.runs import Probability, Run
 from artifact.study.experiment import Tables
+from artifact.study.seeding import stream
 
 PATCHED = 2  # The k of the paper's strongest result.
 
@@ -20,7 +19,7 @@ PATCHED = 2  # The k of the paper's strongest result.
 def wrong_donors(setting: Setting, count: int | None) -> Iterator[Row]:
     """Continued counting, scored for one source's count, with that source as donor and with another."""
     for series in setting.series():
-        rng = sampling.stream(series[1].stimulus["seed"], "wrong donor", series[1].stimulus["sample"])
+        rng = stream(series[1].stimulus["seed"], "wrong donor", series[1].stimulus["sample"])
         for source_n, target_n in sampling.at_most(rng, pairs.continued_pairs(setting.params.pairs, PATCHED), count):
             target, other_n = series[target_n], rng.choice([n for n in COUNTS[PATCHED:] if n != source_n])
             labels = target.labels | {"prompt": f"{series[source_n].id} → {target.id}"}
@@ -48,17 +47,3 @@ def rescaling(setting: Setting) -> Tables:
     if isinstance(setting, ImageSetting):
         sweeps = {"depth": both_ways(latent.by_depth, firsts), "windows": both_ways(localise.windows, first)}
     return {name: setting.table("rescaling", rows) for name, rows in sweeps.items()}
-
-
-def bridge(setting: TextSetting, task: ControlTask) -> Iterator[Row]:
-    """CountScope on the last item of P1, into P1's own wording with one item and into the countscope paper's."""
-    one, placeholder = task.cases.p1(1), setting.placeholders[setting.layout]
-    targets = {
-        "own_target": (task.prompt(one), tuple(task.list_tokens(one))),
-        "countscope_target": (placeholder.encoded, placeholder.items),
-    }
-    for n in task.around_failure(task.own.writer_lengths):
-        source, item = Run(task.prompt(task.cases.p1(n))), tuple(task.list_tokens(task.cases.p1(n))[-1:])
-        runs = {name: Run(prompt, (setting.swap(slot, source, item),)) for name, (prompt, slot) in targets.items()}
-        for reader, run in {"output": source, **runs}.items():
-            yield {"n": n, "reader": reader, "p": Probability(run, n)}

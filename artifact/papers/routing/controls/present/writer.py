@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from artifact.base.readings import Reading, either, fold, show, with_rivals
-from artifact.papers.controls.present.probes import CONTROLS
 from artifact.papers.routing import rules
+from artifact.papers.routing.controls.present.probes import CONTROLS
 from artifact.papers.routing.present.lens import LOCK_IN, WRONG_ANSWER, measured_rivals
 from artifact.study import means, style
 from artifact.study.cells import Cell, cell, or_none, read_at

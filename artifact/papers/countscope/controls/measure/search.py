@@ -10,7 +10,6 @@ from itertools import pairwise, product
 import numpy as np
 import torch
 
-from artifact.papers.countscope import sampling
 from artifact.papers.countscope.measure.counter import transplant
 from artifact.papers.countscope.measure.localise import aligned
 from artifact.papers.countscope.measure.setting import (
@@ -25,6 +24,7 @@ from artifact.papers.countscope.params import COUNTS, FEW, LAYOUTS, LONGEST, SHI
 from artifact.patching.engine import Row
 from artifact.patching.runs import Add, Probability, Run, States
 from artifact.study.experiment import Job, Tables
+from artifact.study.seeding import stream
 
 WINDOWS = 6  # They tile the model's depth.
 DEPTHS = 12  # The most depths at which a count's emergence is looked for.
@@ -230,7 +230,7 @@ def regions(setting: ImageSetting) -> Iterator[Row]:
         for source in (series[n] for n in FEW[1:]):
             background, rng = (
                 setting.background(source),
-                sampling.stream(source.stimulus["seed"], "background", source.n),
+                stream(source.stimulus["seed"], "background", source.n),
             )
             places = {
                 "item": source.items,

@@ -1,22 +1,16 @@
-"""Controls on patching and on CountScope."""
+"""Controls on patching."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from artifact.base.readings import Reading
-from artifact.papers.controls.present.probes import CONTROLS
 from artifact.papers.countscope.present.counter import main_span
 from artifact.papers.countscope.present.latent import P_COLUMNS
 from artifact.papers.countscope.present.scores import IMAGE_PATCHING, LIST_PATCHING, mean_cells, with_ci
 from artifact.study import style
-from artifact.study.cells import Cell, cell
-from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, cell_table
+from artifact.study.cells import Cell
+from artifact.study.exhibit import Exhibit, Source, Table, View, cell_table
 
-READERS = {
-    "output": "The model's own output",
-    "own_target": "CountScope, P1 as target",
-    "countscope_target": "CountScope, its usual target",
-}
+CONTROLS = "controls"
 SCALES = {"rescaled": (style.BLUE, "o"), "unscaled": (style.VERMILION, "s")}
 
 
@@ -60,18 +54,6 @@ def rescaling_figure(view: View) -> Any:
     return figure
 
 
-def bridge_cells(source: Source) -> Iterator[Cell]:
-    for row in source["bridge"].itertuples() if "bridge" in source else ():
-        yield cell(f"n{row.n}.{row.reader}.p", "probability", Reading(row.p).from_rows(row.row))
-
-
-def bridge_table(view: View) -> Table:
-    def rows(panel: Panel) -> Iterator[list[str]]:
-        return ([n[1:], *(panel.text(f"{n}.{reader}.p", ".2f") for reader in READERS)] for n in panel.parts(0))
-
-    return view.table(["n", *READERS.values()], rows)
-
-
 EXHIBITS = [
     Exhibit(
         "control-patching",
@@ -80,12 +62,5 @@ EXHIBITS = [
         {CONTROLS: donor_cells, LIST_PATCHING: distinct_pair_cells, IMAGE_PATCHING: distinct_pair_cells},
         table=ci_table,
         figure=rescaling_figure,
-    ),
-    Exhibit(
-        "control-bridge",
-        "The probability of the right count on the routing paper's P1, from the model's output and from CountScope "
-        "on the last item.",
-        {CONTROLS: bridge_cells},
-        table=bridge_table,
     ),
 ]

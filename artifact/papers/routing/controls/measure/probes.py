@@ -12,11 +12,11 @@ from sklearn.preprocessing import StandardScaler
 
 from artifact.models.model import Model
 from artifact.models.products import Fp32Activations
-from artifact.papers.controls.measure.task import ControlTask
-from artifact.papers.countscope.sampling import stream
+from artifact.papers.routing.controls.measure.task import ControlTask
 from artifact.papers.routing.measure.probe import probe
 from artifact.papers.routing.stimuli import Case
 from artifact.study.experiment import Tables
+from artifact.study.seeding import stream
 
 
 def paper_counts(task: ControlTask) -> range:

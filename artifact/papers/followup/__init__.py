@@ -1,20 +1,36 @@
-"""Controls that neither paper ran. They are ours, and nothing published is compared with them."""
+"""What is ours and needs both papers: the bridge between them, and the list of all controls.
+
+Every other control lies in the folder of the paper that it tests. Nothing published is compared with any.
+"""
 
 from typing import Any
 
-from artifact.papers.controls import formats, params
-from artifact.papers.controls.present import failures, patching, probes, search, writer
-from artifact.papers.countscope.params import READ_BY_EVERY_EXPERIMENT
+from pydantic import PositiveInt
+
+from artifact.base.schema import Section
+from artifact.papers import countscope, routing
+from artifact.papers.countscope.controls.present import patching, search
+from artifact.papers.countscope.params import READ_BY_EVERY_EXPERIMENT, Samples
 from artifact.papers.countscope.sizes import capped
+from artifact.papers.followup import bridge
+from artifact.papers.routing.controls import formats, params
+from artifact.papers.routing.controls.present import failures, probes, writer
 from artifact.study.experiment import Experiment
 from artifact.study.paper import Measure, Paper, exhibits_of
 
 READ = (
     *READ_BY_EVERY_EXPERIMENT,
-    # Not every model has an entry in `routing.models` and `answer_prefix`, so those count as wholes.
+    # Not every model has an entry in `routing.models` and `answer_prefix`, so those are named as wholes.
     *("routing.stimuli", "routing.method", "routing.models", "countscope.answer_prefix"),
     *("controls", "profiles.{profile}.controls", "profiles.{profile}.models"),
 )
+
+
+class ControlSamples(Section):
+    words: PositiveInt
+    lists: Samples
+    pairs: Samples | None
+    series: Samples = 1
 
 
 def _series(profile: Any, vision: bool) -> int:
@@ -31,7 +47,7 @@ PAPER = Paper(
     experiments=[
         Experiment(
             "controls",
-            f"{__name__}.measure.stage:measure",
+            f"{__name__}.stage:measure",
             READ,
             roles=("routing", "lists", "images"),
             stimuli="lists",
@@ -42,7 +58,7 @@ PAPER = Paper(
         ),
         Experiment(
             "controls-failures",
-            f"{__name__}.measure.failures:measure",
+            f"{routing.__name__}.controls.measure.failures:measure",
             (
                 "routing.method",
                 "routing.models.{model}",
@@ -56,7 +72,7 @@ PAPER = Paper(
         ),
         Experiment(
             "controls-map",
-            f"{__name__}.measure.search:measure",
+            f"{countscope.__name__}.controls.measure.search:measure",
             (*READ_BY_EVERY_EXPERIMENT, "countscope.answer_prefix.{model}", "profiles.{profile}.controls"),
             roles=("lists", "images"),
             stimuli="lists",
@@ -65,9 +81,9 @@ PAPER = Paper(
             size=lambda profile, seeds, vision: seeds * min(profile.controls.series, _series(profile, vision)),
         ),
     ],
-    exhibits=exhibits_of(probes, writer, patching, failures, search, ours=True),
+    exhibits=exhibits_of(probes, writer, patching, bridge, failures, search, ours=True),
     sections={"controls": params.ControlParams},
-    samples={"controls": params.ControlSamples},
+    samples={"controls": ControlSamples},
     key_measures=[
         Measure("P(right count), question first", "control-map", "task_first.none.all.p"),
         Measure("The count in items: effect", "control-map", "position.item.all.effect"),

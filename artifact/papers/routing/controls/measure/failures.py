@@ -17,8 +17,8 @@ from artifact.base.readings import Reading, largest
 from artifact.models import exact
 from artifact.models.hooks import zero_mlp
 from artifact.models.prompts import Prompt
-from artifact.papers.controls.measure.task import ControlTask
 from artifact.papers.routing import rules
+from artifact.papers.routing.controls.measure.task import ControlTask
 from artifact.papers.routing.measure.contrast import Logits, single_token_digits
 from artifact.papers.routing.measure.mechanism import ABLATIONS
 from artifact.papers.routing.params import NAMED_FORMATS

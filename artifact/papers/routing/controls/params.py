@@ -3,10 +3,9 @@
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, PositiveInt
+from pydantic import AfterValidator, Field
 
 from artifact.base.schema import Section, Several, Word
-from artifact.papers.countscope.params import Samples
 from artifact.papers.routing.params import LONGEST_ANALYSED
 
 
@@ -21,10 +20,3 @@ class ControlParams(Section):
     long_n: int = Field(ge=10, le=LONGEST_ANALYSED)
     words: Several[Word]
     dates: Several[Annotated[str, AfterValidator(_date)]]
-
-
-class ControlSamples(Section):
-    words: PositiveInt
-    lists: Samples
-    pairs: Samples | None
-    series: Samples = 1

@@ -1,1 +1,0 @@
-"""Cells, tables and figures of the controls."""

@@ -1,0 +1,1 @@
+"""Our controls on the countscope paper's evidence. Nothing published is compared with them."""

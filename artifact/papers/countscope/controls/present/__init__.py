@@ -1,0 +1,1 @@
+"""Their cells, tables and figures."""
