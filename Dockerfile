@@ -20,6 +20,7 @@ RUN pip install --no-cache-dir --no-deps --no-build-isolation /opt/artifact \
 ENV USER=reviewer \
     HOME=/tmp \
     HF_HOME=/models \
+    ARTIFACT_STORE=/work/store \
     ARTIFACT_CONTAINER=1 \
     DVC_NO_ANALYTICS=1 \
     HF_HUB_DISABLE_TELEMETRY=1 \

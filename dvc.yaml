@@ -1,557 +1,208 @@
-# Written by `artifact pipeline` from the papers' declarations and params.yaml. Edits here are lost.
+# Written by `artifact pipeline`. Edits here are lost.
+#
+# fingerprints -> stimuli-* -> measure-* -> one stage for each exhibit -> report
+#
+# `fingerprints` hashes the code, parameters and model behind each stage into a small file. A measuring stage
+# copies its result from the store if that has its fingerprint, and otherwise runs the model.
+vars:
+- run: exec python3 -m artifact.pipeline.stage
+  routing-behaviour:
+    paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16}
+    paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32}
+    paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16}
+    paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32}
+    paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16}
+    paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32}
+    paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16}
+    paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32}
+    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16}
+    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32}
+    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16}
+    small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16}
+  routing-robustness:
+    paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16}
+    paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32}
+    paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16}
+    paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32}
+    paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16}
+    paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32}
+    paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16}
+    paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32}
+    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16}
+    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32}
+    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16}
+    small-smol-1.7b-fp32: {profile: small, model: smol-1.7b, dtype: fp32}
+    small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16}
+    small-smol-360m-fp32: {profile: small, model: smol-360m, dtype: fp32}
+  lists-accuracy:
+    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16}
+    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32}
+    paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16}
+    paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32}
+    paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16}
+    paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32}
+    paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16}
+    paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32}
+    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16}
+    small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16}
+  lists-patching:
+    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16}
+    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32}
+    paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16}
+    paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32}
+    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16}
+  images-accuracy:
+    paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16}
+    paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32}
+    paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16}
+    paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32}
+    small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16}
+  controls:
+    paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, stimuli: lists}
+    paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, stimuli: lists}
+    paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, stimuli: lists}
+    paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, stimuli: lists}
+    paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, stimuli: lists}
+    paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, stimuli: lists}
+    paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, stimuli: lists}
+    paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, stimuli: lists}
+    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, stimuli: lists}
+    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, stimuli: lists}
+    paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, stimuli: lists}
+    paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, stimuli: lists}
+    paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, stimuli: images}
+    paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, stimuli: images}
+    paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, stimuli: images}
+    paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, stimuli: images}
+    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, stimuli: lists}
+    small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, stimuli: lists}
+    small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, stimuli: images}
+  controls-map:
+    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, stimuli: lists}
+    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, stimuli: lists}
+    paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, stimuli: lists}
+    paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, stimuli: lists}
+    paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, stimuli: images}
+    paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, stimuli: images}
+    paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, stimuli: images}
+    paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, stimuli: images}
+    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, stimuli: lists}
+    small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, stimuli: images}
 stages:
+  fingerprints:
+    foreach: [paper, small]
+    do:
+      cmd: ${run} fingerprints ${item}
+      deps: [artifact, requirements.lock, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
+          paper_tables/reference, docs/choices.md, paper_tables/comparisons]
+      outs:
+      - results/${item}/fingerprints: {cache: false}
+      - results/${item}/drawing: {cache: false}
+      params: [models, completion, tie_window, statistics, 'profiles.${item}', tolerances, claims, routing, 
+          countscope, controls]
   stimuli-routing:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage stimuli ${item} routing
-      deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, artifact/models/contents.py, 
-          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/routing/params.py, artifact/papers/routing/stimuli.py, 
-          artifact/study/params.py]
-      params: [routing.stimuli]
+      cmd: ${run} stimuli ${item} routing
+      deps: ['results/${item}/fingerprints/routing']
       outs:
       - results/${item}/stimuli/routing: {cache: false}
   stimuli-lists:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage stimuli ${item} lists
-      deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, artifact/models/contents.py, 
-          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/lists.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/study/params.py, 
-          artifact/study/seeding.py]
-      params: ['profiles.${item}.seeds', countscope.lists, 'profiles.${item}.lists']
+      cmd: ${run} stimuli ${item} lists
+      deps: ['results/${item}/fingerprints/lists']
       outs:
       - results/${item}/stimuli/lists: {cache: false}
   stimuli-images:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage stimuli ${item} images
-      deps: [requirements.lock, artifact/base/errors.py, artifact/base/schema.py, artifact/models/contents.py, 
-          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/study/params.py, 
-          artifact/study/seeding.py, artifact/models/families/qwen2_5_vl.py, artifact/models/families/internvl.py, 
-          artifact/models/families/idefics3.py]
-      params: ['profiles.${item}.seeds', countscope.images, countscope.lists.gaps, 'profiles.${item}.images', 'profiles.${item}.models.images',
-        models.qwen-vl-7b.family, models.internvl-8b.family, models.smolvlm-256m.family]
+      cmd: ${run} stimuli ${item} images
+      deps: ['results/${item}/fingerprints/images']
       outs:
       - results/${item}/stimuli/images: {cache: false}
   measure-routing-behaviour:
-    foreach:
-      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
-          routing}
-      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b, family: llama, stimuli: 
-          routing}
-      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b, family: llama, stimuli: 
-          routing}
-      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b, family: llama, stimuli: 
-          routing}
-      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: 
-          routing}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
-          routing}
-      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m, family: llama, stimuli: 
-          routing}
+    foreach: ${routing-behaviour}
     do:
-      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} routing-behaviour ${item.model} 
-        ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
-          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
-          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/routing/measure/behaviour.py, artifact/papers/routing/measure/contrast.py, 
-          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/alone.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
-          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
-      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, routing.method, 'routing.models.${item.key}',
-        'profiles.${item.profile}.routing']
+      cmd: ${run} measure ${item.profile} routing-behaviour ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/fingerprints/routing-behaviour-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
       - results/${item.profile}/routing-behaviour/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-routing-mechanism:
-    foreach:
-      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
-          routing}
-      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b, family: llama, stimuli: 
-          routing}
-      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b, family: llama, stimuli: 
-          routing}
-      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b, family: llama, stimuli: 
-          routing}
-      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: 
-          routing}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
-          routing}
-      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m, family: llama, stimuli: 
-          routing}
+    foreach: ${routing-behaviour}
     do:
-      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} routing-mechanism ${item.model} 
-        ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
-          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
-          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
-          artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
-          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/alone.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
-          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
-      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, routing.method, 'routing.models.${item.key}',
-        'profiles.${item.profile}.routing']
+      cmd: ${run} measure ${item.profile} routing-mechanism ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/fingerprints/routing-mechanism-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
       - results/${item.profile}/routing-mechanism/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-routing-robustness:
-    foreach:
-      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
-          routing}
-      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b, family: llama, stimuli: 
-          routing}
-      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b, family: llama, stimuli: 
-          routing}
-      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b, family: llama, stimuli: 
-          routing}
-      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: 
-          routing}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
-          routing}
-      small-smol-1.7b-fp32: {profile: small, model: smol-1.7b, dtype: fp32, key: smol-1?7b, family: llama, stimuli: 
-          routing}
-      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m, family: llama, stimuli: 
-          routing}
-      small-smol-360m-fp32: {profile: small, model: smol-360m, dtype: fp32, key: smol-360m, family: llama, stimuli: 
-          routing}
+    foreach: ${routing-robustness}
     do:
-      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} routing-robustness ${item.model} 
-        ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
-          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
-          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
-          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/alone.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
-          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
-      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, routing.method, 'routing.models.${item.key}',
-        'profiles.${item.profile}.routing']
+      cmd: ${run} measure ${item.profile} routing-robustness ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/fingerprints/routing-robustness-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
       - results/${item.profile}/routing-robustness/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-lists-accuracy:
-    foreach:
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: lists}
-      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b, family: llama, stimuli: 
-          lists}
-      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b, family: llama, stimuli: 
-          lists}
-      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b, family: qwen2_5_vl, 
-          stimuli: lists}
-      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b, family: qwen2_5_vl, 
-          stimuli: lists}
-      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b, family: internvl, 
-          stimuli: lists}
-      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b, family: internvl, 
-          stimuli: lists}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
-          lists}
-      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
-          idefics3, stimuli: lists}
+    foreach: ${lists-accuracy}
     do:
-      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} lists-accuracy ${item.model} 
-        ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
-          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
-          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
-          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/accuracy.py, 
-          artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/alone.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
-          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
-      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
-          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
-        'countscope.answer_prefix.${item.key}']
+      cmd: ${run} measure ${item.profile} lists-accuracy ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/fingerprints/lists-accuracy-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/lists']
       outs:
       - results/${item.profile}/lists-accuracy/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-lists-patching:
-    foreach:
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: lists}
-      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b, family: llama, stimuli: 
-          lists}
-      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b, family: llama, stimuli: 
-          lists}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
-          lists}
+    foreach: ${lists-patching}
     do:
-      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} lists-patching ${item.model} 
-        ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
-          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
-          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
-          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
-          artifact/papers/countscope/measure/geometry.py, artifact/papers/countscope/measure/latent.py, 
-          artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
-          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/sampling.py, artifact/patching/alone.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
-      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
-          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
-        'countscope.answer_prefix.${item.key}']
+      cmd: ${run} measure ${item.profile} lists-patching ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/fingerprints/lists-patching-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/lists']
       outs:
       - results/${item.profile}/lists-patching/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-lists-reading:
-    foreach:
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: lists}
-      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b, family: llama, stimuli: 
-          lists}
-      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b, family: llama, stimuli: 
-          lists}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
-          lists}
+    foreach: ${lists-patching}
     do:
-      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} lists-reading ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
-          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
-          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
-          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
-          artifact/papers/countscope/measure/geometry.py, artifact/papers/countscope/measure/latent.py, 
-          artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
-          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/sampling.py, artifact/patching/alone.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
-      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
-          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
-        'countscope.answer_prefix.${item.key}']
+      cmd: ${run} measure ${item.profile} lists-reading ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/fingerprints/lists-reading-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/lists']
       outs:
       - results/${item.profile}/lists-reading/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-images-accuracy:
-    foreach:
-      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b, family: qwen2_5_vl, 
-          stimuli: images}
-      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b, family: qwen2_5_vl, 
-          stimuli: images}
-      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b, family: internvl, 
-          stimuli: images}
-      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b, family: internvl, 
-          stimuli: images}
-      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
-          idefics3, stimuli: images}
+    foreach: ${images-accuracy}
     do:
-      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} images-accuracy ${item.model} 
-        ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
-          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
-          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
-          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/accuracy.py, 
-          artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, artifact/patching/alone.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
-          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
-      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
-          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
-        'countscope.answer_prefix.${item.key}']
+      cmd: ${run} measure ${item.profile} images-accuracy ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/fingerprints/images-accuracy-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/images']
       outs:
       - results/${item.profile}/images-accuracy/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-images-patching:
-    foreach:
-      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b, family: qwen2_5_vl, 
-          stimuli: images}
-      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b, family: qwen2_5_vl, 
-          stimuli: images}
-      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b, family: internvl, 
-          stimuli: images}
-      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b, family: internvl, 
-          stimuli: images}
-      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
-          idefics3, stimuli: images}
+    foreach: ${images-accuracy}
     do:
-      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} images-patching ${item.model} 
-        ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
-          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
-          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/images.py, 
-          artifact/papers/countscope/lists.py, artifact/papers/countscope/measure/counter.py, 
-          artifact/papers/countscope/measure/geometry.py, artifact/papers/countscope/measure/latent.py, 
-          artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
-          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/measure/stages.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/sampling.py, artifact/patching/alone.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
-      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
-          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
-        'countscope.answer_prefix.${item.key}']
+      cmd: ${run} measure ${item.profile} images-patching ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/fingerprints/images-patching-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/images']
       outs:
       - results/${item.profile}/images-patching/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-controls:
-    foreach:
-      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
-          lists}
-      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b, family: llama, stimuli: 
-          lists}
-      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b, family: llama, stimuli: 
-          lists}
-      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b, family: llama, stimuli: 
-          lists}
-      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b, family: qwen2, stimuli: 
-          lists}
-      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b, family: qwen2, stimuli: 
-          lists}
-      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b, family: qwen2, stimuli: lists}
-      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b, family: qwen2, stimuli: lists}
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: lists}
-      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b, family: llama, stimuli: 
-          lists}
-      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b, family: llama, stimuli: 
-          lists}
-      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b, family: qwen2_5_vl, 
-          stimuli: images}
-      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b, family: qwen2_5_vl, 
-          stimuli: images}
-      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b, family: internvl, 
-          stimuli: images}
-      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b, family: internvl, 
-          stimuli: images}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
-          lists}
-      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m, family: llama, stimuli: 
-          lists}
-      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
-          idefics3, stimuli: images}
+    foreach: ${controls}
     do:
-      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} controls ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
-          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
-          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/countscope/controls/measure/patching.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/images.py, artifact/papers/countscope/lists.py, 
-          artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/latent.py, 
-          artifact/papers/countscope/measure/localise.py, artifact/papers/countscope/measure/prefix.py, 
-          artifact/papers/countscope/measure/setting.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/sampling.py, 
-          artifact/papers/followup/stage.py, artifact/papers/routing/controls/measure/probes.py, 
-          artifact/papers/routing/controls/measure/task.py, artifact/papers/routing/controls/measure/writer.py, 
-          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
-          artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
-          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/alone.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
-          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
-      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
-          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
-        routing.stimuli, routing.method, routing.models, countscope.answer_prefix, controls, 'profiles.${item.profile}.controls',
-        'profiles.${item.profile}.models']
+      cmd: ${run} measure ${item.profile} controls ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/fingerprints/controls-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/${item.stimuli}']
       outs:
       - results/${item.profile}/controls/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-controls-failures:
-    foreach:
-      paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, key: llama-1b, family: llama, stimuli: 
-          routing}
-      paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, key: llama-1b, family: llama, stimuli: 
-          routing}
-      paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, key: llama-3b, family: llama, stimuli: 
-          routing}
-      paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, key: llama-3b, family: llama, stimuli: 
-          routing}
-      paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, key: qwen-1?5b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, key: qwen-1?5b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, key: qwen-3b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, key: qwen-3b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: 
-          routing}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: 
-          routing}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
-          routing}
-      small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, key: smol-360m, family: llama, stimuli: 
-          routing}
+    foreach: ${routing-behaviour}
     do:
-      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} controls-failures ${item.model} 
-        ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
-          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
-          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/routing/controls/measure/failures.py, artifact/papers/routing/controls/measure/task.py, 
-          artifact/papers/routing/measure/contrast.py, artifact/papers/routing/measure/localise.py, 
-          artifact/papers/routing/measure/mechanism.py, artifact/papers/routing/measure/probe.py, 
-          artifact/papers/routing/measure/task.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/patching/alone.py, 
-          artifact/patching/engine.py, artifact/patching/forward.py, artifact/patching/pack.py, 
-          artifact/patching/replies.py, artifact/patching/runs.py, artifact/patching/schedule.py, 
-          artifact/patching/self_check.py, artifact/patching/transcript.py, artifact/study/experiment.py, 
-          artifact/study/params.py, artifact/study/running.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
-      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, routing.method, 'routing.models.${item.key}',
-        controls, 'profiles.${item.profile}.controls', 'profiles.${item.profile}.token_budget']
+      cmd: ${run} measure ${item.profile} controls-failures ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/fingerprints/controls-failures-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
       - results/${item.profile}/controls-failures/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-controls-map:
-    foreach:
-      paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, key: qwen-7b, family: qwen2, stimuli: lists}
-      paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, key: qwen-7b, family: qwen2, stimuli: lists}
-      paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, key: llama3-8b, family: llama, stimuli: 
-          lists}
-      paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, key: llama3-8b, family: llama, stimuli: 
-          lists}
-      paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, key: qwen-vl-7b, family: qwen2_5_vl, 
-          stimuli: images}
-      paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, key: qwen-vl-7b, family: qwen2_5_vl, 
-          stimuli: images}
-      paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, key: internvl-8b, family: internvl, 
-          stimuli: images}
-      paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, key: internvl-8b, family: internvl, 
-          stimuli: images}
-      small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, key: smol-1?7b, family: llama, stimuli: 
-          lists}
-      small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, key: smolvlm-256m, family: 
-          idefics3, stimuli: images}
+    foreach: ${controls-map}
     do:
-      cmd: exec python3 -m artifact.pipeline.stage measure ${item.profile} controls-map ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/stimuli/${item.stimuli}', requirements.lock, artifact/base/errors.py, 
-          artifact/base/files.py, artifact/base/memory.py, artifact/base/progress.py, artifact/base/readings.py, 
-          artifact/base/schema.py, artifact/base/stopping.py, artifact/models/adapters.py, 
-          artifact/models/arithmetic.py, artifact/models/cards.py, artifact/models/contents.py, 
-          artifact/models/devices.py, artifact/models/exact.py, artifact/models/families/__init__.py, 
-          artifact/models/hooks.py, artifact/models/model.py, artifact/models/products.py, 
-          artifact/models/prompts.py, artifact/models/random_weights.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/models/vision.py, artifact/models/weights.py, 
-          artifact/papers/countscope/controls/measure/search.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/images.py, artifact/papers/countscope/lists.py, 
-          artifact/papers/countscope/measure/counter.py, artifact/papers/countscope/measure/localise.py, 
-          artifact/papers/countscope/measure/prefix.py, artifact/papers/countscope/measure/setting.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/sampling.py, artifact/patching/alone.py, artifact/patching/engine.py, 
-          artifact/patching/forward.py, artifact/patching/pack.py, artifact/patching/replies.py, 
-          artifact/patching/runs.py, artifact/patching/schedule.py, artifact/patching/self_check.py, 
-          artifact/patching/transcript.py, artifact/study/experiment.py, artifact/study/params.py, 
-          artifact/study/running.py, artifact/study/seeding.py, artifact/study/steps.py, 'artifact/models/families/${item.family}.py']
-      params: ['profiles.${item.profile}.seeds', 'models.${item.key}', completion, tie_window, countscope.prompts, 
-          countscope.method, countscope.pairs, 'profiles.${item.profile}.fp32_seeds', 'profiles.${item.profile}.token_budget',
-        'countscope.answer_prefix.${item.key}', 'profiles.${item.profile}.controls']
+      cmd: ${run} measure ${item.profile} controls-map ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/fingerprints/controls-map-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/${item.stimuli}']
       outs:
       - results/${item.profile}/controls-map/${item.model}-${item.dtype}: {cache: false, persist: true}
   routing-t1:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t1
-      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-t1
+      deps: ['results/${item}/routing-behaviour', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-t1.csv: {cache: false}
       - paper_tables/${item}/routing-t1.md: {cache: false}
@@ -559,14 +210,8 @@ stages:
   routing-t2:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t2
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/attention.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-t2
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-t2.csv: {cache: false}
       - paper_tables/${item}/routing-t2.md: {cache: false}
@@ -574,15 +219,8 @@ stages:
   routing-t3:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t3
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-t3
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-t3.csv: {cache: false}
       - paper_tables/${item}/routing-t3.md: {cache: false}
@@ -590,15 +228,8 @@ stages:
   routing-t4:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t4
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-t4
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-t4.csv: {cache: false}
       - paper_tables/${item}/routing-t4.md: {cache: false}
@@ -606,15 +237,8 @@ stages:
   routing-t5:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t5
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-t5
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-t5.csv: {cache: false}
       - paper_tables/${item}/routing-t5.md: {cache: false}
@@ -622,15 +246,8 @@ stages:
   routing-t6:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t6
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-t6
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-t6.csv: {cache: false}
       - paper_tables/${item}/routing-t6.md: {cache: false}
@@ -638,15 +255,8 @@ stages:
   routing-t7:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t7
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-t7
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-t7.csv: {cache: false}
       - paper_tables/${item}/routing-t7.md: {cache: false}
@@ -654,15 +264,8 @@ stages:
   routing-t8:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t8
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-t8
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-t8.csv: {cache: false}
       - paper_tables/${item}/routing-t8.md: {cache: false}
@@ -670,14 +273,8 @@ stages:
   routing-t9:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t9
-      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-t9
+      deps: ['results/${item}/routing-behaviour', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-t9.csv: {cache: false}
       - paper_tables/${item}/routing-t9.md: {cache: false}
@@ -685,16 +282,8 @@ stages:
   routing-t10:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t10
-      deps: ['results/${item}/routing-mechanism', 'results/${item}/routing-behaviour', requirements.lock, 
-          artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
-          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-t10
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/routing-behaviour', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-t10.csv: {cache: false}
       - paper_tables/${item}/routing-t10.md: {cache: false}
@@ -702,14 +291,8 @@ stages:
   routing-t11:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-t11
-      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-t11
+      deps: ['results/${item}/routing-behaviour', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-t11.csv: {cache: false}
       - paper_tables/${item}/routing-t11.md: {cache: false}
@@ -717,118 +300,64 @@ stages:
   routing-f1:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f1
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-f1
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - figures/${item}/routing-f1.png: {cache: false}
       - figures/${item}/routing-f1.pdf: {cache: false}
   routing-f2:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f2
-      deps: ['results/${item}/routing-behaviour', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/stimuli.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-f2
+      deps: ['results/${item}/routing-behaviour', 'results/${item}/drawing']
       outs:
       - figures/${item}/routing-f2.png: {cache: false}
       - figures/${item}/routing-f2.pdf: {cache: false}
   routing-f3:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f3
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-f3
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - figures/${item}/routing-f3.png: {cache: false}
       - figures/${item}/routing-f3.pdf: {cache: false}
   routing-f4:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f4
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-f4
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - figures/${item}/routing-f4.png: {cache: false}
       - figures/${item}/routing-f4.pdf: {cache: false}
   routing-f5:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f5
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-f5
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - figures/${item}/routing-f5.png: {cache: false}
       - figures/${item}/routing-f5.pdf: {cache: false}
   routing-f6:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f6
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/attention.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-f6
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - figures/${item}/routing-f6.png: {cache: false}
       - figures/${item}/routing-f6.pdf: {cache: false}
   routing-f7:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-f7
-      deps: ['results/${item}/routing-mechanism', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-f7
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - figures/${item}/routing-f7.png: {cache: false}
       - figures/${item}/routing-f7.pdf: {cache: false}
   routing-robustness:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-robustness
-      deps: ['results/${item}/routing-robustness', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-robustness
+      deps: ['results/${item}/routing-robustness', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-robustness.csv: {cache: false}
       - paper_tables/${item}/routing-robustness.md: {cache: false}
@@ -836,17 +365,8 @@ stages:
   routing-text:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} routing-text
-      deps: ['results/${item}/routing-behaviour', 'results/${item}/routing-mechanism', requirements.lock, 
-          artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
-          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/attention.py, artifact/papers/routing/present/behaviour.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/present/probe.py, 
-          artifact/papers/routing/present/prose.py, artifact/papers/routing/present/writer.py, 
-          artifact/papers/routing/rules.py, artifact/papers/routing/stimuli.py, artifact/report/rendering.py, 
-          artifact/store, artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [routing.reading, tolerances.ratio, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} routing-text
+      deps: ['results/${item}/routing-behaviour', 'results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/routing-text.csv: {cache: false}
       - paper_tables/${item}/routing-text.md: {cache: false}
@@ -854,15 +374,8 @@ stages:
   countscope-s1:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-s1
-      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/localise.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-s1
+      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-s1.csv: {cache: false}
       - paper_tables/${item}/countscope-s1.md: {cache: false}
@@ -870,15 +383,8 @@ stages:
   countscope-s2:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-s2
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-s2
+      deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-s2.csv: {cache: false}
       - paper_tables/${item}/countscope-s2.md: {cache: false}
@@ -886,15 +392,8 @@ stages:
   countscope-s3:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-s3
-      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-s3
+      deps: ['results/${item}/images-accuracy', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-s3.csv: {cache: false}
       - paper_tables/${item}/countscope-s3.md: {cache: false}
@@ -902,17 +401,8 @@ stages:
   countscope-s4:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-s4
-      deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', requirements.lock, artifact/base, 
-          artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/localise.py, 
-          artifact/papers/countscope/present/scores.py, artifact/papers/countscope/present/summary.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-s4
+      deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-s4.csv: {cache: false}
       - paper_tables/${item}/countscope-s4.md: {cache: false}
@@ -920,15 +410,8 @@ stages:
   countscope-t2:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t2
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t2
+      deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t2.csv: {cache: false}
       - paper_tables/${item}/countscope-t2.md: {cache: false}
@@ -936,15 +419,8 @@ stages:
   countscope-t3:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t3
-      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t3
+      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t3.csv: {cache: false}
       - paper_tables/${item}/countscope-t3.md: {cache: false}
@@ -952,15 +428,8 @@ stages:
   countscope-t4:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t4
-      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t4
+      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t4.csv: {cache: false}
       - paper_tables/${item}/countscope-t4.md: {cache: false}
@@ -968,15 +437,8 @@ stages:
   countscope-t5:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t5
-      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t5
+      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t5.csv: {cache: false}
       - paper_tables/${item}/countscope-t5.md: {cache: false}
@@ -984,15 +446,8 @@ stages:
   countscope-t6:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t6
-      deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t6
+      deps: ['results/${item}/lists-accuracy', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t6.csv: {cache: false}
       - paper_tables/${item}/countscope-t6.md: {cache: false}
@@ -1000,15 +455,8 @@ stages:
   countscope-t7:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t7
-      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t7
+      deps: ['results/${item}/images-accuracy', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t7.csv: {cache: false}
       - paper_tables/${item}/countscope-t7.md: {cache: false}
@@ -1016,15 +464,8 @@ stages:
   countscope-t8:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t8
-      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t8
+      deps: ['results/${item}/images-accuracy', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t8.csv: {cache: false}
       - paper_tables/${item}/countscope-t8.md: {cache: false}
@@ -1032,15 +473,8 @@ stages:
   countscope-t9:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t9
-      deps: ['results/${item}/lists-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t9
+      deps: ['results/${item}/lists-accuracy', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t9.csv: {cache: false}
       - paper_tables/${item}/countscope-t9.md: {cache: false}
@@ -1048,15 +482,8 @@ stages:
   countscope-t10:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t10
-      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/localise.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t10
+      deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t10.csv: {cache: false}
       - paper_tables/${item}/countscope-t10.md: {cache: false}
@@ -1064,15 +491,8 @@ stages:
   countscope-t11:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t11
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t11
+      deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t11.csv: {cache: false}
       - paper_tables/${item}/countscope-t11.md: {cache: false}
@@ -1080,14 +500,8 @@ stages:
   countscope-t12:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t12
-      deps: [requirements.lock, artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
-          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t12
+      deps: ['results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t12.csv: {cache: false}
       - paper_tables/${item}/countscope-t12.md: {cache: false}
@@ -1095,15 +509,8 @@ stages:
   countscope-t13:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t13
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t13
+      deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t13.csv: {cache: false}
       - paper_tables/${item}/countscope-t13.md: {cache: false}
@@ -1111,15 +518,8 @@ stages:
   countscope-t14:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t14
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t14
+      deps: ['results/${item}/lists-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t14.csv: {cache: false}
       - paper_tables/${item}/countscope-t14.md: {cache: false}
@@ -1127,15 +527,8 @@ stages:
   countscope-t15:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t15
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t15
+      deps: ['results/${item}/lists-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t15.csv: {cache: false}
       - paper_tables/${item}/countscope-t15.md: {cache: false}
@@ -1143,14 +536,8 @@ stages:
   countscope-t16:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t16
-      deps: [requirements.lock, artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
-          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t16
+      deps: ['results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t16.csv: {cache: false}
       - paper_tables/${item}/countscope-t16.md: {cache: false}
@@ -1158,15 +545,8 @@ stages:
   countscope-t17:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t17
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t17
+      deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t17.csv: {cache: false}
       - paper_tables/${item}/countscope-t17.md: {cache: false}
@@ -1174,15 +554,8 @@ stages:
   countscope-t18:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t18
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t18
+      deps: ['results/${item}/lists-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t18.csv: {cache: false}
       - paper_tables/${item}/countscope-t18.md: {cache: false}
@@ -1190,15 +563,8 @@ stages:
   countscope-t19:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t19
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t19
+      deps: ['results/${item}/lists-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t19.csv: {cache: false}
       - paper_tables/${item}/countscope-t19.md: {cache: false}
@@ -1206,15 +572,8 @@ stages:
   countscope-t20:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t20
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t20
+      deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t20.csv: {cache: false}
       - paper_tables/${item}/countscope-t20.md: {cache: false}
@@ -1222,15 +581,8 @@ stages:
   countscope-t21:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-t21
-      deps: ['results/${item}/lists-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-t21
+      deps: ['results/${item}/lists-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-t21.csv: {cache: false}
       - paper_tables/${item}/countscope-t21.md: {cache: false}
@@ -1238,197 +590,104 @@ stages:
   countscope-f2:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f2
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-f2
+      deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
       - figures/${item}/countscope-f2.png: {cache: false}
       - figures/${item}/countscope-f2.pdf: {cache: false}
   countscope-f3:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f3
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-f3
+      deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - figures/${item}/countscope-f3.png: {cache: false}
       - figures/${item}/countscope-f3.pdf: {cache: false}
   countscope-f4:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f4
-      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-f4
+      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - figures/${item}/countscope-f4.png: {cache: false}
       - figures/${item}/countscope-f4.pdf: {cache: false}
   countscope-f5:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f5
-      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-f5
+      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - figures/${item}/countscope-f5.png: {cache: false}
       - figures/${item}/countscope-f5.pdf: {cache: false}
   countscope-f6:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f6
-      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', requirements.lock, artifact/base, 
-          artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/latent.py, 
-          artifact/papers/countscope/present/scores.py, artifact/report/rendering.py, artifact/store, artifact/study,
-        paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-f6
+      deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - figures/${item}/countscope-f6.png: {cache: false}
       - figures/${item}/countscope-f6.pdf: {cache: false}
   countscope-f7:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f7
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-f7
+      deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
       - figures/${item}/countscope-f7.png: {cache: false}
       - figures/${item}/countscope-f7.pdf: {cache: false}
   countscope-f8:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f8
-      deps: ['results/${item}/images-accuracy', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/accuracy.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-f8
+      deps: ['results/${item}/images-accuracy', 'results/${item}/drawing']
       outs:
       - figures/${item}/countscope-f8.png: {cache: false}
       - figures/${item}/countscope-f8.pdf: {cache: false}
   countscope-f9:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f9
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/localise.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-f9
+      deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - figures/${item}/countscope-f9.png: {cache: false}
       - figures/${item}/countscope-f9.pdf: {cache: false}
   countscope-f10:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f10
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-f10
+      deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
       - figures/${item}/countscope-f10.png: {cache: false}
       - figures/${item}/countscope-f10.pdf: {cache: false}
   countscope-f11:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f11
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-f11
+      deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
       - figures/${item}/countscope-f11.png: {cache: false}
       - figures/${item}/countscope-f11.pdf: {cache: false}
   countscope-f12:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f12
-      deps: ['results/${item}/images-patching', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-f12
+      deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - figures/${item}/countscope-f12.png: {cache: false}
       - figures/${item}/countscope-f12.pdf: {cache: false}
   countscope-f13:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-f13
-      deps: ['results/${item}/lists-reading', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/geometry.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-f13
+      deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
       - figures/${item}/countscope-f13.png: {cache: false}
       - figures/${item}/countscope-f13.pdf: {cache: false}
   countscope-text:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} countscope-text
-      deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', requirements.lock, artifact/base, 
-          artifact/catalog/params.py, artifact/models/contents.py, artifact/models/families/__init__.py, 
-          artifact/models/prompts.py, artifact/models/spec.py, artifact/models/templates.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/localise.py, 
-          artifact/papers/countscope/present/scores.py, artifact/papers/countscope/present/summary.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, countscope.pairs, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} countscope-text
+      deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/countscope-text.csv: {cache: false}
       - paper_tables/${item}/countscope-text.md: {cache: false}
@@ -1436,41 +695,24 @@ stages:
   control-untrained:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-untrained
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/controls/present/probes.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} control-untrained
+      deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
       - figures/${item}/control-untrained.png: {cache: false}
       - figures/${item}/control-untrained.pdf: {cache: false}
   control-length:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-length
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/controls/present/probes.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} control-length
+      deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
       - figures/${item}/control-length.png: {cache: false}
       - figures/${item}/control-length.pdf: {cache: false}
   control-digits:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-digits
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/controls/present/probes.py, 
-          artifact/papers/routing/controls/present/writer.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} control-digits
+      deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/control-digits.csv: {cache: false}
       - paper_tables/${item}/control-digits.md: {cache: false}
@@ -1478,45 +720,24 @@ stages:
   control-whole-number:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-whole-number
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/controls/present/probes.py, 
-          artifact/papers/routing/controls/present/writer.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} control-whole-number
+      deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
       - figures/${item}/control-whole-number.png: {cache: false}
       - figures/${item}/control-whole-number.pdf: {cache: false}
   control-ablation:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-ablation
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/controls/present/probes.py, 
-          artifact/papers/routing/controls/present/writer.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} control-ablation
+      deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
       - figures/${item}/control-ablation.png: {cache: false}
       - figures/${item}/control-ablation.pdf: {cache: false}
   control-prompts:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-prompts
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/routing/controls/present/probes.py, 
-          artifact/papers/routing/controls/present/writer.py, artifact/papers/routing/params.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} control-prompts
+      deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/control-prompts.csv: {cache: false}
       - paper_tables/${item}/control-prompts.md: {cache: false}
@@ -1524,17 +745,8 @@ stages:
   control-patching:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-patching
-      deps: ['results/${item}/controls', 'results/${item}/lists-patching', 'results/${item}/images-patching', 
-          requirements.lock, artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
-          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/countscope/controls/present/patching.py, 
-          artifact/papers/countscope/drawing.py, artifact/papers/countscope/pairs.py, 
-          artifact/papers/countscope/params.py, artifact/papers/countscope/present/counter.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} control-patching
+      deps: ['results/${item}/controls', 'results/${item}/lists-patching', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/control-patching.csv: {cache: false}
       - paper_tables/${item}/control-patching.md: {cache: false}
@@ -1544,13 +756,8 @@ stages:
   control-bridge:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-bridge
-      deps: ['results/${item}/controls', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, artifact/papers/followup/bridge.py, 
-          artifact/papers/routing/controls/present/probes.py, artifact/report/rendering.py, artifact/store, 
-          artifact/study, paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} control-bridge
+      deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/control-bridge.csv: {cache: false}
       - paper_tables/${item}/control-bridge.md: {cache: false}
@@ -1558,16 +765,8 @@ stages:
   control-failures:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-failures
-      deps: ['results/${item}/controls-failures', 'results/${item}/routing-mechanism', requirements.lock, 
-          artifact/base, artifact/catalog/params.py, artifact/models/contents.py, 
-          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/routing/controls/present/failures.py, 
-          artifact/papers/routing/params.py, artifact/papers/routing/present/attention.py, 
-          artifact/papers/routing/present/lens.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report/rendering.py, artifact/store, artifact/study, 
-          paper_tables/published/routing.csv, paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} control-failures
+      deps: ['results/${item}/controls-failures', 'results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/control-failures.csv: {cache: false}
       - paper_tables/${item}/control-failures.md: {cache: false}
@@ -1575,16 +774,8 @@ stages:
   control-map:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage exhibit ${item} control-map
-      deps: ['results/${item}/controls-map', requirements.lock, artifact/base, artifact/catalog/params.py, 
-          artifact/models/contents.py, artifact/models/families/__init__.py, artifact/models/prompts.py, 
-          artifact/models/spec.py, artifact/models/templates.py, 
-          artifact/papers/countscope/controls/present/search.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/scores.py, 
-          artifact/report/rendering.py, artifact/store, artifact/study, paper_tables/published/routing.csv, 
-          paper_tables/published/countscope.csv]
-      params: [statistics, countscope.reading, routing.reading, tolerances.ratio, tolerances.probability, 'profiles.${item}.label']
+      cmd: ${run} draw ${item} control-map
+      deps: ['results/${item}/controls-map', 'results/${item}/drawing']
       outs:
       - paper_tables/${item}/control-map.csv: {cache: false}
       - paper_tables/${item}/control-map.md: {cache: false}
@@ -1594,11 +785,11 @@ stages:
   report:
     foreach: [paper, small]
     do:
-      cmd: exec python3 -m artifact.pipeline.stage report ${item}
+      cmd: ${run} report ${item}
       deps: ['results/${item}/routing-behaviour', 'results/${item}/routing-mechanism', 'results/${item}/routing-robustness',
         'results/${item}/lists-accuracy', 'results/${item}/lists-patching', 'results/${item}/lists-reading', 'results/${item}/images-accuracy',
         'results/${item}/images-patching', 'results/${item}/controls', 'results/${item}/controls-failures', 'results/${item}/controls-map',
-        'paper_tables/${item}/routing-t1.csv', 'paper_tables/${item}/routing-t2.csv', 'paper_tables/${item}/routing-t3.csv',
+        'results/${item}/drawing', 'paper_tables/${item}/routing-t1.csv', 'paper_tables/${item}/routing-t2.csv', 'paper_tables/${item}/routing-t3.csv',
         'paper_tables/${item}/routing-t4.csv', 'paper_tables/${item}/routing-t5.csv', 'paper_tables/${item}/routing-t6.csv',
         'paper_tables/${item}/routing-t7.csv', 'paper_tables/${item}/routing-t8.csv', 'paper_tables/${item}/routing-t9.csv',
         'paper_tables/${item}/routing-t10.csv', 'paper_tables/${item}/routing-t11.csv', 'figures/${item}/routing-f1.png',
@@ -1619,34 +810,7 @@ stages:
         'figures/${item}/countscope-f13.png', 'paper_tables/${item}/countscope-text.csv', 'figures/${item}/control-untrained.png',
         'figures/${item}/control-length.png', 'paper_tables/${item}/control-digits.csv', 'figures/${item}/control-whole-number.png',
         'figures/${item}/control-ablation.png', 'paper_tables/${item}/control-prompts.csv', 'paper_tables/${item}/control-patching.csv',
-        'figures/${item}/control-patching.png', 'paper_tables/${item}/control-bridge.csv', 'paper_tables/${item}/control-failures.csv',
-        'paper_tables/${item}/control-map.csv', 'figures/${item}/control-map.png', requirements.lock, artifact/base, 
-          artifact/catalog/papers.py, artifact/catalog/params.py, artifact/models/contents.py, 
-          artifact/models/families/__init__.py, artifact/models/prompts.py, artifact/models/spec.py, 
-          artifact/models/templates.py, artifact/papers/countscope/__init__.py, 
-          artifact/papers/countscope/choices.py, artifact/papers/countscope/claims.py, 
-          artifact/papers/countscope/controls/present/patching.py, 
-          artifact/papers/countscope/controls/present/search.py, artifact/papers/countscope/drawing.py, 
-          artifact/papers/countscope/pairs.py, artifact/papers/countscope/params.py, 
-          artifact/papers/countscope/planted.py, artifact/papers/countscope/present/accuracy.py, 
-          artifact/papers/countscope/present/counter.py, artifact/papers/countscope/present/geometry.py, 
-          artifact/papers/countscope/present/latent.py, artifact/papers/countscope/present/localise.py, 
-          artifact/papers/countscope/present/scores.py, artifact/papers/countscope/present/summary.py, 
-          artifact/papers/countscope/sizes.py, artifact/papers/followup/__init__.py, 
-          artifact/papers/followup/bridge.py, artifact/papers/routing/__init__.py, 
-          artifact/papers/routing/choices.py, artifact/papers/routing/claims.py, 
-          artifact/papers/routing/controls/formats.py, artifact/papers/routing/controls/params.py, 
-          artifact/papers/routing/controls/present/failures.py, artifact/papers/routing/controls/present/probes.py, 
-          artifact/papers/routing/controls/present/writer.py, artifact/papers/routing/failures.py, 
-          artifact/papers/routing/formats.py, artifact/papers/routing/params.py, artifact/papers/routing/planted.py, 
-          artifact/papers/routing/present/ablation.py, artifact/papers/routing/present/attention.py, 
-          artifact/papers/routing/present/behaviour.py, artifact/papers/routing/present/lens.py, 
-          artifact/papers/routing/present/probe.py, artifact/papers/routing/present/prose.py, 
-          artifact/papers/routing/present/writer.py, artifact/papers/routing/rules.py, 
-          artifact/papers/routing/stimuli.py, artifact/report, artifact/store, artifact/study, artifact/verify, 
-          artifact/report/templates, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference, docs/choices.md, paper_tables/comparisons]
-      params: [models, completion, tie_window, statistics, tolerances, claims, routing, countscope, controls, 'profiles.${item}']
+        'paper_tables/${item}/control-bridge.csv', 'paper_tables/${item}/control-failures.csv', 'paper_tables/${item}/control-map.csv']
       outs:
       - paper_tables/${item}/cells.csv: {cache: false}
       - paper_tables/${item}/verdicts.csv: {cache: false}

@@ -325,5 +325,3 @@ claims:
   own_position: 0.5
   decoded: 0.1
   depth_correlation: 0.8
-
-code: {}  # Filled in a workspace, where hashes stand in for the files that stages depend on.

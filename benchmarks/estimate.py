@@ -16,7 +16,7 @@ from artifact.base import files
 from artifact.base.readings import Reading
 from artifact.base.writing import csv_text
 from artifact.catalog.papers import EXPERIMENTS, STIMULI
-from artifact.models.hooks import on_input
+from artifact.models.hooks import Tally
 from artifact.models.model import load
 from artifact.patching.engine import Engine
 from artifact.patching.pack import Pack
@@ -24,7 +24,6 @@ from artifact.patching.runs import Answer, Probability
 from artifact.patching.schedule import schedule
 from artifact.patching.transcript import Transcript
 from artifact.pipeline import jobs, timings
-from artifact.pipeline.driver import needed_tasks
 from artifact.pipeline.selection import Selection
 from artifact.rehearsal.plan import Rehearsal
 from artifact.rehearsal.shapes import NARROW
@@ -63,8 +62,9 @@ def count(job: Job, entry: str) -> Work:
         filler, shape = {Answer: Reading(None), Probability: 0.0}, (depth + 1, NARROW.hidden_size)
         return {each: filler[type(each)] if type(each) in filler else rng.random(shape) for each in plan}
 
-    with patch.object(Engine, "_compute", tally), on_input(job.model.layers[0], lambda x: work.add(x.shape[1])):
+    with patch.object(Engine, "_compute", tally), job.model.layers[0].register_forward_pre_hook(exact := Tally()):
         resolve_name(entry)(job)
+    work.add(exact.tokens, exact.passes)
     return work
 
 
@@ -93,7 +93,7 @@ def counted(folder: Path) -> list[list]:
 def minutes(workspace: Workspace, selection: Selection, gpus: int) -> float:
     """Return the wall time if each job, longest first, goes to the GPU that is free first."""
     busy = [0.0] * gpus
-    for task, part in jobs.pieces(workspace, needed_tasks(workspace, selection.exhibits(workspace)), gpus, timings.GPU):
+    for task, part in jobs.pieces(workspace, selection.tasks(workspace), gpus, timings.GPU):
         last = part == 0  # One part loads the model again, to store the whole.
         busy[busy.index(min(busy))] += timings.seconds(workspace, task, timings.GPU, part) + 30 * last
     return max(busy) / 60

@@ -1,6 +1,7 @@
 """Time and peak memory of the measuring stages at the smoke profile's samples, and at ten times as many."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -27,7 +28,12 @@ def manifests(folder: Path, factor: int, exhibits: list[str], models: list[str])
     params, workdir = folder / f"{factor}.yaml", folder / str(factor)
     params.write_text(yaml_text(values))
     flags = ["--profile", "smoke", "--params", params, "--workdir", workdir, "--only", *exhibits, "--model", *models]
-    subprocess.run([sys.executable, "-m", "artifact", "reproduce", *flags], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [sys.executable, "-m", "artifact", "reproduce", *flags],
+        env=os.environ | {"ARTIFACT_STORE": f"{workdir}-store"},
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
     workspace = Selection("smoke", models=models, params=params, workdir=workdir).workspace()
     return {task: manifest for task in workspace.tasks() if (manifest := workspace.manifest(task))}
 

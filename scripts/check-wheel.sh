@@ -17,7 +17,9 @@ python -c "$packages" >"$("$scratch/venv/bin/python" -c "$packages")/dependencie
 
 mkdir "$scratch/an empty folder"
 cd "$scratch/an empty folder"
+export XDG_DATA_HOME=$scratch/data
 artifact=$scratch/venv/bin/artifact
 "$artifact" reproduce --profile smoke --only routing-t4
 test -s runs/smoke/paper_tables/smoke/routing-t4.tex
+test -d "$XDG_DATA_HOME/counting-artifact/store/measurements"
 "$artifact" rehearse --dtype bf16 --model llama-1b

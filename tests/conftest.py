@@ -12,6 +12,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def store(tmp_path_factory, monkeypatch):
+    """No test reuses another's measurements, or adds to the clone's."""
+    monkeypatch.setenv("ARTIFACT_STORE", str(folder := tmp_path_factory.mktemp("store")))
+    return folder
+
+
 @pytest.fixture(scope="session")
 def smol_spec():
     found = {"repo": "HuggingFaceTB/SmolLM2-135M-Instruct", "revision": "12fd25f77366fa6b3b4b768ec3050bf629380bac"}

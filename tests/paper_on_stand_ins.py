@@ -47,7 +47,7 @@ def serving(folder, specs):
 if __name__ == "__main__":
     cards, where, *flags = sys.argv[1:]
     with serving(root := Path(where).resolve(), {key: tiny.PARAMS.models[key] for key in SHAPES}) as hub:
-        changes = hub.env | (pretend_gpus.environment(cards) if cards else {})
+        changes = hub.env | {"ARTIFACT_STORE": str(root / "store")} | (pretend_gpus.environment(cards) if cards else {})
         env = {name: value for name, value in (os.environ | changes).items() if value is not None}
         command = [sys.executable, "-m", "artifact", "reproduce", *hub.flags, "--workdir", root / "run", *flags]
         sys.exit(subprocess.call(command, env=env))

@@ -8,7 +8,6 @@ import pretend_gpus
 import pytest
 import tiny
 
-from artifact.pipeline.driver import needed_tasks
 from artifact.pipeline.selection import Selection
 from artifact.report.files import write_all
 from artifact.store.results import Results
@@ -68,7 +67,7 @@ def test_the_papers_architectures_give_the_cells_of_the_cpu(hub, tmp_path, cards
 
     here = Selection("paper", EXHIBITS, models=models, dtype=dtype, params=hub.local_params, workdir=tmp_path / "cpu")
     with tiny.one_thread():
-        workspace = tiny.measure_here(here, {task.group for task in needed_tasks(here.workspace(), EXHIBITS)})
+        workspace = tiny.measure_here(here, {task.group for task in here.tasks(here.workspace())})
     write_all(Review.of(Results(workspace), EXHIBITS), workspace.results)
     assert tiny.stored_tables(tmp_path / "run") == tiny.stored_tables(workspace.root)
     assert values(tmp_path / "run/paper_tables/paper") == values(workspace.results)

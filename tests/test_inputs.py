@@ -57,7 +57,7 @@ def test_a_headline_rehearsal_has_the_stages_of_the_headline_run(no_torch, tmp_p
 def test_a_folder_with_someone_elses_files_is_not_overwritten(tmp_path):
     (tmp_path / "params.yaml").write_text("mine")
     done = cli("reproduce", "--profile", "smoke", "--workdir", tmp_path)
-    assert done.returncode == 2 and "already has a params.yaml" in done.stderr
+    assert done.returncode == 2 and "params.yaml was not written by a run" in done.stderr
     assert (tmp_path / "params.yaml").read_text() == "mine"
 
 

@@ -73,24 +73,23 @@ def test_the_parts_of_a_stage_store_what_the_whole_does(rehearsed, tmp_path):
 
 @pytest.fixture
 def started(monkeypatch):
-    """Stands in for the processes: each job ends at the second look. Holds each start, with the jobs then running."""
+    """Stands in for the processes, of which the oldest ends first. Holds each start, with the jobs then running."""
     starts, live = [], []
 
     def submit(_, stage):
-        looks = iter([False, True])
         live.append(stage)
         starts.append((stage, list(live)))
-        return SimpleNamespace(done=lambda: next(looks) and not live.remove(stage), paths=SimpleNamespace(stdout=None))
+        return SimpleNamespace(wait=lambda: None, paths=SimpleNamespace(stdout=None))
 
     monkeypatch.setattr(jobs.submitit.LocalExecutor, "submit", submit)
-    monkeypatch.setattr(jobs, "POLL_SECONDS", 0)
+    monkeypatch.setattr(jobs, "wait", lambda running, **_: live.pop(0) and SimpleNamespace(not_done=[*running][1:]))
     return starts
 
 
 def test_each_job_has_a_gpu_of_its_own_that_holds_it_and_the_longest_go_first(started, tmp_path):
     workspace, room = Selection("paper", workdir=tmp_path).workspace(), {"4": 23, "5": 36, "7": 23}
     machine = Machine([Card(n, label, "GPU", room[label]) for n, label in enumerate(room)], "580", 256, 12, {})
-    logs = jobs.run_here(workspace, workspace.tasks(), 8, machine, {}, lambda _: None)
+    logs = jobs.run_here(workspace, workspace.tasks(), 8, machine, again=False)
     left = set(workspace.tasks()) - {piece.task for piece in logs}
     assert {(task.model, task.dtype) for task in left} == {
         (key, "fp32") for key in ("llama3-8b", "qwen-vl-7b", "internvl-8b")
@@ -108,7 +107,7 @@ def test_each_job_has_a_gpu_of_its_own_that_holds_it_and_the_longest_go_first(st
 
 def test_jobs_on_a_cpu_together_stay_within_its_memory(started, tmp_path):
     workspace = Selection("small", workdir=tmp_path).workspace()
-    logs = jobs.run_here(workspace, workspace.tasks(), 4, Machine([], None, 12, 8, {}), {}, lambda _: None)
+    logs = jobs.run_here(workspace, workspace.tasks(), 4, Machine([], None, 12, 8, {}), again=False)
     needs = [
         [jobs.needed_gb(workspace.params.models[each.arguments[3]].billions, each.arguments[4]) for each in live]
         for _, live in started

@@ -38,6 +38,12 @@ def test_outside_the_papers_only_the_list_and_the_notebook_api_name_one():
     assert len(PAPERS) == len(list(PACKAGE.glob("papers/*/__init__.py")))
 
 
+def test_neither_paper_imports_the_other():
+    for own, other in [("routing", "countscope"), ("countscope", "routing")]:
+        needed = needed_modules(*(module for module in MODULES if f".papers.{own}" in module))
+        assert [module for module in needed if re.search(rf"\.papers\.({other}|followup)", module)] == []
+
+
 def test_nothing_that_measures_or_derives_a_cell_can_read_an_expected_value():
     entries = [stage.entry.partition(":")[0] for stage in [*STIMULI.values(), *EXPERIMENTS.values()]]
     needed = needed_modules(*entries, "artifact.study.running", *(exhibit.module for exhibit in EXHIBITS.values()))

@@ -1,6 +1,7 @@
 """Whole runs through DVC, in a copy of the project that has no .git and whose `small` profile is one tiny model."""
 
 import csv
+import json
 import os
 import re
 import resource
@@ -22,7 +23,8 @@ from dvc.utils.serialize import load_yaml
 from artifact.base.paths import DATA
 from artifact.base.writing import yaml_text
 from artifact.pipeline import dag, dvc_process
-from artifact.pipeline.selection import Selection, prepare
+from artifact.pipeline.selection import Selection
+from artifact.pipeline.settling import prepare
 
 COPIED = [
     "artifact",
@@ -41,17 +43,19 @@ class Archive:
     def __init__(self, root):
         self.root = root
         self.env = {"PYTHONPATH": str(root), "PYTHONDONTWRITEBYTECODE": None, "CUDA_VISIBLE_DEVICES": "-1"}
+        self.env["ARTIFACT_STORE"] = None  # It has its own.
         self.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
     def run(self, *arguments, env=None, **options):
         done = tiny.cli(*arguments, cwd=self.root, env=self.env | (env or {}), **options)
-        done.stages = re.findall(r"^Running (?:stage ')?([\w@.-]+)", done.stdout, re.MULTILINE)
+        done.stages = list(dict.fromkeys(re.findall(r"^Running (?:stage ')?([\w@.-]+)", done.stdout, re.MULTILINE)))
         return done
 
     def stale(self):
-        """What DVC would run for Table 4, and whether the measurement's fingerprint is out of date."""
-        stages = self.run("repro", "--dry", "routing-t4@small", module="dvc").stages
-        return stages, f"measure  {MEASURE}" in self.run(*TABLE_4, "--dry-run").stdout
+        return f"measure  {MEASURE}" in self.run(*TABLE_4, "--dry-run").stdout
+
+    def note(self):
+        return (self.root / "results/small/not-run/routing-mechanism-tiny-bf16.json").read_text()
 
     @contextmanager
     def edited(self, name, old, new):
@@ -64,18 +68,15 @@ class Archive:
             path.write_text(before)
 
     @contextmanager
-    def measuring(self, *arguments, module="artifact"):
+    def measuring(self, *arguments):
         """A run that has reached its measuring stage. It heeds Ctrl-C even if the tests run in the background."""
         env = {name: value for name, value in (os.environ | self.env).items() if value is not None}
-        command = [sys.executable, "-m", module, *arguments]
+        command = [sys.executable, "-m", "artifact", *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         own = {"start_new_session": True, "preexec_fn": tiny.as_in_a_terminal}
         with subprocess.Popen(command, cwd=self.root, env=env, **own, **pipes) as process:
             assert any(MEASURE in line for line in process.stdout)
-            family = psutil.Process(process.pid)
-            while len(family.children(True)) < (2 if module == "artifact" else 1):  # DVC and the stage.
-                time.sleep(0.05)
-            while family.children(True)[-1].cpu_times().user < 0.5:  # Python's own start answers Ctrl-C with a trace.
+            while not list(self.root.glob("results/small/not-run/*")) or "cut short" not in self.note():
                 time.sleep(0.05)
             yield process
 
@@ -117,7 +118,8 @@ def measured(unmeasured, tmp_path_factory):
 
 
 def test_the_committed_dvc_yaml_is_what_the_registry_gives():
-    assert (DATA / "dvc.yaml").read_text() == dag.text(tiny.PARAMS, dag.TRACKED), "Run `artifact pipeline`."
+    assert (DATA / "dvc.yaml").read_text() == dag.text(Selection("small").workspace()), "Run `artifact pipeline`."
+    assert (DATA / "dvc.yaml").stat().st_size <= 40_000 and (DATA / "dvc.lock").stat().st_size <= 120_000
 
 
 @pytest.mark.parametrize("profile", ["small", "paper"])
@@ -137,39 +139,43 @@ def test_one_table_runs_only_what_it_needs_and_a_second_run_nothing(measured):
     assert measured.run("repro", "routing-t5@small", module="dvc").stages == ["routing-t5@small"]
 
 
-@pytest.mark.parametrize("hash_seed", "123")
-def test_exhibits_of_several_measurements_are_made_by_dvc(hash_seed, tmp_path):
-    spy = (
-        "from artifact.pipeline import driver, dvc_process; from artifact.cli import main\n"
-        "driver._get_ready = lambda *_: {}\n"
-        "dvc_process.Dvc.repro = lambda _, targets, *a, **k: exit(print(targets))\n"
-        "main()"
-    )
-    command = [sys.executable, "-c", spy, "reproduce", "--profile", "smoke", "--workdir", tmp_path]
-    assert "['report@smoke']" in subprocess.check_output(
-        command, env=os.environ | {"PYTHONHASHSEED": hash_seed}, text=True
-    )
+def test_plain_dvc_tells_what_has_changed_and_measures_only_what_the_store_lacks(measured, tmp_path):
+    archive = Archive(shutil.copytree(measured.root, tmp_path / "copy"))
+
+    def changed():
+        return set(json.loads(archive.run("status", "--json", "-d", "routing-t4@small", module="dvc").stdout))
+
+    def started():
+        assert archive.run("repro", "routing-t4@small", module="dvc").returncode == 0
+        return json.loads((archive.root / "results/small/routing-mechanism/tiny-bf16/manifest.json").read_text())[
+            "started"
+        ]
+
+    assert changed() == {"fingerprints@small"}  # It always looks at weights in a folder.
+    first = started()
+    with archive.edited("params.yaml", "ridge_alpha: 10", "ridge_alpha: 11"):
+        archive.run("repro", "fingerprints@small", module="dvc")
+        assert MEASURE in changed() and started() != first
+    assert started() == first
 
 
 @pytest.mark.parametrize(
     ("name", "old", "new", "measures"),
     [
         ("params.yaml", "within: 0.03", "within: 0.04", False),
-        ("artifact/study/style.py", '"font.size": 8', '"font.size": 9', False),
         ("params.yaml", "Count the number of times", "Count the times", True),
         ("artifact/papers/routing/measure/probe.py", "1 - squared", "1.0 - squared", True),
         ("artifact/papers/routing/measure/behaviour.py", "Appendix C", "appendix C", False),
         ("artifact/papers/routing/claims.py", "Some models fail P1", "Some models miss P1", False),
+        ("artifact/models/exact.py", "# Else it would reuse", "# Or it would reuse", False),
+        ("artifact/models/model.py", "Shorten either.", "Shorten one.", False),
         ("artifact/models/families/qwen2.py", "Family(", "Family(mlp_out='mlp', ", False),
         ("artifact/models/families/llama.py", "Family()", "Family(mlp_out='mlp')", True),
     ],
 )
 def test_only_its_own_prompts_code_and_family_rerun_a_model(measured, name, old, new, measures):
     with measured.edited(name, old, new):
-        stages, outdated = measured.stale()
-    assert outdated == measures
-    assert bool({"stimuli-routing@small", MEASURE} & set(stages)) == measures
-    assert ("routing-t4@small" in stages) or name != "artifact/study/style.py"
+        assert measured.stale() == measures
 
 
 def test_a_run_is_refused_beside_another_and_resumes_after_a_kill_and_a_full_disk(fresh):
@@ -209,9 +215,11 @@ def test_verify_names_the_flags_that_a_folder_was_run_with(tmp_path):
 
 
 def test_a_lock_that_was_cut_short_does_not_block_a_run(tmp_path):
+    prepare(Selection("smoke", workdir=tmp_path).workspace(), "")
     (tmp_path / "dvc.lock").write_text("schema: '2")
-    with dvc_process.holding(tmp_path):
-        assert not (tmp_path / "dvc.lock").exists()
+    with dvc_process.holding(tmp_path) as dvc:
+        dvc.mend_lock()
+    assert not (tmp_path / "dvc.lock").exists()
 
 
 def test_a_gated_model_costs_only_its_own_cells(fresh, tmp_path):
@@ -234,14 +242,18 @@ def test_image_stimuli_go_stale_with_their_models_family():
     }
     edited = replace(small, params=small.params.model_copy(update={"models": models}))
     assert edited.stimuli_fingerprint("images") != small.stimuli_fingerprint("images")
-    assert "models.smolvlm-256m.family" in load_yaml(DATA / "dvc.yaml")["stages"]["stimuli-images"]["do"]["params"]
 
 
-def test_recording_some_exhibits_leaves_the_others_as_they_were(measured):
+def test_recording_refuses_changed_parameters_and_leaves_other_exhibits_as_they_were(measured, tmp_path):
+    measured = Archive(shutil.copytree(measured.root, tmp_path / "copy"))
     reference = measured.root / "paper_tables/reference/small.csv"
     with measured.edited(
         reference, "value\n", "value\nrouting-t1,tiny,bf16,42,type,C\nrouting-t4,tiny,bf16,42,old,1\n"
     ):
+        refused = measured.run("record", "--only", "routing-t4")
+        assert refused.returncode == 2 and "routing.method.answer_tokens is 1 (shipped: 16)" in refused.stderr
+        assert "old,1" in reference.read_text()
+        shutil.copy(measured.root / "params.yaml", measured.root / "paper_tables/reference")
         assert measured.run("record").returncode == 3
         assert measured.run("record", "--only", "routing-t4").returncode == 0
         rows = {
@@ -254,13 +266,16 @@ def test_a_new_family_makes_nothing_stale(measured):
     row = measured.root / "artifact/models/families/granite.py"
     row.write_text("from artifact.models.families import Family\nFAMILY = Family()\n")
     try:
-        assert measured.stale() == ([], False)
+        assert not measured.stale()
     finally:
         row.unlink()
 
 
-def test_a_table_without_a_measurement_depends_on_the_constants_that_it_uses():
-    assert DATA / "artifact/papers/countscope/params.py" in dag.code()["countscope-t12"]
+def test_an_edit_to_the_drawing_redraws_and_measures_nothing(measured, tmp_path):
+    archive = Archive(shutil.copytree(measured.root, tmp_path / "copy"))
+    with archive.edited("artifact/papers/routing/present/writer.py", "The top digit entering", "The digit entering"):
+        assert archive.run(*TABLE_4).stages == ["routing-t4@small"]
+    assert "The digit entering" in (archive.root / "paper_tables/small/routing-t4.md").read_text()
 
 
 def test_a_third_paper_is_one_folder_one_entry_in_the_list_and_its_parameters(fresh):
@@ -270,7 +285,7 @@ def test_a_third_paper_is_one_folder_one_entry_in_the_list_and_its_parameters(fr
     listed.write_text(
         listed.read_text()
         .replace(", routing\n", ", routing, toy\n")
-        .replace("controls.PAPER", "controls.PAPER, toy.PAPER")
+        .replace("followup.PAPER", "followup.PAPER, toy.PAPER")
     )
     values = load_yaml(params) | {"toy": {"questions": ["Pick a number."]}}
     values["profiles"]["small"]["expected"] = "published"
@@ -285,55 +300,38 @@ def test_a_third_paper_is_one_folder_one_entry_in_the_list_and_its_parameters(fr
     assert "papers/toy/measure.py" in (fresh.root / "results/small/report.html").read_text()
 
 
-@pytest.mark.parametrize(
-    "command", [["artifact", *TABLE_4], ["dvc", "repro", "--single-item", MEASURE]], ids=["artifact", "dvc"]
-)
-def test_no_forced_rerun_that_fails_loses_the_earlier_measurement_or_passes_it_off(measured, command, tmp_path):
-    archive, (module, *arguments) = Archive(shutil.copytree(measured.root, tmp_path / "copy")), command
-    arguments.append("--force")
-    folder, unfinished = (
-        archive.root / "results/small/routing-mechanism/tiny-bf16",
-        archive.root / "results/small/unfinished",
-    )
+def test_no_forced_rerun_that_fails_loses_the_earlier_measurement_or_passes_it_off(measured, tmp_path):
+    archive, arguments = Archive(shutil.copytree(measured.root, tmp_path / "copy")), [*TABLE_4, "--force"]
+    folder = archive.root / "results/small/routing-mechanism/tiny-bf16"
+    (stored,) = archive.root.glob("store/measurements/*")
     earlier = {path.name: path.read_bytes() for path in folder.iterdir()}
 
     def check(code):
         assert code != 0
         assert {path.name: path.read_bytes() for path in folder.iterdir()} == earlier
+        assert {path.name: path.read_bytes() for path in stored.iterdir()} == earlier
 
     for number, whole_group in [(signal.SIGINT, True), (signal.SIGTERM, False), (signal.SIGKILL, False)]:
-        shutil.rmtree(unfinished, ignore_errors=True)
-        with archive.measuring(*arguments, module=module) as process:
-            while not list(unfinished.glob("*/*")):
-                time.sleep(0.05)
+        with archive.measuring(*arguments) as process:
             family = psutil.Process(process.pid).children(recursive=True)
             (os.killpg if whole_group else os.kill)(process.pid, number)
             assert "Traceback" not in process.stdout.read()
         assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(family, timeout=2)[1])
         check(process.returncode)
-        assert module == "dvc" or process.returncode in (128 + number, -signal.SIGKILL)
-    full = archive.run(
-        *arguments, module=module, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
-    )
+        assert process.returncode in (128 + number, -signal.SIGKILL)
+    full = archive.run(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)))
     check(full.returncode)
-    weights = measured.root.parents[1].glob("archive*/tiny/model.safetensors")
-    with broken(next(weights)):
-        failed = archive.run(*arguments, module=module)
+    with archive.edited("artifact/patching/self_check.py", "if not holds:", "if holds:"):
+        failed = archive.run(*arguments)
     check(failed.returncode)
     assert "Exit 0" not in failed.stdout
     report = archive.run("report", ".", "--only", "routing-t4").stdout
     assert "is the earlier measurement of" in report
     assert "L5,5,5,8,mlp" in (archive.root / "paper_tables/small/routing-t4.csv").read_text()
-
-
-@contextmanager
-def broken(path):
-    whole = path.read_bytes()
-    path.write_bytes(whole[:100])
-    try:
-        yield
-    finally:
-        path.write_bytes(whole)
+    assert archive.run(*arguments).returncode == 0
+    assert (
+        (folder / "manifest.json").read_bytes() == (stored / "manifest.json").read_bytes() != earlier["manifest.json"]
+    )
 
 
 def test_a_lost_lock_reruns_no_model(measured, tmp_path):

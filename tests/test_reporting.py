@@ -43,7 +43,11 @@ def test_a_workspace_of_format_1_opens_whole_without_torch_and_says_what_it_lack
     root = unpacked("format-1", tmp_path / "moved here")
     then = cells_of(root / "paper_tables/small/cells.csv")
     done = cli("report", root, env=no_torch)
-    assert "Measured by commit 98b988c" in done.stdout and "read as they were stored" in done.stdout
+    assert (
+        done.returncode == 3
+        and "Measured by commit 98b988c" in done.stdout
+        and "read as they were stored" in done.stdout
+    )
     assert then.items() <= cells_of(root / "paper_tables/small/cells.csv").items() and len(then) > 3500
     assert (root / "figures/small/countscope-f8.png").exists() and (root / "paper_tables/small/routing-t4.tex").exists()
     assert "stored no prompts" in (root / "results/small/report.html").read_text()
@@ -109,7 +113,7 @@ def test_a_stage_that_is_cut_resumes_at_that_step_and_stores_the_same_tables(gro
     assert resumed.manifest(task)["files"].keys() == expected.manifest(task)["files"].keys()
     for name in expected.manifest(task)["files"]:
         pd.testing.assert_frame_equal(*(pd.read_parquet(each.folder(task) / name) for each in (resumed, expected)))
-    assert not resumed.unfinished(task).exists()
+    assert not list(tmp_path.glob("b-store/unfinished/*"))
 
 
 def test_every_cell_leads_to_rows_and_every_row_to_a_prompt(rehearsed):

@@ -42,7 +42,7 @@ def submitted(*arguments):
 
 
 @on_slurm
-def test_ctrl_c_cancels_a_lost_login_does_not_and_jobs_that_are_cut_resume(two_models, tmp_path):
+def test_ctrl_c_cancels_a_lost_login_does_not_and_jobs_that_are_cut_resume(two_models, tmp_path, store):
     flags = [*two_models, "--workdir", tmp_path / "a run"]
     with submitted(*flags, *OPTIONS, "hold=true") as (process, _):
         process.send_signal(signal.SIGINT)
@@ -58,9 +58,9 @@ def test_ctrl_c_cancels_a_lost_login_does_not_and_jobs_that_are_cut_resume(two_m
     with submitted(*flags, *OPTIONS) as (process, same):
         assert same == ids
         for job, cut in zip(ids, ([], ["--signal", "USR2"]), strict=True):  # Cancelled, and then out of time.
-            steps = set(tmp_path.glob("*/results/own/unfinished/*/*/positions"))
+            steps = set(store.glob("unfinished/*/positions"))
             subprocess.check_call(["scontrol", "release", job])
-            until(lambda steps=steps: set(tmp_path.glob("*/results/own/unfinished/*/*/positions")) - steps)
+            until(lambda steps=steps: set(store.glob("unfinished/*/positions")) - steps)
             subprocess.check_call(["scancel", *cut, job])
         output = process.stdout.read()
     assert process.returncode == 3 and "Traceback" not in output, output

@@ -9,6 +9,7 @@ import sys
 import tarfile
 from contextlib import contextmanager
 from functools import cache
+from unittest import mock
 
 import torch
 import transformers
@@ -24,7 +25,7 @@ from artifact.models.model import Model
 from artifact.models.prompts import Chat
 from artifact.models.weights import attention_for
 from artifact.pipeline import stage
-from artifact.pipeline.selection import prepare
+from artifact.pipeline.settling import prepare
 from artifact.rehearsal import stand_ins, vocabulary
 
 PARAMS = params_file.load(DATA / "params.yaml")
@@ -85,8 +86,8 @@ def edited_params(path, edit):
     return path
 
 
-def measure_here(selection, groups=EXPERIMENTS):
-    """Run the measuring stages in this process, which saves each one's imports."""
+def measure_here(selection, groups=EXPERIMENTS, store=None):
+    """Run the measuring stages in this process, which saves each one's imports. By default they share no store."""
     workspace = selection.workspace()
     prepare(workspace, selection.command())
     if selection.rehearsal:
@@ -94,8 +95,9 @@ def measure_here(selection, groups=EXPERIMENTS):
     tasks = workspace.tasks(groups)
     for kind in set(map(workspace.stimuli_of, tasks)):
         stage.run(workspace, "stimuli", kind)
-    for task in tasks:
-        stage.run(workspace, "measure", *task)
+    with mock.patch.dict(os.environ, ARTIFACT_STORE=str(store or f"{workspace.root}-store")):
+        for task in tasks:
+            stage.run(workspace, "measure", *task)
     return workspace
 
 

@@ -1,20 +1,47 @@
 """Writing that a kill or a full disk cannot leave half done."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
+
+from artifact.base.errors import UsageError
 
 
 def write(path: Path, content: str | bytes) -> None:
+    """A file that has this content already is left alone."""
+    content = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    if path.is_file() and path.read_bytes() == content:
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.part")
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
-        draft.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+        draft.write_bytes(content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def checksums(*paths: Path) -> list[str]:
+    """Return those of these files, and of the files in these folders, apart from Python's caches."""
+    found = (file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]))
+    return [checksum(file) for file in found if file.is_file() and "__pycache__" not in file.parts]
+
+
+def holds(path: Path, words: str) -> bool:
+    return path.is_file() and words.encode() in path.read_bytes()
+
+
+def refuse_to_replace(path: Path) -> NoReturn:
+    raise UsageError(f"{path} was not written by a run, and would be replaced. Move it, or use another --workdir.")
 
 
 def _replaced(path: Path) -> Path:

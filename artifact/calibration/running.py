@@ -19,9 +19,11 @@ from artifact.base.stopping import sheltered
 from artifact.base.writing import yaml_text
 from artifact.catalog import params_file
 from artifact.catalog.papers import PAPERS
-from artifact.pipeline import driver, stage
-from artifact.pipeline.selection import Selection, prepare
-from artifact.store.results import Results
+from artifact.pipeline import stage
+from artifact.pipeline.selection import Selection, with_needs
+from artifact.pipeline.settling import prepare
+from artifact.store import keeping
+from artifact.store.results import Results, tasks_behind
 from artifact.study.cells import Cell
 from artifact.study.evidence import Claim, Evidence, Outcome
 from artifact.study.planting import Planted
@@ -58,7 +60,7 @@ def _on_model(case: Planted, claims: Sequence[Claim], params: Path | None, folde
         list(dict.fromkeys(name for claim in claims for name in claim.exhibits)),
     )
     prepare(workspace, selection.command())
-    tasks = driver.needed_tasks(workspace, exhibits)
+    tasks = tasks_behind(workspace, with_needs(workspace, exhibits))
     for kind in dict.fromkeys(map(workspace.stimuli_of, tasks)):
         stage.run(workspace, "stimuli", kind)
     for task in tasks:
@@ -90,9 +92,8 @@ def run_case(name: str, params: Path | None, root: Path) -> list[Trial]:
 
 
 def run(names: Sequence[str], params: Path | None, root: Path) -> Iterator[Trial]:
-    os.environ.update(
-        OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="-1"
-    )  # The models are so small that a core each is best.
+    # The models are so small that a core each is best, and of no use to any other run.
+    os.environ.update({"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "-1", keeping.VARIABLE: str(root / "store")})
     workers = min(len(names), os.cpu_count() or 1, MOST_WORKERS)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _as_worker) as pool:
         with sheltered():

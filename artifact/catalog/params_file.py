@@ -17,7 +17,7 @@ from artifact.catalog.params import AllParams
 from artifact.study.params import Location, Params
 
 SHIPPED = DATA / "params.yaml"
-REQUIRED = {name for name, field in AllParams.model_fields.items() if field.is_required()} - {"code"}
+REQUIRED = {name for name, field in AllParams.model_fields.items() if field.is_required()}
 
 
 def load(path: Path) -> Params:
@@ -29,6 +29,8 @@ def load(path: Path) -> Params:
     values = (
         {} if values is None and b"#" in content else values
     )  # Only comments. An empty file may be one that was cut.
+    if isinstance(values, dict):
+        values.pop("code", None)  # Formats 1 and 2 kept hashes of the code here.
     if isinstance(values, dict) and path != SHIPPED and any(values.get(name) is None for name in REQUIRED):
         shipped = load(SHIPPED).model_dump(mode="json")
         values = merged(shipped, _without_empty_sections(values, _nodes(path), shipped))

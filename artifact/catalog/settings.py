@@ -1,9 +1,10 @@
 """`KEY=VALUE`: one change to the parameters, as it is typed."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import reduce
+from itertools import product
 from operator import getitem
 from typing import Any
 
@@ -48,9 +49,24 @@ def differing(one: Any, other: Any, within: Location = ()) -> list[Location]:
     return [each for name in one if name in other for each in differing(one[name], other[name], (*within, name))]
 
 
-def decides(setting: str, location: Location, values: dict[str, Any]) -> bool:
-    """Return whether a setting would change these values at this place."""
-    return location in differing(apply(deepcopy(values), setting), values)
+def require_not_undone(
+    changes: Sequence[str], before: dict[str, Any], after: dict[str, Any], flags: Mapping[str, str], other: str
+) -> None:
+    """Refuse a setting that flags have since undone. `flags` names the cause by the field of a profile that it sets."""
+    undone = differing(after, before)
+    for change in changes if undone else ():
+        for location in (each for each in differing(apply(deepcopy(after), change), after) if each in undone):
+            cause = flags.get(str(location[2]), other) if location[0] == "profiles" else other
+            raise UsageError(f"The setting {change} contradicts {cause}. Leave out one of them.")
+
+
+def require_flags_hold(typed: Sequence[str], prefix: str | None, revision: str | None, tokenizer: str | None) -> None:
+    """Refuse a setting that would undo a flag about a researcher's own model."""
+    flags = {"answer_prefix": prefix, "revision": revision, "tokenizer": tokenizer}
+    for change, (name, value) in product(filter(is_for_chosen_models, typed), flags.items()):
+        key, text = split(change)
+        if value not in (None, text) and name in key.split(".")[1:]:
+            raise UsageError(f"The setting {change} contradicts --{name.replace('_', '-')}. Leave out one of them.")
 
 
 def _section(values: Any, location: Location) -> Any:

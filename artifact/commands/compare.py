@@ -32,10 +32,7 @@ def compare(
     reviews = _reviews(workspaces, [require_known("exhibit", name, EXHIBITS) for name in only or ()])
     known = [key for review in reviews.values() for key in review.workspace.profile.models.of()]
     damage = dict.fromkeys(
-        absence.reason
-        for review in reviews.values()
-        for absence in review.unmeasured.values()
-        if "damaged" in absence.reason
+        absence.reason for review in reviews.values() for absence in review.unmeasured.values() if absence.damaged
     )
     comparison = Comparison.of(reviews, list(damage), [require_known("model", key, known) for key in model or ()])
     if len(comparison.runs) < 2:

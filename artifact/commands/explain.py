@@ -56,7 +56,7 @@ def _latest_run(exhibit: str, model: str | None, workdir: Path | None, profile: 
                 review = Review.of(Results(workspace, stale_too=True), [exhibit])
                 if any(model in (None, cell.model) for cell in review.cells):
                     return review
-                reasons += [absence.reason for absence in review.unmeasured.values() if "damaged" in absence.reason]
+                reasons += [absence.reason for absence in review.unmeasured.values() if absence.damaged]
     remedy = f"Run `artifact reproduce --only {exhibit}`, or name another folder with --workdir."
     raise CannotRunError(
         next(iter(reasons), f"There is no measured cell of {exhibit}{f' for {model}' if model else ''} here. {remedy}")

@@ -7,7 +7,7 @@ from artifact.commands.options import Flags, naming_a_run, select
 def list_exhibits(flags: Flags) -> None:
     """Every exhibit, with its DVC stage, models and expected time on this machine."""
     from artifact.catalog.papers import EXHIBITS
-    from artifact.pipeline import driver, machine, timings
+    from artifact.pipeline import machine, timings
     from artifact.report import terminal
     from artifact.store.results import slots
 
@@ -25,4 +25,4 @@ def list_exhibits(flags: Flags) -> None:
     terminal.say(
         "\n--only takes a stage's name up to the @. Exhibits share measurements, so their times do not add up."
     )
-    terminal.say(f"Time for all: {timings.describe(workspace, driver.needed_tasks(workspace, chosen), rates)}.")
+    terminal.say(f"Time for all: {timings.describe(workspace, selection.tasks(workspace), rates)}.")

@@ -41,13 +41,14 @@ Strict = Annotated[bool, Option("--strict", help="Count supporting cells and fp3
 
 def select(profile: str | None, *, why: str = "as asked", stderr: bool = False, **flags: Any) -> "Selection":
     """Return the selection, and print which profile it has and why."""
+    from artifact.catalog.settings import require_flags_hold
     from artifact.pipeline.selection import Selection, default_profile
     from artifact.report.terminal import say
 
     profile, why = (profile, why) if profile else default_profile()
     say(f"Profile: {profile} ({why}).", stderr)
     selection = Selection(profile, **{name: value for name, value in flags.items() if value is not None})
-    selection.require_flags_hold(selection.settings)
+    require_flags_hold(selection.settings, selection.answer_prefix, selection.revision, selection.tokenizer)
     return selection
 
 

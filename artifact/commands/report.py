@@ -25,7 +25,8 @@ def report(
 ) -> None:
     """Rebuild the cells, tables, figures, verdicts and page from what is stored, whichever release stored it."""
     from artifact.catalog.papers import EXHIBITS
-    from artifact.pipeline.selection import claim_for_report, profile_of
+    from artifact.pipeline.selection import profile_of
+    from artifact.report.places import claim_for_report
     from artifact.store.finding import workspaces_in
     from artifact.store.results import Results
     from artifact.verify.review import Review

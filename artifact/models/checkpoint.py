@@ -99,7 +99,7 @@ def _locate(name: str, revision: str | None, *marks: str) -> tuple[Source, Path]
     if (folder := Path(name).expanduser()).is_dir():
         if revision:
             raise UsageError("A folder has no revisions. Leave out --revision.")
-        return Source(repo=str(folder.resolve()), revision=_state(folder)), folder.resolve()
+        return Source(repo=str(folder.resolve()), revision="folder"), folder.resolve()
     if not (named := HUB_ID.fullmatch(name)):
         raise UsageError(f"'{name}' is neither a folder nor a Hub id such as owner/name or owner/name@revision.")
     if named[2] and revision:
@@ -181,11 +181,3 @@ def _step(folder: Path, label: str) -> int | None:
         return contents.read_json(state).get("global_step")
     named = re.search(r"(?i)(?:step|checkpoint)[-_]?(\d+)", label)
     return int(named[1]) if named else None
-
-
-def _state(folder: Path) -> str:
-    """Stands for a revision, so that weights that are trained further are measured again."""
-    stamps = [
-        (file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(folder.iterdir()) if file.is_file()
-    ]
-    return f"folder-{hashlib.sha256(json.dumps(stamps).encode()).hexdigest()[:12]}"

@@ -82,6 +82,11 @@ class ModelSpec(Source):
     def decoder_dtype(self, dtype: Dtype) -> Dtype:
         return "fp32" if self.fp32_decoder else dtype
 
+    def folders(self) -> list[Path]:
+        """Return those of the user's own from which it loads. A stand-in's folder is written from its revision."""
+        paths = (Path(part.source.repo) for part in self.parts() if part.source.is_folder)
+        return [path for path in paths if path.is_dir() and not self.random_weights]
+
     def parts(self) -> Iterator[Part]:
         yield Part(self, contents.WEIGHTS)
         if self.adapter:

@@ -1,4 +1,4 @@
-"""Asking a module for a JSON answer, in a process that has a stage's environment and then gives its memory back."""
+"""A stage's environment, and asking a module for a JSON answer in a process that has it and then frees its memory."""
 
 import json
 import os
@@ -8,9 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from artifact.base.errors import CannotRunError
+from artifact.base.paths import CLONE
 from artifact.base.process import end_with_parent
 from artifact.base.stopping import sheltered
-from artifact.pipeline.dvc_process import stage_environment
+from artifact.store import keeping
+
+
+def stage_environment() -> dict[str, str]:
+    """Return what a stage's process needs on top of its parent's environment. Its models are on disk by then."""
+
+    def leading(name: str, folder: Path) -> dict[str, str]:
+        return {name: os.pathsep.join(filter(None, [str(folder), os.environ.get(name)]))}
+
+    return (
+        {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "HF_HUB_OFFLINE": "1", keeping.VARIABLE: str(keeping.location())}
+        | {"SHELL": "/bin/sh"}  # DVC runs each stage through it, and a service account's runs nothing.
+        | leading("PATH", Path(sys.executable).parent)
+        | (leading("PYTHONPATH", CLONE) if CLONE else {})
+    )
 
 
 def ask(module: str, failure: str, *arguments: str, cwd: Path | None = None) -> Any:
@@ -19,7 +34,7 @@ def ask(module: str, failure: str, *arguments: str, cwd: Path | None = None) -> 
         process = subprocess.Popen(
             [sys.executable, "-m", module, *arguments],
             cwd=cwd,
-            env=os.environ | stage_environment(offline=True),
+            env=os.environ | stage_environment(),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             encoding="utf-8",

@@ -1,77 +1,77 @@
-"""Running DVC in a workspace: one run at a time, and in a way that a kill cannot spoil."""
+"""DVC in a workspace: one run at a time, and in a way that a kill cannot spoil."""
 
 import fcntl
+import logging
 import os
-import re
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NoReturn
 
-from artifact.base.errors import UsageError
-from artifact.base.paths import CLONE
+from artifact.base.errors import CannotRunError, UsageError
 from artifact.base.process import end_with_parent
 from artifact.base.stopping import sheltered
-from artifact.pipeline.measuring import REUSE, SHARED
-
-# What DVC says of its own bookkeeping. All other output is a stage's, and is passed on.
-DVC_CHATTER = re.compile(
-    r"\s*$|> |Stage '.+' didn't change|(Updating|Generating) lock file|To track the changes|To enable auto staging"
-    r"|\t(git add|dvc config) |Use `dvc push`|Data and pipelines are up to date"
-)
+from artifact.pipeline.asking import stage_environment
 
 
 @dataclass(frozen=True)
 class Dvc:
     root: Path
-    guard: int  # Stages inherit the locked file, so the folder stays taken while any of them lives.
+    guard: int  # DVC inherits the locked file, so the folder stays taken while it lives.
 
-    def repro(
-        self, targets: Sequence[str], on_stage: Callable[[str], None], environment: Mapping[str, str], *, force: bool
-    ) -> bool:
-        """Return whether every stage succeeded."""
+    @property
+    def _site(self) -> str:
+        return str(self.root / ".dvc" / "tmp" / "site")
+
+    def repro(self, stages: Sequence[str], *, quiet: bool = True) -> bool:
+        """Run just these stages, in this order. Return whether all succeeded."""
         # No output is in DVC's cache, so its run cache could restore nothing.
-        flags = ["--keep-going", "--no-run-cache", *(["--force"] if force else [])]
+        flags = ["--force", "--single-item", "--keep-going", "--no-run-cache", *["--quiet"] * quiet]
+        sys.stdout.flush()
         with sheltered():
             process = subprocess.Popen(
-                [sys.executable, "-m", "dvc", "repro", *flags, *targets],
+                [sys.executable, "-m", "dvc", "repro", *flags, *stages],
                 cwd=self.root,
-                env={**os.environ, **environment, "DVC_SITE_CACHE_DIR": str(self.root / ".dvc" / "tmp" / "site")},
-                stdout=subprocess.PIPE,
-                encoding="utf-8",
-                errors="replace",
+                env={**os.environ, **stage_environment(), "DVC_SITE_CACHE_DIR": self._site},
                 preexec_fn=end_with_parent,
                 pass_fds=[self.guard],
             )
-        with process:
-            assert process.stdout
-            try:
-                for line in process.stdout:
-                    if running := re.match(r"Running stage '(.+)':", line):
-                        on_stage(running[1])
-                    elif not DVC_CHATTER.match(line):
-                        print(line, end="", flush=True)
-            except BaseException:
-                process.kill()  # The stage ends with it. What either was writing is a draft, or is checked on opening.
-                raise
-        return process.returncode == 0
+        return process.wait() == 0
 
+    def explain(self, stages: Sequence[str]) -> NoReturn:
+        self.repro(stages, quiet=False)
+        raise CannotRunError("DVC stopped for the reason above. Mend that, and the same command resumes.")
 
-def stage_environment(*, offline: bool, reuse: bool = True, shared: Path | None = None) -> dict[str, str]:
-    """Return what a stage's process needs on top of its parent's environment."""
+    def mend_lock(self) -> None:
+        """DVC rewrites its lock in place, so a kill or a full disk can cut it. No measurement needs it."""
+        from dvc.dvcfile import Lockfile
+        from dvc.exceptions import DvcException
 
-    def leading(name: str, folder: Path) -> str:
-        return os.pathsep.join(filter(None, [str(folder), os.environ.get(name)]))
+        try:
+            Lockfile(self._repo(), str(self.root / "dvc.lock")).load()
+        except DvcException:
+            (self.root / "dvc.lock").unlink(missing_ok=True)
 
-    return (
-        {"PATH": leading("PATH", Path(sys.executable).parent), "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
-        | {"SHELL": "/bin/sh"}  # DVC runs each stage through it, and a service account's runs nothing.
-        | {REUSE: "1" if reuse else "", SHARED: str(shared or "")}
-        | ({"PYTHONPATH": leading("PYTHONPATH", CLONE)} if CLONE else {})
-        | ({"HF_HUB_OFFLINE": "1"} if offline else {})
-    )
+    @contextmanager
+    def stages(self) -> Iterator[tuple[dict[str, Any], list[Any]]]:
+        """Yield DVC's stages by name, and a list. Those put in it are recorded as `dvc commit` does, but at once."""
+        from dvc.repo import lock_repo
+
+        with self._repo() as repo, lock_repo(repo):
+            yield {stage.name: stage for stage in repo.index.stages if hasattr(stage, "name")}, (done := list[Any]())
+            for stage in done:
+                stage.save(run_cache=False)
+            if done:
+                done[0].dvcfile.dump_stages(done, update_pipeline=False)
+
+    def _repo(self) -> Any:
+        from dvc.repo import Repo
+
+        logging.getLogger("dvc").setLevel(logging.ERROR)
+        return Repo(str(self.root), config={"core": {"site_cache_dir": self._site}})
 
 
 @contextmanager
@@ -84,11 +84,4 @@ def holding(root: Path) -> Iterator[Dvc]:
         except BlockingIOError:
             raise UsageError(f"Another run is using {root}. Wait for it, or give this one a --workdir.") from None
         (scratch / "rwlock").unlink(missing_ok=True)  # In a container, a new process may have a dead one's id.
-        if not _is_sound(root / "dvc.lock"):  # Measurements that are current are kept without it.
-            (root / "dvc.lock").unlink(missing_ok=True)
         yield Dvc(root, guard.fileno())
-
-
-def _is_sound(lock: Path) -> bool:
-    """DVC rewrites its lock in place, so a kill or a full disk can cut it short. A whole one ends on a size."""
-    return lock.exists() and re.search(rb"\n +(size|nfiles): \d+\n\Z", lock.read_bytes()) is not None

@@ -5,22 +5,24 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import submitit
 
 from artifact.base.process import end_with_parent
-from artifact.base.stopping import kill_family, sheltered
+from artifact.base.stopping import sheltered
 from artifact.catalog.papers import EXPERIMENTS
 from artifact.models.cards import needed_gb, usable
 from artifact.pipeline import timings
+from artifact.pipeline.asking import stage_environment
 from artifact.pipeline.machine import Machine
+from artifact.report.terminal import say
 from artifact.store.workspace import Task, Workspace
 
-POLL_SECONDS = 0.5
 SIGNAL_SECONDS = 5
 HELD_GB = 4.2  # Of weights that a stage on a CPU keeps laid out. Stages that start together all find room for them.
 NO_LIMIT_MINUTES = 10**6
@@ -58,15 +60,22 @@ class Stage(submitit.helpers.Checkpointable):
     environment: Mapping[str, str]
 
     @classmethod
-    def of(cls, workspace: Workspace, piece: Piece, environment: Mapping[str, str]) -> "Stage":
+    def of(cls, workspace: Workspace, piece: Piece, again: bool, **place: str) -> "Stage":
         part = [] if piece.part is None else [str(piece.part)]
-        return cls(workspace.root, ["measure", workspace.name, *piece.task, *part], environment)
+        arguments = ["remeasure" if again else "measure", workspace.name, *piece.task, *part]
+        return cls(workspace.root, arguments, stage_environment() | place)
+
+    def run(self) -> int:
+        command = [sys.executable, "-m", "artifact.pipeline.stage", *self.arguments]
+        with sheltered():
+            process = subprocess.Popen(
+                command, cwd=self.root, env={**os.environ, **self.environment}, preexec_fn=end_with_parent
+            )
+        return process.wait()
 
     def __call__(self) -> None:
-        cores = {"OMP_NUM_THREADS": os.environ.get("SLURM_CPUS_ON_NODE", "1")}
-        command = [sys.executable, "-m", "artifact.pipeline.stage", *self.arguments]
-        environment = {**cores, **os.environ, **self.environment}
-        code = subprocess.call(command, cwd=self.root, env=environment, preexec_fn=end_with_parent)
+        os.environ.setdefault("OMP_NUM_THREADS", os.environ.get("SLURM_CPUS_ON_NODE", "1"))
+        code = self.run()
         if code in (128 + signal.SIGTERM, -signal.SIGTERM):  # On pre-emption, the signal to requeue follows this one.
             time.sleep(SIGNAL_SECONDS)
         if code:
@@ -87,14 +96,7 @@ def places(machine: Machine, workers: int) -> list[tuple[dict[str, str], float]]
     return [(threads | {"CUDA_VISIBLE_DEVICES": card.label}, card.free_gb) for card in gpus[:count]]
 
 
-def run_here(
-    workspace: Workspace,
-    tasks: Sequence[Task],
-    workers: int,
-    machine: Machine,
-    environment: Mapping[str, str],
-    announce: Callable[[str], None],
-) -> Logs:
+def run_here(workspace: Workspace, tasks: Sequence[Task], workers: int, machine: Machine, again: bool) -> Logs:
     """Run the stages that fit one device. One that needs all the memory, or several GPUs, is left to the serial run."""
 
     def memory(task: Task) -> float:
@@ -108,21 +110,17 @@ def run_here(
     slots = dict(enumerate(places(machine, workers)))
     fitting = [task for task in tasks if memory(task) <= max(room for _, room in slots.values())]
     waiting, logs = pieces(workspace, fitting, len(slots), machine.rates), Logs()
-    running: dict[int, tuple[Piece, Any]] = {}
-    try:
+    running: dict[Future, tuple[int, Piece]] = {}
+    with ThreadPoolExecutor(len(slots)) as watchers:
         while waiting or running:
-            running = {slot: (piece, job) for slot, (piece, job) in running.items() if not job.done()}
-            for slot, (place, room) in slots.items():
-                taken = 0 if machine.cards else sum(memory(piece.task) for piece, _ in running.values())
-                piece = next((each for each in waiting if memory(each.task) <= room - taken), None)
-                if slot not in running and piece:
+            for slot in sorted(slots.keys() - {slot for slot, _ in running.values()}):
+                place, room = slots[slot]
+                taken = 0 if machine.cards else sum(memory(piece.task) for _, piece in running.values())
+                if piece := next((each for each in waiting if memory(each.task) <= room - taken), None):
                     waiting.remove(piece)
                     with sheltered():
-                        running[slot] = piece, executor.submit(Stage.of(workspace, piece, {**environment, **place}))
-                    logs[piece] = running[slot][1].paths.stdout
-                    announce(piece.name(workspace))
-            time.sleep(POLL_SECONDS)
-    finally:
-        for _, job in running.values():
-            kill_family(int(job.job_id))  # submitit's own cancel is a SIGINT, from which a job is sheltered.
+                        job = executor.submit(Stage.of(workspace, piece, again, **place))
+                        running[watchers.submit(job.wait)], logs[piece] = (slot, piece), job.paths.stdout
+                    say(f"Running {piece.name(workspace)}")
+            running = {future: running[future] for future in wait(running, return_when=FIRST_COMPLETED).not_done}
     return logs

@@ -1,85 +1,53 @@
-"""A measuring stage: from stored stimuli to a stored measurement."""
+"""A measuring stage: from stimuli to a measurement in the store and in the workspace."""
 
-import fcntl
-import os
 import resource
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from artifact.base.errors import UsageError
 from artifact.catalog.papers import EXPERIMENTS
-from artifact.store import measurements
+from artifact.store import keeping
 from artifact.store.provenance import provenance
 from artifact.store.workspace import Absence, Task, Workspace
 from artifact.study.experiment import Tables
 
-REUSE = "ARTIFACT_REUSE"  # If it is set, a stage that DVC has lost track of keeps a measurement that is current.
-SHARED = "ARTIFACT_SHARED"  # A folder in which the runs of a sweep keep tables for each other.
-OUTDATED = "outdated"  # A file that shows DVC a measurement as changed, where only its fingerprint knows that it is.
+CUT_SHORT = Absence("Measuring was cut short. The same command resumes it.")
 
 
-def measure(workspace: Workspace, task: Task, part: int | None = None) -> None:
-    """Measure, or record why that failed. An earlier measurement stays until this one is whole.
+def measure(workspace: Workspace, task: Task, part: int | None = None, *, again: bool = False) -> None:
+    """Measure what the store lacks, or record why that failed. With `again`, measure it whatever the store has.
 
     Given one of the experiment's parts, run only its steps. Whichever part ends last stores the measurement.
     """
-    with _alone(workspace, task, part):
-        if os.environ.get(REUSE) and workspace.manifest(task) and workspace.folder(task).exists():
-            (workspace.folder(task) / OUTDATED).unlink(missing_ok=True)
-            return
-        workspace.record_absence(task, None)
-        try:
-            if part is None:
-                _measure(workspace, task)
-            else:
-                _measure_part(workspace, task, part)
-        except Exception as error:
-            reason = (
-                str(error) if isinstance(error, UsageError) else f"The stage failed: {type(error).__name__}: {error}"
-            )
-            workspace.record_absence(task, Absence(reason))
-            raise
+    name, steps = f"measuring-{keeping.name_of(workspace, task)}", keeping.unfinished(workspace, task)
+    try:
+        if part is not None:
+            with keeping.locked(f"{name}-{part}"):
+                if again or not keeping.share(workspace, task):
+                    _run(workspace, task, part, again)
+        with keeping.locked(name):
+            parts = EXPERIMENTS[task.group].parts if part is not None else ()
+            done = not again and keeping.share(workspace, task)
+            if not done and all((steps / step).exists() for names in parts for step in names):
+                made_from = provenance(workspace, task)
+                tables, facts = _run(workspace, task, None, again)
+                facts["peak_memory_gb"] = round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 1)
+                keeping.save(workspace, task, tables, made_from | facts)
+                shutil.rmtree(steps, ignore_errors=True)
+                keeping.share(workspace, task, renewed=True)
+    except Exception as error:
+        cause = "" if isinstance(error, UsageError) else f"The stage failed: {type(error).__name__}: "
+        workspace.record_absence(task, Absence(f"{cause}{error}"))
+        raise
 
 
-@contextmanager
-def _alone(workspace: Workspace, task: Task, part: int | None) -> Iterator[None]:
-    """Wait for any other process that is on this work, such as a job whose driver was killed."""
-    folder = workspace.root / ".dvc" / "tmp" / "measuring"
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / f"{workspace.stage(task)}-{part}").open("w") as guard:
-        fcntl.flock(guard, fcntl.LOCK_EX)
-        yield
-
-
-def _measure_part(workspace: Workspace, task: Task, part: int) -> None:
-    parts, steps = EXPERIMENTS[task.group].parts, workspace.unfinished(task) / workspace.fingerprint(task)
-    _run(workspace, task, parts[part])
-    with _alone(workspace, task, None):
-        if all((steps / name).exists() for names in parts for name in names):
-            _measure(workspace, task)
-
-
-def _measure(workspace: Workspace, task: Task) -> None:
-    made_from = provenance(workspace, task)
-    tables, facts = _run(workspace, task)
-    facts["peak_memory_gb"] = round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 1)
-    measurements.save(workspace.folder(task), tables, made_from | facts)
-    shutil.rmtree(workspace.unfinished(task))
-
-
-def _run(workspace: Workspace, task: Task, only: tuple[str, ...] = ()) -> tuple[Tables, dict[str, Any]]:
-    steps = workspace.unfinished(task) / workspace.fingerprint(task)
-    for other in set(workspace.unfinished(task).glob("*")) - {steps}:  # Steps of other code or parameters.
-        shutil.rmtree(other, ignore_errors=True)
-    steps.mkdir(parents=True, exist_ok=True)
+def _run(workspace: Workspace, task: Task, part: int | None, again: bool) -> tuple[Tables, dict[str, Any]]:
+    workspace.record_absence(task, CUT_SHORT)
 
     from artifact.store import stimuli
     from artifact.study import running
 
-    rows = stimuli.load(workspace, workspace.stimuli_of(task))
-    shared = Path(os.environ[SHARED], workspace.model_fingerprint(task)) if os.environ.get(SHARED) else None
-    experiment, params = EXPERIMENTS[task.group], workspace.params
-    return running.run(experiment, params, workspace.profile, task.model, task.dtype, rows, steps, only, shared)
+    experiment, rows = EXPERIMENTS[task.group], stimuli.load(workspace, workspace.stimuli_of(task))
+    only = () if part is None else experiment.parts[part]
+    folders = keeping.unfinished(workspace, task), only, None if again else keeping.tables(workspace, task)
+    return running.run(experiment, workspace.params, workspace.profile, task.model, task.dtype, rows, *folders)

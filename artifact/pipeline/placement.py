@@ -1,6 +1,6 @@
 """Where measuring stages run: one after another under DVC, side by side here, or on a Slurm cluster."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,10 +20,6 @@ class Placement:
         on_gpus = selection.profile == "paper" and (selection.rehearsal is None or selection.rehearsal.full_size)
         return cls(workers, slurm.parameters(options, on_gpus=on_gpus) if options else None)
 
-    @property
-    def is_serial(self) -> bool:
-        return self.slurm is None and (self.workers or 1) == 1
-
     def require_free(self, workspace: Workspace) -> None:
         if self.slurm is None and (queued := slurm.still_queued(workspace)):
             raise UsageError(
@@ -31,27 +27,20 @@ class Placement:
                 f"`scancel {' '.join(queued)}`."
             )
 
-    def measure(
-        self,
-        workspace: Workspace,
-        tasks: Sequence[Task],
-        environment: Mapping[str, str],
-        announce: Callable[[str], None],
-    ) -> dict[Task, Absence]:
-        """Run these stages as jobs. Return those that failed, each with its log."""
-        earlier = {task: workspace.manifest(task) for task in tasks}
-        if self.slurm is None:
-            logs = jobs.run_here(workspace, tasks, self.workers or 1, machine.inspect(), environment, announce)
-        else:
-            logs = slurm.run(workspace, tasks, self.workers, self.slurm, environment, announce)
-        failed = {}
-        for task in dict.fromkeys(piece.task for piece in logs):
-            if workspace.manifest(task) in (None, earlier[task]):
-                cause = workspace.last_failure(task) or Absence("Its job ended early. The same command resumes it.")
+    def measure(self, workspace: Workspace, tasks: Sequence[Task], again: bool) -> list[Task]:
+        """Run as jobs the stages that can be, and return the others. The note of one that fails names its log."""
+        logs = jobs.Logs()
+        if tasks and self.slurm is not None:
+            logs = slurm.run(workspace, tasks, self.workers, self.slurm, again)
+        elif tasks and self.workers and self.workers > 1:
+            logs = jobs.run_here(workspace, tasks, self.workers, machine.inspect(), again)
+        for task in (tried := {piece.task for piece in logs}):
+            if cause := workspace.last_failure(task):
                 named = ", ".join(str(log) for piece, log in logs.items() if piece.task == task)
-                failed[task] = Absence(f"{cause.reason} See the log of {workspace.stage(task)}: {named}")
-                workspace.record_absence(task, failed[task])
-        return failed
+                workspace.record_absence(
+                    task, Absence(f"{cause.reason} See the log of {workspace.stage(task)}: {named}")
+                )
+        return [task for task in tasks if task not in tried]
 
 
 SERIAL = Placement()

@@ -10,9 +10,11 @@ from artifact.base.writing import rows_text
 from artifact.catalog.papers import EXHIBITS
 from artifact.store.cells_file import read_cells
 from artifact.store.expected import REFERENCE
+from artifact.store.finding import measured_profiles, workspaces_in
 from artifact.store.results import Results
 from artifact.store.workspace import Workspace
 from artifact.study.cells import COLUMNS
+from artifact.verify.departures import departures
 from artifact.verify.review import Review
 
 
@@ -20,6 +22,13 @@ def record(workspace: Workspace, only: Sequence[str] = ()) -> int:
     """Return how many cells were recorded. Those of other exhibits and of the other precision stay as they are."""
     if CLONE is None:
         raise UsageError("The reference is part of the source. Record it in a clone.")
+    last = workspaces_in(workspace.root, workspace.name) if workspace.name in measured_profiles(workspace.root) else []
+    changes = (each for run in [workspace, *last] for each in departures(run.params, run.name))
+    if named := dict.fromkeys(str(each) for each in changes if not each.parameter.endswith(".dtypes")):
+        raise UsageError(
+            f"A run with changed parameters is no reference: {'; '.join(named)}. Undo that, or ship the change by "
+            "copying params.yaml to paper_tables/reference/."
+        )
     review, dtypes = Review.of(Results(workspace), only), workspace.profile.dtypes
     for task, absence in review.unmeasured.items():
         raise CannotRunError(f"Only what is fully measured is recorded, and this run lacks {task}. {absence.reason}")

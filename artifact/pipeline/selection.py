@@ -1,20 +1,14 @@
 """From flags to a workspace: which profile, models, precisions and seeds, and in which folder."""
 
-import hashlib
-import json
-import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
-from artifact.base import files
 from artifact.base.errors import UsageError, require_known
 from artifact.base.paths import CLONE, DATA
 from artifact.base.schema import DTYPES
-from artifact.base.writing import yaml_text
 from artifact.catalog import params_file, settings
 from artifact.catalog.papers import EXHIBITS
 from artifact.models import checkpoint
@@ -23,13 +17,11 @@ from artifact.pipeline.own_models import OwnModels
 from artifact.rehearsal.plan import Rehearsal
 from artifact.store import expected
 from artifact.store.cells_file import read_cells
-from artifact.store.results import OWN, presentable
-from artifact.store.workspace import Workspace
+from artifact.store.fingerprints import hashed
+from artifact.store.results import OWN, presentable, tasks_behind
+from artifact.store.workspace import Task, Workspace
 from artifact.study.params import Params
-
-HEADER = "# Written by `artifact` for one selection. To change a value, use --set or --params.\n"
-DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n    no_scm = true\n"
-WRITTEN = ("params.yaml", "dvc.yaml", "dvc.lock", "results", "paper_tables", "figures", "RESULTS.md")
+from artifact.verify.claims import needed_with
 
 
 def default_profile() -> tuple[str, str]:
@@ -49,8 +41,14 @@ def profile_of(cells: Path, params: Path | None) -> str | None:
     return next((name for name, p in profiles.items() if p.expected != "nothing" and models & {*p.models.of()}), None)
 
 
+def with_needs(workspace: Workspace, exhibits: Sequence[str]) -> list[str]:
+    """Return the exhibits, and those that the claims about them need."""
+    wanted = {*exhibits, *needed_with(exhibits)}
+    return [name for name in presentable(workspace) if name in wanted]
+
+
 def short_hash(*texts: str) -> str:
-    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:6]
+    return hashed(*texts)[:6]
 
 
 def _models_of(profile: dict[str, Any]) -> list[str]:
@@ -118,8 +116,10 @@ class Selection:
         root = (self.workdir or (CLONE or Path.cwd()) / "runs" / "-".join(words)).resolve()
         if self.rehearsal:
             self.rehearsal.edit(values, profile, root)
-        self._require_settings_hold(values, source, early)
-        values |= {"profiles": {name: profile}, "code": dag.code_hashes()}
+        flags = {"seeds": "--seed", "dtypes": "--headline" if self.headline else "--dtype", "models": "--model"}
+        other = "a rehearsal" if self.rehearsal else "--model"
+        settings.require_not_undone(early, source.model_dump(mode="json"), values, flags, other)
+        values |= {"profiles": {name: profile}}
         return Workspace(root, self._with_settings(values, late, _models_of(profile)), name, refused=refused)
 
     @staticmethod
@@ -127,31 +127,6 @@ class Selection:
         for change in changes:
             values = settings.apply(values, change, models)
         return params_file.validated(values, lambda _: "--set" if changes else "In this selection")
-
-    def _require_settings_hold(self, values: dict[str, Any], source: Params, changes: Sequence[str]) -> None:
-        """Refuse a setting that a flag has undone. `source` has the settings, and `values` the flags as well."""
-        undone = settings.differing(values, source.model_dump(mode="json"))
-        for change in changes:
-            for location in (each for each in undone if settings.decides(change, each, values)):
-                causes = {
-                    "seeds": "--seed",
-                    "dtypes": "--headline" if self.headline else "--dtype",
-                    "models": "--model",
-                }
-                other = "a rehearsal" if self.rehearsal else "--model"
-                cause = causes.get(str(location[2]), other) if location[0] == "profiles" else other
-                raise UsageError(f"The setting {change} contradicts {cause}. Leave out one of them.")
-
-    def require_flags_hold(self, typed: Sequence[str]) -> None:
-        """Refuse a setting that would undo a flag about a researcher's own model."""
-        flags = {
-            "--answer-prefix": (self.answer_prefix, r"countscope\.answer_prefix\."),
-            "--revision": (self.revision, r"models\..*\.revision="),
-            "--tokenizer": (self.tokenizer, r"models\..*\.tokenizer[.=]"),
-        }
-        for change, (flag, (value, key)) in product(filter(settings.is_for_chosen_models, typed), flags.items()):
-            if value is not None and re.match(key, change) and settings.split(change)[1] != value:
-                raise UsageError(f"The setting {change} contradicts {flag}. Leave out one of them.")
 
     def _is_plain(self, clone: Path) -> bool:
         own_params = self.params is None or self.params.resolve() == clone / "params.yaml"
@@ -207,6 +182,11 @@ class Selection:
             raise UsageError("No exhibit is left in this selection. Widen --only or --model, or leave out --headline.")
         return chosen
 
+    def tasks(self, workspace: Workspace) -> list[Task]:
+        asked = self.exhibits(workspace)
+        whole = asked == presentable(workspace)
+        return workspace.tasks() if whole else tasks_behind(workspace, with_needs(workspace, asked))
+
     def command(self) -> str:
         """What reruns this selection, short of `--only`."""
         flags = {
@@ -225,43 +205,3 @@ class Selection:
         if self.rehearsal:
             verb = ["rehearse", "--full-size"] if self.rehearsal.full_size else ["rehearse"]
         return shlex.join(["artifact", *verb, *words])
-
-
-def claim(workspace: Workspace) -> None:
-    """Refuse a folder whose files a run would overwrite, unless an earlier run wrote them."""
-    root, params = workspace.root, workspace.root / "params.yaml"
-    if root.exists() and not root.is_dir():
-        raise UsageError(f"{root} is a file. Give --workdir a folder.")
-    ours = not workspace.params.code or (params.is_file() and params.read_bytes().startswith(HEADER[:24].encode()))
-    for name in (name for name in WRITTEN if not ours and (root / name).exists()):
-        raise UsageError(f"{root} already has a {name} that a run would overwrite. Give --workdir a new folder.")
-
-
-def claim_for_report(workspace: Workspace, *, from_file: bool) -> None:
-    """Refuse to write a report over another run's files."""
-    out = workspace.out
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"{out} is a file. Give --workdir a folder.")
-    if (from_file or out != workspace.root) and (out / "params.yaml").exists():
-        raise UsageError(f"{out} is a workspace with results of its own. Give --workdir a new folder.")
-
-
-def prepare(workspace: Workspace, command: str) -> None:
-    """Write what DVC reads."""
-    root, params = workspace.root, workspace.params
-    if params.code:
-        files.write(root / "params.yaml", HEADER + yaml_text(params.model_dump(mode="json")))
-        files.write(root / ".dvc" / "config", DVC_CONFIG)
-    elif not (root / ".git").exists():
-        files.write(root / ".dvc" / "config.local", DVC_CONFIG)
-    files.write(root / "dvc.yaml", dag.text(params, [workspace.name] if params.code else dag.TRACKED))
-    files.write(workspace.results / "command", command)
-    if workspace.refused or workspace.refusals.exists():
-        files.write(workspace.refusals, json.dumps(workspace.refused))
-
-
-def rewrite_tracked_pipeline() -> Path:
-    if CLONE is None:
-        raise UsageError("Only a clone tracks a dvc.yaml. Elsewhere, each run writes its own.")
-    files.write(CLONE / "dvc.yaml", dag.text(params_file.load(CLONE / "params.yaml"), dag.TRACKED))
-    return CLONE / "dvc.yaml"

@@ -8,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -89,12 +89,7 @@ def still_queued(workspace: Workspace) -> dict[str, Submitted]:
 
 
 def run(
-    workspace: Workspace,
-    tasks: Sequence[Task],
-    workers: int | None,
-    settings: Mapping[str, Any],
-    environment: Mapping[str, str],
-    announce: Callable[[str], None],
+    workspace: Workspace, tasks: Sequence[Task], workers: int | None, settings: Mapping[str, Any], again: bool
 ) -> Logs:
     """Submit what is not in the queue yet, and wait. Only Ctrl-C cancels: after a lost login the jobs go on."""
     earlier = still_queued(workspace)
@@ -109,11 +104,11 @@ def run(
         workspace, [task for task in tasks if task not in under_way], workers or WITHOUT_A_LIMIT, timings.GPU
     )
     with on_stop(partial(_cancel_on_ctrl_c, workspace)):
-        jobs |= _submit(workspace, wanted, {**settings, "array_parallelism": workers or WITHOUT_A_LIMIT}, environment)
+        jobs |= _submit(workspace, wanted, {**settings, "array_parallelism": workers or WITHOUT_A_LIMIT}, again)
         files.write(_record(workspace), json.dumps(jobs))
         awaited = {job: each for job, each in jobs.items() if each.piece.task in tasks}
         for job, each in awaited.items():
-            announce(f"{each.piece.name(workspace)} as Slurm job {job}")
+            say(f"Running {each.piece.name(workspace)} as Slurm job {job}")
         _wait(workspace, set(awaited))
     if len(awaited) == len(jobs):
         _record(workspace).unlink()
@@ -133,11 +128,11 @@ def _is_current(workspace: Workspace, job: Submitted) -> bool:
 
 
 def _submit(
-    workspace: Workspace, wanted: Sequence[Piece], settings: Mapping[str, Any], environment: Mapping[str, str]
+    workspace: Workspace, wanted: Sequence[Piece], settings: Mapping[str, Any], again: bool
 ) -> dict[str, Submitted]:
     executor = submitit.SlurmExecutor(log_folder(workspace), max_num_timeout=MOST_REQUEUES)
     executor.update_parameters(**settings, job_name=_job_name(workspace), stderr_to_stdout=True)
-    stages = [Stage.of(workspace, piece, environment) for piece in wanted]
+    stages = [Stage.of(workspace, piece, again) for piece in wanted]
     chosen = {name: value for name, value in os.environ.items() if name.startswith(USERS_SETTINGS)}
     try:
         with submitit.helpers.clean_env():  # Inside an allocation, the jobs would inherit its CPU binding and memory.

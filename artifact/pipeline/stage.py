@@ -19,16 +19,20 @@ def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
     from artifact.store.results import Results
     from artifact.store.workspace import Task
 
-    if kind == "stimuli":
+    if kind == "fingerprints":
+        from artifact.pipeline.dag import write_fingerprints
+
+        write_fingerprints(workspace)
+    elif kind == "stimuli":
         from artifact.store import stimuli
 
         (name,) = arguments
         stimuli.save(workspace, name, resolve_name(STIMULI[name].entry)(workspace.params, workspace.profile))
-    elif kind == "measure":
+    elif kind in ("measure", "remeasure"):
         from artifact.pipeline.measuring import measure
 
-        measure(workspace, Task(*arguments[:3]), *map(int, arguments[3:]))
-    elif kind == "exhibit":
+        measure(workspace, Task(*arguments[:3]), *map(int, arguments[3:]), again=kind == "remeasure")
+    elif kind == "draw":
         from artifact.report.rendering import Rendering
 
         Rendering.of(Results(workspace), EXHIBITS[arguments[0]]).write()
@@ -44,7 +48,14 @@ if __name__ == "__main__":
     if "DVC_STAGE" in os.environ:
         end_with_parent()
     with exiting_cleanly():
+        from artifact.models import identity
         from artifact.store.finding import workspaces_in
 
         stage_kind, profile, *rest = sys.argv[1:]
-        run(workspaces_in(Path.cwd(), profile)[0], stage_kind, *rest)
+        (here,) = workspaces_in(Path.cwd(), profile)
+        if stage_kind != "fingerprints":
+            identity.take_over(here.known_files)
+        if stage_kind in ("stimuli", "measure", "remeasure"):
+            name = f"{stage_kind.removeprefix('re')}-{rest[0]}@{'-'.join([profile, *rest[1:3]])}"
+            print(f"Running {name}", flush=True)
+        run(here, stage_kind, *rest)

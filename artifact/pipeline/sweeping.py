@@ -1,12 +1,10 @@
-"""One run for each setting, in workspaces side by side that measure nothing twice."""
+"""One run for each setting, in workspaces side by side."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
-from artifact.base import files
 from artifact.base.errors import UsageError
 from artifact.base.paths import CLONE
 from artifact.catalog import settings
@@ -14,9 +12,9 @@ from artifact.catalog.papers import EXHIBITS, PAPERS
 from artifact.models.checkpoint import slug
 from artifact.pipeline import driver
 from artifact.pipeline.placement import Placement
-from artifact.pipeline.selection import Selection, claim, prepare, short_hash
+from artifact.pipeline.selection import Selection, short_hash, with_needs
+from artifact.pipeline.settling import claim
 from artifact.report.terminal import say
-from artifact.store.measurements import DamagedError, Measurement
 from artifact.store.workspace import Workspace
 from artifact.verify.review import Review
 
@@ -69,7 +67,7 @@ def plan(selection: Selection, varied: Sequence[str]) -> Sweep:
         raise UsageError("A key is varied twice. Give all its values in one KEY=A,B.")
     for key in keys & {settings.split(text)[0] for text in selection.settings}:
         raise UsageError(f"{key} is given to both --set and --vary. Leave out one of them.")
-    selection.require_flags_hold([setting for each in options for setting in each])
+    settings.require_flags_hold([*chain(*options)], selection.answer_prefix, selection.revision, selection.tokenizer)
     combinations = [each for _, each in zip(range(MOST_SETTINGS + 1), product(*options), strict=False)]
     if len(combinations) > MOST_SETTINGS:
         raise UsageError(f"That makes over {MOST_SETTINGS} settings. Vary fewer keys or values at a time.")
@@ -84,35 +82,14 @@ def _bears(usual: Workspace, changed: Selection, setting: str, roles: tuple[str,
     if not usual.profile.models.of(*roles):
         return False
     other = changed.workspace()
-    exhibits = driver.with_needs(usual, changed.exhibits(usual))
+    exhibits = with_needs(usual, changed.exhibits(usual))
     read = tuple(name for exhibit in exhibits for name in PAPERS[EXHIBITS[exhibit].paper].reading)
-    tasks = [task for task in driver.needed_tasks(usual, exhibits) if task.model in usual.profile.models.of(*roles)]
+    tasks = [task for task in changed.tasks(usual) if task.model in usual.profile.models.of(*roles)]
     remeasured = any(usual.fingerprint(task) != other.fingerprint(task) for task in tasks)
     return remeasured or (other.params != usual.params and setting.startswith(read))
 
 
 def run(sweep: Sweep, force: bool, placement: Placement) -> Iterator[tuple[str, Review]]:
-    shared = sweep.root / "shared-tables"
-    if force:
-        shutil.rmtree(shared, ignore_errors=True)
     for number, (label, selection) in enumerate(sweep.runs.items(), start=1):
         say(f"\nSetting {number} of {len(sweep.runs)}: {label}")
-        if not force:
-            _borrow(selection, selection.workspace(), [*filter(Path.is_dir, sweep.root.glob("*"))])
-        yield label, driver.run(selection, force, False, placement, shared.resolve()).review
-
-
-def _borrow(selection: Selection, workspace: Workspace, others: Sequence[Path]) -> None:
-    """Copy each measurement that another setting has made from the same code and parameters."""
-    claim(workspace)
-    for task in driver.needed_tasks(workspace, selection.exhibits(workspace)):
-        for other in others if not workspace.manifest(task) else ():
-            try:
-                stored = Measurement.open(other / workspace.folder(task).relative_to(workspace.root))
-            except DamagedError:
-                continue
-            if stored and stored.manifest["fingerprint"] == workspace.fingerprint(task):
-                prepare(workspace, selection.command())
-                with files.new_folder(workspace.folder(task)) as draft:
-                    shutil.copytree(stored.folder, draft, dirs_exist_ok=True)
-                break
+        yield label, driver.run(selection, force, False, placement).review

@@ -1,5 +1,7 @@
 """The `paper` profile with a random-weight stand-in for each checkpoint."""
 
+import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 from artifact.base.errors import UsageError
 from artifact.catalog.papers import PAPERS
 from artifact.rehearsal.shapes import SHAPES
+from artifact.store.fingerprints import code, hashed
 from artifact.store.workspace import Workspace
 
 NARROW_BILLIONS = 0.01
@@ -22,14 +25,21 @@ class Rehearsal:
 
     def edit(self, values: dict[str, Any], profile: dict[str, Any], root: Path) -> None:
         """Edit the parameters in place."""
+        sections = [values[name] for paper in PAPERS.values() for name in paper.sections]  # The tokenizer learns them.
+        made_from = code("artifact.rehearsal.stand_ins"), sorted(set(re.findall("[A-Za-z]+", json.dumps(sections))))
         for key in {key for models in profile["models"].values() for key in models}:
             if key not in SHAPES:
                 raise UsageError(
                     f"There is no stand-in for '{key}'. Rehearse with --model and some of: {', '.join(SHAPES)}."
                 )
             spec = values["models"][key]
-            spec |= {"name": f"Random {spec['name']}", "repo": str(root / "models" / key), "random_weights": True}
-            spec |= {"revision": "full-size"} if self.full_size else {"revision": "narrow", "billions": NARROW_BILLIONS}
+            spec |= {
+                "name": f"Random {spec['name']}",
+                "repo": str(root / "results" / "stand-ins" / key),
+                "random_weights": True,
+            }
+            spec["revision"] = f"{'full-size' if self.full_size else 'narrow'}-{hashed(key, made_from)}"
+            spec["billions"] = spec["billions"] if self.full_size else NARROW_BILLIONS
         profile |= {"label": LABEL, "expected": "nothing"}
         if self.full_size:
             return

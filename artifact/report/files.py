@@ -9,11 +9,9 @@ from artifact.base import files
 from artifact.base.writing import rows_text
 from artifact.report.markdown import results_markdown
 from artifact.report.page import page
-from artifact.report.places import ReportFiles, report_files, results_page
+from artifact.report.places import ReportFiles, folder_of_cells, report_files, results_page
 from artifact.report.rendering import outputs
 from artifact.report.sections import rendering_of, sections, tolerating_gaps
-from artifact.store.cells_file import read_cells
-from artifact.store.results import presentable
 from artifact.study.cells import COLUMNS, KEY_COLUMNS
 from artifact.verify.review import Review
 from artifact.verify.verdicts import WORDS
@@ -74,25 +72,13 @@ def write_all(review: Review, folder: Path) -> None:
         files.write(results_page(review.workspace), results_markdown(review, shown))
 
 
-def _lacks_committed_cells(review: Review) -> bool:
-    """A clone comes with the cells of a whole run, but without the measurements behind them."""
-    path = review.workspace.tables / "cells.csv"
-    if review.workspace.params.code or not review.unmeasured or not path.exists():
-        return False
-    committed = {(cell.exhibit, cell.model) for cell in read_cells(path).values()}
-    return bool(committed - {(cell.exhibit, cell.model) for cell in review.cells})
-
-
 def rebuild(review: Review) -> ReportFiles:
-    """Write all that follows from the cells. Part of a run does not replace the cells of a whole one."""
+    """Write all that follows from the cells."""
     workspace = review.workspace
     for name in review.selected:
         rendering = rendering_of(review, name)
         if rendering.cells or rendering.not_applicable or not rendering.exhibit.reads:
             with tolerating_gaps(review, outputs(workspace, rendering.exhibit)):
                 rendering.write()
-    all_selected = set(review.selected) == set(presentable(workspace))
-    whole = workspace.elsewhere or (all_selected and not _lacks_committed_cells(review))
-    folder = workspace.tables if whole else workspace.results
-    write_all(review, folder)
+    write_all(review, folder := folder_of_cells(review))
     return report_files(workspace, folder)

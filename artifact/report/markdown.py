@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from artifact.base.paths import CLONE, DATA
-from artifact.report.places import COMPARISONS
+from artifact.report.places import COMPARISONS, SIGNATURE
 from artifact.report.rendering import BESIDE
 from artifact.report.sections import Section
 from artifact.study.exhibit import Table
@@ -21,8 +21,8 @@ def results_markdown(review: Review, sections: Sequence[Section]) -> str:
     opening = [
         "# Results",
         f"**{escape(workspace.profile.label)}.** The models are {escape(names)}, in {' and '.join(review.dtypes)}.",
-        "`artifact reproduce` and `artifact report` write this page. No number in it is typed by hand.",
-        *map(escape, review.cautions()),
+        SIGNATURE,
+        *map(escape, [*review.staleness(), *review.cautions()]),
     ]
     exhibits = (block for section in sections for block in _exhibit(review, section))
     return "\n\n".join([*opening, *_claims(review), *_comparisons(review), "## Exhibits", *exhibits]) + "\n"

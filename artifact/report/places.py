@@ -3,9 +3,15 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from artifact.base import files
+from artifact.base.errors import UsageError
 from artifact.base.paths import DATA
+from artifact.store.cells_file import read_cells
+from artifact.store.results import presentable
 from artifact.store.workspace import Workspace
+from artifact.verify.review import Review
 
+SIGNATURE = "`artifact reproduce` and `artifact report` write this page. No number in it is typed by hand."
 CHOICES = DATA / "docs" / "choices.md"
 COMPARISONS = DATA / "paper_tables" / "comparisons"
 
@@ -24,7 +30,33 @@ def report_files(workspace: Workspace, folder: Path) -> ReportFiles:
     return ReportFiles(*tables, page, folder / "metrics.json")  # type: ignore[call-arg]
 
 
+def folder_of_cells(review: Review) -> Path:
+    """Part of a run does not replace the cells and verdicts of more. A clone comes with those of a whole one."""
+    workspace, path = review.workspace, review.workspace.tables / "cells.csv"
+    if workspace.elsewhere:
+        return workspace.tables
+    whole = set(review.selected) == set(presentable(workspace))
+    if whole and not review.unmeasured:
+        return workspace.tables
+    if not path.exists():
+        return workspace.tables if whole or len(workspace.params.profiles) == 1 else workspace.results
+    held = {(cell.exhibit, cell.model, cell.dtype) for cell in read_cells(path).values()}
+    lost = held - {(cell.exhibit, cell.model, cell.dtype) for cell in review.cells}
+    return workspace.results if lost else workspace.tables
+
+
 def results_page(workspace: Workspace) -> Path:
     """A clone's root holds two profiles, and its RESULTS.md is that of the recorded one."""
-    alone = workspace.params.code or workspace.profile.expected == "reference"
+    alone = len(workspace.params.profiles) == 1 or workspace.profile.expected == "reference"
     return workspace.out / ("RESULTS.md" if alone else f"RESULTS-{workspace.name}.md")
+
+
+def claim_for_report(workspace: Workspace, *, from_file: bool) -> None:
+    """Refuse to write a report over another run's files, or over a page that is the user's own."""
+    out, page = workspace.out, results_page(workspace)
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file. Give --workdir a folder.")
+    if (from_file or out != workspace.root) and (out / "params.yaml").exists():
+        raise UsageError(f"{out} is a workspace with results of its own. Give --workdir a new folder.")
+    if page.exists() and not files.holds(page, SIGNATURE):
+        files.refuse_to_replace(page)

@@ -148,7 +148,27 @@ class Rendering:
             notes = [*self.notes, *(f"In {panel.dtype}." for panel in panels[:1])]
             content |= style.files(exhibit.figure, replace(view, panels=panels), notes)
         for path in outputs(self.workspace, exhibit):
-            files.write(path, content[path.suffix[1:]])
+            aside = self._aside(path)
+            if not self.is_partial:
+                aside.unlink(missing_ok=True)
+            # The copy aside shows whether what stands in the usual place is itself partial.
+            if not (self.is_partial and path.exists()) or (aside.exists() and aside.read_bytes() == path.read_bytes()):
+                files.write(path, content[path.suffix[1:]])
+            if self.is_partial:
+                files.write(aside, content[path.suffix[1:]])
+
+    @cached_property
+    def is_partial(self) -> bool:
+        """Such an exhibit replaces no whole one, and is written under `results/` too."""
+        return bool(self.results and self.results.missing(self.exhibit))
+
+    def _aside(self, path: Path) -> Path:
+        return self.workspace.out / "results" / self.workspace.name / "partial" / path.name
+
+    @property
+    def picture(self) -> Path:
+        path = self.workspace.figures / f"{self.exhibit.id}.png"
+        return self._aside(path) if self.is_partial else path
 
 
 def _scope(panel: Panel) -> str:

@@ -102,7 +102,7 @@ def sections(review: Review) -> list[Section]:
         with tolerating_gaps(review):
             table = exhibit.table(rendering.view) if exhibit.table else None
         # A figure on disk with no cells behind it is that of an earlier run.
-        figure = review.workspace.figures / f"{name}.png"
+        figure = rendering.picture
         drawn = figure if exhibit.figure and figure.exists() and rendering.view.panels else None
         verdicts = [verdict for verdict in review.verdicts if verdict.expected.exhibit == name]
         found.append(Section(exhibit, rendering, table, drawn, verdicts, comparisons(verdicts)))

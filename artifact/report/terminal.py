@@ -42,9 +42,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], unbroken: Sequen
     _console().print(shown)
 
 
-def stages(computed: Sequence[str], reused: Sequence[str]) -> None:
-    measured = sum(stage.startswith("measure-") for stage in computed)
-    say(f"Ran {measured} measuring stages and {len(computed) - measured} others. Reused {len(reused)} measurements.")
+def stages(measured: int, reused: Sequence[str]) -> None:
+    say(f"Ran {measured} measuring stages. Reused {len(reused)} measurements.")
     facts([("reused", stage) for stage in reused])
 
 

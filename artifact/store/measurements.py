@@ -1,7 +1,7 @@
 """A stored measurement: its tables as Parquet, and a manifest of how it was made."""
 
-import hashlib
 import json
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,18 +19,20 @@ class DamagedError(Exception):
     """A measurement cannot be opened. The message names the file."""
 
 
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def save(folder: Path, tables: Tables, manifest: dict[str, Any]) -> None:
     """Write a measurement. One that is there already stays until this one is whole."""
     with files.new_folder(folder) as draft:
         for name, table in tables.items():
             table.to_parquet(draft / f"{name}.parquet", index=False)
-        checksums = {path.name: _checksum(path) for path in sorted(draft.iterdir())}
+        checksums = {path.name: files.checksum(path) for path in sorted(draft.iterdir())}
         (draft / "manifest.json").write_text(json.dumps({"format": FORMAT} | manifest | {"files": checksums}, indent=2))
+
+
+def copy(measurement: "Measurement", folder: Path, **changes: Any) -> None:
+    with files.new_folder(folder) as draft:
+        for name in measurement.manifest["files"]:
+            shutil.copyfile(measurement.folder / name, draft / Path(name).name)
+        (draft / "manifest.json").write_text(json.dumps(measurement.manifest | changes, indent=2))
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Measurement:
         for name, mark in listed.items():
             path = folder / name
             # Format 1 kept sizes, so there a changed byte shows only if the file no longer reads.
-            if not path.is_file() or mark != (path.stat().st_size if version == 1 else _checksum(path)):
+            if not path.is_file() or mark != (path.stat().st_size if version == 1 else files.checksum(path)):
                 raise DamagedError(f"{path} is missing or damaged. Restore it, or measure again.")
             if version == 1:
                 _read(path)

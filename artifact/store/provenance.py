@@ -8,6 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from artifact.base.paths import CLONE
+from artifact.models import identity
 from artifact.store.workspace import Task, Workspace
 
 PACKAGES = (
@@ -25,7 +26,7 @@ PACKAGES = (
 
 def provenance(workspace: Workspace, task: Task) -> dict[str, Any]:
     """Call this before measuring, as the files may change meanwhile."""
-    spec = workspace.params.models[task.model]
+    spec = identity.pinned(workspace.params.models[task.model])
     return {
         "fingerprint": workspace.fingerprint(task),
         "commit": _commit(),

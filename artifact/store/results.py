@@ -74,6 +74,12 @@ class Results:
     def measurements(self) -> dict[Task, Measurement]:
         return {task: found for task in self.workspace.tasks() if isinstance(found := self._open(task), Measurement)}
 
+    @cached_property
+    def stale(self) -> list[Task]:
+        """Those that other code, parameters or weights than today's have made."""
+        made = {task: stored.manifest["fingerprint"] for task, stored in self.measurements.items()}
+        return [task for task in made if made[task] != self.workspace.fingerprint(task)]
+
     def _stored(self, task: Task) -> Measurement:
         found = self._open(task)
         assert isinstance(found, Measurement), found
@@ -81,6 +87,8 @@ class Results:
 
     def _stored_values(self, task: Task) -> list[tuple[list[str], Any]]:
         """Return the parameters that a measurement was made under, where the workspace now has others."""
+        if task not in self.stale:
+            return []
         stored, now = self._stored(task).manifest.get("params", []), self.workspace.values_read_by(task)
         return [(each["name"], each["value"]) for each in stored if (each["name"], each["value"]) not in now]
 

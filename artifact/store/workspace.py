@@ -1,21 +1,19 @@
 """A folder in which one profile is measured, and which of its measurements are current."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
-from operator import getitem
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from artifact.base import files
 from artifact.base.schema import DTYPES, Dtype
 from artifact.catalog.papers import EXPERIMENTS, STIMULI
+from artifact.models import identity
 from artifact.models.families import FAMILIES, Family
-from artifact.store.dependencies import code_of, digest, family_file, params_of
+from artifact.store.fingerprints import Read, bearing_on, code_of, hashed, read_by
 from artifact.store.measurements import DamagedError, Measurement
-from artifact.study.experiment import Experiment, Stimuli
 from artifact.study.params import Params, Profile
 
 
@@ -35,6 +33,7 @@ class Absence(NamedTuple):
 
     reason: str
     excused: bool = False
+    damaged: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +68,11 @@ class Workspace:
     def refusals(self) -> Path:
         return self.results / "not-run" / "refused.json"
 
+    @property
+    def known_files(self) -> Path:
+        """Where a command leaves its hashes of weights for its stages."""
+        return self.root / ".dvc" / "tmp" / "weights.json"
+
     def tasks(self, groups: Iterable[str] = EXPERIMENTS) -> list[Task]:
         return [
             Task(group.name, model, dtype)
@@ -96,29 +100,29 @@ class Workspace:
         return self.results / "stimuli" / kind
 
     def stimuli_fingerprint(self, kind: str) -> str:
-        role = STIMULI[kind].fitted_to
-        visions = [self.family(model).vision for model in self.profile.models.of(role)] if role else []
-        return self._fingerprint(STIMULI[kind], "", [(each.token_px, each.grid) for each in visions if each])
+        stimuli = STIMULI[kind]
+        keys = self.profile.models.of(stimuli.fitted_to) if stimuli.fitted_to else []
+        families = [self.params.models[key].family for key in keys]
+        values = [value for _, value in read_by(stimuli, self._values, self.name)]
+        return hashed(code_of(stimuli, *families), values, keys, families)
 
     def stimuli_are_current(self, kind: str) -> bool:
         mark = self.stimuli_folder(kind) / "fingerprint"
         return mark.exists() and mark.read_text() == self.stimuli_fingerprint(kind)
 
     def fingerprint(self, task: Task) -> str:
-        """Return a hash of the code, parameters and seeds that a measurement would be made from now."""
-        family = digest(family_file(self.params.models[task.model].family))
-        stimuli = self.stimuli_fingerprint(self.stimuli_of(task))
-        return self._fingerprint(EXPERIMENTS[task.group], task.model, task.dtype, family, stimuli)
+        """Return the name of the measurement that would be made now. Any selection that needs it gets the same."""
+        values = bearing_on(task.model, self.values_read_by(task), {*self.params.models})
+        return hashed(self.model_fingerprint(task), code_of(STIMULI[self.stimuli_of(task)]), values)
 
     def model_fingerprint(self, task: Task) -> str:
         """Return a hash of the code and the model alone. Under it, the same patched tokens give the same results."""
-        spec = self.params.models[task.model]
-        inputs = [
-            digest(*code_of(EXPERIMENTS[task.group]), family_file(spec.family)),
-            spec.model_dump(exclude={"date"}),
-            task.dtype,
-        ]
-        return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:16]
+        code = code_of(EXPERIMENTS[task.group], self.params.models[task.model].family)
+        return hashed(code, self._models[task.model], task.dtype)
+
+    @cached_property
+    def _models(self) -> dict[str, Any]:
+        return {key: identity.described(self.params.models[key]) for key in self.profile.models.of()}
 
     def manifest(self, task: Task) -> dict[str, Any] | None:
         """Return the manifest of a measurement that is whole and current, and otherwise None."""
@@ -130,7 +134,7 @@ class Workspace:
         try:
             stored = Measurement.open(self.folder(task))
         except DamagedError as error:
-            return Absence(str(error))
+            return Absence(str(error), damaged=True)
         if stored and (stale_too or stored.manifest["fingerprint"] == self.fingerprint(task)):
             return stored
         if failure := self.last_failure(task):
@@ -144,15 +148,7 @@ class Workspace:
 
     def last_failure(self, task: Task) -> Absence | None:
         """Return why the last attempt to measure did not finish, if it did not."""
-        if self._note(task).exists():
-            return Absence(*json.loads(self._note(task).read_bytes()))
-        if self.unfinished(task).exists():
-            return Absence("Measuring was cut short. The same command resumes it.")
-        return None
-
-    def unfinished(self, task: Task) -> Path:
-        """Return where the finished steps of a stage are kept until all are."""
-        return self.results / "unfinished" / "-".join(task)
+        return Absence(*json.loads(self._note(task).read_bytes())) if self._note(task).exists() else None
 
     def record_absence(self, task: Task, absence: Absence | None) -> None:
         if absence is None:
@@ -167,18 +163,7 @@ class Workspace:
     def _values(self) -> dict[str, Any]:
         return self.params.model_dump(mode="json")
 
-    def values_read_by(self, task: Task) -> list[tuple[list[str], Any]]:
+    def values_read_by(self, task: Task) -> Read:
         """Return the path and value of each parameter that a measurement and its stimuli depend on."""
-        return [
-            each
-            for stage in (EXPERIMENTS[task.group], STIMULI[self.stimuli_of(task)])
-            for each in self._read_by(stage, task.model)
-        ]
-
-    def _read_by(self, stage: Stimuli | Experiment, model: str) -> list[tuple[list[str], Any]]:
-        paths = ([part.format(profile=self.name, model=model) for part in name.split(".")] for name in params_of(stage))
-        return [(path, reduce(getitem, path, self._values)) for path in paths]
-
-    def _fingerprint(self, stage: Stimuli | Experiment, model: str, *more: Any) -> str:
-        inputs = [stage.entry, digest(*code_of(stage)), [value for _, value in self._read_by(stage, model)], *more]
-        return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:16]
+        stages = EXPERIMENTS[task.group], STIMULI[self.stimuli_of(task)]
+        return [each for stage in stages for each in read_by(stage, self._values, self.name, task.model)]

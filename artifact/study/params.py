@@ -78,4 +78,3 @@ class Params(Extended):
     profiles: dict[Name, Profile]
     tolerances: Tolerances
     claims: Extended
-    code: dict[str, str]

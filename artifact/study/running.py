@@ -73,7 +73,7 @@ def run(
         "prompts": hashlib.sha256(" ".join(sorted(prompts)).encode()).hexdigest(),
         "functions": {table: step["function"] for step in steps.records for table in step["tables"]},
         "resumed_steps": [step["name"] for step in resumed],
-        "tables_from_the_sweep": steps.borrowed,
+        "tables_from_the_store": steps.borrowed,
         "seconds": round(time.monotonic() - started + sum(step["seconds"] for step in resumed), 1),
         "passes": tally.passes,
         "tokens": tally.tokens,

@@ -32,8 +32,8 @@ def described(caught: list[warnings.WarningMessage]) -> list[str]:
 class Steps:
     """Without a `folder`, nothing is kept between processes.
 
-    `only` names the steps of one job, where several share a stage. `shared` holds the tables that the runs of a sweep
-    have measured with this model and code.
+    `only` names the steps of one job, where several share a stage. `shared` holds the tables that other runs have
+    measured with this model and code.
     """
 
     def __init__(
@@ -73,14 +73,15 @@ class Steps:
         return {key: tables[key] for key in record["tables"]}
 
     def once(self, identity: Callable[[], str], measure: Callable[[], pd.DataFrame]) -> pd.DataFrame:
-        """Return the table that another run of the sweep made from the very same rows, or else measure it."""
+        """Return the table that another run made from the very same rows, or else measure it."""
         if not self.shared:
             return measure()
         if (path := self.shared / f"{identity()}.parquet").exists():
             self.borrowed += 1
             return pd.read_parquet(path)
         table = measure()
-        if not any(isinstance(value, np.ndarray) for value in table.head(1).to_numpy().flat):  # States are too large.
+        states = any(isinstance(value, np.ndarray) for value in table.head(1).to_numpy().flat)  # They are too large.
+        if not states and path.stem == identity():  # It changes where packs had to be cut.
             files.write(path, table.to_parquet(index=False))
         return table
 

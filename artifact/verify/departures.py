@@ -25,7 +25,7 @@ class Departure(NamedTuple):
 
 @cache
 def _shipped() -> dict[str, Any]:
-    return {name: section for name, section in YAML(typ="safe").load(SHIPPED).items() if name != "code"}
+    return YAML(typ="safe").load(SHIPPED)
 
 
 def shipped_seeds(profile: str) -> list[int]:
@@ -34,7 +34,7 @@ def shipped_seeds(profile: str) -> list[int]:
 
 def departures(params: Params, profile: str) -> list[Departure]:
     """Other profiles are left out. One with a new name is compared with the shipped profile that is most like it."""
-    used, shipped = params.model_dump(mode="json", exclude={"code"}), dict(_shipped())
+    used, shipped = params.model_dump(mode="json"), dict(_shipped())
     own, usual = used.pop("profiles")[profile], shipped.pop("profiles")
     candidates = [usual[profile]] if profile in usual else usual.values()
     in_profile = min((list(_differences(f"profiles.{profile}", each, own)) for each in candidates), key=len)

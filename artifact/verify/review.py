@@ -183,6 +183,19 @@ class Review:
             lines += [f"{specs[task.model].name}: {text}" for text in said]
         return list(dict.fromkeys(lines))
 
+    def staleness(self) -> list[str]:
+        if not self.stale:
+            return []
+        return [
+            f"{len(self.stale)} of the measurements were made with other code, parameters or weights than the present "
+            "ones, and are read as they were stored. `artifact reproduce` measures them again."
+        ]
+
+    @cached_property
+    def stale(self) -> list[Task]:
+        used = {(cell.experiment, cell.model, cell.dtype) for cell in self.cells}
+        return [task for task in self.results.stale if task in used] if self.results else []
+
     def provenance(self) -> list[str]:
         """Say which commits measured, and all that could make a result seem newer than it is."""
         if self.results is None:
@@ -191,13 +204,7 @@ class Review:
         stored = {task: each.manifest for task, each in self.results.measurements.items() if task in used}
         commits = dict.fromkeys(manifest["commit"] for manifest in stored.values())
         lines = [f"Measured by commit {', '.join(commits)}."] if commits else []
-        if stale := sum(
-            manifest["fingerprint"] != self.workspace.fingerprint(task) for task, manifest in stored.items()
-        ):
-            lines.append(
-                f"{stale} of the {len(stored)} measurements were made with other code or parameters than the present "
-                "ones, and are read as they were stored."
-            )
+        lines += self.staleness()
         for task, manifest in stored.items():
             if changed := self.results.changed_since(task):
                 lines.append(f"{task} was measured under earlier values of {', '.join(changed)}.")
@@ -226,10 +233,12 @@ class Review:
     @property
     def exit_code(self) -> int:
         """Comparing nothing is never a pass."""
-        return 3 if self.incomplete or not self.compared else 1 if self.failures else 0
+        return 3 if self.incomplete or self.stale or not self.compared else 1 if self.failures else 0
 
     def meaning(self, code: int) -> str:
         """Say what an exit code means for this run."""
+        if code == 3 and self.stale and not self.incomplete:
+            return "these results are stale, so they say nothing of the present code and parameters"
         if code == 3:
             return "incomplete: something that was asked for did not run" if self.incomplete else "nothing was compared"
         if code == 1:
