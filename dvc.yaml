@@ -1,12 +1,11 @@
 # Written by `artifact pipeline`. Edits here are lost.
-#
 # fingerprints -> stimuli-* -> measure-* -> one stage for each exhibit -> report
 #
 # `fingerprints` hashes the code, parameters and model behind each stage into a small file. A measuring stage
 # copies its result from the store if that has its fingerprint, and otherwise runs the model.
 vars:
 - run: exec python3 -m artifact.pipeline.stage
-  routing-behaviour:
+  for-routing-behaviour:
     paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16}
     paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32}
     paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16}
@@ -19,7 +18,7 @@ vars:
     paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32}
     small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16}
     small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16}
-  routing-robustness:
+  for-routing-robustness:
     paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16}
     paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32}
     paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16}
@@ -34,7 +33,7 @@ vars:
     small-smol-1.7b-fp32: {profile: small, model: smol-1.7b, dtype: fp32}
     small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16}
     small-smol-360m-fp32: {profile: small, model: smol-360m, dtype: fp32}
-  lists-accuracy:
+  for-lists-accuracy:
     paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16}
     paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32}
     paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16}
@@ -45,19 +44,19 @@ vars:
     paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32}
     small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16}
     small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16}
-  lists-patching:
+  for-lists-patching:
     paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16}
     paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32}
     paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16}
     paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32}
     small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16}
-  images-accuracy:
+  for-images-accuracy:
     paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16}
     paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32}
     paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16}
     paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32}
     small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16}
-  controls:
+  for-controls:
     paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, stimuli: lists}
     paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, stimuli: lists}
     paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, stimuli: lists}
@@ -77,7 +76,7 @@ vars:
     small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, stimuli: lists}
     small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, stimuli: lists}
     small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, stimuli: images}
-  controls-map:
+  for-controls-map:
     paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, stimuli: lists}
     paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, stimuli: lists}
     paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, stimuli: lists}
@@ -122,77 +121,77 @@ stages:
       outs:
       - results/${item}/stimuli/images: {cache: false}
   measure-routing-behaviour:
-    foreach: ${routing-behaviour}
+    foreach: ${for-routing-behaviour}
     do:
       cmd: ${run} measure ${item.profile} routing-behaviour ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/routing-behaviour-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
       - results/${item.profile}/routing-behaviour/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-routing-mechanism:
-    foreach: ${routing-behaviour}
+    foreach: ${for-routing-behaviour}
     do:
       cmd: ${run} measure ${item.profile} routing-mechanism ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/routing-mechanism-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
       - results/${item.profile}/routing-mechanism/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-routing-robustness:
-    foreach: ${routing-robustness}
+    foreach: ${for-routing-robustness}
     do:
       cmd: ${run} measure ${item.profile} routing-robustness ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/routing-robustness-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
       - results/${item.profile}/routing-robustness/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-lists-accuracy:
-    foreach: ${lists-accuracy}
+    foreach: ${for-lists-accuracy}
     do:
       cmd: ${run} measure ${item.profile} lists-accuracy ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/lists-accuracy-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/lists']
       outs:
       - results/${item.profile}/lists-accuracy/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-lists-patching:
-    foreach: ${lists-patching}
+    foreach: ${for-lists-patching}
     do:
       cmd: ${run} measure ${item.profile} lists-patching ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/lists-patching-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/lists']
       outs:
       - results/${item.profile}/lists-patching/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-lists-reading:
-    foreach: ${lists-patching}
+    foreach: ${for-lists-patching}
     do:
       cmd: ${run} measure ${item.profile} lists-reading ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/lists-reading-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/lists']
       outs:
       - results/${item.profile}/lists-reading/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-images-accuracy:
-    foreach: ${images-accuracy}
+    foreach: ${for-images-accuracy}
     do:
       cmd: ${run} measure ${item.profile} images-accuracy ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/images-accuracy-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/images']
       outs:
       - results/${item.profile}/images-accuracy/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-images-patching:
-    foreach: ${images-accuracy}
+    foreach: ${for-images-accuracy}
     do:
       cmd: ${run} measure ${item.profile} images-patching ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/images-patching-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/images']
       outs:
       - results/${item.profile}/images-patching/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-controls:
-    foreach: ${controls}
+    foreach: ${for-controls}
     do:
       cmd: ${run} measure ${item.profile} controls ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/controls-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/${item.stimuli}']
       outs:
       - results/${item.profile}/controls/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-controls-failures:
-    foreach: ${routing-behaviour}
+    foreach: ${for-routing-behaviour}
     do:
       cmd: ${run} measure ${item.profile} controls-failures ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/controls-failures-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
       - results/${item.profile}/controls-failures/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-controls-map:
-    foreach: ${controls-map}
+    foreach: ${for-controls-map}
     do:
       cmd: ${run} measure ${item.profile} controls-map ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/controls-map-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/${item.stimuli}']

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from artifact.base.errors import Caution
 from artifact.base.readings import last_integer
 from artifact.models import exact
-from artifact.models.hooks import on_input
+from artifact.models.hooks import Tally, on_input
 from artifact.models.prompts import Prompt
 from artifact.patching import engine as engine_module
 from artifact.patching.engine import Engine
@@ -129,7 +129,7 @@ def test_packed_replies_are_those_of_one_prompt_at_a_time(smol):
 
 
 def test_a_shared_prefix_and_a_repeated_run_are_computed_once():
-    engine = Engine(tiny.model("llama"), 100)
+    engine = Engine(tiny.model("llama"), 100, longest_number=20)
     engine.read([Probability(Run(prompt), n) for prompt in (SOURCE, TARGET, SOURCE) for n in (5, 6)])
     assert engine.tokens_computed == 3 + 4 + 4
 
@@ -179,11 +179,11 @@ def test_a_layer_or_position_that_does_not_exist_is_refused(readout):
 
 
 def test_a_layer_computes_only_what_a_patch_has_reached_and_what_is_still_read():
-    model, rows = tiny.model("llama"), []
+    model, tallies = tiny.model("llama"), [Tally() for _ in EVERY_LAYER]
     run = Run(TARGET, (Swap((3,), (2,), Run(SOURCE), (4,), False),))
     with ExitStack() as hooks:
-        for layer in model.layers:
-            hooks.enter_context(on_input(layer.mlp.up_proj, lambda states: rows.append(states.shape[1])))
-        Engine(model, 100).read([Probability(run, 5)])
+        for layer, tally in zip(model.layers, tallies, strict=True):
+            hooks.enter_context(layer.mlp.up_proj.register_forward_pre_hook(tally))
+        Engine(model, 100, longest_number=20).read([Probability(run, 5)])
     # First the target's 7 and the source's 2. Its own fourth token is then overwritten, and the last layer reads one.
-    assert rows == [7 + 2, 6 + 1, 7, 1]
+    assert [tally.tokens for tally in tallies] == [7 + 2, 6 + 1, 7, 1]

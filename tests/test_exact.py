@@ -89,7 +89,8 @@ def test_the_self_check_passes(pair):
 
 def test_the_self_check_notices_logits_that_the_lens_cannot_give():
     model = tiny.build("llama")
-    model.network.bfloat16().register_forward_hook(lambda _, __, output: replace(output, logits=1.03 * output.logits))
+    model.config.final_logit_softcapping = 4  # The lens heeds it, and a Llama does not.
+    model.network.bfloat16()
     with pytest.raises(CannotRunError, match="lens equals the logits"):
         self_check(model)
 

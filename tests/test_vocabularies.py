@@ -145,6 +145,7 @@ def test_image_prompts_under_qwens_own_template(layout):
         transformers.AutoModelForImageTextToText.from_config(config), Chat(processor.tokenizer, DATE, processor)
     )
     stimulus = {"image": {"bytes": drawing.picture(84)}, "corners": [[56, 28]], "object_px": 28, "grid": 3}
+    stimulus["image_px"] = 84
     prompt = ImageSetting(model, PARAMS.countscope, "", None).prompt(stimulus, layout)
     assert words(model.chat, prompt.encoded, prompt.question) == "How many objects are there in the image?"
     assert [prompt.encoded.ids[position] for position in prompt.context] == [config.image_token_id] * 9

@@ -18,7 +18,6 @@ from artifact.store.workspace import Task, Workspace
 
 HEADER = """\
 # Written by `artifact pipeline`. Edits here are lost.
-#
 # fingerprints -> stimuli-* -> measure-* -> one stage for each exhibit -> report
 #
 # `fingerprints` hashes the code, parameters and model behind each stage into a small file. A measuring stage
@@ -91,7 +90,7 @@ def text(workspace: Workspace) -> str:
         if not items:
             continue
         # Experiments on the same models share one list of them.
-        among = next((name for name, each in shared.items() if each == items), group)
+        among = next((name for name, each in shared.items() if each == items), f"for-{group}")
         shared[among] = items
         deps = [_mark(one, "-".join(task)), one.stimuli_folder("${item.stimuli}" if varies else experiment.stimuli)]
         # Without `persist`, DVC would delete a measurement that the store may not have seen yet.

@@ -5,13 +5,13 @@ import logging
 import os
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from artifact.base.errors import CannotRunError, UsageError
+from artifact.base.errors import CannotRunError, UsageError, briefly
 from artifact.base.process import end_with_parent
 from artifact.base.stopping import sheltered
 from artifact.pipeline.asking import stage_environment
@@ -56,16 +56,21 @@ class Dvc:
             (self.root / "dvc.lock").unlink(missing_ok=True)
 
     @contextmanager
-    def stages(self) -> Iterator[tuple[dict[str, Any], list[Any]]]:
+    def stages(self) -> Iterator[tuple[Mapping[str, Any], list[Any]]]:
         """Yield DVC's stages by name, and a list. Those put in it are recorded as `dvc commit` does, but at once."""
+        from dvc.dvcfile import ProjectFile
+        from dvc.exceptions import DvcException
         from dvc.repo import lock_repo
 
-        with self._repo() as repo, lock_repo(repo):
-            yield {stage.name: stage for stage in repo.index.stages if hasattr(stage, "name")}, (done := list[Any]())
-            for stage in done:
-                stage.save(run_cache=False)
-            if done:
-                done[0].dvcfile.dump_stages(done, update_pipeline=False)
+        try:
+            with self._repo() as repo, lock_repo(repo):
+                yield (file := ProjectFile(repo, str(self.root / "dvc.yaml"))).stages, (done := list[Any]())
+                for stage in done:
+                    stage.save(run_cache=False)
+                if done:
+                    file.dump_stages(done, update_pipeline=False)
+        except DvcException as error:
+            raise CannotRunError(f"DVC stopped ({briefly(error)}). Mend that, and the same command resumes.") from None
 
     def _repo(self) -> Any:
         from dvc.repo import Repo
