@@ -101,7 +101,8 @@ class Race:
         return cls(setting.engine, [value for row in rows for value in row.values() if isinstance(value, Probability)])
 
     def against(self, name: str, baseline: Callable[..., list[float]], **options: Any) -> tuple[str, float]:
-        expected, theirs = timed(lambda: baseline(self.model, self.readouts, **options))
+        with self.model.in_use():
+            expected, theirs = timed(lambda: baseline(self.model, self.readouts, **options))
         errors = np.abs(np.subtract([self.results[readout] for readout in self.readouts], expected))
         agreement = f"{len(errors)} probabilities differ by {errors.mean():.4f} on average, {errors.max():.3f} at most"
         agrees = errors.mean() <= MEAN_ERROR and errors.max() <= LARGEST_ERROR
@@ -166,7 +167,9 @@ def patching_map(key: str, stride: int) -> Figures:
     source, target = (loaded.list_prompt([fruit] * 9) for fruit in ("pear", "apple"))
     tokens, depth = target.items.onward(), len(loaded.model.layers)
     runs = maps.swaps(source.tokens[-len(tokens) :], tokens, range(depth)[::stride], rescale=True)
-    race = Race(Engine(loaded.model, api.TOKEN_BUDGET), [Probability(run, 9) for run in runs.values()])
+    race = Race(
+        Engine(loaded.model, api.TOKEN_BUDGET, longest_number=20), [Probability(run, 9) for run in runs.values()]
+    )
     yield race.least_work("patch_map_work")
     yield from race.against_peer("patch_map")
 

@@ -136,7 +136,7 @@ def test_one_table_runs_only_what_it_needs_and_a_second_run_nothing(measured):
     assert list((measured.root / "artifact/models/__pycache__").iterdir())
     again = measured.run(*TABLE_4)
     assert (again.returncode, again.stages) == (0, []) and "Reused 1 measurements" in again.stdout
-    assert measured.run("repro", "routing-t5@small", module="dvc").stages == ["routing-t5@small"]
+    assert measured.run("repro", "routing-t5@small", module="dvc").stages == ["fingerprints@small", "routing-t5@small"]
 
 
 def test_plain_dvc_tells_what_has_changed_and_measures_only_what_the_store_lacks(measured, tmp_path):

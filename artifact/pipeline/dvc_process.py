@@ -3,6 +3,7 @@
 import fcntl
 import logging
 import os
+import sqlite3
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -47,12 +48,13 @@ class Dvc:
 
     def mend_lock(self) -> None:
         """DVC rewrites its lock in place, so a kill or a full disk can cut it. No measurement needs it."""
-        from dvc.dvcfile import Lockfile
         from dvc.exceptions import DvcException
+        from dvc.schema import COMPILED_LOCKFILE_SCHEMA
+        from dvc.utils import strictyaml
 
         try:
-            Lockfile(self._repo(), str(self.root / "dvc.lock")).load()
-        except DvcException:
+            strictyaml.load(str(self.root / "dvc.lock"), COMPILED_LOCKFILE_SCHEMA)
+        except (DvcException, FileNotFoundError):
             (self.root / "dvc.lock").unlink(missing_ok=True)
 
     @contextmanager
@@ -60,23 +62,18 @@ class Dvc:
         """Yield DVC's stages by name, and a list. Those put in it are recorded as `dvc commit` does, but at once."""
         from dvc.dvcfile import ProjectFile
         from dvc.exceptions import DvcException
-        from dvc.repo import lock_repo
+        from dvc.repo import Repo, lock_repo
 
+        logging.getLogger("dvc").setLevel(logging.ERROR)
         try:
-            with self._repo() as repo, lock_repo(repo):
+            with Repo(str(self.root), config={"core": {"site_cache_dir": self._site}}) as repo, lock_repo(repo):
                 yield (file := ProjectFile(repo, str(self.root / "dvc.yaml"))).stages, (done := list[Any]())
                 for stage in done:
                     stage.save(run_cache=False)
                 if done:
                     file.dump_stages(done, update_pipeline=False)
-        except DvcException as error:
+        except (DvcException, sqlite3.Error) as error:
             raise CannotRunError(f"DVC stopped ({briefly(error)}). Mend that, and the same command resumes.") from None
-
-    def _repo(self) -> Any:
-        from dvc.repo import Repo
-
-        logging.getLogger("dvc").setLevel(logging.ERROR)
-        return Repo(str(self.root), config={"core": {"site_cache_dir": self._site}})
 
 
 @contextmanager
