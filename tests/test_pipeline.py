@@ -205,6 +205,24 @@ def test_a_report_on_part_of_a_clones_run_leaves_the_committed_cells_alone(measu
     assert "routing-t4" in (archive.root / "results/small/cells.csv").read_text()
 
 
+def test_part_of_a_profile_changes_only_the_tables_that_were_asked_for(measured, tmp_path):
+    archive = Archive(shutil.copytree(measured.root, tmp_path / "clone"))
+    shutil.copytree(DATA / "paper_tables/small", tables := archive.root / "paper_tables/small", dirs_exist_ok=True)
+
+    def changed():
+        return {
+            path.stem
+            for path in tables.iterdir()
+            if path.read_bytes() != (DATA / "paper_tables/small" / path.name).read_bytes()
+        }
+
+    with archive.edited("params.yaml", "routing: [tiny]", "routing: [tiny, llama-1b]"):
+        done = archive.run(*TABLE_4, env={"HF_HUB_OFFLINE": "1"})
+        assert done.returncode == archive.run("report", ".").returncode == 3 and changed() == set()
+    assert "L5,5,5,8,mlp" in (archive.root / "results/small/partial/routing-t4.csv").read_text()
+    assert archive.run(*TABLE_4).returncode == 0 and changed() == {"routing-t4"}
+
+
 def test_verify_names_the_flags_that_a_folder_was_run_with(tmp_path):
     ran = Selection("small", models=["smol-360m"], workdir=tmp_path)
     prepare(ran.workspace(), ran.command())

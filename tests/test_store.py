@@ -3,7 +3,6 @@
 import ast
 import json
 import os
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -18,8 +17,8 @@ from artifact.base.syntax import syntax_hash
 from artifact.catalog.papers import EXHIBITS
 from artifact.pipeline.selection import Selection
 from artifact.pipeline.settling import claim, prepare
-from artifact.report.files import rebuild
 from artifact.report.places import claim_for_report
+from artifact.report.rendering import Rendering
 from artifact.store import keeping
 from artifact.store.finding import workspaces_in
 from artifact.store.results import Results
@@ -178,19 +177,14 @@ def test_the_users_later_changes_to_a_workspace_stay_too(tmp_path):
 
 
 def test_a_partial_exhibit_replaces_another_but_never_a_whole_one(rehearsed, tmp_path):
-    workspace, name = replace(rehearsed, root=shutil.copytree(rehearsed.root, tmp_path / "copy")), "routing-t1"
-    table, aside, cells = (
-        workspace.tables / f"{name}.csv",
-        workspace.results / f"partial/{name}.csv",
-        workspace.tables / "cells.csv",
-    )
+    workspace, name = replace(rehearsed, elsewhere=tmp_path), "routing-t1"
 
     def without(*models):
         gone = {task: Absence("Gated.") for task in workspace.tasks(EXHIBITS[name].reads) if task.model in models}
-        rebuild(Review.of(Results(workspace, failed=gone), [name]))
-        return table.read_text()
+        Rendering.of(Results(workspace, failed=gone), EXHIBITS[name]).write()
+        return (workspace.tables / f"{name}.csv").read_text()
 
+    aside = tmp_path / f"results/rehearsal/partial/{name}.csv"
     assert "Qwen2.5-3B" not in without("llama-1b", "qwen-3b") and "Qwen2.5-3B" in without("llama-1b")
-    whole, whole_cells = without(), cells.read_text()
-    assert "Llama-3.2-1B" in whole and not aside.exists()
-    assert without("llama-1b") == whole and "Llama-3.2-1B" not in aside.read_text() and cells.read_text() == whole_cells
+    assert "Llama-3.2-1B" in (whole := without()) and not aside.exists()
+    assert without("llama-1b") == whole and "Llama-3.2-1B" not in aside.read_text()

@@ -29,8 +29,6 @@ def load(path: Path) -> Params:
     values = (
         {} if values is None and b"#" in content else values
     )  # Only comments. An empty file may be one that was cut.
-    if isinstance(values, dict):
-        values.pop("code", None)  # Formats 1 and 2 kept hashes of the code here.
     if isinstance(values, dict) and path != SHIPPED and any(values.get(name) is None for name in REQUIRED):
         shipped = load(SHIPPED).model_dump(mode="json")
         values = merged(shipped, _without_empty_sections(values, _nodes(path), shipped))
@@ -73,6 +71,8 @@ def merged(values: Any, changes: Any, location: Location = ()) -> Any:
 
 def validated(values: Any, origin: Callable[[Location], str]) -> Params:
     """`origin` says where the value at a location came from."""
+    if isinstance(values, dict):
+        values.pop("code", None)  # Formats 1 and 2 kept hashes of the code here.
     try:
         return AllParams.model_validate(values)
     except ValidationError as invalid:

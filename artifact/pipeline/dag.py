@@ -45,7 +45,9 @@ def write_fingerprints(workspace: Workspace) -> None:
 
 def text(workspace: Workspace) -> str:
     params, root = workspace.params, workspace.root
-    every = [Workspace(root, params, name) for name in params.profiles if name in TRACKED or len(params.profiles) == 1]
+    every = [
+        Workspace(root, params, name) for name in params.profiles if name in TRACKED or workspace.is_for_one_selection
+    ]
     at = Workspace(root, params, "${item}")  # Its paths hold DVC's placeholder where the profile's name goes.
 
     def stage(each: Any, command: str, deps: Iterable[Path], outs: Iterable[Path], **flags: bool) -> Stage:

@@ -109,7 +109,8 @@ def _judge(workspace: Workspace, due: Sequence[Task], asked: Sequence[str], stri
 
 def _write(review: Review, dvc: Dvc, force: bool) -> ReportFiles:
     """Make in this one process what DVC finds out of date, and have it record all that is now current."""
-    workspace, results, folder = review.workspace, review.results, folder_of_cells(review)
+    workspace, results = review.workspace, review.results
+    folder = folder_of_cells(review, any_selection=workspace.is_for_one_selection)
     assert results
     measured, asked = [*results.measurements], list(review.selected)
     stimuli = [f"stimuli-{kind}" for kind in STIMULI if workspace.stimuli_are_current(kind)]

@@ -68,6 +68,7 @@ class Dvc:
         try:
             with Repo(str(self.root), config={"core": {"site_cache_dir": self._site}}) as repo, lock_repo(repo):
                 yield (file := ProjectFile(repo, str(self.root / "dvc.yaml"))).stages, (done := list[Any]())
+                done = [stage for stage in done if all(each.exists for each in stage.deps)]
                 for stage in done:
                     stage.save(run_cache=False)
                 if done:

@@ -80,5 +80,5 @@ def rebuild(review: Review) -> ReportFiles:
         if rendering.cells or rendering.not_applicable or not rendering.exhibit.reads:
             with tolerating_gaps(review, outputs(workspace, rendering.exhibit)):
                 rendering.write()
-    write_all(review, folder := folder_of_cells(review))
+    write_all(review, folder := folder_of_cells(review, any_selection=False))
     return report_files(workspace, folder)

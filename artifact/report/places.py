@@ -30,24 +30,26 @@ def report_files(workspace: Workspace, folder: Path) -> ReportFiles:
     return ReportFiles(*tables, page, folder / "metrics.json")  # type: ignore[call-arg]
 
 
-def folder_of_cells(review: Review) -> Path:
-    """Part of a run does not replace the cells and verdicts of more. A clone comes with those of a whole one."""
+def folder_of_cells(review: Review, *, any_selection: bool) -> Path:
+    """Return `tables`, or `results` for cells that must not replace those there, such as a clone's committed ones."""
     workspace, path = review.workspace, review.workspace.tables / "cells.csv"
     if workspace.elsewhere:
         return workspace.tables
-    whole = set(review.selected) == set(presentable(workspace))
-    if whole and not review.unmeasured:
-        return workspace.tables
-    if not path.exists():
-        return workspace.tables if whole or len(workspace.params.profiles) == 1 else workspace.results
-    held = {(cell.exhibit, cell.model, cell.dtype) for cell in read_cells(path).values()}
+    if not (any_selection or (review.cells and set(review.selected) == set(presentable(workspace)))):
+        return workspace.results
+    lacking = {(task.model, task.dtype) for task in review.unmeasured}
+    held = (
+        {(cell.exhibit, cell.model, cell.dtype) for cell in read_cells(path).values()}
+        if lacking and path.exists()
+        else set()
+    )
     lost = held - {(cell.exhibit, cell.model, cell.dtype) for cell in review.cells}
-    return workspace.results if lost else workspace.tables
+    return workspace.results if lacking & {key[1:] for key in lost} else workspace.tables
 
 
 def results_page(workspace: Workspace) -> Path:
     """A clone's root holds two profiles, and its RESULTS.md is that of the recorded one."""
-    alone = len(workspace.params.profiles) == 1 or workspace.profile.expected == "reference"
+    alone = workspace.is_for_one_selection or workspace.profile.expected == "reference"
     return workspace.out / ("RESULTS.md" if alone else f"RESULTS-{workspace.name}.md")
 
 

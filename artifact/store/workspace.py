@@ -53,6 +53,11 @@ class Workspace:
         return self.params.profiles[self.name]
 
     @property
+    def is_for_one_selection(self) -> bool:
+        """A run writes a params.yaml with its profile alone. A clone's has several."""
+        return len(self.params.profiles) == 1
+
+    @property
     def results(self) -> Path:
         return self.root / "results" / self.name
 
