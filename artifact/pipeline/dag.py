@@ -1,11 +1,12 @@
 """dvc.yaml, written from what the papers declare."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from artifact.base import files
-from artifact.base.paths import DATA, PACKAGE
+from artifact.base.paths import PACKAGE
 from artifact.base.writing import yaml_text
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, STIMULI
 from artifact.models import identity
@@ -26,6 +27,7 @@ HEADER = """\
 TRACKED = ("paper", "small")  # Of a params.yaml with several profiles, those that its dvc.yaml has.
 SOURCES = [PACKAGE, LOCK, *PUBLISHED, REFERENCE.parent, CHOICES, COMPARISONS]
 Stage = dict[str, Any]
+Stages = Iterator[tuple[str, Stage]]
 
 
 def _mark(workspace: Workspace, name: str = "") -> Path:
@@ -44,71 +46,65 @@ def write_fingerprints(workspace: Workspace) -> None:
 
 
 def text(workspace: Workspace) -> str:
-    params, root = workspace.params, workspace.root
-    every = [
-        Workspace(root, params, name) for name in params.profiles if name in TRACKED or workspace.is_for_one_selection
-    ]
-    at = Workspace(root, params, "${item}")  # Its paths hold DVC's placeholder where the profile's name goes.
-
-    def stage(each: Any, command: str, deps: Iterable[Path], outs: Iterable[Path], **flags: bool) -> Stage:
-        def named(path: Path) -> str:
-            return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
-
-        do = {"cmd": f"${{run}} {command}", "deps": [*map(named, deps)]}
-        return {"foreach": each, "do": do | {"outs": [{named(path): {"cache": False, **flags}} for path in outs]}}
-
-    def measured(groups: Iterable[str]) -> list[Path]:
-        return [at.results / group for group in groups if any(each.tasks([group]) for each in every)]
-
-    names, sources = [each.name for each in every], [path for path in SOURCES if path.exists()]
-    stages = {
-        "fingerprints": stage(
-            names,
-            f"fingerprints {at.name}",
-            sources if root == DATA else sources[:2],
-            [_mark(at), at.results / "drawing"],
-        )
-    }
-    stages["fingerprints"]["do"]["params"] = [
-        f"profiles.{at.name}" if name == "profiles" else name for name in type(params).model_fields
-    ]
-    if any(params.models[key].folders() for each in every for key in each.profile.models.of()):
-        stages["fingerprints"]["do"]["always_changed"] = True  # DVC would know weights by their size and time.
-    for kind in STIMULI:
-        profiles = [each.name for each in every if kind in map(each.stimuli_of, each.tasks())]
-        stages[f"stimuli-{kind}"] = stage(
-            profiles, f"stimuli {at.name} {kind}", [_mark(at, kind)], [at.stimuli_folder(kind)]
-        )
+    names = [name for name in workspace.params.profiles if name in TRACKED or workspace.is_for_one_selection]
+    every = [replace(workspace, name=name) for name in names]
+    at = replace(workspace, name="${item}")  # Its paths hold DVC's placeholder where the profile's name goes.
     shared: dict[str, Any] = {"run": "exec python3 -m artifact.pipeline.stage"}
-    one = Workspace(root, params, "${item.profile}")
+    stages = [*_preparing(every, at), *_measuring(every, shared), *_presenting(every, at)]
+    return HEADER + yaml_text({"vars": [shared], "stages": {name: stage for name, stage in stages if stage["foreach"]}})
+
+
+def _stage(at: Workspace, each: Any, command: str, deps: list[Path], outs: list[Path], **flags: bool) -> Stage:
+    def named(path: Path) -> str:
+        return (path.relative_to(at.root) if path.is_relative_to(at.root) else path).as_posix()
+
+    do = {"cmd": f"${{run}} {command}", "deps": [*map(named, deps)]}
+    return {"foreach": each, "do": do | {"outs": [{named(path): {"cache": False, **flags}} for path in outs]}}
+
+
+def _preparing(every: list[Workspace], at: Workspace) -> Stages:
+    sources, marks = [*filter(Path.exists, SOURCES)], [_mark(at), at.results / "drawing"]
+    stage = _stage(at, [each.name for each in every], f"fingerprints {at.name}", sources, marks)
+    stage["do"]["params"] = [f"profiles.{at.name}" if name == "profiles" else name for name, _ in at.params]
+    if any(at.params.models[key].folders() for each in every for key in each.profile.models.of()):
+        stage["do"]["always_changed"] = True  # DVC would know weights by their size and time.
+    yield "fingerprints", stage
+    for kind in STIMULI:
+        profiles, outs = (
+            [each.name for each in every if kind in map(each.stimuli_of, each.tasks())],
+            at.stimuli_folder(kind),
+        )
+        yield f"stimuli-{kind}", _stage(at, profiles, f"stimuli {at.name} {kind}", [_mark(at, kind)], [outs])
+
+
+def _measuring(every: list[Workspace], shared: dict[str, Any]) -> Stages:
+    """Experiments on the same models get one list of them, which goes into `shared`."""
+    at = replace(every[0], name="${item.profile}")
     for group, experiment in EXPERIMENTS.items():
         task, varies = Task(group, "${item.model}", "${item.dtype}"), experiment.stimuli_for_vision  # type: ignore[arg-type]
-        items = {
+        if items := {
             each.stage(own).partition("@")[2]: {"profile": each.name, "model": own.model, "dtype": own.dtype}
             | ({"stimuli": each.stimuli_of(own)} if varies else {})
             for each in every
             for own in each.tasks([group])
-        }
-        if not items:
-            continue
-        # Experiments on the same models share one list of them.
-        among = next((name for name, each in shared.items() if each == items), f"for-{group}")
-        shared[among] = items
-        deps = [_mark(one, "-".join(task)), one.stimuli_folder("${item.stimuli}" if varies else experiment.stimuli)]
-        # Without `persist`, DVC would delete a measurement that the store may not have seen yet.
-        command = f"measure {one.name} {' '.join(task)}"
-        stages[f"measure-{group}"] = stage(f"${{{among}}}", command, deps, [one.folder(task)], persist=True)
-    shown = [presentable(each) for each in every]
+        }:
+            shared[among := next((name for name, each in shared.items() if each == items), f"for-{group}")] = items
+            deps = [_mark(at, "-".join(task)), at.stimuli_folder("${item.stimuli}" if varies else experiment.stimuli)]
+            command = f"measure {at.name} {' '.join(task)}"
+            # Without `persist`, DVC would delete a measurement that the store may not have seen yet.
+            yield f"measure-{group}", _stage(at, f"${{{among}}}", command, deps, [at.folder(task)], persist=True)
+
+
+def _presenting(every: list[Workspace], at: Workspace) -> Stages:
+    def read(groups: Iterable[str]) -> list[Path]:
+        measured = (group for group in groups if any(each.tasks([group]) for each in every))
+        return [*map(at.results.joinpath, measured), at.results / "drawing"]
+
+    shown = {each.name: presentable(each) for each in every}
     for name, exhibit in EXHIBITS.items():
-        profiles = [each for each, exhibits in zip(names, shown, strict=True) if name in exhibits]
-        deps = [*measured(exhibit.reads), at.results / "drawing"]
-        stages[name] = stage(profiles, f"draw {at.name} {name}", deps, outputs(at, exhibit))
-    drawn = [outputs(at, exhibit)[0] for name, exhibit in EXHIBITS.items() if all(name in each for each in shown)]
-    *outs, metrics = report_files(at, at.tables)
-    stages["report"] = stage(
-        names, f"report {at.name}", [*measured(EXPERIMENTS), at.results / "drawing", *drawn], [*outs, metrics]
-    )
-    stages["report"]["do"]["metrics"] = [stages["report"]["do"]["outs"].pop()]
-    return HEADER + yaml_text(
-        {"vars": [shared], "stages": {name: each for name, each in stages.items() if each["foreach"]}}
-    )
+        profiles = [profile for profile in shown if name in shown[profile]]
+        yield name, _stage(at, profiles, f"draw {at.name} {name}", read(exhibit.reads), outputs(at, exhibit))
+    drawn = [outputs(at, each)[0] for name, each in EXHIBITS.items() if all(name in some for some in shown.values())]
+    stage = _stage(at, [*shown], f"report {at.name}", [*read(EXPERIMENTS), *drawn], [*report_files(at, at.tables)])
+    stage["do"]["metrics"] = [stage["do"]["outs"].pop()]
+    yield "report", stage
