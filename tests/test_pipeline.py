@@ -236,8 +236,7 @@ def test_a_lock_that_was_cut_short_does_not_block_a_run(tmp_path):
     prepare(Selection("smoke", workdir=tmp_path).workspace(), "")
     (tmp_path / "dvc.lock").write_text("schema: '2")
     with dvc_process.holding(tmp_path) as dvc:
-        dvc.mend_lock()
-    assert not (tmp_path / "dvc.lock").exists()
+        assert dvc.repro(["fingerprints@smoke"])
 
 
 def test_a_gated_model_costs_only_its_own_cells(fresh, tmp_path):

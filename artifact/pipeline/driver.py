@@ -46,7 +46,6 @@ def run(selection: Selection, force: bool, strict: bool, placement: Placement) -
     with dvc_process.holding(workspace.root) as dvc:
         placement.require_free(workspace)
         prepare(workspace, selection.command())
-        dvc.mend_lock()
         due = _plan(workspace, tasks, force)
         runnable = _fetch(selection, workspace, due, placement)
         reused = [task for task in tasks if task not in due]

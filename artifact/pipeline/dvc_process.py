@@ -6,7 +6,7 @@ import os
 import sqlite3
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +29,10 @@ class Dvc:
 
     def repro(self, stages: Sequence[str], *, quiet: bool = True) -> bool:
         """Run just these stages, in this order. Return whether all succeeded."""
+        from dvc.schema import COMPILED_LOCKFILE_SCHEMA
+        from dvc.utils import strictyaml
+
+        self._mend_lock(lambda: strictyaml.load(str(self.root / "dvc.lock"), COMPILED_LOCKFILE_SCHEMA))
         # No output is in DVC's cache, so its run cache could restore nothing.
         flags = ["--force", "--single-item", "--keep-going", "--no-run-cache", *["--quiet"] * quiet]
         sys.stdout.flush()
@@ -46,14 +50,12 @@ class Dvc:
         self.repro(stages, quiet=False)
         raise CannotRunError("DVC stopped for the reason above. Mend that, and the same command resumes.")
 
-    def mend_lock(self) -> None:
+    def _mend_lock(self, read: Callable[[], Any]) -> None:
         """DVC rewrites its lock in place, so a kill or a full disk can cut it. No measurement needs it."""
         from dvc.exceptions import DvcException
-        from dvc.schema import COMPILED_LOCKFILE_SCHEMA
-        from dvc.utils import strictyaml
 
         try:
-            strictyaml.load(str(self.root / "dvc.lock"), COMPILED_LOCKFILE_SCHEMA)
+            read()
         except (DvcException, FileNotFoundError):
             (self.root / "dvc.lock").unlink(missing_ok=True)
 
@@ -67,7 +69,9 @@ class Dvc:
         logging.getLogger("dvc").setLevel(logging.ERROR)
         try:
             with Repo(str(self.root), config={"core": {"site_cache_dir": self._site}}) as repo, lock_repo(repo):
-                yield (file := ProjectFile(repo, str(self.root / "dvc.yaml"))).stages, (done := list[Any]())
+                file, done = ProjectFile(repo, str(self.root / "dvc.yaml")), list[Any]()
+                self._mend_lock(lambda: file.lockfile_contents)
+                yield file.stages, done
                 done = [stage for stage in done if all(each.exists for each in stage.deps)]
                 for stage in done:
                     stage.save(run_cache=False)

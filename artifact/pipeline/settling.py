@@ -33,7 +33,7 @@ def claim(workspace: Workspace) -> None:
 def prepare(workspace: Workspace, command: str) -> None:
     """Write what DVC and the stages read."""
     root = workspace.root
-    if not _holds_params(workspace):
+    if files.holds(root / "params.yaml", HEADER[:24]) or not _holds_params(workspace):
         files.write(root / "params.yaml", HEADER + yaml_text(workspace.params.model_dump(mode="json")))
     # An archive of the source has the repository's config, but no git.
     for config in (root / ".dvc" / name for name in ("config", "config.local")[: 1 if (root / ".git").exists() else 2]):

@@ -2,16 +2,17 @@
 
 from typing import Any
 
-import datasets
+import pyarrow
 
 from artifact.base import files
 from artifact.base.errors import CannotRunError
 from artifact.store.workspace import Workspace
 
-datasets.disable_progress_bars()
-
 
 def save(workspace: Workspace, kind: str, rows: list[dict[str, Any]]) -> None:
+    import datasets
+
+    datasets.disable_progress_bars()
     stimuli = datasets.Dataset.from_list(rows)
     if "image" in stimuli.column_names:
         stimuli = stimuli.cast_column("image", datasets.Image(decode=False))
@@ -20,7 +21,9 @@ def save(workspace: Workspace, kind: str, rows: list[dict[str, Any]]) -> None:
         (folder / "fingerprint").write_text(workspace.stimuli_fingerprint(kind))
 
 
-def load(workspace: Workspace, kind: str) -> datasets.Dataset:
+def load(workspace: Workspace, kind: str) -> list[dict[str, Any]]:
+    """The folder's files are plain Arrow, which spares each measuring stage the import of `datasets`."""
     if not workspace.stimuli_are_current(kind):
         raise CannotRunError(f"The stimuli are missing or stale. Run `dvc repro stimuli-{kind}@{workspace.name}`.")
-    return datasets.Dataset.load_from_disk(workspace.stimuli_folder(kind))
+    shards = sorted(workspace.stimuli_folder(kind).glob("*.arrow"))
+    return [row for shard in shards for row in pyarrow.ipc.open_stream(shard.read_bytes()).read_all().to_pylist()]

@@ -138,4 +138,5 @@ def files(draw: Callable[[View], Any], view: View, notes: Sequence[str]) -> dict
         for suffix, metadata in {"png": {"Software": None}, "pdf": {"CreationDate": None}}.items():
             figure.savefig(out := io.BytesIO(), format=suffix, metadata=metadata)
             rendered[suffix] = out.getvalue()
+            figure.set_layout_engine(None)  # The PDF keeps the PNG's layout, which is slow to find.
     return rendered
