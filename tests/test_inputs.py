@@ -236,7 +236,7 @@ def test_options_and_arguments_go_in_any_order(typed, meant, monkeypatch):
         "routing:\n  # method:\n  #   ridge_alpha: 1\n",
         "routing:\n  method:\n    # ridge_alpha: 1\nprofiles:\n  smoke:\n    # seeds: [1]\n",
         "countscope:\n  lists:\n    fruits:\n      # kiwi: kiwis\n",
-        "".join(f"{name}:\n" for name in params_file.REQUIRED if name not in ("tie_window", "completion")),
+        "".join(f"{name}:\n" for name in sorted(params_file.REQUIRED) if name not in ("tie_window", "completion")),
     ],
 )
 def test_a_section_that_has_only_comments_changes_nothing(text, tmp_path):
