@@ -12,6 +12,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Side by side, one worker takes a whole file, and one all the files that need the rehearsal, which is slow."""
+    needing = {item.path for item in items if "rehearsed" in item.fixturenames}
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("rehearsed" if item.path in needing else item.path.stem))
+
+
 @pytest.fixture(autouse=True)
 def store(tmp_path_factory, monkeypatch):
     """No test reuses another's measurements, or adds to the clone's."""

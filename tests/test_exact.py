@@ -163,5 +163,5 @@ def test_a_warning_while_measuring_is_kept_in_the_manifest(rehearsed, tmp_path, 
     monkeypatch.setattr(
         running, "resolve_name", lambda _: lambda _: warnings.warn("not deterministic", stacklevel=1) or {}
     )
-    measuring.measure(workspace, task)
+    measuring.measure(workspace, task, again=True)
     assert "UserWarning: not deterministic" in workspace.manifest(task)["warnings"]

@@ -37,9 +37,8 @@ def manifests(folder):
     return {path.parent.name: json.loads(path.read_text()) for path in folder.glob("run/results/*/*/*/manifest.json")}
 
 
-def values(folder):
-    rows = csv.DictReader((folder / "verdicts.csv").read_text().splitlines())
-    return {(row["exhibit"], row["model"], row["cell"]): (row["value"], row["verdict"]) for row in rows}
+def rows(folder, name):
+    return list(csv.DictReader((folder / f"{name}.csv").read_text().splitlines()))
 
 
 def weights_fetched(hub):
@@ -70,8 +69,9 @@ def test_the_papers_architectures_give_the_cells_of_the_cpu(hub, tmp_path, cards
         workspace = tiny.measure_here(here, {task.group for task in here.tasks(here.workspace())})
     write_all(Review.of(Results(workspace), EXHIBITS), workspace.results)
     assert tiny.stored_tables(tmp_path / "run") == tiny.stored_tables(workspace.root)
-    assert values(tmp_path / "run/paper_tables/paper") == values(workspace.results)
-    assert {model for (_, model, _), (value, _) in values(workspace.results).items() if value} == {*models}
+    for name in ("cells", "verdicts"):
+        assert rows(tmp_path / "run/paper_tables/paper", name) == rows(workspace.results, name) != []
+    assert {row["model"] for row in rows(workspace.results, "cells")} == {*models}
     assert (tmp_path / "run/results/paper/report.html").exists()
 
 

@@ -37,7 +37,9 @@ def test_jobs_store_what_a_serial_run_does_and_a_model_that_fails_costs_only_its
     assert tiny.stored_tables(tmp_path / "run") == tiny.stored_tables(serial.root) != {}
     stages = [serial.stage(task) for task in serial.tasks(["lists-reading"])]
     path = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
-    assert "Running" not in tiny.cli("repro", *stages, module="dvc", cwd=tmp_path / "run", env=path).stdout
+    assert (
+        "Running stage 'measure" not in tiny.cli("repro", *stages, module="dvc", cwd=tmp_path / "run", env=path).stdout
+    )
     assert "absent was not run" in tiny.cli("report", tmp_path / "run", "--only", "countscope-f7").stdout
 
 

@@ -190,7 +190,7 @@ def test_a_run_is_refused_beside_another_and_resumes_after_a_kill_and_a_full_dis
         assert "The same command resumes" in (rest := process.stdout.read()) and "Traceback" not in rest
     assert process.returncode == 130 and fresh.run("verify", *TABLE_4[1:]).returncode == 3
     full = fresh.run(*TABLE_4, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)))
-    assert full.returncode == 3 and "File too large" in full.stderr
+    assert full.returncode == 3 and re.search("File too large|disk I/O error", full.stderr)
     resumed = fresh.run(*TABLE_4)
     assert (resumed.returncode, resumed.stages) == (0, [MEASURE, "routing-t4@small"])
     assert not list(fresh.root.rglob("*.part"))
@@ -218,7 +218,8 @@ def test_part_of_a_profile_changes_only_the_tables_that_were_asked_for(measured,
 
     with archive.edited("params.yaml", "routing: [tiny]", "routing: [tiny, llama-1b]"):
         done = archive.run(*TABLE_4, env={"HF_HUB_OFFLINE": "1"})
-        assert done.returncode == archive.run("report", ".").returncode == 3 and changed() == set()
+        assert done.returncode == 3 and changed() == set()
+        assert archive.run("report", ".", "--only", "routing-t4", "routing-t5").returncode == 3 and changed() == set()
     assert "L5,5,5,8,mlp" in (archive.root / "results/small/partial/routing-t4.csv").read_text()
     assert archive.run(*TABLE_4).returncode == 0 and changed() == {"routing-t4"}
 

@@ -12,7 +12,7 @@ import plain_answers
 import pytest
 import tiny
 import transformers
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 from tokenizers import processors
 from transformers.utils import chat_template_utils
@@ -95,7 +95,6 @@ spaces = st.sampled_from(["", " ", "\n", " \n"])
 bodies = st.lists(st.sampled_from([*WORDS, " ", ", ", "\n", "7", "é", "三", "{x}"]), max_size=8).map("".join)
 
 
-@settings(max_examples=60)
 @given(
     st.sampled_from(tiny.TEXT_FAMILIES),
     st.sampled_from(list(TOKENIZERS)),

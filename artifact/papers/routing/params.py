@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from artifact.base.schema import Depths, Distinct, Name, Section, Several, Tokens, Word, template
+from artifact.models.families import FAMILIES
 from artifact.models.spec import ModelSpec
 from artifact.study.params import Conflict, Params, Profile
 
@@ -125,9 +126,9 @@ def conflicts(params: Params) -> Iterator[Conflict]:
 
 def adopt(values: dict[str, Any], key: str, spec: ModelSpec, answer_prefix: str) -> None:
     """Leave every layer and length of a new model to be found. It borrows nothing that the paper found on its own."""
-    values["routing"]["models"].setdefault(
-        key, dict.fromkeys(ModelParams.model_fields) | {"probe_repeated_to": PROBE_TO}
-    )
+    if not FAMILIES[spec.family].vision:
+        found = dict.fromkeys(ModelParams.model_fields) | {"probe_repeated_to": PROBE_TO}
+        values["routing"]["models"].setdefault(key, found)
 
 
 def shorten_replies(values: dict[str, Any], tokens: int) -> None:
