@@ -216,7 +216,7 @@ def test_part_of_a_profile_changes_only_the_tables_that_were_asked_for(measured,
             if path.read_bytes() != (DATA / "paper_tables/small" / path.name).read_bytes()
         }
 
-    with archive.edited("params.yaml", "routing: [tiny]", "routing: [tiny, llama-1b]"):
+    with archive.edited("params.yaml", "routing: [tiny]", "routing: [tiny, qwen-3b]"):
         done = archive.run(*TABLE_4, env={"HF_HUB_OFFLINE": "1"})
         assert done.returncode == 3 and changed() == set()
         assert archive.run("report", ".", "--only", "routing-t4", "routing-t5").returncode == 3 and changed() == set()
