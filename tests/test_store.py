@@ -121,6 +121,7 @@ def test_no_comment_or_docstring_in_any_file_changes_its_hash(tmp_path):
     ("one", "other", "same"),
     [
         ("raise Fault('one')", "raise Fault('other')", True),
+        ("raise Fault('one')", "raise Other('one')", False),
         ("progress('one', rows)", "progress('other', rows)", True),
         ("progress('one', rows)", "progress('one', rows[1:])", False),
         ("if x: raise Fault", "if y: raise Fault", False),

@@ -7,8 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-# Where each of these holds words for people. What a fault says, or a bar is called, changes no number.
-WORDS: dict[type, tuple[str, ...]] = {ast.Raise: ("exc", "cause"), ast.Assert: ("msg",)}
+# What a fault says, or a bar is called, changes no number.
 SPEAKING = ("progress", "warnings.warn")
 
 
@@ -21,13 +20,15 @@ def _flat(node: Any) -> Iterator[str]:
     """Empty fields are left out, so that Python 3.11 and 3.12 agree."""
     if isinstance(node, ast.Constant):
         yield repr(node.value)
+    elif isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):  # Its kind decides who catches it.
+        yield from _flat(ast.Raise(node.exc.func))
     elif isinstance(node, ast.AST):
         yield f"{type(node).__name__}("
         speaks = isinstance(node, ast.Call) and _name(node.func) in SPEAKING
         for name, value in ast.iter_fields(node):
             parts = value if isinstance(value, list) else [] if value is None else [value]
             parts = [part for part in parts[speaks and name == "args" :] if not _is_idle(part, node)]
-            if parts and name not in WORDS.get(type(node), ()):
+            if parts and name != "msg":
                 yield name
                 for part in parts:
                     yield from _flat(part)

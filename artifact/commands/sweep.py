@@ -35,6 +35,7 @@ def sweep(
             driver.dry_run(each, force)
         say(" ".join(["\nSettings share what they have in common, so the sweep takes less than the sum.", *remarks]))
         return
+    reporting.require_free(plan.root)
     reviews = dict(sweeping.run(plan, force, placement))
     incomplete = [label for label, review in reviews.items() if review.incomplete]
     for label in incomplete:

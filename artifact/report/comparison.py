@@ -36,10 +36,14 @@ CAPTIONS = {
 MOST_COLUMNS = 8  # With more runs than this, each run is a row.
 
 
-def write(comparison: Comparison, folder: Path, title: str) -> None:
+def require_free(folder: Path) -> None:
     there = [path for path in (folder / f"compare.{end}" for end in ("csv", "html", "md")) if path.exists()]
     if 0 < len(there) < 3:  # A comparison writes all three.
         files.refuse_to_replace(there[0])
+
+
+def write(comparison: Comparison, folder: Path, title: str) -> None:
+    require_free(folder)
     drawn = figures(comparison)
     files.write(folder / "compare.csv", as_csv(Table(COLUMNS, list(_rows(comparison)))))
     for name in CAPTIONS:
