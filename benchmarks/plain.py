@@ -68,8 +68,7 @@ def patched(run: Run, layer: int, states: Tensor, activations: dict[Run, list[Te
     assert isinstance(swap, Swap)
     states, clean, at = states.clone(), activations[Run(run.prompt)][layer], list(swap.positions)
     if run.offline:
-        others = [position for position in range(len(run.prompt) - 1) if position not in at]
-        states[others] = clean[others]
+        states[: len(run.prompt) - 1] = clean[: len(run.prompt) - 1]
     if layer in swap.layers:
         donated = activations[swap.source][layer][list(swap.source_positions)].float()
         scale = clean[at].float().norm(dim=-1, keepdim=True) / donated.norm(dim=-1, keepdim=True)

@@ -18,7 +18,7 @@ def forward(model, run, more=(), inputs=None):
     def hook(layer, _, arguments):
         states = arguments[0][0].to("cpu", copy=True)
         for position in range(len(run.prompt) - 1) if run.offline and patched else ():
-            if position not in patched:
+            if not any(position in patch.positions and layer in patch.layers for patch in run.patches):
                 states[position] = clean[layer][position]
         for patch in (patch for patch in run.patches if layer in patch.layers):
             for index, position in enumerate(patch.positions):

@@ -41,7 +41,7 @@ class Prompt:
         def hook(layer, _, arguments):
             states = arguments[0][0].clone()
             for position in range(len(self.ids) - 1) if offline else ():
-                if position not in edits:
+                if position not in edits or edits[position](layer) is None:
                     states[position] = clean[layer][position]
             for position, edit in (edits or {}).items():
                 if (state := edit(layer)) is not None:
@@ -122,6 +122,14 @@ def of_image(plain, png, layout="last", noun="objects", closing=INSTRUCTION):
     prompt.background, prompt.separators = [at for at in prompt.context if at not in prompt.items], []
     prompt.question = prompt.span(prompt.text.index("How many"), prompt.text.index("?") + 1)
     return prompt
+
+
+def with_ring(prompt, item):
+    """An object's token and the background next to it. An item of a list has no ring."""
+    if prompt.image is None:
+        return [item]
+    place = {at: torch.tensor(divmod(index, prompt.side)) for index, at in enumerate(prompt.context)}
+    return [item, *(at for at in prompt.background if (place[at] - place[item]).abs().max() == 1)]
 
 
 def countscope(source, positions, layers=None, states=None):

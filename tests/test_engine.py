@@ -96,6 +96,17 @@ def test_a_runs_own_activations_change_nothing(family, offline):
     np.testing.assert_allclose(results[at_end(own)], results[at_end(Run(TARGET))], atol=1e-4)
 
 
+def test_offline_windows_share_their_patched_tokens():
+    def tokens(windows):
+        engine = Engine(tiny.model("llama"), 1000)
+        engine.read(
+            at_end(Run(TARGET, (Swap((3, 4, 5), each, Run(SOURCE), (3, 4, 5), True),), True)) for each in windows
+        )
+        return engine.tokens_computed
+
+    assert tokens([range(1, 2), range(1, 3), range(2, 4)]) == tokens([range(1, 2)]) + 2
+
+
 @pytest.mark.parametrize("family", tiny.TEXT_FAMILIES)
 def test_swapping_a_whole_prompt_gives_the_sources_output(family):
     model, everywhere = tiny.model(family), tuple(range(len(TARGET)))

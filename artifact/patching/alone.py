@@ -102,11 +102,11 @@ class Alone:
 def _patched(
     states: Float[Tensor, "pos d_model"], run: Run, layer: int, clean: Tensor, sources: dict[Swap, Tensor]
 ) -> Float[Tensor, "pos d_model"]:
-    states, patched = states.clone(), {position for patch in run.patches for position in patch.positions}
-    if run.offline and patched:
-        others = [position for position in range(len(run.prompt) - 1) if position not in patched]
+    states, patches = states.clone(), [patch for patch in run.patches if layer in patch.layers]
+    if run.offline and any(patch.positions for patch in run.patches):
+        others = sorted({*range(len(run.prompt) - 1)}.difference(*(patch.positions for patch in patches)))
         states[others] = clean[layer, others]
-    for patch in (patch for patch in run.patches if layer in patch.layers):
+    for patch in patches:
         at = list(patch.positions)
         if isinstance(patch, Swap):
             new = sources[patch][layer, list(patch.source_positions)].float()

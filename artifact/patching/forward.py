@@ -1,7 +1,7 @@
 """One pass of a plain transformers decoder over a pack, with its edits made at each layer's input."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from inspect import signature
@@ -30,12 +30,11 @@ def forward(
 
     Given `read`, only those nodes and the watched ones have a valid final state.
     """
-    every = list(pack.nodes)
-    nodes = every[start:]
+    nodes = list(pack.nodes)[start:]
     model.require_room(1 + max(max(node.position) for node in nodes))
     wanted = range(len(nodes)) if read is None else read
     # Tokens that go on from a cache have no patches or twins, and their `sees` reach back into that cache.
-    alone = [node._replace(sees=0) for node in nodes] if start else nodes
+    alone = [node._replace(sees=0, instead=()) for node in nodes] if start else nodes
     steps = schedule(alone, len(model.layers), wanted, watch, keep_keys=cache is not None)
     rounds = _rounds(nodes)
     watched: list[Tensor] = []
@@ -44,16 +43,16 @@ def forward(
         if twins := {at: node.twin for at, node in enumerate(nodes) if 0 < layer <= node.parts_at}:
             states[0, list(twins)] = states[0, list(twins.values())]
         for edits in rounds:
-            _apply({node: edit for node, edit in edits.items() if layer in edit.layers}, layer, states[0])
+            _apply({node: now for node, edit in edits.items() if (now := edit.at(layer))}, layer, states[0])
         watched.append(states[0, list(watch)].cpu())
         return states
 
     with ExitStack() as hooks, model.running():
         embeddings = _embed(model, nodes)
-        masks = {window: _mask(pack, every, start, window, embeddings) for window in set(model.windows)}
+        mask_at = _masks(model, pack, start, embeddings)
         for index, (layer, step) in enumerate(zip(model.layers, steps, strict=True)):
             hooks.enter_context(on_input(layer, partial(visit, index)))
-            hooks.enter_context(_only_nodes(layer, step.present or [0], masks[model.windows[index]]))
+            hooks.enter_context(_only_nodes(layer, step.present or [0], partial(mask_at, index)))
             if len(step.computed) < len(step.present):
                 rows = torch.searchsorted(torch.tensor(step.present), torch.tensor(step.computed, dtype=torch.long))
                 for part in model.family.own_token:
@@ -61,7 +60,7 @@ def forward(
         positions = torch.tensor([node.position for node in nodes], device=model.device).T
         output = model.decoder(
             inputs_embeds=embeddings[None],
-            attention_mask=masks[model.windows[0]],
+            attention_mask=mask_at(0),
             position_ids=positions if pack.axes == 1 else positions[:, None],
             cache=cache,
             use_cache=cache is not None,
@@ -70,20 +69,32 @@ def forward(
     return final, torch.stack([*watched, final[list(watch)].cpu()], dim=1)
 
 
-def _mask(pack: Pack, nodes: list[Node], start: int, window: int | None, like: Tensor) -> Float[Tensor, "1 1 new all"]:
-    hidden = ~pack.mask(start).to(like.device)
-    if window:
-        place = torch.tensor([node.sees.bit_count() for node in nodes], device=like.device)
-        hidden |= place <= place[start:, None] - window
-    return like.new_zeros(hidden.shape).masked_fill(hidden, torch.finfo(like.dtype).min)[None, None]
+def _masks(model: Model, pack: Pack, start: int, like: Tensor) -> Callable[[int], Float[Tensor, "1 1 new all"]]:
+    """Return a function that gives each layer's mask. A layer that attends as the last of its kind did reuses that."""
+    nodes = list(pack.nodes)
+    varying = list({layers for node in nodes[start:] for layers, _ in node.instead})
+    kept: dict[int | None, tuple[list[bool], Tensor]] = {}
+
+    def mask_at(layer: int) -> Tensor:
+        window, flipped = model.windows[layer], [layer in layers for layers in varying]
+        if window not in kept or kept[window][0] != flipped:
+            hidden = ~pack.mask(start, layer).to(like.device)
+            if window:
+                place = torch.tensor([node.sees.bit_count() for node in nodes], device=like.device)
+                hidden |= place <= place[start:, None] - window
+            kept[window] = flipped, like.new_zeros(hidden.shape).masked_fill(hidden, torch.finfo(like.dtype).min)
+        return kept[window][1][None, None]
+
+    return mask_at
 
 
 @contextmanager
-def _only_nodes(layer: nn.Module, rows: list[int], mask: Tensor) -> Iterator[None]:
+def _only_nodes(layer: nn.Module, rows: list[int], its_mask: Callable[[], Tensor]) -> Iterator[None]:
     """Run a layer under its own mask, on these nodes alone. The others keep the state with which they came."""
     names, whole = list(signature(type(layer).forward).parameters)[1:], []
 
     def narrow(_: nn.Module, inputs: tuple, named: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
+        mask = its_mask()
         named = dict(zip(names[1:], inputs[1:], strict=False)) | named | {"attention_mask": mask}
         if len(rows) == inputs[0].shape[1]:
             return inputs[:1], named

@@ -108,7 +108,7 @@ Patch = Zero | Swap | Add
 class Run:
     """Online, later positions are computed from the patched ones.
 
-    Offline, every other position of the prompt keeps its clean states, except the last.
+    Offline, only the last position is computed again. All others have their clean states wherever no patch sets them.
     """
 
     prompt: Prompt

@@ -26,7 +26,7 @@ def schedule(
     for layer in reversed(range(depth)):
         seen = 0
         for index in computed:
-            seen |= nodes[index].sees | 1 << index
+            seen |= nodes[index].sees_at(layer) | 1 << index
         bits = f"{seen:0{len(nodes)}b}"[::-1]
         present = [index for index in range(len(nodes)) if keep_keys or bits[index] == "1"]
         steps.append(Step(present, sorted(computed)))
@@ -39,9 +39,9 @@ def _sources(nodes: Sequence[Node], layer: int, wanted: set[int]) -> set[int]:
     found, waiting = set(), [*wanted]
     while waiting:
         node = nodes[index := waiting.pop()]
-        edit = node.edit if node.edit and layer in node.edit.layers else None
+        edit = node.edit and node.edit.at(layer)
         others = [edit.donor, edit.clean] if edit else []
-        if not (edit and edit.overwrites(layer)):
+        if not (edit and edit.overwrites):
             if node.twin is not None and layer <= node.parts_at:
                 others.append(node.twin)
             else:
