@@ -93,10 +93,11 @@ stages:
     do:
       cmd: ${run} fingerprints ${item}
       deps: [artifact, requirements.lock, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/reference, docs/choices.md, paper_tables/comparisons]
+          paper_tables/authors/routing-may-2026.csv, paper_tables/reference, docs/choices.md, 
+          paper_tables/comparisons]
       outs:
-      - results/${item}/fingerprints: {cache: false}
-      - results/${item}/drawing: {cache: false}
+      - results/${item}/fingerprints: &plain {cache: false}
+      - results/${item}/drawing: *plain
       params: [models, completion, tie_window, statistics, 'profiles.${item}', tolerances, claims, routing, 
           countscope, controls]
   stimuli-routing:
@@ -105,21 +106,21 @@ stages:
       cmd: ${run} stimuli ${item} routing
       deps: ['results/${item}/fingerprints/routing']
       outs:
-      - results/${item}/stimuli/routing: {cache: false}
+      - results/${item}/stimuli/routing: *plain
   stimuli-lists:
     foreach: [paper, small]
     do:
       cmd: ${run} stimuli ${item} lists
       deps: ['results/${item}/fingerprints/lists']
       outs:
-      - results/${item}/stimuli/lists: {cache: false}
+      - results/${item}/stimuli/lists: *plain
   stimuli-images:
     foreach: [paper, small]
     do:
       cmd: ${run} stimuli ${item} images
       deps: ['results/${item}/fingerprints/images']
       outs:
-      - results/${item}/stimuli/images: {cache: false}
+      - results/${item}/stimuli/images: *plain
   measure-routing-behaviour:
     foreach: ${for-routing-behaviour}
     do:
@@ -203,584 +204,609 @@ stages:
       cmd: ${run} draw ${item} routing-t1
       deps: ['results/${item}/routing-behaviour', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-t1.csv: {cache: false}
-      - paper_tables/${item}/routing-t1.md: {cache: false}
-      - paper_tables/${item}/routing-t1.tex: {cache: false}
+      - paper_tables/${item}/routing-t1.csv: *plain
+      - paper_tables/${item}/routing-t1.md: *plain
+      - paper_tables/${item}/routing-t1.tex: *plain
   routing-t2:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-t2
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-t2.csv: {cache: false}
-      - paper_tables/${item}/routing-t2.md: {cache: false}
-      - paper_tables/${item}/routing-t2.tex: {cache: false}
+      - paper_tables/${item}/routing-t2.csv: *plain
+      - paper_tables/${item}/routing-t2.md: *plain
+      - paper_tables/${item}/routing-t2.tex: *plain
   routing-t3:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-t3
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-t3.csv: {cache: false}
-      - paper_tables/${item}/routing-t3.md: {cache: false}
-      - paper_tables/${item}/routing-t3.tex: {cache: false}
+      - paper_tables/${item}/routing-t3.csv: *plain
+      - paper_tables/${item}/routing-t3.md: *plain
+      - paper_tables/${item}/routing-t3.tex: *plain
   routing-t4:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-t4
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-t4.csv: {cache: false}
-      - paper_tables/${item}/routing-t4.md: {cache: false}
-      - paper_tables/${item}/routing-t4.tex: {cache: false}
+      - paper_tables/${item}/routing-t4.csv: *plain
+      - paper_tables/${item}/routing-t4.md: *plain
+      - paper_tables/${item}/routing-t4.tex: *plain
   routing-t5:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-t5
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-t5.csv: {cache: false}
-      - paper_tables/${item}/routing-t5.md: {cache: false}
-      - paper_tables/${item}/routing-t5.tex: {cache: false}
+      - paper_tables/${item}/routing-t5.csv: *plain
+      - paper_tables/${item}/routing-t5.md: *plain
+      - paper_tables/${item}/routing-t5.tex: *plain
   routing-t6:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-t6
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-t6.csv: {cache: false}
-      - paper_tables/${item}/routing-t6.md: {cache: false}
-      - paper_tables/${item}/routing-t6.tex: {cache: false}
+      - paper_tables/${item}/routing-t6.csv: *plain
+      - paper_tables/${item}/routing-t6.md: *plain
+      - paper_tables/${item}/routing-t6.tex: *plain
   routing-t7:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-t7
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-t7.csv: {cache: false}
-      - paper_tables/${item}/routing-t7.md: {cache: false}
-      - paper_tables/${item}/routing-t7.tex: {cache: false}
+      - paper_tables/${item}/routing-t7.csv: *plain
+      - paper_tables/${item}/routing-t7.md: *plain
+      - paper_tables/${item}/routing-t7.tex: *plain
   routing-t8:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-t8
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-t8.csv: {cache: false}
-      - paper_tables/${item}/routing-t8.md: {cache: false}
-      - paper_tables/${item}/routing-t8.tex: {cache: false}
+      - paper_tables/${item}/routing-t8.csv: *plain
+      - paper_tables/${item}/routing-t8.md: *plain
+      - paper_tables/${item}/routing-t8.tex: *plain
   routing-t9:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-t9
       deps: ['results/${item}/routing-behaviour', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-t9.csv: {cache: false}
-      - paper_tables/${item}/routing-t9.md: {cache: false}
-      - paper_tables/${item}/routing-t9.tex: {cache: false}
+      - paper_tables/${item}/routing-t9.csv: *plain
+      - paper_tables/${item}/routing-t9.md: *plain
+      - paper_tables/${item}/routing-t9.tex: *plain
   routing-t10:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-t10
       deps: ['results/${item}/routing-mechanism', 'results/${item}/routing-behaviour', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-t10.csv: {cache: false}
-      - paper_tables/${item}/routing-t10.md: {cache: false}
-      - paper_tables/${item}/routing-t10.tex: {cache: false}
+      - paper_tables/${item}/routing-t10.csv: *plain
+      - paper_tables/${item}/routing-t10.md: *plain
+      - paper_tables/${item}/routing-t10.tex: *plain
   routing-t11:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-t11
       deps: ['results/${item}/routing-behaviour', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-t11.csv: {cache: false}
-      - paper_tables/${item}/routing-t11.md: {cache: false}
-      - paper_tables/${item}/routing-t11.tex: {cache: false}
+      - paper_tables/${item}/routing-t11.csv: *plain
+      - paper_tables/${item}/routing-t11.md: *plain
+      - paper_tables/${item}/routing-t11.tex: *plain
   routing-f1:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-f1
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - figures/${item}/routing-f1.png: {cache: false}
-      - figures/${item}/routing-f1.pdf: {cache: false}
+      - figures/${item}/routing-f1.png: *plain
+      - figures/${item}/routing-f1.pdf: *plain
   routing-f2:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-f2
       deps: ['results/${item}/routing-behaviour', 'results/${item}/drawing']
       outs:
-      - figures/${item}/routing-f2.png: {cache: false}
-      - figures/${item}/routing-f2.pdf: {cache: false}
+      - figures/${item}/routing-f2.png: *plain
+      - figures/${item}/routing-f2.pdf: *plain
   routing-f3:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-f3
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - figures/${item}/routing-f3.png: {cache: false}
-      - figures/${item}/routing-f3.pdf: {cache: false}
+      - figures/${item}/routing-f3.png: *plain
+      - figures/${item}/routing-f3.pdf: *plain
   routing-f4:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-f4
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - figures/${item}/routing-f4.png: {cache: false}
-      - figures/${item}/routing-f4.pdf: {cache: false}
+      - figures/${item}/routing-f4.png: *plain
+      - figures/${item}/routing-f4.pdf: *plain
   routing-f5:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-f5
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - figures/${item}/routing-f5.png: {cache: false}
-      - figures/${item}/routing-f5.pdf: {cache: false}
+      - figures/${item}/routing-f5.png: *plain
+      - figures/${item}/routing-f5.pdf: *plain
   routing-f6:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-f6
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - figures/${item}/routing-f6.png: {cache: false}
-      - figures/${item}/routing-f6.pdf: {cache: false}
+      - figures/${item}/routing-f6.png: *plain
+      - figures/${item}/routing-f6.pdf: *plain
   routing-f7:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-f7
       deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - figures/${item}/routing-f7.png: {cache: false}
-      - figures/${item}/routing-f7.pdf: {cache: false}
+      - figures/${item}/routing-f7.png: *plain
+      - figures/${item}/routing-f7.pdf: *plain
   routing-robustness:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-robustness
       deps: ['results/${item}/routing-robustness', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-robustness.csv: {cache: false}
-      - paper_tables/${item}/routing-robustness.md: {cache: false}
-      - paper_tables/${item}/routing-robustness.tex: {cache: false}
+      - paper_tables/${item}/routing-robustness.csv: *plain
+      - paper_tables/${item}/routing-robustness.md: *plain
+      - paper_tables/${item}/routing-robustness.tex: *plain
   routing-text:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} routing-text
       deps: ['results/${item}/routing-behaviour', 'results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/routing-text.csv: {cache: false}
-      - paper_tables/${item}/routing-text.md: {cache: false}
-      - paper_tables/${item}/routing-text.tex: {cache: false}
+      - paper_tables/${item}/routing-text.csv: *plain
+      - paper_tables/${item}/routing-text.md: *plain
+      - paper_tables/${item}/routing-text.tex: *plain
   countscope-s1:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-s1
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-s1.csv: {cache: false}
-      - paper_tables/${item}/countscope-s1.md: {cache: false}
-      - paper_tables/${item}/countscope-s1.tex: {cache: false}
+      - paper_tables/${item}/countscope-s1.csv: *plain
+      - paper_tables/${item}/countscope-s1.md: *plain
+      - paper_tables/${item}/countscope-s1.tex: *plain
   countscope-s2:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-s2
       deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-s2.csv: {cache: false}
-      - paper_tables/${item}/countscope-s2.md: {cache: false}
-      - paper_tables/${item}/countscope-s2.tex: {cache: false}
+      - paper_tables/${item}/countscope-s2.csv: *plain
+      - paper_tables/${item}/countscope-s2.md: *plain
+      - paper_tables/${item}/countscope-s2.tex: *plain
   countscope-s3:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-s3
       deps: ['results/${item}/images-accuracy', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-s3.csv: {cache: false}
-      - paper_tables/${item}/countscope-s3.md: {cache: false}
-      - paper_tables/${item}/countscope-s3.tex: {cache: false}
+      - paper_tables/${item}/countscope-s3.csv: *plain
+      - paper_tables/${item}/countscope-s3.md: *plain
+      - paper_tables/${item}/countscope-s3.tex: *plain
   countscope-s4:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-s4
       deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-s4.csv: {cache: false}
-      - paper_tables/${item}/countscope-s4.md: {cache: false}
-      - paper_tables/${item}/countscope-s4.tex: {cache: false}
+      - paper_tables/${item}/countscope-s4.csv: *plain
+      - paper_tables/${item}/countscope-s4.md: *plain
+      - paper_tables/${item}/countscope-s4.tex: *plain
+  countscope-t1:
+    foreach: [paper, small]
+    do:
+      cmd: ${run} draw ${item} countscope-t1
+      deps: ['results/${item}/lists-patching', 'results/${item}/drawing']
+      outs:
+      - paper_tables/${item}/countscope-t1.csv: *plain
+      - paper_tables/${item}/countscope-t1.md: *plain
+      - paper_tables/${item}/countscope-t1.tex: *plain
   countscope-t2:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t2
       deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t2.csv: {cache: false}
-      - paper_tables/${item}/countscope-t2.md: {cache: false}
-      - paper_tables/${item}/countscope-t2.tex: {cache: false}
+      - paper_tables/${item}/countscope-t2.csv: *plain
+      - paper_tables/${item}/countscope-t2.md: *plain
+      - paper_tables/${item}/countscope-t2.tex: *plain
   countscope-t3:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t3
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t3.csv: {cache: false}
-      - paper_tables/${item}/countscope-t3.md: {cache: false}
-      - paper_tables/${item}/countscope-t3.tex: {cache: false}
+      - paper_tables/${item}/countscope-t3.csv: *plain
+      - paper_tables/${item}/countscope-t3.md: *plain
+      - paper_tables/${item}/countscope-t3.tex: *plain
   countscope-t4:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t4
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t4.csv: {cache: false}
-      - paper_tables/${item}/countscope-t4.md: {cache: false}
-      - paper_tables/${item}/countscope-t4.tex: {cache: false}
+      - paper_tables/${item}/countscope-t4.csv: *plain
+      - paper_tables/${item}/countscope-t4.md: *plain
+      - paper_tables/${item}/countscope-t4.tex: *plain
   countscope-t5:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t5
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t5.csv: {cache: false}
-      - paper_tables/${item}/countscope-t5.md: {cache: false}
-      - paper_tables/${item}/countscope-t5.tex: {cache: false}
+      - paper_tables/${item}/countscope-t5.csv: *plain
+      - paper_tables/${item}/countscope-t5.md: *plain
+      - paper_tables/${item}/countscope-t5.tex: *plain
   countscope-t6:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t6
       deps: ['results/${item}/lists-accuracy', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t6.csv: {cache: false}
-      - paper_tables/${item}/countscope-t6.md: {cache: false}
-      - paper_tables/${item}/countscope-t6.tex: {cache: false}
+      - paper_tables/${item}/countscope-t6.csv: *plain
+      - paper_tables/${item}/countscope-t6.md: *plain
+      - paper_tables/${item}/countscope-t6.tex: *plain
   countscope-t7:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t7
       deps: ['results/${item}/images-accuracy', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t7.csv: {cache: false}
-      - paper_tables/${item}/countscope-t7.md: {cache: false}
-      - paper_tables/${item}/countscope-t7.tex: {cache: false}
+      - paper_tables/${item}/countscope-t7.csv: *plain
+      - paper_tables/${item}/countscope-t7.md: *plain
+      - paper_tables/${item}/countscope-t7.tex: *plain
   countscope-t8:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t8
       deps: ['results/${item}/images-accuracy', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t8.csv: {cache: false}
-      - paper_tables/${item}/countscope-t8.md: {cache: false}
-      - paper_tables/${item}/countscope-t8.tex: {cache: false}
+      - paper_tables/${item}/countscope-t8.csv: *plain
+      - paper_tables/${item}/countscope-t8.md: *plain
+      - paper_tables/${item}/countscope-t8.tex: *plain
   countscope-t9:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t9
       deps: ['results/${item}/lists-accuracy', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t9.csv: {cache: false}
-      - paper_tables/${item}/countscope-t9.md: {cache: false}
-      - paper_tables/${item}/countscope-t9.tex: {cache: false}
+      - paper_tables/${item}/countscope-t9.csv: *plain
+      - paper_tables/${item}/countscope-t9.md: *plain
+      - paper_tables/${item}/countscope-t9.tex: *plain
   countscope-t10:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t10
       deps: ['results/${item}/lists-patching', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t10.csv: {cache: false}
-      - paper_tables/${item}/countscope-t10.md: {cache: false}
-      - paper_tables/${item}/countscope-t10.tex: {cache: false}
+      - paper_tables/${item}/countscope-t10.csv: *plain
+      - paper_tables/${item}/countscope-t10.md: *plain
+      - paper_tables/${item}/countscope-t10.tex: *plain
   countscope-t11:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t11
       deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t11.csv: {cache: false}
-      - paper_tables/${item}/countscope-t11.md: {cache: false}
-      - paper_tables/${item}/countscope-t11.tex: {cache: false}
+      - paper_tables/${item}/countscope-t11.csv: *plain
+      - paper_tables/${item}/countscope-t11.md: *plain
+      - paper_tables/${item}/countscope-t11.tex: *plain
   countscope-t12:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t12
       deps: ['results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t12.csv: {cache: false}
-      - paper_tables/${item}/countscope-t12.md: {cache: false}
-      - paper_tables/${item}/countscope-t12.tex: {cache: false}
+      - paper_tables/${item}/countscope-t12.csv: *plain
+      - paper_tables/${item}/countscope-t12.md: *plain
+      - paper_tables/${item}/countscope-t12.tex: *plain
   countscope-t13:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t13
       deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t13.csv: {cache: false}
-      - paper_tables/${item}/countscope-t13.md: {cache: false}
-      - paper_tables/${item}/countscope-t13.tex: {cache: false}
+      - paper_tables/${item}/countscope-t13.csv: *plain
+      - paper_tables/${item}/countscope-t13.md: *plain
+      - paper_tables/${item}/countscope-t13.tex: *plain
   countscope-t14:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t14
       deps: ['results/${item}/lists-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t14.csv: {cache: false}
-      - paper_tables/${item}/countscope-t14.md: {cache: false}
-      - paper_tables/${item}/countscope-t14.tex: {cache: false}
+      - paper_tables/${item}/countscope-t14.csv: *plain
+      - paper_tables/${item}/countscope-t14.md: *plain
+      - paper_tables/${item}/countscope-t14.tex: *plain
   countscope-t15:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t15
       deps: ['results/${item}/lists-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t15.csv: {cache: false}
-      - paper_tables/${item}/countscope-t15.md: {cache: false}
-      - paper_tables/${item}/countscope-t15.tex: {cache: false}
+      - paper_tables/${item}/countscope-t15.csv: *plain
+      - paper_tables/${item}/countscope-t15.md: *plain
+      - paper_tables/${item}/countscope-t15.tex: *plain
   countscope-t16:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t16
       deps: ['results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t16.csv: {cache: false}
-      - paper_tables/${item}/countscope-t16.md: {cache: false}
-      - paper_tables/${item}/countscope-t16.tex: {cache: false}
+      - paper_tables/${item}/countscope-t16.csv: *plain
+      - paper_tables/${item}/countscope-t16.md: *plain
+      - paper_tables/${item}/countscope-t16.tex: *plain
   countscope-t17:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t17
       deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t17.csv: {cache: false}
-      - paper_tables/${item}/countscope-t17.md: {cache: false}
-      - paper_tables/${item}/countscope-t17.tex: {cache: false}
+      - paper_tables/${item}/countscope-t17.csv: *plain
+      - paper_tables/${item}/countscope-t17.md: *plain
+      - paper_tables/${item}/countscope-t17.tex: *plain
   countscope-t18:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t18
       deps: ['results/${item}/lists-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t18.csv: {cache: false}
-      - paper_tables/${item}/countscope-t18.md: {cache: false}
-      - paper_tables/${item}/countscope-t18.tex: {cache: false}
+      - paper_tables/${item}/countscope-t18.csv: *plain
+      - paper_tables/${item}/countscope-t18.md: *plain
+      - paper_tables/${item}/countscope-t18.tex: *plain
   countscope-t19:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t19
       deps: ['results/${item}/lists-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t19.csv: {cache: false}
-      - paper_tables/${item}/countscope-t19.md: {cache: false}
-      - paper_tables/${item}/countscope-t19.tex: {cache: false}
+      - paper_tables/${item}/countscope-t19.csv: *plain
+      - paper_tables/${item}/countscope-t19.md: *plain
+      - paper_tables/${item}/countscope-t19.tex: *plain
   countscope-t20:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t20
       deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t20.csv: {cache: false}
-      - paper_tables/${item}/countscope-t20.md: {cache: false}
-      - paper_tables/${item}/countscope-t20.tex: {cache: false}
+      - paper_tables/${item}/countscope-t20.csv: *plain
+      - paper_tables/${item}/countscope-t20.md: *plain
+      - paper_tables/${item}/countscope-t20.tex: *plain
   countscope-t21:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t21
       deps: ['results/${item}/lists-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-t21.csv: {cache: false}
-      - paper_tables/${item}/countscope-t21.md: {cache: false}
-      - paper_tables/${item}/countscope-t21.tex: {cache: false}
+      - paper_tables/${item}/countscope-t21.csv: *plain
+      - paper_tables/${item}/countscope-t21.md: *plain
+      - paper_tables/${item}/countscope-t21.tex: *plain
+  countscope-f1:
+    foreach: [paper, small]
+    do:
+      cmd: ${run} draw ${item} countscope-f1
+      deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
+      outs:
+      - figures/${item}/countscope-f1.png: *plain
+      - figures/${item}/countscope-f1.pdf: *plain
   countscope-f2:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-f2
       deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
-      - figures/${item}/countscope-f2.png: {cache: false}
-      - figures/${item}/countscope-f2.pdf: {cache: false}
+      - figures/${item}/countscope-f2.png: *plain
+      - figures/${item}/countscope-f2.pdf: *plain
   countscope-f3:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-f3
       deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - figures/${item}/countscope-f3.png: {cache: false}
-      - figures/${item}/countscope-f3.pdf: {cache: false}
+      - figures/${item}/countscope-f3.png: *plain
+      - figures/${item}/countscope-f3.pdf: *plain
   countscope-f4:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-f4
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - figures/${item}/countscope-f4.png: {cache: false}
-      - figures/${item}/countscope-f4.pdf: {cache: false}
+      - figures/${item}/countscope-f4.png: *plain
+      - figures/${item}/countscope-f4.pdf: *plain
   countscope-f5:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-f5
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - figures/${item}/countscope-f5.png: {cache: false}
-      - figures/${item}/countscope-f5.pdf: {cache: false}
+      - figures/${item}/countscope-f5.png: *plain
+      - figures/${item}/countscope-f5.pdf: *plain
   countscope-f6:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-f6
       deps: ['results/${item}/lists-reading', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - figures/${item}/countscope-f6.png: {cache: false}
-      - figures/${item}/countscope-f6.pdf: {cache: false}
+      - figures/${item}/countscope-f6.png: *plain
+      - figures/${item}/countscope-f6.pdf: *plain
   countscope-f7:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-f7
       deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
-      - figures/${item}/countscope-f7.png: {cache: false}
-      - figures/${item}/countscope-f7.pdf: {cache: false}
+      - figures/${item}/countscope-f7.png: *plain
+      - figures/${item}/countscope-f7.pdf: *plain
   countscope-f8:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-f8
       deps: ['results/${item}/images-accuracy', 'results/${item}/drawing']
       outs:
-      - figures/${item}/countscope-f8.png: {cache: false}
-      - figures/${item}/countscope-f8.pdf: {cache: false}
+      - figures/${item}/countscope-f8.png: *plain
+      - figures/${item}/countscope-f8.pdf: *plain
   countscope-f9:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-f9
       deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - figures/${item}/countscope-f9.png: {cache: false}
-      - figures/${item}/countscope-f9.pdf: {cache: false}
+      - figures/${item}/countscope-f9.png: *plain
+      - figures/${item}/countscope-f9.pdf: *plain
   countscope-f10:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-f10
       deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
-      - figures/${item}/countscope-f10.png: {cache: false}
-      - figures/${item}/countscope-f10.pdf: {cache: false}
+      - figures/${item}/countscope-f10.png: *plain
+      - figures/${item}/countscope-f10.pdf: *plain
   countscope-f11:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-f11
       deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
-      - figures/${item}/countscope-f11.png: {cache: false}
-      - figures/${item}/countscope-f11.pdf: {cache: false}
+      - figures/${item}/countscope-f11.png: *plain
+      - figures/${item}/countscope-f11.pdf: *plain
   countscope-f12:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-f12
       deps: ['results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - figures/${item}/countscope-f12.png: {cache: false}
-      - figures/${item}/countscope-f12.pdf: {cache: false}
+      - figures/${item}/countscope-f12.png: *plain
+      - figures/${item}/countscope-f12.pdf: *plain
   countscope-f13:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-f13
       deps: ['results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
-      - figures/${item}/countscope-f13.png: {cache: false}
-      - figures/${item}/countscope-f13.pdf: {cache: false}
+      - figures/${item}/countscope-f13.png: *plain
+      - figures/${item}/countscope-f13.pdf: *plain
   countscope-text:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-text
       deps: ['results/${item}/lists-patching', 'results/${item}/lists-reading', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/countscope-text.csv: {cache: false}
-      - paper_tables/${item}/countscope-text.md: {cache: false}
-      - paper_tables/${item}/countscope-text.tex: {cache: false}
+      - paper_tables/${item}/countscope-text.csv: *plain
+      - paper_tables/${item}/countscope-text.md: *plain
+      - paper_tables/${item}/countscope-text.tex: *plain
   control-untrained:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} control-untrained
       deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
-      - figures/${item}/control-untrained.png: {cache: false}
-      - figures/${item}/control-untrained.pdf: {cache: false}
+      - figures/${item}/control-untrained.png: *plain
+      - figures/${item}/control-untrained.pdf: *plain
   control-length:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} control-length
       deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
-      - figures/${item}/control-length.png: {cache: false}
-      - figures/${item}/control-length.pdf: {cache: false}
+      - figures/${item}/control-length.png: *plain
+      - figures/${item}/control-length.pdf: *plain
   control-digits:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} control-digits
       deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/control-digits.csv: {cache: false}
-      - paper_tables/${item}/control-digits.md: {cache: false}
-      - paper_tables/${item}/control-digits.tex: {cache: false}
+      - paper_tables/${item}/control-digits.csv: *plain
+      - paper_tables/${item}/control-digits.md: *plain
+      - paper_tables/${item}/control-digits.tex: *plain
   control-whole-number:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} control-whole-number
       deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
-      - figures/${item}/control-whole-number.png: {cache: false}
-      - figures/${item}/control-whole-number.pdf: {cache: false}
+      - figures/${item}/control-whole-number.png: *plain
+      - figures/${item}/control-whole-number.pdf: *plain
   control-ablation:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} control-ablation
       deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
-      - figures/${item}/control-ablation.png: {cache: false}
-      - figures/${item}/control-ablation.pdf: {cache: false}
+      - figures/${item}/control-ablation.png: *plain
+      - figures/${item}/control-ablation.pdf: *plain
   control-prompts:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} control-prompts
       deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/control-prompts.csv: {cache: false}
-      - paper_tables/${item}/control-prompts.md: {cache: false}
-      - paper_tables/${item}/control-prompts.tex: {cache: false}
+      - paper_tables/${item}/control-prompts.csv: *plain
+      - paper_tables/${item}/control-prompts.md: *plain
+      - paper_tables/${item}/control-prompts.tex: *plain
   control-patching:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} control-patching
       deps: ['results/${item}/controls', 'results/${item}/lists-patching', 'results/${item}/images-patching', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/control-patching.csv: {cache: false}
-      - paper_tables/${item}/control-patching.md: {cache: false}
-      - paper_tables/${item}/control-patching.tex: {cache: false}
-      - figures/${item}/control-patching.png: {cache: false}
-      - figures/${item}/control-patching.pdf: {cache: false}
+      - paper_tables/${item}/control-patching.csv: *plain
+      - paper_tables/${item}/control-patching.md: *plain
+      - paper_tables/${item}/control-patching.tex: *plain
+      - figures/${item}/control-patching.png: *plain
+      - figures/${item}/control-patching.pdf: *plain
   control-bridge:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} control-bridge
       deps: ['results/${item}/controls', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/control-bridge.csv: {cache: false}
-      - paper_tables/${item}/control-bridge.md: {cache: false}
-      - paper_tables/${item}/control-bridge.tex: {cache: false}
+      - paper_tables/${item}/control-bridge.csv: *plain
+      - paper_tables/${item}/control-bridge.md: *plain
+      - paper_tables/${item}/control-bridge.tex: *plain
   control-failures:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} control-failures
       deps: ['results/${item}/controls-failures', 'results/${item}/routing-mechanism', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/control-failures.csv: {cache: false}
-      - paper_tables/${item}/control-failures.md: {cache: false}
-      - paper_tables/${item}/control-failures.tex: {cache: false}
+      - paper_tables/${item}/control-failures.csv: *plain
+      - paper_tables/${item}/control-failures.md: *plain
+      - paper_tables/${item}/control-failures.tex: *plain
+  control-count:
+    foreach: [paper, small]
+    do:
+      cmd: ${run} draw ${item} control-count
+      deps: ['results/${item}/controls-failures', 'results/${item}/drawing']
+      outs:
+      - figures/${item}/control-count.png: *plain
+      - figures/${item}/control-count.pdf: *plain
   control-map:
     foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} control-map
       deps: ['results/${item}/controls-map', 'results/${item}/drawing']
       outs:
-      - paper_tables/${item}/control-map.csv: {cache: false}
-      - paper_tables/${item}/control-map.md: {cache: false}
-      - paper_tables/${item}/control-map.tex: {cache: false}
-      - figures/${item}/control-map.png: {cache: false}
-      - figures/${item}/control-map.pdf: {cache: false}
+      - paper_tables/${item}/control-map.csv: *plain
+      - paper_tables/${item}/control-map.md: *plain
+      - paper_tables/${item}/control-map.tex: *plain
+      - figures/${item}/control-map.png: *plain
+      - figures/${item}/control-map.pdf: *plain
   report:
     foreach: [paper, small]
     do:
@@ -795,25 +821,26 @@ stages:
         'figures/${item}/routing-f2.png', 'figures/${item}/routing-f3.png', 'figures/${item}/routing-f4.png', 'figures/${item}/routing-f5.png',
         'figures/${item}/routing-f6.png', 'figures/${item}/routing-f7.png', 'paper_tables/${item}/routing-robustness.csv',
         'paper_tables/${item}/routing-text.csv', 'paper_tables/${item}/countscope-s1.csv', 'paper_tables/${item}/countscope-s2.csv',
-        'paper_tables/${item}/countscope-s3.csv', 'paper_tables/${item}/countscope-s4.csv', 'paper_tables/${item}/countscope-t2.csv',
-        'paper_tables/${item}/countscope-t3.csv', 'paper_tables/${item}/countscope-t4.csv', 'paper_tables/${item}/countscope-t5.csv',
-        'paper_tables/${item}/countscope-t6.csv', 'paper_tables/${item}/countscope-t7.csv', 'paper_tables/${item}/countscope-t8.csv',
-        'paper_tables/${item}/countscope-t9.csv', 'paper_tables/${item}/countscope-t10.csv', 'paper_tables/${item}/countscope-t11.csv',
-        'paper_tables/${item}/countscope-t12.csv', 'paper_tables/${item}/countscope-t13.csv', 'paper_tables/${item}/countscope-t14.csv',
-        'paper_tables/${item}/countscope-t15.csv', 'paper_tables/${item}/countscope-t16.csv', 'paper_tables/${item}/countscope-t17.csv',
-        'paper_tables/${item}/countscope-t18.csv', 'paper_tables/${item}/countscope-t19.csv', 'paper_tables/${item}/countscope-t20.csv',
-        'paper_tables/${item}/countscope-t21.csv', 'figures/${item}/countscope-f2.png', 'figures/${item}/countscope-f3.png',
-        'figures/${item}/countscope-f4.png', 'figures/${item}/countscope-f5.png', 'figures/${item}/countscope-f6.png',
-        'figures/${item}/countscope-f7.png', 'figures/${item}/countscope-f8.png', 'figures/${item}/countscope-f9.png',
-        'figures/${item}/countscope-f10.png', 'figures/${item}/countscope-f11.png', 'figures/${item}/countscope-f12.png',
-        'figures/${item}/countscope-f13.png', 'paper_tables/${item}/countscope-text.csv', 'figures/${item}/control-untrained.png',
-        'figures/${item}/control-length.png', 'paper_tables/${item}/control-digits.csv', 'figures/${item}/control-whole-number.png',
-        'figures/${item}/control-ablation.png', 'paper_tables/${item}/control-prompts.csv', 'paper_tables/${item}/control-patching.csv',
-        'paper_tables/${item}/control-bridge.csv', 'paper_tables/${item}/control-failures.csv', 'paper_tables/${item}/control-map.csv']
+        'paper_tables/${item}/countscope-s3.csv', 'paper_tables/${item}/countscope-s4.csv', 'paper_tables/${item}/countscope-t1.csv',
+        'paper_tables/${item}/countscope-t2.csv', 'paper_tables/${item}/countscope-t3.csv', 'paper_tables/${item}/countscope-t4.csv',
+        'paper_tables/${item}/countscope-t5.csv', 'paper_tables/${item}/countscope-t6.csv', 'paper_tables/${item}/countscope-t7.csv',
+        'paper_tables/${item}/countscope-t8.csv', 'paper_tables/${item}/countscope-t9.csv', 'paper_tables/${item}/countscope-t10.csv',
+        'paper_tables/${item}/countscope-t11.csv', 'paper_tables/${item}/countscope-t12.csv', 'paper_tables/${item}/countscope-t13.csv',
+        'paper_tables/${item}/countscope-t14.csv', 'paper_tables/${item}/countscope-t15.csv', 'paper_tables/${item}/countscope-t16.csv',
+        'paper_tables/${item}/countscope-t17.csv', 'paper_tables/${item}/countscope-t18.csv', 'paper_tables/${item}/countscope-t19.csv',
+        'paper_tables/${item}/countscope-t20.csv', 'paper_tables/${item}/countscope-t21.csv', 'figures/${item}/countscope-f1.png',
+        'figures/${item}/countscope-f2.png', 'figures/${item}/countscope-f3.png', 'figures/${item}/countscope-f4.png',
+        'figures/${item}/countscope-f5.png', 'figures/${item}/countscope-f6.png', 'figures/${item}/countscope-f7.png',
+        'figures/${item}/countscope-f8.png', 'figures/${item}/countscope-f9.png', 'figures/${item}/countscope-f10.png',
+        'figures/${item}/countscope-f11.png', 'figures/${item}/countscope-f12.png', 'figures/${item}/countscope-f13.png',
+        'paper_tables/${item}/countscope-text.csv', 'figures/${item}/control-untrained.png', 'figures/${item}/control-length.png',
+        'paper_tables/${item}/control-digits.csv', 'figures/${item}/control-whole-number.png', 'figures/${item}/control-ablation.png',
+        'paper_tables/${item}/control-prompts.csv', 'paper_tables/${item}/control-patching.csv', 'paper_tables/${item}/control-bridge.csv',
+        'paper_tables/${item}/control-failures.csv', 'figures/${item}/control-count.png', 'paper_tables/${item}/control-map.csv']
       outs:
-      - paper_tables/${item}/cells.csv: {cache: false}
-      - paper_tables/${item}/verdicts.csv: {cache: false}
-      - paper_tables/${item}/claims.csv: {cache: false}
-      - results/${item}/report.html: {cache: false}
+      - paper_tables/${item}/cells.csv: *plain
+      - paper_tables/${item}/verdicts.csv: *plain
+      - paper_tables/${item}/claims.csv: *plain
+      - results/${item}/report.html: *plain
       metrics:
-      - paper_tables/${item}/metrics.json: {cache: false}
+      - paper_tables/${item}/metrics.json: *plain

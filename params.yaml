@@ -154,6 +154,8 @@ routing:
     smol-360m: *smol
   reading:
     over_attended: 1.5
+    early_layers: {first: 1, last: 8, of: 28}
+    middle_layers: {first: 8, last: 11, of: 16}
     late_layers: {first: 22, last: 26, of: 28}
 
 countscope:
@@ -258,10 +260,10 @@ profiles:
       lists: [qwen-7b, llama3-8b]
       images: [qwen-vl-7b, internvl-8b]
     routing: {every_seed: true, reasoning_tokens: 300}
-    # Samples for each seed; pairs and shifts are for each series, and null takes them all.
-    lists: {accuracy: 45, altered: 45, series: 9, grouped: 170, pairs: null, main_pairs: null, shifts: null}
+    # Samples for each seed; pairs, shifts and depths are for each series, and null takes them all.
+    lists: {accuracy: 45, altered: 45, series: 9, grouped: 170, pairs: null, main_pairs: null, shifts: null, depths: null}
     images: {accuracy: 45, sizes: 27, crowd: 22, series: 4, grouped: 170, pairs: null, shifts: null, reasoning_tokens: 300}
-    controls: {words: 8, lists: 4, pairs: null, series: 4}
+    controls: {words: 8, lists: 4, pairs: null, series: 4, mixed: 6}
   small:
     label: A replication on small models, not the papers' checkpoints
     expected: reference
@@ -274,9 +276,9 @@ profiles:
       lists: [smol-1.7b]
       images: [smolvlm-256m]
     routing: {every_seed: false, reasoning_tokens: 64}
-    lists: {accuracy: 3, altered: 1, series: 2, grouped: 8, pairs: 1, main_pairs: 3, shifts: 2}
+    lists: {accuracy: 3, altered: 1, series: 2, grouped: 8, pairs: 1, main_pairs: 3, shifts: 2, depths: 6}
     images: {accuracy: 2, sizes: 1, crowd: 2, series: 1, grouped: 2, pairs: 2, shifts: 2, reasoning_tokens: 48}
-    controls: {words: 3, lists: 1, pairs: 2, series: 1}
+    controls: {words: 3, lists: 1, pairs: 2, series: 1, mixed: 2}
   smoke:
     label: A smoke test with the least samples, not a result
     expected: nothing
@@ -289,9 +291,9 @@ profiles:
       lists: [smol-360m]
       images: [smolvlm-256m]
     routing: {every_seed: false, reasoning_tokens: 8}
-    lists: {accuracy: 1, altered: 1, series: 1, grouped: 1, pairs: 1, main_pairs: 1, shifts: 1}
+    lists: {accuracy: 1, altered: 1, series: 1, grouped: 1, pairs: 1, main_pairs: 1, shifts: 1, depths: 2}
     images: {accuracy: 1, sizes: 1, crowd: 1, series: 1, grouped: 1, pairs: 1, shifts: 1, reasoning_tokens: 8}
-    controls: {words: 1, lists: 1, pairs: 1, series: 1}
+    controls: {words: 1, lists: 1, pairs: 1, series: 1, mixed: 1}
 
 # Never widened to make a run pass.
 tolerances:
@@ -304,8 +306,9 @@ tolerances:
   probability: {within: 0.05, grounds: "Or the published ±, if greater. The samples and part of the protocol are unpublished."}
   accuracy: {within: 5, grounds: "In points. The samples and part of the protocol are unpublished."}
   layer: {within: 2, grounds: "Read from a heat map."}
-  count: {within: 0.25, grounds: "A judgement: a quarter of an item, for a probe's error or reading. Nothing published has this kind."}
+  count: {within: 0.25, grounds: "A judgement: a quarter of an item, for a probe's reading. Nothing published has this kind."}
   similarity: {within: 0.05, grounds: "As for probabilities, for cosines and shares of variance. Nothing published has this kind."}
+  error: {within: 0.06, grounds: "The routing authors' two probes of one model differ by 0.058."}
 
 # From the papers' words, as docs/claims.md explains.
 claims:
@@ -319,6 +322,10 @@ claims:
   collapsed_share: 0.5
   disengaged_share: 0.25
   most_prompts: 0.66
+  spread_share: 0.5
+  no_r2: 0.3
+  few_writers: 2
+  many_writers: 5
   does_task: 0.5
   effect: 0.3
   no_effect: 0.1

@@ -59,7 +59,7 @@ def count(job: Job, entry: str) -> Work:
         layers = sum(len(step.computed) + KEYS_AND_VALUES * (len(step.present) - len(step.computed)) for step in steps)
         work.add(layers / depth + sum(replies), max(replies, default=1))
         work.images |= {node.token[0] for node in pack.nodes if isinstance(node.token, tuple)}
-        filler, shape = {Answer: Reading(None), Probability: 0.0}, (depth + 1, NARROW.hidden_size)
+        filler, shape = {Answer: Reading(None), Probability: 1.0}, (depth + 1, NARROW.hidden_size)
         return {each: filler[type(each)] if type(each) in filler else rng.random(shape) for each in plan}
 
     with patch.object(Engine, "_compute", tally), job.model.layers[0].register_forward_pre_hook(exact := Tally()):

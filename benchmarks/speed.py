@@ -176,9 +176,9 @@ def patching_map(key: str, stride: int) -> Figures:
 
 def patching_images(vision: Job, counts: Iterable[int]) -> Figures:
     setting = ImageSetting.of(vision)
-    race = Race.of(
-        setting, (row for row in [*localise.regions(setting), *localise.windows(setting)] if row["n"] in counts)
-    )
+    side = setting.model.images.vision.grid
+    windows = (row for row in localise.windows(setting) if row["grid"] == side and row["layer"] % 4 == 0)
+    race = Race.of(setting, (row for row in [*localise.regions(setting), *windows] if row["n"] in counts))
     yield race.against("patch_image", plain.probabilities)
     yield race.against("patch_image_cached", plain.probabilities, cache_features=True)
 

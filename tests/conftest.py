@@ -40,10 +40,9 @@ def smol(smol_spec):
 
 @pytest.fixture(scope="session")
 def rehearsed(tmp_path_factory):
-    """The paper profile, measured on narrow stand-ins of all eight checkpoints."""
-    return measure_here(
-        Selection("paper", dtype="fp32", rehearsal=Rehearsal(), workdir=tmp_path_factory.mktemp("paper"))
-    )
+    """The paper profile, measured on narrow stand-ins of all eight checkpoints. No value names a layer of two."""
+    shallow, folder = ["models.internvl-8b.layers=4", "models.llama3-8b.layers=4"], tmp_path_factory.mktemp("paper")
+    return measure_here(Selection("paper", dtype="fp32", settings=shallow, rehearsal=Rehearsal(), workdir=folder))
 
 
 @pytest.fixture(scope="session")

@@ -1,27 +1,36 @@
 """The claims' rules on constructed cells. tests/test_calibrate.py runs them on models."""
 
 import csv
+import re
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pytest
 from tiny import PARAMS, cli
 
 from artifact.base.paths import DATA
 from artifact.base.readings import Reading
 from artifact.catalog.papers import CLAIMS, EXHIBITS
+from artifact.papers.countscope.controls.present.search import halves
+from artifact.papers.countscope.present.scores import P_COLUMNS
+from artifact.store import expected
+from artifact.store.cells_file import read_cells
 from artifact.study.cells import Cell
-from artifact.study.evidence import Evidence
-from artifact.verify.claims import Finding, assess, over_models
+from artifact.study.evidence import Evidence, Outcome
+from artifact.verify.claims import assess, over_models
 
 BY_KEY = {(claim.paper, claim.number): claim for claim in CLAIMS}
 ANSWERS = {f"f2:n{n}.answer": 8 if n >= 10 else n for n in range(5, 13)}
 COUNTING = {f"f2:n{n}.answer": n for n in range(5, 13)}
 WRITER = {"t3:wrong_answer": 8, "t5:wrong_digit": 8, "t8:writer.layer": 24, "t8:writer.label": "mlp"}
-WRITER |= dict.fromkeys(["t3:lock_in.layer", "t5:layer", "t6:layer", "f7:layer"], 24)
-BY_LENGTH = {f"t5:n{n}.d{i}": digit for n in (9, 10, 11) for i, digit in enumerate((3, 3, 8))}
+WRITER |= {"t5:ten_digit": 10} | dict.fromkeys(["t3:lock_in.layer", "t5:layer", "t6:layer", "f7:layer"], 24)
+BY_LENGTH = {f"t5:n{n}.d0": 3 for n in (9, 10, 11, 12)}
+ABLATED = {"text:failing_n": 10, "t7:n10.zero.delta": 2, "t6:n10.normal": 8, "t6:n10.ablated": 8}
 PUSHES = {f"f7:{name}.mlp_contribution": -1 for name in ("comma", "newline", "pipe")}
+PUSHES |= {f"text:{name}.accuracy": 100 for name in ("comma", "newline", "pipe")}
 
-# At the paper's own prompt: cells on which a routing claim holds, then changes of which each alone makes it fail.
+# Cells on which the paper's test of a routing claim holds, then changes of which each alone makes it fail.
 CASES = {
     2: ({"text:payload_tokens": 10}, {"text:payload_tokens": 8}),
     3: ({"t2:p1.entropy": 2.2, "t2:p2.entropy": 2.18}, {"t2:p1.entropy": 0.5, "t2:p2.entropy": 0.5}),
@@ -32,7 +41,7 @@ CASES = {
     ),
     5: (WRITER, {"t8:writer.label": "attention"}, {"t8:writer.layer": 14}, {"t8:writer.layer": None}),
     6: (WRITER | BY_LENGTH, {"t5:n10.d0": 10, "t5:n11.d0": 11}, {"t5:n10.d0": 4, "t5:n11.d0": 5}),
-    7: (WRITER | {"text:failing_n": 10, "t7:n10.zero.delta": 2}, {"t7:n10.zero.delta": -0.125}),
+    7: (WRITER | ABLATED, {"t7:n10.zero.delta": -0.125}),
     8: (WRITER | PUSHES | {"f7:space.mlp_contribution": 2}, {"f7:pipe.mlp_contribution": 1.8}),
     9: (WRITER | {f"t11:{digit}.answer": 10 for digit in "107"}, {"t11:7.answer": 8}),
     10: (
@@ -44,7 +53,7 @@ CASES = {
 }
 
 
-def outcome(paper, number, values, model="qwen-7b"):
+def finding(paper, number, values, model="qwen-7b"):
     """A value may be a `Reading`, or a mean with the ends of its interval."""
     cells = []
     for name, value in values.items():
@@ -59,8 +68,8 @@ def outcome(paper, number, values, model="qwen-7b"):
     return assess(BY_KEY[paper, number], Evidence(paper, model, "bf16", cells, PARAMS))
 
 
-def routing(number, change=None, model="qwen-7b"):
-    return outcome("routing", number, ANSWERS | CASES.get(number, [{}])[0] | (change or {}), model)[0]
+def routing(number, change=None):
+    return finding("routing", number, ANSWERS | CASES.get(number, [{}])[0] | (change or {})).papers_test
 
 
 @pytest.mark.parametrize("number", CASES)
@@ -71,7 +80,7 @@ def test_a_routing_rule_holds_and_fails_at_the_papers_prompt(number):
 
 @pytest.mark.parametrize("key", BY_KEY, ids=str)
 def test_a_rule_knows_when_it_lacks_cells_and_names_real_exhibits(key):
-    assert outcome(*key, {})[0] == "not-run"
+    assert finding(*key, {}).papers_test == finding(*key, {}).status == "not-run"
     assert {*BY_KEY[key].exhibits, *BY_KEY[key].needs} <= EXHIBITS.keys()
 
 
@@ -79,7 +88,7 @@ def test_a_claim_about_some_models_is_refuted_only_by_the_papers_own_examples():
     assert (routing(1), routing(1, {"f2:n11.answer": 9}), routing(1, COUNTING)) == ("holds", *["not-applicable"] * 2)
 
     def overall(statuses):
-        return over_models(CLAIMS[0], [Finding(CLAIMS[0], *each, "") for each in statuses.items()]).status
+        return over_models(CLAIMS[0], {model: Outcome(status, "") for model, status in statuses.items()}).status
 
     none = dict.fromkeys(["llama-1b", "llama-3b", "qwen-1.5b"], "not-applicable")
     assert (overall(none), overall(none | {"qwen-7b": "holds"})) == ("fails", "holds")
@@ -87,14 +96,14 @@ def test_a_claim_about_some_models_is_refuted_only_by_the_papers_own_examples():
 
 
 @pytest.mark.parametrize(
-    ("r2", "expected"), [(0.69, "holds"), (0.68, "inconclusive"), (0.66, "inconclusive"), (0.65, "fails")]
+    ("r2", "status"), [(0.69, "holds"), (0.68, "inconclusive"), (0.66, "inconclusive"), (0.65, "fails")]
 )
-def test_a_published_threshold_has_its_tolerance_and_rounding_cannot_cross_it(r2, expected):
-    assert routing(4, {"f3:repeated.L1.r2": r2}) == expected
+def test_a_published_threshold_has_its_tolerance_and_rounding_cannot_cross_it(r2, status):
+    assert routing(4, {"f3:repeated.L1.r2": r2}) == status
 
 
 @pytest.mark.parametrize(
-    ("number", "change", "expected"),
+    ("number", "change", "status"),
     [
         (2, {"text:payload_tokens": 19}, "inconclusive"),
         (3, {"t2:p1.entropy": 1.8, "t2:p2.entropy": 1.8}, "inconclusive"),
@@ -103,15 +112,12 @@ def test_a_published_threshold_has_its_tolerance_and_rounding_cannot_cross_it(r2
         (5, {"t8:writer.layer": Reading(14, {24: 0.125})}, "inconclusive"),
         (5, {"t8:writer.layer": Reading(24, {14: 0.125})}, "inconclusive"),
         (5, {"t8:writer.layer": Reading(14, {24: 0.375})}, "fails"),
-        (6, {f"t5:n{n}.d{i}": 8 for n in (12, 15) for i in range(3)}, "holds"),
-        (6, {"t5:layer": 23}, "not-run"),
-        (
-            6,
-            {"t5:layer": 23, "t5:n10.d0": 4, "t5:n11.d0": 5}
-            | {name.replace(":", ":lock_in."): d for name, d in BY_LENGTH.items()},
-            "holds",
-        ),
+        (6, {"t5:ten_digit": 1} | {f"t5:n{n}.d0": 1 for n in (10, 11, 12)}, "untestable"),
+        (6, {"t5:ten_digit": 1, "f2:n9.answer": 8, "t5:n9.d0": 9} | {f"t5:n{n}.d0": 1 for n in (10, 11, 12)}, "fails"),
+        (6, {"t8:writer.label": "attention"}, "not-applicable"),
         (7, {"t6:layer": 23}, "untestable"),
+        (7, {"t7:n10.zero.delta": -2, "t6:n10.ablated": 16}, "holds"),
+        (8, {"f7:pipe.mlp_contribution": 1.8, "text:pipe.accuracy": 0}, "not-applicable"),
         (8, {"f7:layer": 23}, "untestable"),
         (8, {"f7:space.mlp_contribution": -0.125, "f7:comma.mlp_contribution": 0.44}, "untestable"),
         (9, {"t3:wrong_answer": 1, "t11:1.answer": 1}, "holds"),
@@ -120,30 +126,84 @@ def test_a_published_threshold_has_its_tolerance_and_rounding_cannot_cross_it(r2
         (11, {"robustness:writer.layer@fp32": Reading(15, {14: 0.1})}, "inconclusive"),
     ],
 )
-def test_a_test_that_could_not_have_come_out_otherwise_settles_nothing(number, change, expected):
-    assert routing(number, change) == expected
+def test_a_test_that_could_not_have_come_out_otherwise_settles_nothing(number, change, status):
+    assert routing(number, change) == status
 
 
-def test_a_model_that_the_paper_calls_an_exception_refutes_nothing():
-    assert [routing(8, CASES[8][1], model) for model in ("llama-3b", "qwen-1.5b")] == ["fails", "not-applicable"]
+def test_no_rule_looks_at_a_models_name():
+    """The recorded cells of a small model get the same verdicts under the name of one of the papers' checkpoints."""
+    cells = read_cells(DATA / "paper_tables/small/cells.csv").values()
+    for own, other in {"smol-1.7b": "llama-1b", "smol-360m": "qwen-1.5b", "smolvlm-256m": "qwen-vl-7b"}.items():
+        params = PARAMS.model_copy(update={"models": PARAMS.models | {other: PARAMS.models[own]}})
+        for claim in CLAIMS:
+            mine = [cell for cell in cells if cell.model == own]
+            one, two = (assess(claim, Evidence(claim.paper, key, "bf16", mine, params)) for key in (own, other))
+            assert (one.papers, one.ours) == (two.papers, two.ours)
 
 
-def test_on_another_model_one_prompt_does_not_decide_a_claim_about_the_writer():
-    assert routing(5, model="smol-1.7b") == "not-run"
-    writers = {
-        f"control-failures:apple.n{n}.{part}": value
-        for n in range(11, 15)
-        for part, value in (("layer", 21), ("label", "mlp"))
-    }
-    settled = writers | {"control-failures:wrong_answer": 8}
-    assert routing(5, settled | {"t8:writer.label": "attention"}, "smol-1.7b") == "holds"
-    assert (
-        routing(5, settled | {f"control-failures:apple.n{n}.layer": 5 for n in (11, 12)}, "smol-1.7b") == "inconclusive"
-    )
+def test_the_countscope_papers_own_values_pass_its_tests():
+    """It gives no clean probabilities, no drop for another item, and only the colours of Figure 6."""
+    statuses = {}
+    for model in ("qwen-7b", "qwen-vl-7b"):
+        values = {f"{row.exhibit}:{row.cell}": row.value for row in expected.published() if row.model == model}
+        scaled = [[values[f"countscope-f6:L{layer}.decoded{n}.scaled"] for layer in range(28)] for n in range(1, 10)]
+        values |= {f"f6:decoded{n}.layer": int(np.argmax(np.array(each) >= 0.5)) for n, each in enumerate(scaled, 1)}
+        diagonal = [value for name, value in values.items() if re.search(r"f4:monotypic.position(.).decoded\1", name)]
+        values |= {"f4:monotypic.own_position.p": np.mean(diagonal), "s1:zero_other_item.drop": 0}
+        values["t5:mean.ci"] = np.mean([values[f"countscope-t5:k{k}.ci"] for k in range(1, 5)])
+        for claim in CLAIMS:
+            if claim.paper == "countscope" and model in PARAMS.profiles["paper"].models.of(*claim.roles):
+                statuses[claim.number, model] = finding("countscope", claim.number, values | COUNTS, model).papers_test
+    # The paper has a CI of 0.43 with the task first, and 0.42 with it last.
+    assert {key: status for key, status in statuses.items() if status != "holds"} == {(5, "qwen-vl-7b"): "inconclusive"}
+
+
+def written_by_mlp(**changes):
+    """Four failing prompts on which MLP 25 of 28 alone writes the wrong answer."""
+    each = {"layer": 25, "label": "mlp", "delta": 4, "share": 4, "writers": 1, "joint_delta": 4, "other_deltas": 0.2}
+    each |= {"corrupted_at": None, "share_when_right": 0} | changes
+    cells = {f"control-failures:apple.n{n}.{part}": value for n in range(11, 15) for part, value in each.items()}
+    return ANSWERS | cells | {"control-failures:wrong_answer": 8}
+
+
+def probed(counts, words, untrained, fillers="no"):
+    scores = {"trained.counts": counts, "trained.words": words, "untrained.words": untrained}
+    cells = {f"{name}.L{layer}.r2": r2 for name, r2 in scores.items() for layer in range(29)}
+    cells |= {"first_count": 10, "last_count": 17, "counts_fillers": fillers}
+    return {f"control-count:{name}": value for name, value in cells.items()}
+
+
+@pytest.mark.parametrize(
+    ("number", "cells", "status", "place"),
+    [
+        (4, written_by_mlp() | probed(0.95, 0.9, 0.1), "holds", "paper"),
+        (4, written_by_mlp() | probed(0.95, 0.9, 0.1) | {"control-count:trained.words.L2.r2": 0}, "holds", "elsewhere"),
+        (4, written_by_mlp() | probed(0.95, 0.9, 0.8), "inconclusive", ""),
+        (4, written_by_mlp() | probed(0.95, 0, 0), "inconclusive", ""),
+        (4, written_by_mlp() | probed(0, 0, 0), "fails", ""),
+        (4, written_by_mlp() | probed(0, 0, 0, fillers="yes"), "untestable", ""),
+        (5, written_by_mlp(), "holds", "paper"),
+        (5, written_by_mlp(layer=10), "holds", "elsewhere"),
+        (
+            5,
+            written_by_mlp() | {f"control-failures:apple.n{n}.label": "attention" for n in (11, 12)},
+            "inconclusive",
+            "",
+        ),
+        (5, written_by_mlp(share_when_right=-4) | probed(0.95, 0.9, 0.1), "holds", "paper"),
+        (5, written_by_mlp(share_when_right=-4) | probed(0.95, 0, 0), "inconclusive", ""),
+        (7, written_by_mlp(writers=3), "inconclusive", ""),
+        (7, written_by_mlp(other_deltas=3), "inconclusive", ""),
+        (7, written_by_mlp(joint_delta=0), "fails", ""),
+    ],
+)
+def test_a_control_decides_only_what_it_can_tell_from_its_rivals(number, cells, status, place):
+    found = finding("routing", number, cells)
+    assert (found.status, found.place) == (status, place)
 
 
 def effects(test, **by_place):
-    """Each place has its effect under the first seed, then under the others."""
+    """Each place has its effect on the samples that search, and then on those that judge."""
     return {
         f"control-map:{test}.{place.replace('_', '.', 1).replace('_', '-')}.{score}": value
         for place, values in by_place.items()
@@ -151,33 +211,56 @@ def effects(test, **by_place):
     }
 
 
-COUNTS = {"control-map:seeds": 3}
+COUNTS = {"control-map:counts_up_to": 9}
 COUNTS |= {
     f"control-map:{name}": 0.9
     for layout in ("first", "last")
-    for name in (f"task_{layout}.none.all.p", f"whole_{layout}.context.all.effect")
+    for name in (f"task_{layout}.none.all.p", f"task_{layout}.few.all.p", f"whole_{layout}.context.all.effect")
 }
 IN_SEPARATORS = COUNTS | effects("last", item_all=(0, 0), separator_L4_7=(0.8, 0.7), question_all=(1, 1))
 
 
 @pytest.mark.parametrize(
-    ("model", "change", "status", "words"),
+    ("change", "status", "words"),
     [
-        ("smol-1.7b", {}, "holds", "the separators at layers 4 to 7"),
-        ("smol-1.7b", {}, "holds", "not the paper's"),
-        ("qwen-7b", {}, "fails", "The search found 0.80 in the separators"),
-        ("smol-1.7b", effects("last", separator_L4_7=(0.8, 0)), "fails", "by 0.00 over its null"),
-        ("smol-1.7b", effects("last", item_all=(0.6, 0.6)), "holds", "That is the paper's place"),
-        ("smol-1.7b", effects("last", separator_L4_7=(0.8, 0.2)), "inconclusive", ""),
-        ("smol-1.7b", effects("last", separator_L4_7=(0.8, (0.5, 0.2, 0.8))), "inconclusive", "0.50 (0.20 to 0.80)"),
-        ("smol-1.7b", effects("last", separator_L4_7=(0.8, (0.5, None, None))), "inconclusive", ""),
-        ("smol-1.7b", {"control-map:task_last.none.all.p": 0.2}, "untestable", "does not do the task"),
-        ("smol-1.7b", {"control-map:whole_last.context.all.effect": 0}, "untestable", "Patching does not work"),
+        ({}, "holds", "elsewhere: the separators at layers 4 to 7"),
+        (effects("last", separator_L4_7=(0.8, 0)), "fails", "by 0.00 over its null"),
+        (effects("last", item_all=(0.6, 0.6)), "holds", "That is the paper's place"),
+        (effects("last", separator_L4_7=(0.8, 0.2)), "inconclusive", ""),
+        (effects("last", separator_L4_7=(0.8, (0.5, 0.2, 0.8))), "inconclusive", "0.50 (0.20 to 0.80)"),
+        (effects("last", separator_L4_7=(0.8, (0.5, None, None))), "inconclusive", ""),
+        ({"control-map:task_last.none.all.p": 0.2}, "untestable", "does not do the task"),
+        ({"control-map:task_last.none.all.p": 0.2, "control-map:counts_up_to": 5}, "holds", "on counts up to five"),
+        ({"control-map:whole_last.context.all.effect": 0}, "untestable", "Patching does not work"),
     ],
 )
-def test_a_place_is_found_on_one_seed_and_judged_on_the_others(model, change, status, words):
-    found, evidence = outcome("countscope", 2, IN_SEPARATORS | change, model)
-    assert found == status and words in evidence
+def test_a_place_is_found_on_some_samples_and_judged_on_the_others(change, status, words):
+    found = finding("countscope", 2, IN_SEPARATORS | change)
+    assert found.status == status and words in f"{found.where} {found.evidence}"
+
+
+def test_without_samples_to_search_only_the_papers_place_is_judged_and_nothing_fails():
+    unsearched = {name: value for name, value in IN_SEPARATORS.items() if not name.endswith(".search")}
+    assert finding("countscope", 2, unsearched).status == "inconclusive"
+    assert finding("countscope", 2, unsearched | {"control-map:last.item.all.effect": 0.9}).place == "paper"
+
+
+@pytest.mark.parametrize(
+    ("series", "finding", "judging"),
+    [
+        ([(42, 0, "fig"), (123, 0, "pear"), (456, 0, "plum")], {"fig"}, {"pear", "plum"}),
+        ([(42, 0, "fig"), (123, 0, "fig"), (456, 0, "plum")], {"fig"}, {"plum"}),
+        ([(42, 0, "fig"), (42, 1, "pear")], {"fig"}, {"pear"}),
+        ([(42, 0, "fig")], set(), {"fig"}),
+    ],
+)
+def test_no_prompt_both_finds_a_place_and_judges_it(series, finding, judging):
+    rows = pd.DataFrame(
+        {"seed": seed, "sample": sample, "fruit": fruit, "prompt": f"{fruit} {n}", "expected": n, "group": seed}
+        for seed, sample, fruit in series
+        for n in (6, 7)
+    ).assign(test="last", role="item", window="all", **dict.fromkeys(P_COLUMNS, 0.1))
+    assert [set(half["fruit"]) for half in halves(rows)] == [finding, judging]
 
 
 def test_only_with_a_claims_exhibits_also_runs_what_it_needs(tmp_path):
@@ -201,4 +284,4 @@ def test_a_bug_in_a_rule_shows_as_one(error):
         raise error
 
     with pytest.raises(error):
-        assess(replace(CLAIMS[0], rule=rule, preconditions=()), Evidence("routing", "qwen-7b", "bf16", [], PARAMS))
+        assess(replace(CLAIMS[0], rule=rule), Evidence("routing", "qwen-7b", "bf16", [], PARAMS))

@@ -114,15 +114,17 @@ def test_compare_finds_the_planted_difference_without_torch(two_models, tmp_path
 
 def test_a_verdict_that_depends_on_a_setting_is_named(tmp_path):
     (workspace,) = workspaces_in(tiny.unpacked("format-2", tmp_path / "run"))
-    strict = workspace.params.model_copy(update={"claims": workspace.params.claims.model_copy(update={"least_r2": 2})})
+    strict = workspace.params.model_copy(
+        update={"claims": workspace.params.claims.model_copy(update={"spread_share": 2, "collapsed_share": 2})}
+    )
     reviews = {
         label: Review.of(Results(replace(workspace, params=params), stale_too=True))
         for label, params in {"usual": workspace.params, "strict": strict}.items()
     }
     table = reporting.dependence_table(Comparison.of(reviews))
     changed = {row[0].split(".")[0]: row[2:] for row in table.rows if "no other setting" not in row[3]}
-    assert list(changed) == ["routing 4"] and changed["routing 4"][0] == "holds"
-    assert changed["routing 4"][1].startswith("fails with") and changed["routing 4"][1].endswith("strict”")
+    assert list(changed) == ["routing 3"] and changed["routing 3"][0] == "holds"
+    assert changed["routing 3"][1].startswith("fails with") and changed["routing 3"][1].endswith("strict”")
 
 
 def test_a_change_within_tolerance_is_told_from_no_change_and_from_one_beyond_it(tmp_path):

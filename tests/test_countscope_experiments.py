@@ -2,18 +2,22 @@
 
 import hashlib
 import re
-from functools import cache
+from functools import cache, partial
 
 import datasets
 import numpy as np
 import pandas as pd
 import plain_counting as plain
 import pytest
+import scipy
 import tiny
 import torch
 from sklearn.metrics.pairwise import cosine_similarity
 
+from artifact.catalog.papers import EXHIBITS
 from artifact.pipeline.selection import Selection
+from artifact.report.rendering import Rendering
+from artifact.store.results import Results
 
 BOTH = pytest.mark.parametrize("run", ["lists", "images"], indirect=True)
 LISTS, IMAGES = (pytest.mark.parametrize("run", [medium], indirect=True) for medium in ("lists", "images"))
@@ -38,7 +42,7 @@ class Measured:
             for row in datasets.load_from_disk(workspace.stimuli_folder(medium))
             if row["set"] == "types" and row["n"] == 9
         ]
-        self.prompt = cache(self.prompt)
+        self.prompt, self.results = cache(self.prompt), Results(workspace)
 
     def name(self, stimulus):
         return (
@@ -172,36 +176,90 @@ def test_continued_counting_and_the_maximum_count(run, table):
         check_influence(row, target.p, target, target.swap(moves, source.states()), expected, nt)
 
 
+@LISTS
+def test_the_item_after_a_continued_count(run):
+    for row in run.rows("next_item", "k"):
+        source, target = map(run.prompt, row.prompt.split(" → "))
+        k, item = row.k, [target.items[row.k]]
+        moves = dict(zip(target.items[:k], source.items[-k:], strict=True))
+        moves |= zip(target.separators[: k - 1], source.separators[len(source.items) - k :], strict=True)
+        reader, clean = plain.countscope(target, item)
+        _, edits = plain.countscope(target, item, states=target.forward(target.swap(moves, source.states()))[0])
+        check_influence(row, partial(reader.p, edits=clean), reader, edits, len(source.items) + 1, k + 1)
+
+
+@LISTS
+def test_the_four_metrics(run):
+    for row in run.rows("metrics"):
+        source, target = (run.prompt(name, "last") for name in row.prompt.split(" → "))
+        moves = dict(zip(target.context[::-1], source.context[::-1], strict=False))
+        edits = plain.zero(target.context) | target.swap(moves, source.states())
+        logits = [each[1][-1].double() for each in (source.forward(), target.forward(), target.forward(edits, True))]
+        of_source, of_target, patched = (each.softmax(dim=0).numpy() for each in logits)
+        r, rival = (run.plain.tokenizer.convert_tokens_to_ids(str(len(each.items))) for each in (source, target))
+        gain, loss = patched[r] - of_target[r], of_target[rival] - patched[rival]
+        assert [row.probability, row.indirect_effect, row.logit_difference, row.kl_divergence] == pytest.approx(
+            [
+                patched[r],
+                (gain / of_target[r] + loss / patched[rival]) / 2,
+                float(logits[2][r] - logits[2][rival]),
+                scipy.stats.entropy(patched, of_source),
+            ],
+            rel=1e-3,
+        )
+
+
 @IMAGES
-def test_regions_windows_and_rings(run):
+def test_regions_and_windows(run):
     for row in run.rows("regions", "region", "grid"):
         source = run.prompt(row.prompt)
         target, edits = plain.countscope(source, source.items if row.region == "foreground" else source.background)
         assert (row.grid, row.p) == (source.side, close(target.p(len(source.items), edits)))
-    for row in run.rows("windows", "region", "layer"):
+    assert len(run.table("windows").groupby(["grid", "layer"])) == 3 * (8 - 4 + 1)
+    for row in run.rows("windows", "grid", "layer"):
         source = run.prompt(row.prompt)
         positions = source.items if row.region == "foreground" else source.background
         target, edits = plain.countscope(source, positions, range(row.layer, row.layer + 4))
-        assert row.p == close(target.p(len(source.items), edits, offline=True))
-    for row in run.rows("rings", "n"):
-        source = run.prompt(row.prompt)
-        place = {at: np.array(divmod(index, source.side)) for index, at in enumerate(source.context)}
-        item = source.items[row.position - 1]
-        target, edits = plain.countscope(
-            source, [item, *(at for at in source.background if abs(place[at] - place[item]).max() == 1)]
-        )
-        assert row.p == close(target.p(len(source.items), edits))
+        assert (row.grid, row.p) == (source.side, close(target.p(len(source.items), edits, offline=True)))
 
 
 @BOTH
 def test_each_position_and_each_depth(run):
-    for row in run.rows("positions", "role", "category"):
+    def tokens(row):
         source = run.prompt(row.prompt)
-        position = (source.items if row.role == "item" else source.separators)[row.position - 1]
-        check_reading(row, *plain.countscope(source, [position]))
+        if row.role == "item":
+            return source, plain.with_ring(source, source.items[row.position - 1])
+        return source, [source.separators[row.position - 1]]
+
+    for row in run.rows("positions", "role", "category") + (run.rows("rings", "n") if run.medium == "images" else []):
+        check_reading(row, *plain.countscope(*tokens(row)))
+    for row in run.rows("held", "role", "layer") if run.medium == "lists" else ():
+        check_reading(row, *plain.countscope(*tokens(row), range(row.layer + 1)))
     for row in run.rows("depth", "layer"):
         source = run.prompt(row.prompt)
-        check_reading(row, *plain.countscope(source, [source.items[8]], range(row.layer + 1)))
+        check_reading(row, *plain.countscope(source, plain.with_ring(source, source.items[8]), range(row.layer + 1)))
+
+
+@IMAGES
+def test_figure_3s_five_bars_are_the_last_row_of_figure_4(run):
+    bars, heat = ({each.name: each.value for each in run.results.cells(EXHIBITS[f"countscope-f{n}"])} for n in (3, 4))
+    means = run.table("positions").groupby("position")[["p1", "p2", "p3", "p4", "p5"]].mean()
+    assert (
+        [bars[f"n5.position{i}.p"] for i in range(1, 6)]
+        == [heat[f"monotypic.position{i}.decoded5.p"] for i in range(1, 6)]
+        == pytest.approx(list(means["p5"] / means.sum(axis=1)), abs=1e-4)
+    )
+
+
+@LISTS
+def test_figure_2_has_the_answer_tokens_of_nine_counts_of_nine_types(run):
+    lists = [", ".join([fruit] * n) for fruit in tiny.PARAMS.countscope.lists.fruits for n in range(1, 10)]
+    states = np.stack([run.prompt(text).states()[6][-1] for text in lists])  # Layer 22 of 28 is 6 of 8.
+    variances = np.linalg.svd(states - states.mean(axis=0), compute_uv=False) ** 2
+    exhibit = EXHIBITS["countscope-f2"]
+    view = Rendering.of(run.results, exhibit).view
+    assert view.panels[0]["answer.L6.variance"] == pytest.approx(variances[:2].sum() / variances.sum(), abs=1e-4)
+    assert [len(points.get_offsets()) for points in exhibit.figure(view).axes[0].collections] == [9] * 9
 
 
 @BOTH

@@ -27,7 +27,7 @@ def results(rehearsed):
 def test_every_published_key_is_a_cell_of_the_paper_profile(results):
     made = {(cell.exhibit, cell.model, cell.name): cell.kind for cell in Review.of(results).cells}
     published = {(row.exhibit, row.model, row.cell): row.kind for row in expected.of(PARAMS.profiles["paper"])}
-    assert len(published) > 1400
+    assert len(published) > 2100
     assert not published.keys() - made.keys()
 
 
@@ -39,7 +39,19 @@ def test_no_two_cells_share_a_key(results):
 def test_every_table_and_figure_of_both_papers_is_an_exhibit():
     counts = {"routing-t": 11, "routing-f": 7, "countscope-s": 4, "countscope-t": 21, "countscope-f": 13}
     numbered = {f"{kind}{number}" for kind, last in counts.items() for number in range(1, last + 1)}
-    assert numbered - EXHIBITS.keys() == {"countscope-t1", "countscope-f1"}  # Neither has published values.
+    assert numbered <= EXHIBITS.keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "printed"),  # Some rows as the paper prints them: k, the source, and the targets 2 to 9.
+    [
+        ("countscope-t12", [[1, 9, 10, 11, 12, 13, 14, 15, 16, 17], [3, 2, 1, 2, 3, 4, 5, 6, 7, 8]]),
+        ("countscope-t16", [[1, 2, 2, 2, 3, 4, 5, 6, 7, 8], [3, 4, 4, 4, 4, 4, 4, 4, 5, 6]]),
+    ],
+)
+def test_the_grids_of_expected_answers_are_whole(name, printed):
+    rows = EXHIBITS[name].table(None).rows
+    assert len(rows) == 3 * 8 and all(row in rows for row in printed)
 
 
 def test_the_embeddings_r2_is_the_closed_form(results):

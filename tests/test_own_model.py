@@ -27,7 +27,9 @@ def test_a_folder_gets_every_text_exhibit_and_claim_that_applies_and_no_verdict(
     review, parallel = Review.of(Results(workspace)), family == "gpt_neox"
     absent = {"countscope-t12", "countscope-t16", *(["routing-t4", "routing-t5", "routing-f7"] if parallel else [])}
     assert {cell.exhibit for cell in review.cells} == set(presentable(workspace)) - absent
-    assert len(review.claims) == 11 + 9 and "not-run" not in {finding.status for finding in review.claims}
+    assert len(review.claims) == 11 + 9 and "not-run" not in {
+        status for each in review.claims for status in (each.papers_test, each.status)
+    }
     assert not review.verdicts and not review.incomplete
     cautions = " ".join(review.cautions())
     assert "falls on any number" in cautions and ("no chat template" in cautions) == (family == "gpt2")

@@ -14,19 +14,21 @@ from artifact.calibration.running import CASES, build
 from artifact.catalog.papers import CLAIMS
 
 MODELS = [name for name, (_, case) in CASES.items() if case.mechanism]
-U = "untestable"
+U, E = "untestable", "elsewhere"
 
 
 class Words:
-    """The routing claims. Each method returns True, False or U."""
+    """The routing claims. `claim1` gives a truth, and `shown1` the paper's evidence where that can be another."""
 
     def __init__(self, folder):
-        self.plain = plain.Plain(folder, vision=False)
+        self.folder, self.plain = folder, plain.Plain(folder, vision=False)
         self.network, self.tokenizer = self.plain.network, self.plain.tokenizer
         self.network.set_attn_implementation("eager")
-        self.answers = {n: self.answer(["apple"] * n) for n in range(5, 16)}
-        settled = {self.answers[n] for n in (12, 13, 14, 15)}
-        self.wrong = settled.pop() if len(settled) == 1 else None
+        self.answers = {n: self.answer(["apple"] * n) for n in (*range(5, 13), 30, 35, 40)}
+        self.lengths = (9, 10, 13) if self.answers[9] == 8 else (12, 13, 14) if self.answers[12] == 10 else (30, 35, 40)
+        settled = {self.answers[n] for n in (30, 35, 40)}
+        self.wrong, self.n = settled.pop() if len(settled) == 1 else None, self.lengths[-1]
+        self.first_failure = next((n for n in range(5, 13) if self.answers[n] != n), None)  # The paper's prompt.
         self.does_task = self.wrong is not None or self.answers[5] in (5, 10)
 
     def prompt(self, items, joiner=" "):
@@ -65,10 +67,29 @@ class Words:
     @cache  # noqa: B019
     def writer(self):
         """The index of the first sublayer that suffices, with all later ones silenced, for the wrong answer."""
-        return next(i for i in range(2 * len(self.plain.layers)) if self.logits(13, self.outputs(i + 1))[0] > 20)
+        said = self.logits(self.n)[1]
+        return next(i for i in range(2 * len(self.plain.layers)) if self.logits(self.n, self.outputs(i + 1))[1] == said)
 
     def by_mlp(self):
         return self.wrong is not None and self.writer() % 2 == 1
+
+    def at_its_depth(self, truth):
+        return truth and (0.85 <= (self.writer() // 2 + 1) / len(self.plain.layers) <= 0.93 or E)
+
+    def at_the_papers_prompt(self, truth):
+        """Its lens sees no failure that starts late, and cannot tell numbers that begin alike."""
+        if self.wrong is None or not self.first_failure:
+            return U
+        first_tokens = {self.tokenizer.tokenize(str(n))[0] for n in (self.wrong, self.first_failure)}
+        return truth if len(first_tokens) == 2 else U
+
+    def follows(self, prompts):
+        """Whether at every layer some feature of the last token rises in step with these prompts."""
+        states = np.stack([torch.stack(self.run(self.prompt(items)).hidden_states)[1:, 0, -1] for items in prompts])
+        return all(
+            any(each.std() > 0.1 and abs(np.corrcoef(each, range(len(each)))[0, 1]) > 0.98 for each in layer.T)
+            for layer in states.transpose(1, 0, 2)
+        )
 
     def claim1(self):
         return self.wrong is not None
@@ -83,61 +104,95 @@ class Words:
         weights = self.attention(["apple"] * 10).sum(dim=1)
         return float((weights.max(dim=1).values / weights.sum(dim=1)).mean()) < 0.5
 
+    def shown3(self):
+        weights = self.attention(["apple"] * 10)
+        return float((weights / weights.sum(dim=2, keepdim=True)).mean(dim=1).max(dim=1).values.mean()) < 0.5
+
     def claim4(self):
-        states = np.stack(
-            [torch.stack(self.run(self.prompt(["apple"] * n)).hidden_states)[1:, 0, -1] for n in range(3, 16)]
-        )
-        best = np.nan_to_num(
-            [
-                [abs(np.corrcoef(feature, range(13))[0, 1]) if feature.std() > 0.1 else 0 for feature in layer.T]
-                for layer in states.transpose(1, 0, 2)
-            ]
-        )
-        return bool(best.max(axis=1).min() > 0.99)
+        return self.follows([["apple"] * n + ["dog"] * (self.n + 2 - n) for n in range(self.n - 3, self.n + 2)])
+
+    def shown4(self):
+        return self.follows([["apple"] * n for n in range(3, 16)])
 
     def claim5(self):
-        return (
-            U
-            if self.wrong is None
-            else self.by_mlp() and 0.85 <= (self.writer() // 2 + 1) / len(self.plain.layers) <= 0.93
-        )
+        """The writer must matter, and right answers must not need it."""
+        if self.wrong is None:
+            return U
+        only_writes = self.answers[5] != 5 or self.logits(5, self.outputs(self.writer())[:1])[1] == self.logits(5)[1]
+        return self.at_its_depth(self.by_mlp() and bool(self.claim7()) and only_writes)
+
+    def shown5(self):
+        return self.at_the_papers_prompt(self.by_mlp() and self.at_its_depth(True) is True)
 
     def claim6(self):
-        return len({self.logits(n, self.outputs(self.writer()))[1] for n in (12, 13, 14)}) == 1 if self.by_mlp() else U
+        if not self.by_mlp():
+            return U
+        return self.at_its_depth(len({self.logits(n, self.outputs(self.writer()))[1] for n in self.lengths}) == 1)
+
+    def shown6(self):
+        return self.at_the_papers_prompt(self.claim6())
+
+    def lost(self, mlps):
+        return self.logits(self.n)[0] - self.logits(self.n, self.outputs(self.writer())[: 2 * mlps : 2])[0]
 
     def claim7(self):
-        return self.logits(13)[0] - self.logits(13, self.outputs(self.writer())[:1])[0] > 5 if self.by_mlp() else U
+        """The writer and the next MLP give most of the wrong answer's logit."""
+        return self.at_its_depth(self.lost(2) > self.logits(self.n)[0] / 2) if self.by_mlp() else U
+
+    def shown7(self):
+        return self.at_the_papers_prompt(self.lost(1) > 1 if self.by_mlp() else U)
 
     def claim8(self):
-        return (
-            all(self.answer(["apple"] * 13, joiner) == 13 for joiner in (", ", " \n ", " | ")) if self.by_mlp() else U
-        )
+        joiners = (", ", " \n ", " | ")
+        if not self.by_mlp() or any(self.answer(["apple"] * self.n, joiner) != self.n for joiner in joiners):
+            return U
+        outputs = []
+        with self.outputs(self.writer())[0].register_forward_hook(lambda _, __, output: outputs.append(output[0, -1])):
+            for joiner in (" ", *joiners):
+                self.run(self.prompt(["apple"] * self.n, joiner))
+        return all(each.norm() < outputs[0].norm() / 4 for each in outputs[1:])
 
-    def claim9(self):
-        return U if self.wrong is None else all(self.answer([digit] * 13) != self.wrong for digit in "107")
+    def shown8(self):
+        return self.at_the_papers_prompt(self.claim8())
 
-    def claim10(self):
+    def claim9(self, n=None):
+        return U if self.wrong is None else all(self.answer([digit] * (n or self.n)) != self.wrong for digit in "107")
+
+    def shown9(self):
+        return self.claim9(self.first_failure) if self.first_failure else U
+
+    def claim10(self, plain_too=True):
+        def attended(items):
+            weights = self.attention(items).sum(dim=1)
+            return bool((weights[:, 4] > 2 * weights[:, 3]).any())
+
         if any(self.answers[n] != n for n in (9, 10, 11)):
             return U
         intruded = ["apple"] * 4 + ["banana"] + ["apple"] * 5
-        weights = self.attention(intruded).sum(dim=1)
-        return self.answer(intruded) != 9 and bool((weights[:, 4] > 2 * weights[:, 3]).any())
+        return self.answer(intruded) != 9 and attended(intruded) and not (plain_too and attended(["apple"] * 10))
+
+    def shown10(self):
+        return self.claim10(plain_too=False)
 
     def claim11(self):
         if self.wrong is None:
             return U
-        in_fp32 = self.writer()
-        self.network.bfloat16()
-        return Words.writer.__wrapped__(self) == in_fp32
+        in_bf16 = Words(self.folder)
+        in_bf16.network.bfloat16()
+        return in_bf16.writer() == self.writer()
 
 
 class Counts:
-    """The countscope claims. Each method returns True, False or U."""
+    """The countscope claims, in the same way. A score of the paper's is large wherever a patch changes the answer."""
 
     def __init__(self, folder, vision):
         self.plain, self.vision = plain.Plain(folder, vision), vision
         self.of = cache(self.of)
         self.does_task = all(self.says(self.of("f" * n)) == n for n in (2, 3, 4, 5))
+
+    def by_role(self, holds):
+        """True in the items, or else elsewhere in the other tokens."""
+        return holds(0) or (holds(1) and E)
 
     def of(self, kinds, layout="first"):
         """A prompt with an item for each letter. Each kind of token that could hold a count is listed by that count."""
@@ -150,8 +205,8 @@ class Counts:
                 for each, start in [(prompt.items, 1), (prompt.separators, 2)]
             ]
             return prompt
-        image = Image.new("RGB", (168, 168), "white")
-        for row, column in (divmod(3 * index + 1, 6) for index in range(len(kinds))):
+        image = Image.new("RGB", (280, 280), "white")
+        for row, column in (divmod(index * (21 if len(kinds) < 6 else 11) + 1, 10) for index in range(len(kinds))):
             ImageDraw.Draw(image).ellipse((28 * column, 28 * row, 28 * column + 27, 28 * row + 27), "red")
         image.save(png := io.BytesIO(), "PNG")
         prompt = plain.of_image(self.plain, png.getvalue(), layout)
@@ -187,7 +242,14 @@ class Counts:
         return (self.says(target, context, offline=True), self.says(target, question, offline=True)) == (3, 5)
 
     def claim2(self):
-        return any(self.moved(self.of("f" * 6, "last"), self.of("f" * 3, "last"), role, {3: 6}) == 6 for role in (0, 1))
+        return self.by_role(
+            lambda role: self.moved(self.of("f" * 6, "last"), self.of("f" * 3, "last"), role, {3: 6}) == 6
+        )
+
+    def shown2(self):
+        prompt = self.of("f" * 5, "last")
+        final, other = (self.says(prompt, plain.zero([prompt.items[i]]), offline=True) for i in (4, 2))
+        return final != 5 == other
 
     def claim3(self):
         source = self.of("f" * 4, "last")
@@ -196,30 +258,62 @@ class Counts:
         )
         return ground == 4 != objects
 
+    def shown3(self):
+        source = self.of("f" * 4, "last")
+        objects, ground = (self.says(*plain.countscope(source, at)) for at in (source.items, source.background))
+        return ground == 4 != objects
+
     def claim4(self):
-        return self.role() is not None
+        return self.by_role(lambda role: self.role() == role)
+
+    def shown4(self):
+        source = self.of("f" * 5)
+        return all(
+            self.says(*plain.countscope(source, plain.with_ring(source, at))) == i
+            for i, at in enumerate(source.items, 1)
+        )
 
     def claim5(self):
         def goes_on(layout):
-            return any(
-                self.moved(self.of("f" * 5, layout), self.of("f" * 4, layout), role, {2: 5}) == 7 for role in (0, 1)
-            )
+            source, target = self.of("f" * 3, layout), self.of("f" * 4, layout)
+            return any(self.moved(source, target, role, {2: 3}) == 5 for role in (0, 1))
 
         return goes_on("first") and not goes_on("last")
 
-    def claim6(self):
-        def after(n, role):
-            source, target = self.of("f" * n), self.of("f" * 6)
-            moves = {at: source.roles[r][n - k][0] for r, k in role for at in target.roles[r][6 - k]}
-            return self.says(target, target.swap(moves, source.states()))
+    def ending(self, source_n, target_n, span):
+        """The answer with some of the last tokens from another list. Each of `span` is a role and a step back."""
+        source, target = self.of("f" * source_n), self.of("f" * target_n)
+        moves = {at: source.roles[r][source_n - k][0] for r, k in span for at in target.roles[r][target_n - k]}
+        return self.says(target, target.swap(moves, source.states()))
 
-        spans = [[(0, 0), (0, 1), (1, 0)], [(1, 0), (1, 1)]]
-        return any((after(8, span), after(3, span)) == (8, 4) for span in spans)
+    def spans(self):
+        return [(0, 0), (0, 1), *[(1, 0)] * (not self.vision)], [(1, 0), (1, 1)]
+
+    def claim6(self):
+        """In the paper's span, a separator that is not patched would keep its count."""
+        most = 5 if self.says(self.of("f" * 8)) != 8 else 8
+        return self.by_role(
+            lambda role: (
+                (self.ending(most, 4, self.spans()[role]), self.ending(2 + role, 5 + role, self.spans()[role]))
+                == (most, 3 + role)
+            )
+        )
+
+    def shown6(self):
+        return self.ending(5, 4, self.spans()[0]) != 4 and self.ending(2, 5, self.spans()[0]) != 5
 
     def claim7(self):
         if self.role() is None:
             return U
         return (self.read(self.of("ppfff"), self.role(), 5), self.read(self.of("fffppff"), self.role(), 7)) == (3, 2)
+
+    def shown7(self):
+        return self.read(self.of("ppfff"), 0, 5) == 3 and self.read(self.of("fffppff"), 0, 7) in (2, 5)
+
+    def shown8(self):
+        source, stops = self.of("f" * 9), range(1, len(self.plain.layers) + 1)
+        read = [self.read(source, 0, 9, layers=range(stop)) for stop in stops]
+        return len(set(read)) > 4 and read == sorted(read)
 
     def claim8(self):
         if self.role() is None:
@@ -227,21 +321,28 @@ class Counts:
         stops = range(1, len(self.plain.layers) + 1)
         depths = [
             next(stop for stop in stops if self.read(self.of("f" * n), self.role(), n, layers=range(stop)) == n)
-            for n in (2, 5, 8)
+            for n in (2, 3, 5)
         ]
         return depths[0] < depths[1] < depths[2]
+
+    def shifts(self, role, kinds, layers):
+        fruit, own = self.of("f" * 9), self.of(kinds)
+        (three, *_), (six, *_), (at, *_) = fruit.roles[role][3], fruit.roles[role][6], own.roles[role][3]
+        states = {
+            each: own.states()[each][at] + fruit.states()[each][six] - fruit.states()[each][three] for each in layers
+        }
+        return self.read(own, role, 3, states=own.forward({at: states.get})[0]) == 6
 
     def claim9(self):
         if (role := self.role()) is None:
             return U
-        fruit, animal = self.of("f" * 9), self.of("c" * 8)
-        (three, *_), (six, *_), (own, *_) = fruit.roles[role][3], fruit.roles[role][6], animal.roles[role][3]
+        if role == 0 and self.shown9("c" * 8):
+            return True
+        return any(self.shifts(role, "c" * 8, [layer]) for layer in range(len(self.plain.layers))) and E
 
-        def shifted(at):
-            state = animal.states()[at][own] + fruit.states()[at][six] - fruit.states()[at][three]
-            return animal.forward({own: {at: state}.get})[0]
-
-        return any(self.read(animal, role, 3, states=shifted(at)) == 6 for at in range(len(self.plain.layers)))
+    def shown9(self, kinds="f" * 9):
+        depth = len(self.plain.layers)
+        return self.shifts(0, kinds, range(round(21 * depth / 28), min(round(26 * depth / 28) + 1, depth)))
 
     def claim10(self):
         prompt = self.of("f" * 6)
@@ -258,14 +359,21 @@ def test_each_truth_follows_from_the_weights(name, tmp_path):
     paper, case = CASES[name]
     folder = build(case, tmp_path)
     model = Words(folder) if paper.name == "routing" else Counts(folder, case.options.get("vision", False))
-    found = {number: getattr(model, f"claim{number}")() if model.does_task else U for number in case.truths}
-    assert {number: str(truth).lower() for number, truth in found.items()} == case.truths
+
+    def truth(number, *names):
+        method = next(getattr(model, f"{name}{number}") for name in names if hasattr(model, f"{name}{number}"))
+        return str(method() if model.does_task else U).lower()
+
+    assert {number: truth(number, "shown", "claim") for number in case.truths} == {
+        number: case.papers_truth(number) for number in case.truths
+    }
+    assert {number: truth(number, "claim") for number in case.truths} == case.truths
 
 
 def test_every_claim_has_a_case_of_each_truth_and_most_have_all_three_on_models():
     every, on_models = defaultdict(set), defaultdict(set)
     for paper, case in CASES.values():
-        for number, truth in case.truths.items():
+        for number, truth in ((number, each) for number, each in case.truths.items() if each != E):
             every[paper.name, number].add(truth)
             on_models[paper.name, number] |= {truth} if case.mechanism else set()
     assert [len(every[claim.paper, claim.number]) for claim in CLAIMS] == [3] * 23

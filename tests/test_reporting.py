@@ -13,11 +13,12 @@ from tiny import cli, unpacked
 
 from artifact.base import files
 from artifact.base.paths import DATA
-from artifact.catalog.papers import EXHIBITS, PAPERS
+from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, PAPERS
 from artifact.pipeline.selection import Selection
 from artifact.report.files import rebuild
 from artifact.report.rendering import Rendering
 from artifact.report.tracing import Trace
+from artifact.store import measurements
 from artifact.store.finding import workspaces_in
 from artifact.store.results import Results
 from artifact.store.workspace import Task
@@ -31,6 +32,16 @@ HOSTILE = "<b>x</b>=1+1"
 def cells_of(path):
     rows = csv.DictReader(path.read_text().splitlines())
     return {tuple(row[name] for name in ("exhibit", "model", "dtype", "seed", "cell")): row["value"] for row in rows}
+
+
+def assert_same_results(then, now):
+    """Figure 9's keys have gained the grid. Figures 4 and 7 have their cells, which are now renormalised otherwise."""
+    then = {
+        (*key[:4], re.sub(r"^(\w+)\.L", r"grid8.\1.from_L", key[4])) if key[0] == "countscope-f9" else key: value
+        for key, value in then.items()
+    }
+    assert len(then) > 3500 and then.keys() <= now.keys()
+    assert {key[0] for key in then if then[key] != now[key]} <= {"countscope-f4", "countscope-f7"}
 
 
 @pytest.fixture
@@ -48,12 +59,28 @@ def test_a_workspace_of_format_1_opens_whole_without_torch_and_says_what_it_lack
         and "Measured by commit 98b988c" in done.stdout
         and "read as they were stored" in done.stdout
     )
-    assert then.items() <= cells_of(root / "paper_tables/small/cells.csv").items() and len(then) > 3500
+    assert_same_results(then, cells_of(root / "paper_tables/small/cells.csv"))
     assert (root / "figures/small/countscope-f8.png").exists() and (root / "paper_tables/small/routing-t4.tex").exists()
     assert "stored no prompts" in (root / "results/small/report.html").read_text()
     explained = cli("explain", "routing-t4", "L25.d2", "--model", "smol-360m", "--workdir", root, env=no_torch).stdout
     assert "stored no prompts" in explained and "layer = 25, state = d2, value = 1" in explained
     assert cli("verify", "--profile", "small", "--workdir", root).returncode == 3
+
+
+def test_a_search_of_format_2_gives_the_same_cells(rehearsed, tmp_path):
+    """That format had the clean prompts in `map_checks`, and neither `most` nor `sample`."""
+    task, exhibit = Task("controls-map", "qwen-7b", "fp32"), EXHIBITS["control-map"]
+    source = Results(rehearsed).source(task)
+    then = {
+        name: table.drop(columns=["row", "sample", "most"], errors="ignore") for name, table in source.tables.items()
+    }
+    then["map_checks"] = pd.concat([then.pop("map_task"), then["map_checks"]])
+    measurements.save(tmp_path / "old", then, rehearsed.manifest(task) | {"format": 2})
+    tables = measurements.Measurement.open(tmp_path / "old").tables(EXPERIMENTS[task.group].upgrades, source.params)
+    now, opened = (
+        {c.name: c.value for c in exhibit.reads[task.group](each)} for each in (source, replace(source, tables=tables))
+    )
+    assert opened == now | {"counts_up_to": 9}
 
 
 @pytest.mark.parametrize("name", ["lens.parquet", "manifest.json"])

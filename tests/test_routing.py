@@ -1,6 +1,7 @@
 """The routing paper's measurements, against scikit-learn and planted effects."""
 
 import numpy as np
+import plain_counting as plain
 import pytest
 import tiny
 import torch
@@ -11,6 +12,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
 from artifact.base.readings import Reading, first_integer, last_integer
+from artifact.calibration.repeated_words import Mechanism
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
 from artifact.models import exact
 from artifact.papers.routing import rules, stimuli
@@ -18,6 +20,7 @@ from artifact.papers.routing.controls.measure.failures import chosen_lengths
 from artifact.papers.routing.measure import behaviour, mechanism
 from artifact.papers.routing.measure.probe import probe
 from artifact.papers.routing.measure.task import RepeatedTokenTask
+from artifact.papers.routing.present import writer
 from artifact.papers.routing.present.ablation import fixed
 from artifact.papers.routing.present.attention import count_above
 from artifact.patching.transcript import Transcript
@@ -60,6 +63,72 @@ def test_the_probe_is_scikit_learns_leave_one_out():
         predicted = cross_val_predict(Ridge(alpha=10), features, counts, cv=LeaveOneOut())
         assert ours["r2"][layer] == pytest.approx(r2_score(counts, predicted))
         assert ours["mae"][layer] == pytest.approx(mean_absolute_error(counts, predicted))
+
+
+def test_the_numbers_of_section_5_are_those_of_plain_transformers(tmp_path):
+    model = tiny.build("llama", 6)
+    model.network.lm_head.weight.data[[model.number(n)[0] for n in range(1, 20)]] *= 2
+    selection = Selection(
+        "smoke",
+        models=[str(folder := tiny.save(model, tmp_path / "model"))],
+        dtype="fp32",
+        params=tiny.edited_params(tmp_path / "edited.yaml", lambda _: None),
+        workdir=tmp_path / "run",
+    )
+    results = Results(tiny.measure_here(selection, ["routing-behaviour", "routing-mechanism"]))
+    found, own = values(results, "routing-text"), plain.Plain(folder, vision=False)
+    own.network.set_attn_implementation("eager")
+    cases, n = stimuli.Cases(tiny.PARAMS.routing.stimuli), found["failing_n"]
+
+    def run(case):
+        turns = [{"role": "user", "content": cases.write(case)["message"]}]
+        prompt = plain.Prompt(own, own.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True))
+        listed = prompt.span(prompt.text.index("list:") + 5, prompt.text.index(". Respond"))
+        return own.network(**prompt.inputs(), output_hidden_states=True, output_attentions=True), listed
+
+    def lens(case):
+        *inner, last = (each[0, -1] for each in run(case)[0].hidden_states[1:])
+        return own.network.lm_head(torch.stack([*map(own.network.model.norm, inner), last]))
+
+    def stays_from(truths):
+        return next((layer + 1 for layer in range(6) if all(truths[layer:])), None)
+
+    sink = results.source(*results.workspace.tasks(["routing-mechanism"]))["sink"]
+    for phase, case in {"p1": cases.p1(), "p2": cases.p2(), "p3": cases.p3()}.items():
+        output, listed = run(case)
+        rows = torch.stack(output.attentions)[:, 0, :, -1]
+        shares = (rows[..., listed] / rows[..., listed].sum(dim=-1, keepdim=True)).mean(dim=1)
+        stored = sink[sink["phase"] == phase][["first", "greatest_other"]]
+        np.testing.assert_allclose(stored.T, [rows.mean(dim=1)[:, 0], rows.mean(dim=1)[:, 1:].amax(dim=1)], rtol=1e-4)
+        assert found[f"{phase}.first_token_layers"] == (rows.mean(dim=1).argmax(dim=1) == 0).sum()
+        assert found[f"{phase}.leading_position"] == shares.mean(dim=0).argmax()
+        assert found[f"{phase}.leading_positions"] == len(shares.argmax(dim=1).unique())
+    digits, p1 = own.tokenizer.convert_tokens_to_ids([*map(str, range(1, 20))]), lens(cases.p1(n))
+    among = (p1.topk(5).indices == digits[n - 1]).any(dim=1).tolist()
+    stored = results.source(*results.workspace.tasks(["routing-mechanism"]))["top_five"]
+    assert (list(stored["lead"] > 0), found["right_in_top_five.layer"]) == (among, stays_from(among))
+    assert found["p2_parts.layer"] == stays_from(
+        p1[:, digits].argmax(dim=1) != lens(cases.p2(n))[:, digits].argmax(dim=1)
+    )
+    for condition, case, last in (("repeated", cases.p1, 15), ("unique", cases.p3, 13)):
+        counts = np.arange(3, last + 1)
+        features = StandardScaler().fit_transform([run(case(n))[0].hidden_states[3][0, -1].double() for n in counts])
+        error = mean_absolute_error(counts, cross_val_predict(Ridge(alpha=10), features, counts, cv=LeaveOneOut()))
+        assert found[f"probe.{condition}.L3.mae"] == pytest.approx(error, abs=1e-3)
+
+
+@pytest.mark.parametrize(("counts_intruder", "fires"), [(True, "yes"), (False, "no")])
+def test_the_writer_fires_on_p2_only_if_the_intruder_is_counted(tmp_path, counts_intruder, fires):
+    """It fires from nine words on, and P2 has eight and the intruder."""
+    options = {"layers": 8, "writers": (7,), "counts_intruder": counts_intruder}
+    Mechanism(("apple",), "banana", **options).write(tiny.PARAMS, tmp_path / "model")
+    selection = Selection("smoke", models=[str(tmp_path / "model")], dtype="fp32", workdir=tmp_path / "run")
+    results = Results(tiny.measure_here(selection, ["routing-mechanism"]))
+    found = {
+        each.name: each.value
+        for each in writer.prose_cells(results.source(*results.workspace.tasks(["routing-mechanism"])))
+    }
+    assert found["first_writer.fires_on_p2"] == fires
 
 
 def test_the_pipeline_names_a_planted_writer(with_writer):
@@ -191,6 +260,8 @@ def test_table_5_of_qwen_is_at_its_own_layer_and_the_interventions_at_the_writer
         (1, range(5, 21), [5, 7, 8, 20]),
         (1, range(10, 20), []),
         (10, range(11, 21), [11, 14, 16, 19]),
+        (10, [11, 12, 13, 25, 30, 35], [11, 12, 13]),
+        (20, [25, 30, 35, 40], [30, 35, 40]),
         (10, [5, 6, 7, 11, 12, 13, 14], [5, 6, 7]),
     ],
 )

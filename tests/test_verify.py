@@ -35,7 +35,7 @@ def published_rows():
     """The published values, as if a run had measured them."""
     rows = [row for path in PUBLISHED for row in csv.DictReader(path.read_text().splitlines())]
     return [
-        row | {"dtype": dtype, "seed": ""}
+        row | {"dtype": dtype, "seed": "", "value": row["value"].partition(" to ")[0]}
         for row in rows
         for dtype in ["bf16", *["fp32"] * (row["exhibit"] == "routing-robustness")]
     ]
@@ -87,6 +87,23 @@ def test_supporting_cells_and_fp32_count_only_under_strict_or_alone(published, t
     assert [reviewed(supporting, strict=strict).exit_code for strict in (False, True)] == [0, 1]
 
 
+@pytest.mark.parametrize(
+    ("value", "word"),
+    [
+        (0.02, "differs"),
+        (0.04, "match"),
+        (0.2, "match"),
+        (0.3, "match"),
+        (0.32, "differs"),
+        ("0.09 to 0.25", "differs"),
+    ],
+)
+def test_a_published_range_is_judged_as_one(published, tmp_path, value, word):
+    row = first(published, cell="probe.repeated.L8.mae") | {"value": value}
+    review = reviewed(saved(tmp_path / "cells.csv", [row]), only=["routing-text"])
+    assert [verdict.word for verdict in review.verdicts if verdict.cell] == [word]
+
+
 def test_a_missing_model_is_incomplete_and_that_wins_over_a_difference(published, tmp_path):
     first(published, source="paper", model="qwen-7b")["value"] = -5
     review = reviewed(saved(tmp_path / "cells.csv", [row for row in published if row["model"] != "llama-3b"]))
@@ -119,7 +136,7 @@ def test_text_in_place_of_numbers_differs_and_supports_no_claim(published, tmp_p
     rows = [row | {"value": text} if row["kind"] == "attention" else row for row in published]
     review = reviewed(saved(tmp_path / "cells.csv", rows))
     assert review.exit_code == 1
-    assert {each.status for each in review.claims if (each.claim.paper, each.claim.number) == ("routing", 3)} == {
+    assert {each.papers_test for each in review.claims if (each.claim.paper, each.claim.number) == ("routing", 3)} == {
         "not-run"
     }
 
@@ -320,7 +337,9 @@ def test_semicolons_tabs_and_decimal_commas_give_the_cells_of_a_clean_file(tmp_p
 def test_the_authors_own_run_differs_nowhere_and_refutes_none_of_their_claims():
     review = reviewed(DATA / "paper_tables/authors/routing-may-2026.csv")
     assert Counter(verdict.word for verdict in review.verdicts if verdict.cell) == {"match": 449, "disputed": 16}
-    statuses = {(each.claim.number, each.model): each.status for each in review.claims if each.claim.paper == "routing"}
-    assert set(statuses.values()) == {"holds", "not-applicable", "not-run"}
-    assert statuses[1, "all"] == statuses[4, "qwen-1.5b"] == statuses[6, "llama-3b"] == "holds"
-    assert (statuses[1, "qwen-3b"], statuses[6, "qwen-1.5b"]) == ("not-applicable", "not-run")
+    tests = {
+        (each.claim.number, each.model): each.papers_test for each in review.claims if each.claim.paper == "routing"
+    }
+    assert set(tests.values()) == {"holds", "not-applicable", "not-run"}
+    assert tests[4, "qwen-1.5b"] == tests[6, "llama-3b"] == tests[6, "qwen-1.5b"] == tests[7, "llama-1b"] == "holds"
+    assert (tests[1, "all"], tests[1, "qwen-3b"]) == ("holds", "not-applicable")

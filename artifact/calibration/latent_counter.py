@@ -29,6 +29,7 @@ class Mechanism:
     relay: bool = False  # Whether, after a question, the count is handed from token to token instead.
     per_type: bool = False  # Whether an item counts only its own type.
     classes_apart: bool = False  # Whether animals hold their count in another direction than fruits.
+    end_marker: bool = False  # Whether the last token counts separators, and adds one if an item ends the list.
     split_words: bool = False
     noise: float = 0
     random: bool = False
@@ -67,7 +68,12 @@ class Mechanism:
         counted: list[tuple[Form, Form]] = [(ONE, {"item": 1})]
         if self.per_type:
             counted = [({f"is_{word}": 1}, {f"is_{word}": 1}) for word in self.kinds]
-        if self.carrier == "none":
+        if self.end_marker:
+            circuit.count(self.counts_at, [(ONE, {"separator": 1})], self.limit, {"read": 1}, {"cue": 1})
+            latest = [(times(ONE, ONLY), {"item": 1, "separator": 1, "start": 0.6})]
+            circuit.attend(self.counts_at, latest, [({"item": 1}, {"ended": 1})], recent=True)
+            circuit.product(self.counts_at, ONE, {"ended": 1}, {"read": 1})
+        elif self.carrier == "none":
             circuit.count(self.counts_at, counted, self.limit, {"read": 1}, {"cue": 1})
         elif self.classes_apart:
             circuit.count(self.counts_at, counted, self.limit, {"count": 1}, {"fruit": 1})

@@ -25,10 +25,10 @@ from artifact.pipeline.settling import prepare
 from artifact.store import keeping
 from artifact.store.results import Results, tasks_behind
 from artifact.study.cells import Cell
-from artifact.study.evidence import Claim, Evidence, Outcome
+from artifact.study.evidence import Claim, Evidence
 from artifact.study.planting import Planted
 from artifact.verify.calibration import Trial
-from artifact.verify.claims import assess
+from artifact.verify.claims import Finding, assess
 from artifact.verify.review import Review
 
 CASES = {case.name: (paper, case) for paper in PAPERS.values() for case in paper.planted}
@@ -47,12 +47,12 @@ def build(case: Planted, folder: Path) -> Path:
     return folder
 
 
-def _on_model(case: Planted, claims: Sequence[Claim], params: Path | None, folder: Path) -> list[Outcome]:
+def _on_model(case: Planted, claims: Sequence[Claim], params: Path | None, folder: Path) -> list[Finding]:
     """Measure what `artifact reproduce --model` would for these claims, with its stages in this one process."""
     model = str(build(case, folder / "model"))
     values = params_file.load(params or DATA / "params.yaml").model_dump(mode="json")
     profile = values["profiles"][require_known("profile", PROFILE, values["profiles"])]
-    profile["fp32_seeds"] = len(profile["seeds"])  # So that a place is found on one seed and judged on the others.
+    profile["fp32_seeds"] = len(profile["seeds"])  # One seed has too few images for an interval.
     files.write(folder / "params.yaml", yaml_text(values))
     selection = Selection(PROFILE, models=[model], dtype="fp32", params=folder / "params.yaml", workdir=folder / "run")
     workspace, exhibits = (
@@ -65,16 +65,18 @@ def _on_model(case: Planted, claims: Sequence[Claim], params: Path | None, folde
         stage.run(workspace, "stimuli", kind)
     for task in tasks:
         stage.run(workspace, "measure", *task)
-    found = {each.claim: (each.status, each.evidence) for each in Review.of(Results(workspace), exhibits).claims}
+    found = {each.claim: each for each in Review.of(Results(workspace), exhibits).claims}
     return [found[claim] for claim in claims]
 
 
-def _on_cells(case: Planted, claims: Sequence[Claim], params: Path | None) -> list[Outcome]:
+def _on_cells(case: Planted, claims: Sequence[Claim], params: Path | None) -> list[Finding]:
     paper, cells = claims[0].paper, []
     for key, value in case.cells.items():
         name, _, dtype = key.partition("@")
         exhibit, _, name = name.partition(":")
-        cells.append(Cell(name, value, "", exhibit=f"{paper}-{exhibit}", dtype=dtype or "bf16"))
+        cells.append(
+            Cell(name, value, "", exhibit=exhibit if "-" in exhibit else f"{paper}-{exhibit}", dtype=dtype or "bf16")
+        )
     values = params_file.load(params or DATA / "params.yaml")
     return [assess(claim, Evidence(paper, case.name, "bf16", cells, values)) for claim in claims]
 
@@ -82,12 +84,21 @@ def _on_cells(case: Planted, claims: Sequence[Claim], params: Path | None) -> li
 def run_case(name: str, params: Path | None, root: Path) -> list[Trial]:
     paper, case = CASES[name]
     claims = [claim for claim in paper.claims if claim.number in case.truths]
-    outcomes = _on_model(case, claims, params, root / name) if case.mechanism else _on_cells(case, claims, params)
+    found = _on_model(case, claims, params, root / name) if case.mechanism else _on_cells(case, claims, params)
     return [
         Trial(
-            paper.name, claim.number, name, "model" if case.mechanism else "cells", case.truths[claim.number], *outcome
+            paper.name,
+            number := each.claim.number,
+            name,
+            "model" if case.mechanism else "cells",
+            case.truths[number],
+            each.status,
+            each.evidence,
+            case.papers_truth(number),
+            each.papers_test,
+            each.place,
         )
-        for claim, outcome in zip(claims, outcomes, strict=True)
+        for each in found
     ]
 
 

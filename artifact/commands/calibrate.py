@@ -28,7 +28,7 @@ def calibrate(
     from artifact.calibration import running
     from artifact.catalog import params_file
     from artifact.report import terminal
-    from artifact.verify.calibration import RECORD, Trial
+    from artifact.verify.calibration import RECORD, Trial, tally
 
     names = [require_known("case", name, running.CASES) for name in dict.fromkeys(only or running.CASES)]
     if record and (only or params or not CLONE):
@@ -41,7 +41,7 @@ def calibrate(
         trials = list(running.run(names, params and params.resolve(), (workdir or scratch).resolve()))
     papers = list(dict.fromkeys(trial.paper for trial in trials))
     trials.sort(key=lambda trial: (papers.index(trial.paper), trial.claim))
-    results = Counter(trial.result for trial in trials)
+    results = Counter(result for trial in trials for result in (trial.papers_result, trial.result))
     code = 1 if results["wrong"] else 0
     if record:
         files.write(RECORD, csv_text(Trial._fields, trials))
@@ -51,16 +51,37 @@ def calibrate(
                 {
                     "exit_code": code,
                     "counts": results,
-                    "cases": [trial._asdict() | {"result": trial.result} for trial in trials],
+                    "cases": [
+                        trial._asdict() | {"result": trial.result, "papers_result": trial.papers_result}
+                        for trial in trials
+                    ],
                 }
             )
         )
         raise Exit(code)
     terminal.table(["Case", "What it is"], ([name, running.CASES[name][1].description] for name in names), ["Case"])
-    rows = ([f"{each.paper} {each.claim}", each.case, each.on, each.truth, each.status, each.result] for each in trials)
-    terminal.table(["Claim", "Case", "On", "Truth", "Verdict", "Result"], rows)
-    for trial in (trial for trial in trials if trial.result != "right"):
-        terminal.say(f"\n{trial.paper} {trial.claim} on {trial.case} is {trial.result}. {trial.evidence}")
-    counts = ", ".join(f"{results[result]} {result}" for result in ("right", "undecided", "wrong"))
-    terminal.say(f"\nExit {code}: of {len(trials)} verdicts, {counts}.")
+    rows = (
+        [
+            f"{each.paper} {each.claim}",
+            each.case,
+            each.on,
+            each.papers_truth,
+            each.papers_test,
+            each.papers_result,
+            each.truth,
+            each.status,
+            each.place,
+            each.result,
+        ]
+        for each in trials
+    )
+    header = ["Claim", "Case", "On", "Exhibit", "Paper's test", "Result", "Truth", "Status", "Place", "Result"]
+    terminal.table(header, rows)
+    for trial in trials:
+        for column, result in {"The paper's test": trial.papers_result, "The status": trial.result}.items():
+            if result != "right":
+                terminal.say(f"\n{column} of {trial.paper} {trial.claim} on {trial.case} is {result}. {trial.evidence}")
+    terminal.say(f"\nThe paper's tests: {tally(trial.papers_result for trial in trials)}.")
+    terminal.say(f"After our controls: {tally(trial.result for trial in trials)}.")
+    terminal.say(f"Exit {code}: of {results.total()} verdicts, {tally(results.elements())}.")
     raise Exit(code)

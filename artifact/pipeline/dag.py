@@ -12,7 +12,7 @@ from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, STIMULI
 from artifact.models import identity
 from artifact.report.places import CHOICES, COMPARISONS, report_files
 from artifact.report.rendering import outputs
-from artifact.store.expected import PUBLISHED, REFERENCE
+from artifact.store.expected import AUTHORS_RUNS, PUBLISHED, REFERENCE
 from artifact.store.fingerprints import LOCK, hashed
 from artifact.store.results import presentable
 from artifact.store.workspace import Task, Workspace
@@ -24,8 +24,9 @@ HEADER = """\
 # `fingerprints` hashes the code, parameters and model behind each stage into a small file. A measuring stage
 # copies its result from the store if that has its fingerprint, and otherwise runs the model.
 """
+UNCACHED = "{cache: false}"  # Of every output. The first names it, and the others refer to that.
 TRACKED = ("paper", "small")  # Of a params.yaml with several profiles, those that its dvc.yaml has.
-SOURCES = [PACKAGE, LOCK, *PUBLISHED, REFERENCE.parent, CHOICES, COMPARISONS]
+SOURCES = [PACKAGE, LOCK, *PUBLISHED, *AUTHORS_RUNS, REFERENCE.parent, CHOICES, COMPARISONS]
 Stage = dict[str, Any]
 Stages = Iterator[tuple[str, Stage]]
 
@@ -51,7 +52,8 @@ def text(workspace: Workspace) -> str:
     at = replace(workspace, name="${item}")  # Its paths hold DVC's placeholder where the profile's name goes.
     shared: dict[str, Any] = {"run": "exec python3 -m artifact.pipeline.stage"}
     stages = [*_preparing(every, at), *_measuring(every, shared), *_presenting(every, at)]
-    return HEADER + yaml_text({"vars": [shared], "stages": {name: stage for name, stage in stages if stage["foreach"]}})
+    written = yaml_text({"vars": [shared], "stages": {name: stage for name, stage in stages if stage["foreach"]}})
+    return HEADER + written.replace(UNCACHED, "*plain").replace("*plain", f"&plain {UNCACHED}", 1)
 
 
 def _stage(at: Workspace, each: Any, command: str, deps: list[Path], outs: list[Path], **flags: bool) -> Stage:

@@ -13,26 +13,29 @@ from artifact.report.places import ReportFiles, folder_of_cells, report_files, r
 from artifact.report.rendering import outputs
 from artifact.report.sections import rendering_of, sections, tolerating_gaps
 from artifact.study.cells import COLUMNS, KEY_COLUMNS
+from artifact.verify.claims import Finding
 from artifact.verify.review import Review
 from artifact.verify.verdicts import WORDS
 
 VERDICT_COLUMNS = (*COLUMNS, "expected", "tolerance", "verdict", "note", "decisive")
-CLAIM_COLUMNS = ("paper", "claim", "model", "status", "evidence", "cells")
+CLAIM_COLUMNS = ("paper", "claim", "model", "status", "evidence", "cells", "papers_test", "place")
 
 
 def claim_rows(review: Review) -> list[dict[str, Any]]:
-    rows = (
-        (
+    def row(each: Finding) -> tuple:
+        cells = " ".join(f"{cell.exhibit}/{cell.name}" for cell in each.cells)
+        return (
             each.claim.paper,
             each.claim.number,
             each.model,
             each.status,
             each.evidence,
-            " ".join(f"{cell.exhibit}/{cell.name}" for cell in each.cells),
+            cells,
+            each.papers_test,
+            each.place,
         )
-        for each in review.claims
-    )
-    return [dict(zip(CLAIM_COLUMNS, row, strict=True)) for row in rows]
+
+    return [dict(zip(CLAIM_COLUMNS, row(each), strict=True)) for each in review.claims]
 
 
 def metrics(review: Review) -> dict[str, Any]:
@@ -40,8 +43,9 @@ def metrics(review: Review) -> dict[str, Any]:
     verdicts: dict[str, Any] = {}
     for (paper, standing, dtype), counted in review.counts.items():
         verdicts.setdefault(paper, {}).setdefault(standing, {})[dtype] = {word: counted[word] for word in WORDS}
-    claims = Counter(finding.status for finding in review.claims)
-    return {"cells": len(review.cells), "verdicts": verdicts, "claims": dict(sorted(claims.items()))}
+    claims = Counter(sorted(finding.status for finding in review.claims))
+    papers_tests = Counter(sorted(finding.papers_test for finding in review.claims))
+    return {"cells": len(review.cells), "verdicts": verdicts, "claims": claims, "papers_tests": papers_tests}
 
 
 def as_json(review: Review) -> str:

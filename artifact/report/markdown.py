@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from artifact.base.paths import CLONE, DATA
+from artifact.report.claims_table import LEGEND, claims_table
 from artifact.report.places import COMPARISONS, SIGNATURE
 from artifact.report.rendering import BESIDE
 from artifact.report.sections import Section
@@ -41,14 +42,21 @@ def _comparisons(review: Review) -> Iterator[str]:
 
 def _claims(review: Review) -> Iterator[str]:
     if review.claims:
-        yield "## Claims"
+        yield from (
+            "## Claims",
+            escape(LEGEND),
+            markdown_rows(claims_table(review.by_claim)),
+            "## Evidence for the claims",
+        )
     for findings in review.by_claim:
         claim, lines = findings[0].claim, []
         for finding in findings:
             links = ", ".join(f"[{name}](#{name})" for name in dict.fromkeys(cell.exhibit for cell in finding.cells))
-            lines.append(
-                f"- {escape(finding.model)}: **{finding.status}**. {escape(finding.evidence)} {links}".rstrip()
-            )
+            lines += [
+                f"- {escape(finding.model)} {links}".rstrip(),
+                f"  - The paper's test: **{finding.papers_test}**. {escape(finding.papers.evidence)}",
+                f"  - After our controls: **{finding.status}**. {escape(finding.ours.evidence)}",
+            ]
         yield f"**{claim.paper} {claim.number}. {escape(claim.text)}** {record_of(claim)}"
         yield "\n".join(lines)
 

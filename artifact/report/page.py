@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from artifact.base.paths import PACKAGE
 from artifact.base.readings import show
+from artifact.report.claims_table import LEGEND, claims_table
 from artifact.report.explanation import interval_sentence
 from artifact.report.places import CHOICES
 from artifact.report.rendering import BESIDE
@@ -41,6 +42,8 @@ def page(review: Review, sections: Sequence[Section]) -> str:
             review=review,
             workspace=workspace,
             expected_from=NAMES[workspace.profile.expected],
+            claims=claims_table(review.by_claim),
+            legend=LEGEND,
             sections=sections,
             samples={section.exhibit.id: list(_samples(review, section)) for section in sections},
             command=command.read_text("utf-8")

@@ -75,9 +75,9 @@ class Rendering:
                 rings = {name: row.value for name, row in self.published[other].items()} if other else {}
                 others |= {models[other].name: None} if other and other != model else {}
                 spec, depth = models[model], models[other or model].layers
-                panels.append(Panel(model, spec.name, dtype, spec.layers, first, cells, rings, depth, sources))
-        label = f"published, on another model ({', '.join(others)})" if others else "published"
-        return View(self.workspace.params, panels, label)
+                label = _published_on([models[other].name] if other and other != model else [])
+                panels.append(Panel(model, spec.name, dtype, spec.layers, first, cells, rings, depth, label, sources))
+        return View(self.workspace.params, panels, _published_on(others))
 
     @cached_property
     def beside(self) -> Table | None:
@@ -169,6 +169,10 @@ class Rendering:
     def picture(self) -> Path:
         path = self.workspace.figures / f"{self.exhibit.id}.png"
         return self._aside(path) if self.is_partial else path
+
+
+def _published_on(others: Iterable[str]) -> str:
+    return f"published, on another model ({names})" if (names := ", ".join(others)) else "published"
 
 
 def _scope(panel: Panel) -> str:

@@ -123,9 +123,15 @@ def _unmatched(review: "Review") -> None:
 
 
 def _claims(review: "Review") -> None:
-    by_claim: dict[tuple[str, str], list[str]] = {}
-    for finding in (finding for finding in review.claims if finding.status != "not-run"):
-        key = f"{finding.claim.paper} {finding.claim.number}", finding.claim.text
-        by_claim.setdefault(key, []).append(f"{finding.model}: {finding.status}")
-    if by_claim:
-        table(["Claim", "", "Status"], ([*key, "\n".join(found)] for key, found in by_claim.items()))
+    rows = []
+    for findings in review.by_claim:
+        if judged := [each for each in findings if {each.papers_test, each.status} != {"not-run"}]:
+            columns = zip(*((each.model, each.papers_test, each.status, each.place) for each in judged), strict=True)
+            claim = judged[0].claim
+            rows.append([f"{claim.paper} {claim.number}", claim.text, *map("\n".join, columns)])
+    if rows:
+        table(
+            ["Claim", "", "Model", "Paper's test", "Status", "Place"],
+            rows,
+            ["Model", "Paper's test", "Status", "Place"],
+        )

@@ -13,6 +13,7 @@ from artifact.study.paper import Published
 from artifact.study.params import Profile
 
 PUBLISHED = [paper.published.file for paper in PAPERS.values() if paper.published]
+AUTHORS_RUNS = [run for paper in PAPERS.values() if paper.published and (run := paper.published.authors_run)]
 REFERENCE = DATA / "paper_tables" / "reference" / "small.csv"
 NAMES = {"published": "published", "reference": "reference run", "nothing": ""}
 

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,9 @@ from typing import Any
 import pandas as pd
 
 from artifact.base import files
+from artifact.study.params import Params
 
-FORMAT = 2
+FORMAT = 3
 Tables = dict[str, pd.DataFrame]
 
 
@@ -64,11 +65,12 @@ class Measurement:
                 _read(path)
         return cls(folder, manifest)
 
-    def tables(self, from_format_1: Callable[[Tables], Tables]) -> Tables:
+    def tables(self, upgrades: Mapping[int, Callable[[Tables, Params], Tables]], params: Params) -> Tables:
         """Return the results in today's format, each row named in the column `row`."""
         names = [Path(name).stem for name in self.manifest["files"] if not name.startswith("transcript_")]
         tables = {name: _read(self.folder / f"{name}.parquet") for name in names}
-        tables = from_format_1(tables) if self.manifest["format"] == 1 else tables
+        for version in (each for each in range(self.manifest["format"], FORMAT) if each in upgrades):
+            tables = upgrades[version](tables, params)
         return {name: table.assign(row=[(name, i) for i in range(len(table))]) for name, table in tables.items()}
 
     def transcript(self, part: str) -> dict[str, dict[str, Any]]:

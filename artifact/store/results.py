@@ -107,10 +107,8 @@ class Results:
         )
 
     def _source(self, task: Task) -> Source:
-        params, stored = self.params_of(task), self._stored(task)
-        return Source(
-            stored.tables(lambda tables: EXPERIMENTS[task.group].from_format_1(tables, params)), params, task.model
-        )
+        params = self.params_of(task)
+        return Source(self._stored(task).tables(EXPERIMENTS[task.group].upgrades, params), params, task.model)
 
     def missing(self, exhibit: Exhibit) -> dict[Slot, Absence]:
         """A panel is made from current measurements or not at all."""

@@ -5,17 +5,26 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from artifact.base.readings import Value
 from artifact.study.cells import Cell
 from artifact.study.params import Params
 
 Status = Literal["holds", "fails", "inconclusive", "untestable", "not-applicable", "not-run"]
-Outcome = tuple[Status, str]
 # How far rounding is taken to move a number, as a share of its tolerance. Two honest runs agree within one
 # tolerance, so they cannot lie on opposite sides of a band this wide each way.
 ROUNDING = 0.5
+
+
+class Outcome(NamedTuple):
+    status: Status
+    evidence: str
+    figure: str = ""  # The one number that says most, in a few words.
+    elsewhere: str = ""  # The tokens and depths at which it was found, unless they are the paper's.
+
+    def adding(self, sentence: str) -> "Outcome":
+        return self._replace(evidence=f"{self.evidence} {sentence}")
 
 
 class NotRunError(Exception):
@@ -145,6 +154,7 @@ class Evidence:
 
 
 Precondition = Callable[[Evidence], str | None]  # Returns why a claim cannot be tested, or None if it can.
+Rule = Callable[[Evidence], Outcome]
 
 
 @dataclass(frozen=True)
@@ -154,20 +164,28 @@ class Claim:
     text: str
     roles: tuple[str, ...]  # Whose models it speaks of.
     exhibits: tuple[str, ...]
-    rule: Callable[[Evidence], Outcome]
-    preconditions: tuple[Precondition, ...] = ()
+    papers_test: Rule  # Whether the paper's own evidence came out again.
+    rule: Rule  # Whether the claim stands after our controls.
     needs: tuple[str, ...] = ()  # The further exhibits that its preconditions, nulls and searches read.
     some_models: tuple[str, ...] = ()  # For a claim about some models only, those that the paper gives as examples.
-    exceptions: tuple[str, ...] = ()  # The models of which the paper itself reports otherwise.
     sequential: bool = False  # Whether it is about the state between a layer's attention and its MLP.
 
 
-def whether(holds: bool, evidence: str) -> Outcome:
-    return "holds" if holds else "fails", evidence
+def given(rule: Rule, *preconditions: Precondition) -> Rule:
+    def checked(cells: Evidence) -> Outcome:
+        unmet = next(filter(None, (condition(cells) for condition in preconditions)), None)
+        return Outcome("untestable", unmet) if unmet else rule(cells)
+
+    return checked
 
 
-def all_of(*outcomes: Outcome) -> Outcome:
-    """Join the parts of a claim. One part that fails refutes it."""
-    statuses = {status for status, _ in outcomes}
-    order: tuple[Status, ...] = ("fails", "not-applicable", "untestable", "inconclusive", "holds")
-    return next(status for status in order if status in statuses), " ".join(evidence for _, evidence in outcomes)
+def whether(holds: bool, evidence: str, figure: str = "") -> Outcome:
+    return Outcome("holds" if holds else "fails", evidence, figure)
+
+
+def all_of(*parts: Outcome) -> Outcome:
+    """Join the parts of a claim. One part that fails refutes it, and the part that decides gives the figure."""
+    order = ("fails", "not-applicable", "untestable", "inconclusive", "holds")
+    deciding = min(parts, key=lambda part: order.index(part.status))
+    elsewhere = next((part.elsewhere for part in parts if part.elsewhere), "")
+    return deciding._replace(evidence=" ".join(part.evidence for part in parts), elsewhere=elsewhere)

@@ -75,10 +75,15 @@ class Panel:
     all_seeds: Sequence[Cell]
     expected: Mapping[str, Value]  # The paper's values: of this model, or else of one that the paper shows here.
     expected_layers: int  # Of the model that they are of.
+    expected_from: str  # What to call them.
     sources: Mapping[str, Source]
 
     def __getitem__(self, name: str) -> Any:
         return self.cells[name].value
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {name: cell.value for name, cell in self.cells.items()}
 
     def text(self, name: str, form: str = "") -> str:
         if name not in self.cells:

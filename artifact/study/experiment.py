@@ -5,8 +5,8 @@ that module and on all that it imports. `params` are dotted names in params.yaml
 stand for the stage's own.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from artifact.base.schema import Dtype
@@ -46,7 +46,8 @@ class Experiment:
     # Grows about as its work does, given the profile, the number of seeds and whether the model takes images.
     size: Callable[[Profile, int, bool], float] = lambda profile, seeds, vision: seeds
     parts: tuple[tuple[str, ...], ...] = ()  # Its steps in groups, where jobs on several devices may share them.
-    from_format_1: Callable[[Tables, Params], Tables] = lambda tables, params: tables  # Adds the newer columns.
+    # By the format of stored tables: what gives them the columns of the next format.
+    upgrades: Mapping[int, Callable[[Tables, Params], Tables]] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,14 @@ from artifact.study.cells import Cell, cell
 from artifact.study.params import Statistics
 
 
-def mean(name: str, kind: str, values: pd.Series, prompts: pd.Series, statistics: Statistics) -> Cell:
+def mean(
+    name: str,
+    kind: str,
+    values: pd.Series,
+    prompts: pd.Series,
+    statistics: Statistics,
+    weights: pd.Series | None = None,
+) -> Cell:
     """Seeds repeat prompts, and a repeat is no new evidence, so the bootstrap draws whole distinct prompts.
 
     One distinct prompt gives no interval.
@@ -21,8 +28,9 @@ def mean(name: str, kind: str, values: pd.Series, prompts: pd.Series, statistics
     if not len(samples):
         return replace(cell(name, kind, None), n=0)
     clusters = pd.factorize(prompts)[0] if statistics.resample == "prompts" else np.arange(len(samples))
-    sums, sizes = np.bincount(clusters, samples), np.bincount(clusters)
-    result = replace(cell(name, kind, samples.mean()), n=len(samples))
+    weighed = np.ones(len(samples)) if weights is None else weights.to_numpy(float)
+    sums, sizes = np.bincount(clusters, samples * weighed), np.bincount(clusters, weighed)
+    result = replace(cell(name, kind, np.average(samples, weights=weighed)), n=len(samples))
     if len(samples) > 1:
         result = replace(result, sd=float(samples.std(ddof=1)))
     if len(sums) > 1:

@@ -30,6 +30,7 @@ class Published:
     file: Path
     headline_source: str  # Rows with this `source` set the exit code.
     caveat: str = ""  # Said beside any verdict on these values.
+    authors_run: Path | None = None  # The cells of a run that the authors recorded.
 
 
 @dataclass(frozen=True)

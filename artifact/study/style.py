@@ -16,6 +16,7 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY = COLOURS = (
 )  # fmt: skip
 MARKERS = "os^Dv<>"
 SEQUENTIAL = "viridis"
+LUMINANCE = (0.3, 0.59, 0.11)
 RC = {
     "font.size": 8,
     "axes.titlesize": 8.5,
@@ -58,7 +59,7 @@ def curve(values: Mapping[str, Any], pattern: str) -> tuple[list[int], list[floa
 
 
 def measured(panel: Panel, pattern: str) -> tuple[list[int], list[float]]:
-    return curve({name: cell.value for name, cell in panel.cells.items()}, pattern)
+    return curve(panel.values, pattern)
 
 
 def expected(panel: Panel, pattern: str) -> tuple[list[float], list[float]]:
@@ -94,17 +95,18 @@ def bars(ax: Any, view: View, panel: Panel, names: Mapping[str, str], colours: A
     ax.set_xlim(-0.6, len(cells) - 0.4)
 
 
-def heat(ax: Any, values: Any, x: Sequence[Any], y: Sequence[Any], *, low: float = 0, written: bool = True) -> Any:
-    """A heat map from `low` to 1, with its first row at the bottom."""
+def heat(ax: Any, values: Any, x: Sequence[Any], y: Sequence[Any], *, written: bool = True, **look: Any) -> Any:
+    """A heat map, by default from 0 to 1 and with its first row at the bottom."""
     values = np.asarray(values, dtype=float)
-    image = ax.imshow(values, origin="lower", aspect="auto", cmap=SEQUENTIAL, vmin=low, vmax=1)
-    step = math.ceil(len(x) / 12)
-    ax.set_xticks(range(0, len(x), step), [str(label) for label in x][::step])
-    ax.set_yticks(range(len(y)), [str(label) for label in y])
+    image = ax.imshow(values, **{"origin": "lower", "aspect": "auto", "cmap": SEQUENTIAL, "vmin": 0, "vmax": 1} | look)
+    for axis, labels in ((ax.xaxis, x), (ax.yaxis, y)):
+        step = math.ceil(len(labels) / 15)
+        axis.set_ticks(range(0, len(labels), step), [str(label) for label in labels][::step])
     for (row, column), value in np.ndenumerate(values if written else np.empty((0, 0))):
         if abs(value) >= 0.005:
-            colour = "black" if value > (1 + low) / 2 else "white"
-            ax.text(column, row, f"{value:.2f}".replace("0.", "."), ha="center", va="center", size=5.5, color=colour)
+            colour = "black" if np.dot(image.to_rgba(value)[:3], LUMINANCE) > 0.55 else "white"
+            text = f"{value:.2f}".replace("0.", ".").replace("1.00", "1.0")
+            ax.text(column, row, text, ha="center", va="center", size=6.5, color=colour)
     return image
 
 

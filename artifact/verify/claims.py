@@ -1,12 +1,16 @@
-"""The papers' claims, judged for each model. They never set the exit code."""
+"""The papers' claims, judged twice for each model. They never set the exit code."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 
-from artifact.catalog.papers import CLAIMS
-from artifact.store.workspace import Workspace
+from artifact.catalog import params_file
+from artifact.catalog.papers import CLAIMS, PAPERS
+from artifact.store.cells_file import read_cells
 from artifact.study.cells import Cell
-from artifact.study.evidence import Claim, Evidence, NotRunError, Outcome, Status
+from artifact.study.evidence import Claim, Evidence, NotRunError, Outcome, Rule, Status
+from artifact.study.params import Params, Roles
+from artifact.verify.departures import SHIPPED
 
 ALL_MODELS = "all"
 
@@ -15,9 +19,32 @@ ALL_MODELS = "all"
 class Finding:
     claim: Claim
     model: str
-    status: Status
-    evidence: str
-    cells: Sequence[Cell] = ()  # Those that its rule read.
+    papers: Outcome  # Of the paper's own test.
+    ours: Outcome  # After our controls.
+    cells: Sequence[Cell] = ()  # Those that the two rules read.
+
+    @property
+    def papers_test(self) -> Status:
+        return self.papers.status
+
+    @property
+    def status(self) -> Status:
+        return self.ours.status
+
+    @property
+    def place(self) -> str:
+        """Where the claim stands. One that does not has no place."""
+        return "" if self.status != "holds" else "elsewhere" if self.ours.elsewhere else "paper"
+
+    @property
+    def where(self) -> str:
+        return f"elsewhere: {self.ours.elsewhere}" if self.place == "elsewhere" else self.place
+
+    @property
+    def evidence(self) -> str:
+        if self.papers.evidence == self.ours.evidence:
+            return self.ours.evidence
+        return f"By the paper's test: {self.papers.evidence} After our controls: {self.ours.evidence}"
 
 
 def needed_with(exhibits: Collection[str]) -> list[str]:
@@ -26,65 +53,79 @@ def needed_with(exhibits: Collection[str]) -> list[str]:
     return [name for name in dict.fromkeys(needs) if name not in exhibits]
 
 
-def assess(claim: Claim, evidence: Evidence) -> Outcome:
-    """Apply a claim's rule. It is inconclusive if rounding, a near tie or another seed could change the status."""
-    evidence.read = {}
-    status, reason = _apply(claim, evidence)
-    for change, other in evidence.other_outcomes() if status not in ("not-run", "inconclusive") else ():
-        statuses = {status, _apply(claim, other)[0]}
-        if len(statuses - {"not-run"}) > 1 and statuses & {"holds", "fails"}:
-            return "inconclusive", f"{reason} But that is too close to call: {change} could change it."
-    return status, reason
-
-
-def _apply(claim: Claim, evidence: Evidence) -> Outcome:
+def assess(claim: Claim, evidence: Evidence) -> Finding:
     if claim.sequential and (spec := evidence.params.models.get(evidence.model)) and spec.parallel:
-        return (
-            "not-applicable",
-            "Its attention and MLP run in parallel, so no MLP reads what attention has just written.",
-        )
+        reason = "Its attention and MLP run in parallel, so no MLP reads what attention has just written."
+        return Finding(claim, evidence.model, Outcome("not-applicable", reason), Outcome("not-applicable", reason))
+    papers, read = _beyond_rounding(claim.papers_test, evidence), evidence.read
+    ours = _beyond_rounding(claim.rule, evidence)
+    return Finding(claim, evidence.model, papers, ours, [evidence.cell(name) for name in read | evidence.read])
+
+
+def _beyond_rounding(rule: Rule, evidence: Evidence) -> Outcome:
+    """Apply a rule. It is inconclusive if rounding, a near tie or another seed could change the status."""
+    evidence.read = {}
+    outcome = _apply(rule, evidence)
+    for change, other in evidence.other_outcomes() if outcome.status not in ("not-run", "inconclusive") else ():
+        statuses = {outcome.status, _apply(rule, other).status}
+        if len(statuses - {"not-run"}) > 1 and statuses & {"holds", "fails"}:
+            return outcome._replace(status="inconclusive").adding(
+                f"But that is too close to call: {change} could change it."
+            )
+    return outcome
+
+
+def _apply(rule: Rule, evidence: Evidence) -> Outcome:
     try:
-        if unmet := next(filter(None, (condition(evidence) for condition in claim.preconditions)), None):
-            return "untestable", unmet
-        status, reason = claim.rule(evidence)
+        return rule(evidence)
     except NotRunError as missing:
-        return "not-run", str(missing)
-    if status == "fails" and evidence.model in claim.exceptions:
-        return "not-applicable", f"{reason} The paper says that this model is an exception."
-    return status, reason
+        return Outcome("not-run", str(missing))
 
 
-def _finding(claim: Claim, evidence: Evidence) -> Finding:
-    status, reason = assess(claim, evidence)
-    return Finding(claim, evidence.model, status, reason, [evidence.cell(name) for name in list(evidence.read)])
-
-
-def over_models(claim: Claim, each: Sequence[Finding]) -> Finding:
-    """Judge a claim about some models. Only the paper's own examples can refute it."""
-    statuses = {finding.model: finding.status for finding in each}
+def over_models(claim: Claim, each: dict[str, Outcome]) -> Outcome:
+    """Sum up a claim about some models. Only the paper's own examples can refute it."""
+    statuses = {model: outcome.status for model, outcome in each.items()}
     if examples := [model for model, status in statuses.items() if status == "holds"]:
-        return Finding(claim, ALL_MODELS, "holds", f"It is true of {', '.join(examples)}.")
+        return Outcome("holds", f"It is true of {', '.join(examples)}.")
     if set(statuses.values()) == {"not-run"}:
-        return Finding(claim, ALL_MODELS, "not-run", each[0].evidence)
+        return next(iter(each.values()))
     if set(statuses.values()) == {"untestable"}:
-        return Finding(claim, ALL_MODELS, "untestable", "It cannot be tested on any of these models.")
+        return Outcome("untestable", "It cannot be tested on any of these models.")
     if all(statuses.get(model) == "not-applicable" for model in claim.some_models):
-        return Finding(claim, ALL_MODELS, "fails", f"It is true of none, not even {', '.join(claim.some_models)}.")
-    return Finding(
-        claim, ALL_MODELS, "inconclusive", "It is not shown of any of these models, but may be true of others."
-    )
+        return Outcome("fails", f"It is true of none, not even {', '.join(claim.some_models)}.")
+    return Outcome("inconclusive", "It is not shown of any of these models, but may be true of others.")
 
 
-def findings(workspace: Workspace, cells: Sequence[Cell], dtype: str) -> list[Finding]:
+def findings(
+    params: Params, roles: Roles, cells: Sequence[Cell], dtype: str, claims: Sequence[Claim] = CLAIMS
+) -> list[Finding]:
     """A random-weight model supports no claim, and gets none."""
-    params, roles, found = workspace.params, workspace.profile.models, []
+    found = []
     evidence = {
         (paper, model): Evidence(paper, model, dtype, (cell for cell in cells if cell.model == model), params)
-        for paper in {claim.paper for claim in CLAIMS}
+        for paper in {claim.paper for claim in claims}
         for model in roles.of()
     }
-    for claim in CLAIMS:
+    for claim in claims:
         models = [model for model in roles.of(*claim.roles) if not params.models[model].random_weights]
-        each = [_finding(claim, evidence[claim.paper, model]) for model in models]
-        found += [over_models(claim, each), *each] if claim.some_models and len(each) > 1 else each
+        each = [assess(claim, evidence[claim.paper, model]) for model in models]
+        if claim.some_models and len(each) > 1:
+            papers = over_models(claim, {finding.model: finding.papers for finding in each})
+            found.append(Finding(claim, ALL_MODELS, papers, over_models(claim, {one.model: one.ours for one in each})))
+        found += each
     return found
+
+
+@cache
+def in_authors_runs() -> list[Finding]:
+    """Return the findings on the runs that the papers' own authors recorded on their checkpoints."""
+    params = params_file.load(SHIPPED)
+    return [
+        finding
+        for paper in PAPERS.values()
+        if paper.published and (run := paper.published.authors_run)
+        for finding in findings(
+            params, params.profiles["paper"].models, [*read_cells(run).values()], "bf16", paper.claims
+        )
+        if finding.model != ALL_MODELS
+    ]

@@ -155,7 +155,8 @@ class Review:
 
     @cached_property
     def claims(self) -> list[Finding]:
-        return findings(self.workspace, [*self.cells, *self.further_cells], self.first_dtype)
+        cells = [*self.cells, *self.further_cells]
+        return findings(self.workspace.params, self.workspace.profile.models, cells, self.first_dtype)
 
     @property
     def by_claim(self) -> list[list[Finding]]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from artifact.base.readings import Value, show
+from artifact.base.readings import Value, parse, show
 from artifact.store.expected import Expected
 from artifact.study.cells import EXACT_KINDS, Cell, show_place
 from artifact.study.params import Tolerances
@@ -44,19 +44,26 @@ class Verdict:
         )
 
 
+def bounds(expected: Value) -> tuple[float, float] | None:
+    """Return the ends of a range such as `0.09 to 0.25`. A number is a range of one value, and a label is none."""
+    ends = [*map(parse, expected.split(" to "))] if isinstance(expected, str) else [expected]
+    numbers = [end for end in ends if isinstance(end, int | float)]
+    return (numbers[0], numbers[-1]) if numbers == ends else None
+
+
 def tolerance(expected: Expected, tolerances: Tolerances) -> float:
-    if expected.kind in EXACT_KINDS or not isinstance(expected.value, int | float):
+    if expected.kind in EXACT_KINDS or not (ends := bounds(expected.value)):
         return 0
     within = getattr(tolerances, expected.kind).within
     if expected.kind == "ratio":
-        return within * abs(expected.value)
+        return within * min(map(abs, ends))
     return max(within, expected.spread) if expected.kind == "probability" else within
 
 
 def agrees(value: Value, expected: Value, within: float) -> bool:
     """NaN agrees with nothing."""
-    if isinstance(value, int | float) and isinstance(expected, int | float):
-        return abs(value - expected) <= within + ROUNDING
+    if ends := bounds(expected):
+        return isinstance(value, int | float) and ends[0] - within - ROUNDING <= value <= ends[1] + within + ROUNDING
     return value == expected
 
 

@@ -3,14 +3,14 @@
 from typing import Any
 
 from artifact.base.paths import DATA
-from artifact.papers.countscope import choices, claims, params, planted, sizes
-from artifact.papers.countscope.present import accuracy, counter, geometry, latent, localise, summary
+from artifact.papers.countscope import choices, claims, formats, params, planted, sizes
+from artifact.papers.countscope.present import accuracy, counter, depth, geometry, latent, localise, positions, summary
 from artifact.study.experiment import Experiment, Stimuli
 from artifact.study.paper import Measure, Paper, Published, Role, exhibits_of
 
 SEEDS, SAMPLES = "profiles.{profile}.seeds", "profiles.{profile}"
 IMAGE_PARTS = (
-    ("zeroing", "swapping", "regions", "windows", "rings", "positions", "depth", "additivity", "geometry"),
+    ("zeroing", "swapping", "regions", "windows", "rings", "depth", "additivity", "geometry"),
     ("continued", "maximum"),
     ("groups",),
 )
@@ -39,9 +39,16 @@ PAPER = Paper(
         _experiment("lists", "patching", "stages:list_patching", size=sizes.list_patching),
         _experiment("lists", "reading", "stages:list_reading", size=sizes.list_reading),
         _experiment("images", "accuracy", "accuracy:images", size=sizes.image_accuracy),
-        _experiment("images", "patching", "stages:image_patching", size=sizes.image_patching, parts=IMAGE_PARTS),
+        _experiment(
+            "images",
+            "patching",
+            "stages:image_patching",
+            size=sizes.image_patching,
+            parts=IMAGE_PARTS,
+            upgrades={2: formats.image_patching},
+        ),
     ],
-    exhibits=exhibits_of(accuracy, localise, counter, latent, geometry, summary),
+    exhibits=exhibits_of(accuracy, localise, counter, positions, depth, latent, geometry, summary),
     claims=claims.CLAIMS,
     published=Published(
         DATA / "paper_tables" / "published" / "countscope.csv",

@@ -3,8 +3,8 @@
 from artifact.study.paper import Alternative
 
 ANSWERS = ("questions", "separators", "sizes", "crowds")
-LOCALISING, MOVING = ("zeroing", "swapping"), ("continued", "maximum", "donors")
-READING = ("positions", "groups", "depth", "additivity", "regions", "windows", "rings", "bridge")  # By CountScope.
+LOCALISING, MOVING = ("zeroing", "swapping", "metrics"), ("continued", "next_item", "maximum", "donors")
+READING = ("positions", "groups", "depth", "held", "next_item", "additivity", "regions", "windows", "rings", "bridge")
 GEOMETRY = ("components", "cosines")
 PATCHING = (*LOCALISING, "separators", *MOVING, *READING)
 SERIES = (*PATCHING, *GEOMETRY)
@@ -41,16 +41,16 @@ _BY_SECTION: dict[str, dict[str, tuple[str, ...]]] = {
         **dict.fromkeys(("text_layout", "image_layout"), ("separators", "sizes", "crowds", *READING, *GEOMETRY)),
         **dict.fromkeys(("activations", "rescale", "longest_number"), PATCHING),
         **dict.fromkeys(("localise_offline", "question_starts"), LOCALISING),
-        **dict.fromkeys(("align", "zero_surplus"), ("swapping",)),
+        **dict.fromkeys(("align", "zero_surplus"), ("swapping", "metrics")),
         **dict.fromkeys(("additive_layers", "pile_up"), ("additivity",)),
         **dict.fromkeys(("window", "window_offline"), ("windows",)),
         **{"item_token": SERIES, "answer_tokens": ANSWERS, "separators": MOVING, "blank": READING},
         **{"pca_layer": GEOMETRY, "cosine_of_differences": ("cosines",)},
     },
     "pairs": {
-        "least_count": ("swapping", *MOVING),
-        "greatest_answer": ("continued", "donors"),
-        "least_continued_source": ("continued", "donors"),
+        "least_count": ("swapping", "metrics", *MOVING),
+        "greatest_answer": ("continued", "next_item", "donors"),
+        "least_continued_source": ("continued", "next_item", "donors"),
         "skip_equal_counts": ("maximum",),
     },
     "reading": {"main_span": MOVING, "emergence_on": ("depth",)},

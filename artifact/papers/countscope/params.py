@@ -164,6 +164,7 @@ class ListSamples(Section):
     pairs: Samples | None
     main_pairs: Samples | None
     shifts: Samples | None
+    depths: Samples | None = None
 
 
 class ImageSamples(Section):

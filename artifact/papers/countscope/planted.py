@@ -14,8 +14,8 @@ KINDS = {
 TEXT_CLAIMS, VISION_CLAIMS = (1, 2, 4, 5, 6, 7, 8, 9, 10), (1, 3, 4, 5, 6, 7, 8, 9, 11)
 
 
-def _model(name: str, description: str, known: Any, **options: Any) -> Planted:
-    return Planted(name, description, known, "latent_counter", KINDS | options)
+def _model(name: str, description: str, known: Any, shown: Any = None, **options: Any) -> Planted:
+    return Planted(name, description, known, "latent_counter", KINDS | options, exhibits_show=shown or {})
 
 
 def _crowds(name: str, cut: int, steps: int, known: Any) -> Planted:
@@ -37,7 +37,7 @@ PLANTED = [
     _model(
         "linear-items",
         "At layer 6 of 14 each item counts the items up to it by attention, and the answer is the greatest count.",
-        truths(true=(1, 2, 4, 6, 9), false=(5, 7, 8, 10)),
+        truths(true=(1, 2, 4, 6), elsewhere=(9,), false=(5, 7, 8, 10)),
         layers=14,
         counts_at=6,
         reads_at=8,
@@ -45,7 +45,8 @@ PLANTED = [
     _model(
         "linear-separators",
         "The same in the separators, at layer 2 of 9, with words cut in two and noisy weights.",
-        truths(true=(1, 2, 4, 6, 9, 10), false=(5, 7, 8)),
+        truths(true=(1, 10), elsewhere=(2, 4, 6, 9), false=(5, 7, 8)),
+        truths(true=(6,)),
         carrier="separator",
         layers=9,
         counts_at=2,
@@ -58,6 +59,7 @@ PLANTED = [
         "Each item counts its own type, across gaps, and animals hold their count apart from fruits. The answer is "
         "the last item's count, which a later question takes over.",
         truths(true=(2, 4), false=(1, 5, 6, 7, 8, 9, 10)),
+        truths(true=(6, 7, 9), false=(2,)),
         per_type=True,
         classes_apart=True,
         reads="last",
@@ -67,14 +69,25 @@ PLANTED = [
         "no-latent-count",
         "No token of the list holds a count. The last token of the prompt counts the items by attention.",
         truths(true=(1,), false=(2, 4, 5, 6, 10), untestable=(7, 8, 9)),
+        truths(false=(7, 8, 9)),
         carrier="none",
+        layers=5,
+    ),
+    _model(
+        "end-marker",
+        "No token of the list holds a count. The last token counts the separators, and adds one if an item ends them.",
+        truths(false=(2,)),
+        truths(true=(2,)),
+        carrier="none",
+        end_marker=True,
         layers=5,
     ),
     _model("random-lists", "Its weights are random.", truths(untestable=TEXT_CLAIMS), random=True),
     _model(
         "vision-background",
         "Each background token counts the objects before it, and the answer is the greatest count.",
-        truths(true=(1, 3, 4, 6, 9), false=(5, 8, 11)),
+        truths(true=(1, 3), elsewhere=(4, 6, 9), false=(5, 8, 11)),
+        truths(true=(4,), false=(3,)),
         vision=True,
         carrier="separator",
         layers=6,
@@ -82,7 +95,7 @@ PLANTED = [
     _model(
         "vision-to-five",
         "Each object counts the objects up to it, but no further than five.",
-        truths(true=(11,), false=(3,)),
+        truths(true=(1, 4, 6, 11), false=(3, 5, 8)),
         vision=True,
         limit=5,
         layers=4,

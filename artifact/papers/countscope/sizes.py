@@ -14,12 +14,12 @@ def list_accuracy(profile: Any, seeds: int, vision: bool) -> float:
 
 
 def list_patching(profile: Any, seeds: int, vision: bool) -> float:
-    return seeds * profile.lists.series * (6 + capped(profile.lists.pairs) + capped(profile.lists.main_pairs))
+    return seeds * profile.lists.series * (6 + capped(profile.lists.pairs) + 2 * capped(profile.lists.main_pairs))
 
 
 def list_reading(profile: Any, seeds: int, vision: bool) -> float:
     own = profile.lists
-    return seeds * (own.series * (15 + 3 * capped(own.shifts, EVERY_SHIFT)) + own.grouped)
+    return seeds * (own.series * (15 + 3 * capped(own.shifts, EVERY_SHIFT) + 4 * capped(own.depths)) + own.grouped)
 
 
 def image_accuracy(profile: Any, seeds: int, vision: bool) -> float:

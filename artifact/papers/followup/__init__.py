@@ -31,6 +31,7 @@ class ControlSamples(Section):
     lists: Samples
     pairs: Samples | None
     series: Samples = 1
+    mixed: Samples = 2
 
 
 def _series(profile: Any, vision: bool) -> int:
@@ -54,7 +55,7 @@ PAPER = Paper(
             stimuli_for_vision="images",
             sampled=True,
             size=_controls,
-            from_format_1=formats.controls,
+            upgrades={1: formats.controls},
         ),
         Experiment(
             "controls-failures",
@@ -68,17 +69,22 @@ PAPER = Paper(
             ),
             roles=("routing",),
             stimuli="routing",
-            size=lambda profile, *_: 6 + profile.controls.words,
+            size=lambda profile, *_: 6 + profile.controls.words * (1 + profile.controls.mixed),
         ),
         Experiment(
             "controls-map",
             f"{countscope.__name__}.controls.measure.search:measure",
-            (*READ_BY_EVERY_EXPERIMENT, "countscope.answer_prefix.{model}", "profiles.{profile}.controls"),
+            (
+                *READ_BY_EVERY_EXPERIMENT,
+                "countscope.answer_prefix.{model}",
+                "profiles.{profile}.controls.series",
+                "claims.does_task",
+            ),
             roles=("lists", "images"),
             stimuli="lists",
             stimuli_for_vision="images",
-            sampled=True,
             size=lambda profile, seeds, vision: seeds * min(profile.controls.series, _series(profile, vision)),
+            upgrades={2: countscope.formats.search},
         ),
     ],
     exhibits=exhibits_of(probes, writer, patching, bridge, failures, search, ours=True),

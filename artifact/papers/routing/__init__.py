@@ -32,27 +32,31 @@ PAPER = Paper(
     "routing",
     stimuli=[Stimuli("routing", f"{__name__}.stimuli:rows", ("routing.stimuli",))],
     experiments=[
-        _experiment("behaviour", "behaviour", size=_answers, from_format_1=formats.behaviour),
+        _experiment("behaviour", "behaviour", size=_answers, upgrades={1: formats.behaviour}),
         _experiment(
             "mechanism",
             "mechanism",
             size=lambda profile, *_: len(params.full_seeds(profile)),
-            from_format_1=formats.lens,
+            upgrades={1: formats.lens},
         ),
-        _experiment("robustness", "localise", both_dtypes=True, from_format_1=formats.lens),
+        _experiment("robustness", "localise", both_dtypes=True, upgrades={1: formats.lens}),
     ],
     exhibits=[
         exhibit if exhibit.id in UNDER_EVERY_SEED else replace(exhibit, seeds=params.full_seeds)
         for exhibit in exhibits_of(behaviour, attention, probe, writer, ablation, prose)
     ],
     claims=claims.CLAIMS,
-    published=Published(DATA / "paper_tables" / "published" / "routing.csv", headline_source="paper"),
+    published=Published(
+        DATA / "paper_tables" / "published" / "routing.csv",
+        headline_source="paper",
+        authors_run=DATA / "paper_tables" / "authors" / "routing-may-2026.csv",
+    ),
     planted=planted.PLANTED,
     sections={"routing": params.RoutingParams},
     samples={"routing": params.RoutingSamples},
     roles={"routing": Role(needs=("routing.models",))},
     thresholds=claims.Thresholds,
-    reading=("routing.reading", "tolerances.ratio"),
+    reading=("routing.reading", "tolerances.ratio", "tolerances.error"),
     choices=choices.CHOICES,
     alternatives=choices.ALTERNATIVES,
     curves=[

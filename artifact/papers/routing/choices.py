@@ -2,12 +2,15 @@
 
 from artifact.study.paper import Alternative
 
-ANSWERS, INSIDE = ("phases", "answers", "reasoning", "setup"), ("lens", "ablation", "attention", "probe")
+ANSWERS, INSIDE = (
+    ("phases", "answers", "reasoning", "setup"),
+    ("lens", "top_five", "ablation", "attention", "sink", "probe"),
+)
 
 CHOICES = {
     "routing.stimuli.formats": ("phases", "answers", "lens"),
-    "routing.stimuli.intruder_index": ("phases", "answers", "attention"),
-    "routing.method.ridge_alpha": ("probe", "untrained", "fixed_probe", "fixed_readings"),
+    "routing.stimuli.intruder_index": ("phases", "answers", "attention", "sink", "lens"),
+    "routing.method.ridge_alpha": ("probe", "held", "untrained", "fixed_probe", "fixed_readings"),
     "routing.method.probe_from": ("probe", "untrained", "fixed_probe", "fixed_readings"),
     "routing.method.probe_unique_to": ("probe",),
     "routing.method.answer_tokens": ("phases", "answers", "setup"),

@@ -91,6 +91,8 @@ class ModelParams(Section):
 
 class ReadingParams(Section):
     over_attended: PositiveFloat
+    early_layers: Depths = Depths(first=1, last=8, of=28)
+    middle_layers: Depths = Depths(first=8, last=11, of=16)
     late_layers: Depths
 
 

@@ -35,8 +35,8 @@ class Cases:
     def p1(self, n: int | None = None) -> Case:
         return Case(n or self.params.n, self.params.word)
 
-    def p2(self) -> Case:
-        return self.intruded((self.params.intruder_index,))
+    def p2(self, n: int | None = None) -> Case:
+        return self.intruded((min(self.params.intruder_index, (n or self.params.n) - 1),), n)
 
     def p3(self, n: int | None = None) -> Case:
         return replace(self.p1(n), template="unique")
@@ -92,7 +92,8 @@ class Cases:
         """The length at which a model fails is its own, so what depends on it is written at every length."""
         named = [self.phases(), self.lengths(), self.edges()]
         for n in range(1, LONGEST_ANALYSED + 1):
-            named += [self.paraphrases(n), self.symbols(n), self.formats(n), self.reasoning(n), {"p3": self.p3(n)}]
+            named += [self.paraphrases(n), self.symbols(n), self.formats(n), self.reasoning(n)]
+            named.append({"p2": self.p2(n), "p3": self.p3(n)})
         intruded = [case for cases in (self.positions(), *self.thresholds().values()) for case in cases]
         return list(dict.fromkeys([*(case for cases in named for case in cases.values()), *intruded]))
 

@@ -1,6 +1,7 @@
 """Tables 3 and 4: patch the source's last k items into the target, and score the predicted count."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from artifact.papers.countscope import pairs, sampling
 from artifact.papers.countscope.measure.setting import CountingPrompt, Positions, Setting, influence
@@ -47,6 +48,19 @@ def continued_counting(setting: Setting, counts: Counts) -> Iterator[Row]:
     for source, target, kind, k, labels in _trials(setting, counts, candidates, "continued"):
         patched = transplant(setting, source, target, kind, k, into=0)
         yield labels | influence(target.clean, patched, pairs.continued(source.n, target.n, k), target.n)
+
+
+def next_item(setting: Setting, count: int | None) -> Iterator[Row]:
+    """Section 4.3.2: after that patch, read the target's item k + 1 with CountScope, and expect Ns + 1."""
+    for series, k in product(setting.series("first"), PATCHED_ITEMS):
+        rng = stream(series[1].stimulus["seed"], "next item", k, series[1].stimulus["sample"])
+        options = [pair for pair in pairs.continued_pairs(setting.params.pairs, k) if k < min(pair)]
+        for source_n, target_n in sampling.at_most(rng, options, count):
+            source, target = series[source_n], series[target_n]
+            item, patched = setting.item(target, k), transplant(setting, source, target, "both", k, into=0)
+            readings = setting.countscope(target, item), setting.countscope(target, item, run=patched)
+            labels = target.labels | {"k": k, "prompt": f"{source.id} → {target.id}"}
+            yield labels | influence(*readings, source_n + 1, k + 1)
 
 
 def maximum_count(setting: Setting, counts: Counts) -> Iterator[Row]:

@@ -40,15 +40,16 @@ def similarity(
 
 
 def geometry(setting: Setting) -> Tables:
-    """Figures 2 and 10 to 13: PCA and cosines at each layer but the embedding, which knows no position."""
+    """Figures 2 and 10 to 13: PCA and cosines at each layer. States that are all alike have no variance to share."""
     components, cosines = [], []
     for role, rows in setting.table("activations", activations(setting)).groupby("role"):
         stacked, prompts = np.stack(rows["states"]), {"n": LONGEST, "runs": " ".join(rows["runs"].unique())}
-        for layer in setting.all_layers[1:]:
+        for layer in setting.all_layers:
             states = stacked[:, layer].astype(float)
-            pca = PCA(2, svd_solver="full")
-            x, y = pca.fit_transform(states).T
-            share = pca.explained_variance_ratio_.sum()
+            x, y, share = np.zeros(len(states)), np.zeros(len(states)), np.nan
+            if np.ptp(states, axis=0).any():
+                x, y = (pca := PCA(2, svd_solver="full")).fit_transform(states).T
+                share = pca.explained_variance_ratio_.sum()
             components.append(
                 rows[["role", "type", "number", "n", "runs"]].assign(layer=layer, x=x, y=y, variance=share)
             )

@@ -1,26 +1,47 @@
-"""Figures 4 to 7 and Table 5: what CountScope reads in single items."""
+"""Figures 1 and 3 to 7, and Table 5: what CountScope reads in single items."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 import torch
 
 from artifact.papers.countscope import sampling
-from artifact.papers.countscope.measure.setting import CountingPrompt, Setting, distribution, influence
-from artifact.papers.countscope.params import COUNTS, LONGEST, SHIFTS
+from artifact.papers.countscope.measure.setting import CountingPrompt, Positions, Setting, distribution, influence
+from artifact.papers.countscope.params import COUNTS, FEW, LONGEST, SHIFTS
 from artifact.patching.engine import Row
 from artifact.patching.runs import Add, Probability, Run, States
+from artifact.study.experiment import Tables
 from artifact.study.seeding import stream
 
 
-def each_position(setting: Setting, categories: list[str], n: int) -> Iterator[Row]:
-    """Figures 4 and 7: read each item and each separator with CountScope."""
-    for category in categories:
+def each_position(setting: Setting, categories: list[str], lengths: Sequence[int]) -> Iterator[Row]:
+    """Figures 3, 4 and 7: read each item and each separator with CountScope."""
+    for category, n in product(categories, lengths):
         for prompt in (series[n] for series in setting.series(category=category)):
-            for role, positions in {"item": prompt.items, "separator": prompt.separators}.items():
-                for index, position in enumerate(positions, start=1):
-                    labels = {"category": category, "role": role, "position": index}
-                    yield prompt.labels | labels | distribution(setting.countscope(prompt, (position,)))
+            for labels, tokens in _items_and_separators(setting, prompt):
+                yield labels | {"category": category} | distribution(setting.countscope(prompt, tokens))
+
+
+def each_object(setting: Setting) -> Tables:
+    """Figures 3 and 4c are one experiment: the first has five and eight objects, and the second those five."""
+    rings = setting.table("rings", each_position(setting, [setting.category], (FEW[-1], 8)))
+    return {"rings": rings, "positions": rings[rings["n"] == FEW[-1]]}
+
+
+def each_depth(setting: Setting, depths: int | None) -> Iterator[Row]:
+    """Figure 1: read each token of a list of five with only the layers up to L patched."""
+    for prompt in (series[FEW[-1]] for series in setting.series()):
+        for (labels, tokens), layer in product(_items_and_separators(setting, prompt), setting.depths(depths)):
+            yield labels | {"layer": layer} | distribution(setting.countscope(prompt, tokens, layers=range(layer + 1)))
+
+
+def _items_and_separators(setting: Setting, prompt: CountingPrompt) -> Iterator[tuple[Row, Positions]]:
+    items = [setting.item(prompt, index) for index in range(prompt.n)]
+    separators: list[Positions] = [(each,) for each in prompt.separators]
+    for role, places in {"item": items, "separator": separators}.items():
+        for position, tokens in enumerate(places, start=1):
+            yield prompt.labels | {"role": role, "position": position}, tokens
 
 
 def type_counters(setting: Setting) -> Iterator[Row]:
@@ -39,7 +60,7 @@ def by_depth(setting: Setting) -> Iterator[Row]:
     """Figure 6: read the last of nine items with only the layers up to L patched."""
     for prompt in (series[LONGEST] for series in setting.series()):
         for layer in setting.all_layers:
-            run = setting.countscope(prompt, prompt.items[-1:], layers=range(layer + 1))
+            run = setting.countscope(prompt, setting.item(prompt, -1), layers=range(layer + 1))
             yield prompt.labels | {"layer": layer} | distribution(run)
 
 

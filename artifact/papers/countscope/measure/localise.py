@@ -1,6 +1,7 @@
-"""Tables 2, 10, 11 and 21, and Figures 3 and 9: which tokens hold the count."""
+"""Tables 2, 10, 11 and 21, and Figure 9: which tokens hold the count."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from artifact.papers.countscope import pairs, sampling
 from artifact.papers.countscope.measure.setting import (
@@ -42,17 +43,22 @@ def aligned(setting: Setting, target: Positions, source: Run, donors: Positions)
     )
 
 
-def swapping(setting: Setting, count: int | None) -> Iterator[Row]:
-    """Summary table 1: swap in the context or the question of another count, and expect the source's."""
+def swaps(setting: Setting, count: int | None) -> Iterator[tuple[CountingPrompt, CountingPrompt, str, Run]]:
+    """Yield a source and a target of another count, with the target's context and then its question swapped."""
     for series in setting.series("last"):
         rng = stream(series[1].stimulus["seed"], "swap", series[1].stimulus["sample"])
         for source_n, target_n in sampling.at_most(rng, pairs.unequal_pairs(setting.params.pairs), count):
             source, target = series[source_n], series[target_n]
             for part in ("context", "question"):
                 patches = aligned(setting, getattr(target, part), source.clean, getattr(source, part))
-                patched = Run(target.encoded, patches, setting.method.localise_offline)
-                labels = target.labels | {"part": part, "prompt": f"{source.id} → {target.id}"}
-                yield labels | influence(target.clean, patched, source_n, target_n)
+                yield source, target, part, Run(target.encoded, patches, setting.method.localise_offline)
+
+
+def swapping(setting: Setting, count: int | None) -> Iterator[Row]:
+    """Summary table 1: swap in the context or the question of another count, and expect the source's."""
+    for source, target, part, patched in swaps(setting, count):
+        labels = target.labels | {"part": part, "prompt": f"{source.id} → {target.id}"}
+        yield labels | influence(target.clean, patched, source.n, target.n)
 
 
 def separators(setting: TextSetting) -> Iterator[Row]:
@@ -65,31 +71,25 @@ def separators(setting: TextSetting) -> Iterator[Row]:
                 yield {"category": category} | drop(prompt, Run(prompt.encoded, (patch,)))
 
 
-def _regions(setting: ImageSetting, prompt: CountingPrompt) -> dict[str, Positions]:
-    return {"foreground": prompt.items, "background": setting.background(prompt)}
+def _on_each_grid(setting: ImageSetting) -> Iterator[tuple[CountingPrompt, Row, Positions]]:
+    """Yield the object tokens, and then the background tokens, of each image of one to five objects."""
+    for prompt in (each for each in [*setting.prompts("grids"), *setting.prompts("series")] if each.n in FEW):
+        for region, positions in {"foreground": prompt.items, "background": setting.background(prompt)}.items():
+            yield prompt, prompt.labels | {"region": region, "grid": prompt.stimulus["grid"]}, positions
 
 
 def regions(setting: ImageSetting) -> Iterator[Row]:
     """Tables 2 and 11: read all the object tokens, or all the background tokens, with CountScope."""
-    for prompt in [*setting.prompts("grids"), *setting.prompts("series")]:
-        for region, positions in _regions(setting, prompt).items() if prompt.n in FEW else ():
-            reading = Probability(setting.countscope(prompt, positions), prompt.n)
-            yield prompt.labels | {"region": region, "grid": prompt.stimulus["grid"], "p": reading}
+    for prompt, labels, positions in _on_each_grid(setting):
+        yield labels | {"p": Probability(setting.countscope(prompt, positions), prompt.n)}
 
 
 def windows(setting: ImageSetting) -> Iterator[Row]:
-    """Figure 9: read the objects or the background with only a window of layers patched."""
-    for prompt in (series[n] for series in setting.series() for n in FEW):
-        for region, positions in _regions(setting, prompt).items():
-            for start in setting.all_layers[:: setting.method.window]:
-                layers = range(start, start + setting.method.window)
-                run = setting.countscope(prompt, positions, layers=layers, offline=setting.method.window_offline)
-                yield prompt.labels | {"region": region, "layer": start, "p": Probability(run, prompt.n)}
-
-
-def rings(setting: ImageSetting) -> Iterator[Row]:
-    """Figure 3: read each object with its ring of background, and score the total."""
-    for prompt in (series[n] for series in setting.series() for n in (5, 8)):
-        for index, item in enumerate(prompt.items):
-            run = setting.countscope(prompt, (item, *setting.background(prompt, around=index)))
-            yield prompt.labels | {"position": index + 1, "p": Probability(run, prompt.n)}
+    """Figure 9: read the objects or the background with only a window of layers patched, which slides by one."""
+    width = min(setting.method.window, len(setting.all_layers))
+    for (prompt, labels, positions), start in product(
+        _on_each_grid(setting), range(len(setting.all_layers) - width + 1)
+    ):
+        layers = range(start, start + width)
+        run = setting.countscope(prompt, positions, layers=layers, offline=setting.method.window_offline)
+        yield labels | {"layer": start, "p": Probability(run, prompt.n)}

@@ -12,6 +12,7 @@ from itertools import product
 from random import Random
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from artifact.base.errors import CannotRunError
@@ -70,14 +71,13 @@ class Setting(ABC):
         self.steps = Steps(Transcript(model.chat))
 
     @classmethod
-    def of(cls, job: Job) -> Any:
+    def of(cls, job: Job, seeds: Sequence[int] = ()) -> Any:
         params, budget = job.params.countscope, job.profile.token_budget
         engine = Engine(
             job.model, budget, longest_number=params.method.longest_number, tie_window=job.params.tie_window
         )
-        own = [
-            row for row in job.stimuli if row["seed"] in job.sample_seeds and row.get("model") in (None, "", job.key)
-        ]
+        seeds = seeds or job.sample_seeds
+        own = [row for row in job.stimuli if row["seed"] in seeds and row.get("model") in (None, "", job.key)]
         setting = cls(job.model, params, params.answer_prefix.get(job.key, ""), engine, own)
         setting.steps = job.steps
         if not job.params.models[job.key].random_weights:
@@ -114,6 +114,15 @@ class Setting(ABC):
         chosen = self.all_layers if chosen is None else chosen
         shift = 1 if self.method.activations == "outputs" else 0
         return range(min(chosen.start + shift, self.all_layers[-1]), min(chosen.stop + shift, len(self.all_layers)))
+
+    def depths(self, most: int | None) -> list[int]:
+        """Return so many layers, evenly spread from the first to the last."""
+        count = min(most or len(self.all_layers), len(self.all_layers))
+        return sorted({*np.linspace(self.all_layers[-1], 0, count).round().astype(int).tolist()})
+
+    def item(self, prompt: CountingPrompt, index: int) -> Positions:
+        """Return the tokens that CountScope reads for one item."""
+        return (prompt.items[index],)
 
     def zero(self, positions: Positions) -> Zero:
         return Zero(positions, self.layers())
@@ -278,6 +287,10 @@ class ImageSetting(Setting):
             png = drawing.picture(size, background=self.method.blank)
             self._blanks[key] = self.prompt(source.stimulus | {"image": {"bytes": png}, "corners": []}, layout)
         return self._blanks[key], positions
+
+    def item(self, prompt: CountingPrompt, index: int) -> Positions:
+        """An object goes with its ring of background."""
+        return prompt.items[index], *self.background(prompt, around=index)
 
     def background(self, prompt: CountingPrompt, around: int | None = None) -> Positions:
         """Return the grid's tokens that hold no object: all of them, or the ring around one object."""

@@ -2,8 +2,9 @@
 
 from artifact.papers.countscope.measure import counter, latent, localise
 from artifact.papers.countscope.measure.geometry import geometry
+from artifact.papers.countscope.measure.metrics import metrics
 from artifact.papers.countscope.measure.setting import ImageSetting, TextSetting
-from artifact.papers.countscope.params import FEW, LONGEST
+from artifact.papers.countscope.params import LONGEST
 from artifact.study.experiment import Job, Tables
 
 
@@ -15,7 +16,9 @@ def list_patching(job: Job) -> Tables:
         | setting.step("swapping", localise.swapping, samples.main_pairs)
         | setting.step("separators", localise.separators)
         | setting.step("continued", counter.continued_counting, counts)
+        | setting.step("next_item", counter.next_item, samples.main_pairs)
         | setting.step("maximum", counter.maximum_count, counts)
+        | setting.step("metrics", metrics, samples.main_pairs)
     )
 
 
@@ -23,9 +26,10 @@ def list_reading(job: Job) -> Tables:
     setting = TextSetting.of(job)
     shifted = {"own": [series[LONGEST] for series in setting.series()], "animals": setting.prompts("animals")}
     return (
-        setting.step("positions", latent.each_position, ["monotypic", "unique"], LONGEST)
+        setting.step("positions", latent.each_position, ["monotypic", "unique"], [LONGEST])
         | setting.step("groups", latent.type_counters)
         | setting.step("depth", latent.by_depth)
+        | setting.step("held", latent.each_depth, job.profile.lists.depths)
         | setting.step("additivity", latent.additivity, shifted, job.profile.lists.shifts)
         | setting.step("geometry", geometry)
     )
@@ -40,10 +44,9 @@ def image_patching(job: Job) -> Tables:
         | setting.step("swapping", localise.swapping, samples.pairs)
         | setting.step("regions", localise.regions)
         | setting.step("windows", localise.windows)
-        | setting.step("rings", localise.rings)
+        | setting.step("rings", latent.each_object)
         | setting.step("continued", counter.continued_counting, {"both": samples.pairs})
         | setting.step("maximum", counter.maximum_count, {"both": samples.pairs})
-        | setting.step("positions", latent.each_position, [setting.category], FEW[-1])
         | setting.step("depth", latent.by_depth)
         | setting.step("additivity", latent.additivity, shifted, samples.shifts)
         | setting.step("geometry", geometry)

@@ -13,6 +13,7 @@ from artifact.study import means, style
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Derive, Exhibit, Panel, Source, Table, View
 
+PAPERS_EXAMPLES = ("monotypic", "unique")
 CROWDS = {
     "plain": "Unstructured, no chain of thought",
     "cot": "Chain of thought",
@@ -65,6 +66,7 @@ def example_cells(source: Source) -> Iterator[Cell]:
 
 def example_figure(view: View) -> Any:
     examples = view.panels[0].sources[IMAGE_ACCURACY]["examples"]
+    examples = examples.sort_values("kind", key=lambda kinds: ~kinds.isin(PAPERS_EXAMPLES), kind="stable")
     figure, axes = style.grid(len(examples), columns=4, size=(1.7, 1.85))
     for ax, example in zip(axes, examples.itertuples(), strict=True):
         ax.imshow(Image.open(BytesIO(example.png)))
@@ -107,6 +109,9 @@ EXHIBITS = [
         table=by_layout(ALTERATIONS),
     ),
     Exhibit(
-        "countscope-f8", "Example images, with their counts.", {IMAGE_ACCURACY: example_cells}, figure=example_figure
+        "countscope-f8",
+        "Example images, with their counts. The paper shows the first two kinds.",
+        {IMAGE_ACCURACY: example_cells},
+        figure=example_figure,
     ),
 ]

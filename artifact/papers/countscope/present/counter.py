@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from artifact.papers.countscope import pairs
-from artifact.papers.countscope.params import COUNTS, PATCHED_ITEMS, SPANS, PairParams
-from artifact.papers.countscope.present.scores import IMAGE_PATCHING, LIST_PATCHING, MAIN, mean_cells, with_ci
-from artifact.study.cells import Cell
+from artifact.papers.countscope.params import COUNTS, PATCHED_ITEMS, SPANS
+from artifact.papers.countscope.present.scores import IMAGE_PATCHING, LIST_PATCHING, MAIN, leaders, mean_cells, with_ci
+from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Derive, Exhibit, Panel, Source, Table, View
 
 SCORES = {"p_expected": "P(expected)", "p_original": "P(original)", "ci": "CI"}
@@ -66,16 +66,23 @@ def detail_table(heading: str, options: tuple[str, ...], name: str) -> Callable[
     return lambda view: view.table(["k", heading, *SCORES.values()], rows)
 
 
-def expected_grid(tested: Callable[[PairParams, int], list[pairs.Pair]], rule: Callable) -> Callable[[View], Table]:
-    def table(view: View) -> Table:
-        rows, counts = [], COUNTS[view.params.countscope.pairs.least_count - 1 :]
-        for k, source in product(PATCHED_ITEMS, counts):
-            targets = [target for each, target in tested(view.params.countscope.pairs, k) if each == source]
-            if targets:
-                rows.append([k, source, *(rule(source, target, k) if target in targets else "–" for target in counts)])
-        return Table(["k", "Source", *(f"Target {target}" for target in counts)], rows)
+def next_item_cells(source: Source) -> Iterator[Cell]:
+    """Section 4.3.2: whether item k + 1 holds the continued count, or still its own position."""
+    if "next_item" not in source:
+        return
+    rows = with_ci(source["next_item"])
+    for score in SCORES:
+        yield from mean_cells(source, rows, f"next_item.k{{k}}.{score}")
+    means = pd.DataFrame([{"continued": rows["p_expected"].mean(), "position": rows["p_original"].mean()}])
+    yield cell("next_item.holds", "exact", leaders(means, source.params.tie_window)[0], rows)
 
-    return table
+
+def expected_grid(rule: Callable[[int, int, int], int]) -> Callable[[View], Table]:
+    counts = COUNTS[1:]
+    rows = [
+        [k, source, *(rule(source, target, k) for target in counts)] for k, source in product(PATCHED_ITEMS, counts)
+    ]
+    return lambda _: Table(["k", "Source", *(f"Target {target}" for target in counts)], rows)
 
 
 def details(table: str, title: str, ids: tuple[str, str, str]) -> Iterator[Exhibit]:
@@ -111,15 +118,15 @@ EXHIBITS = [
     ),
     Exhibit(
         "countscope-t12",
-        "The answer that continued counting expects, Ns + Nt − k, for each pair that is tested.",
+        "The answer that continued counting expects, Ns + Nt − k.",
         {},
-        table=expected_grid(pairs.continued_pairs, pairs.continued),
+        table=expected_grid(pairs.continued),
     ),
     Exhibit(
         "countscope-t16",
-        "The answer that the maximum count expects, max(Ns, Nt − k), for each pair that is tested.",
+        "The answer that the maximum count expects, max(Ns, Nt − k).",
         {},
-        table=expected_grid(pairs.maximum_pairs, pairs.maximum),
+        table=expected_grid(pairs.maximum),
     ),
     *details("continued", "Continued counting", ("countscope-t13", "countscope-t14", "countscope-t15")),
     *details("maximum", "Maximum count", ("countscope-t17", "countscope-t18", "countscope-t19")),

@@ -1,7 +1,9 @@
 """Exhibits of where the count lies."""
 
+import textwrap
 from collections.abc import Iterator
-from itertools import product
+from itertools import cycle, product
+from math import ceil
 from typing import Any
 
 from artifact.papers.countscope.params import COUNTS, FEW
@@ -19,7 +21,18 @@ from artifact.study import style
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View
 
-REGIONS = {"foreground": style.VERMILION, "background": style.BLUE}
+REGIONS = {"foreground": "-", "background": "--"}
+GRID_COLOURS = (style.BLUE, style.GREEN, style.VERMILION)
+METRICS = {
+    "probability": ("probability", "Token probability", "P(r|C*)"),
+    "indirect_effect": (
+        "ratio",
+        "Indirect effect",
+        "((P(r|C*) − P(r|C')) / P(r|C') + (P(r'|C') − P(r'|C*)) / P(r'|C*)) / 2",
+    ),
+    "logit_difference": ("logit", "Logit difference", "M(r|C*) − M(r'|C*)"),
+    "kl_divergence": ("logit", "KL divergence", "KL of P(.|C*) from P(.|C), in nats"),
+}
 INTERVENTIONS = {
     "zero_context.drop": ("Zero context", "Drop"),
     "zero_question.drop": ("Zero question", "Drop"),
@@ -104,32 +117,44 @@ def separator_table(view: View) -> Table:
     )
 
 
-def ring_cells(source: Source) -> Iterator[Cell]:
-    yield from mean_cells(source, source["rings"], "n{n}.position{position}.p")
-    yield from mean_cells(source, source["rings"], "n{n}.mean.p")
-
-
-def ring_figure(view: View) -> Any:
-    shown = [(panel, int(name[1:])) for panel in view.panels for name in panel.parts(0)]
-    figure, axes = style.grid(len(shown), columns=2)
-    for ax, (panel, n) in zip(axes, shown, strict=True):
-        style.bars(ax, view, panel, {str(position): f"n{n}.position{position}.p" for position in range(1, n + 1)})
-        ax.set(title=f"{panel.name}, {n} objects", xlabel="Object, with its ring", ylabel="P(total)", ylim=(0, 1))
-    return figure
-
-
 def window_cells(source: Source) -> Iterator[Cell]:
-    return mean_cells(source, source["windows"], "{region}.L{layer}.p")
+    return mean_cells(source, source["windows"], "grid{grid}.{region}.from_L{layer}.p")
 
 
 def window_figure(view: View) -> Any:
-    def draw(ax: Any, panel: Panel) -> None:
-        for (region, colour), marker in zip(REGIONS.items(), style.MARKERS, strict=False):
-            style.line(ax, view, panel, f"{region}.L#.p", color=colour, marker=marker, label=region)
-        window = view.params.countscope.method.window
-        ax.set(xlabel=f"First of {window} patched layers", ylabel="P(right count)", ylim=(-0.02, 1))
+    """The paper's curves get a plot of their own, as six more would hide ours."""
+    shown = [
+        (title, values)
+        for panel in view.panels
+        for title, values in {panel.name: panel.values, textwrap.fill(panel.expected_from, 40): panel.expected}.items()
+        if values
+    ]
+    figure, axes = style.grid(len(shown), columns=2, size=(3.9, 3))
+    width = view.params.countscope.method.window
+    for ax, (title, values) in zip(axes, shown, strict=True):
+        sides = sorted({int(name.split(".")[0].removeprefix("grid")) for name in values})
+        for (side, colour), (region, line) in product(zip(sides, cycle(GRID_COLOURS)), REGIONS.items()):
+            starts, p = style.curve(values, f"grid{side}.{region}.from_L#.p")
+            ax.plot(starts, p, line, color=colour, label=f"{side}×{side} {region}")
+            if starts:
+                ticks = starts[:: ceil(len(starts) / 9)]
+                ax.set_xticks(ticks, [f"L{start}–{start + width - 1}" for start in ticks], rotation=45, ha="right")
+        ax.set(title=title, xlabel="Window of patched layers", ylabel="Mean P(right count)")
+        ax.sharey(axes[0])
+    axes[0].autoscale(axis="y")
+    return figure
 
-    return style.each_panel(view, draw)
+
+def metric_cells(source: Source) -> Iterator[Cell]:
+    for name, (kind, *_) in METRICS.items() if "metrics" in source else ():
+        yield from mean_cells(source, source["metrics"], name, kind=kind)
+
+
+def metric_table(view: View) -> Table:
+    return view.table(
+        ["Metric", "Definition", "Value"],
+        lambda panel: ([*words, panel.spread(name, ".3g")] for name, (_, *words) in METRICS.items()),
+    )
 
 
 REGION_CAPTION = "CountScope on all object tokens or all background tokens: P(right count), by grid"
@@ -169,15 +194,18 @@ EXHIBITS = [
         paper_models=MAIN_TEXT,
     ),
     Exhibit(
-        "countscope-f3",
-        "CountScope on each object with its ring of background: the probability of the total.",
-        {IMAGE_PATCHING: ring_cells},
-        figure=ring_figure,
-        paper_models=MAIN_VISION,
+        "countscope-t1",
+        "The paper's four metrics, on the experiment that swaps in another list. C is the source, C' the target and "
+        "C* the patched target. r is the source's count, r' the target's, and M a logit.",
+        {LIST_PATCHING: metric_cells},
+        table=metric_table,
+        paper_models=MAIN_TEXT,
+        unsteady="indirect_effect",  # It divides by probabilities near 0.
     ),
     Exhibit(
         "countscope-f9",
-        "Foreground and background patched into a blank image, offline, in windows of layers.",
+        "Foreground and background patched into a blank image, offline, in a window of layers that slides by one. "
+        "Layers count from 0.",
         {IMAGE_PATCHING: window_cells},
         figure=window_figure,
         paper_models=MAIN_VISION,

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from artifact.papers.countscope.present import counter, latent, localise
+from artifact.papers.countscope.present import counter, depth, latent, localise
 from artifact.papers.countscope.present.scores import LIST_PATCHING, LIST_READING, MAIN_TEXT
 from artifact.study.cells import Cell
-from artifact.study.exhibit import Exhibit, Source, Table, View, cell_table
+from artifact.study.exhibit import Exhibit, Source, Table, View, cell_table, together
 
 FINDINGS = {
     "continued.first.k2.ci": ("Continued counting", "Question first, k = 2", "CI"),
@@ -48,8 +48,12 @@ EXHIBITS = [
     ),
     Exhibit(
         "countscope-text",
-        "Numbers from the prose: the separator patch over all lengths, and the layers between which counts emerge.",
-        {LIST_PATCHING: localise.pooled_separator_cells, LIST_READING: latent.emergence_cells},
+        "Numbers from the prose: the separator patch over all lengths, what CountScope reads in item k + 1 after the "
+        "patch for continued counting, and the layers between which counts emerge.",
+        {
+            LIST_PATCHING: together(localise.pooled_separator_cells, counter.next_item_cells),
+            LIST_READING: depth.emergence_cells,
+        },
         table=cell_table,
         paper_models=MAIN_TEXT,
     ),

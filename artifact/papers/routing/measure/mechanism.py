@@ -1,6 +1,8 @@
 """Section 5: attention, probes, the lens and ablations."""
 
+from collections.abc import Iterator
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from artifact.base.progress import progress
 from artifact.base.readings import Reading, show
 from artifact.models import exact
 from artifact.models.hooks import replace_mlp, zero_mlp
-from artifact.papers.routing.measure.contrast import Logits
+from artifact.papers.routing.measure.contrast import Logits, leading_digit
 from artifact.papers.routing.measure.localise import decompose, failure
 from artifact.papers.routing.measure.probe import probe
 from artifact.papers.routing.measure.task import RepeatedTokenTask
@@ -26,10 +28,14 @@ ABLATIONS = {
 }
 
 
+def phases(task: RepeatedTokenTask) -> dict[str, Case]:
+    return {"p1": task.cases.p1(), "p2": task.cases.p2(), "p3": task.cases.p3()}
+
+
 def attention(task: RepeatedTokenTask) -> pd.DataFrame:
-    """Section 5.1: return the last token's attention to each list token, in P1 and P2."""
+    """Section 5.1: return the last token's attention to each list token."""
     tables = []
-    for phase, case in {"p1": task.cases.p1(), "p2": task.cases.p2()}.items():
+    for phase, case in phases(task).items():
         weights = task.trace(case).attention[:, :, task.list_tokens(case)].float().numpy()
         layer, head, item = np.indices(weights.shape).reshape(3, -1)
         tables.append(
@@ -39,6 +45,22 @@ def attention(task: RepeatedTokenTask) -> pd.DataFrame:
             )
         )
     return pd.concat(tables)
+
+
+def sink(task: RepeatedTokenTask) -> Iterator[dict[str, Any]]:
+    """Section 5.1: set the attention to the prompt's first token beside the greatest to any other, over all heads."""
+    for phase, case in phases(task).items():
+        for layer, (first, *others) in enumerate(task.trace(case).attention.float().mean(dim=1).tolist(), start=1):
+            yield task.labels(case) | {"phase": phase, "layer": layer, "first": first, "greatest_other": max(others)}
+
+
+def top_five(task: RepeatedTokenTask) -> Iterator[dict[str, Any]]:
+    """Section 5.2: after each layer on P1, return the right count's lead over the fifth best of all other tokens."""
+    case = task.cases.p1(task.failing_n)
+    right = task.model.number(case.count)[0]
+    for layer, logits in enumerate(task.model.lens(task.trace(case).resid_post), start=1):
+        fifth = logits.index_fill(0, torch.tensor(right), -torch.inf).topk(5).values[-1]
+        yield task.labels(case) | {"layer": layer, "lead": float(logits[right] - fifth)}
 
 
 def last_token_states(task: RepeatedTokenTask, cases: list[Case]) -> np.ndarray:
@@ -60,10 +82,11 @@ def probes(task: RepeatedTokenTask) -> pd.DataFrame:
 
 
 def lens(task: RepeatedTokenTask) -> pd.DataFrame:
-    """Sections 5.3 and 5.4: decompose P1 around the failing length, P3, the paraphrases and the formats."""
+    """Sections 5.3 and 5.4: decompose P1 around the failing length, P2, P3, the paraphrases and the formats."""
     cases, n = task.cases, task.failing_n
     lengths = [cases.p1(length) for length in task.around_failure(task.own.writer_lengths)]
-    wanted = dict.fromkeys([*lengths, cases.p3(n), *cases.paraphrases(n).values(), *cases.formats(n).values()])
+    varied = [cases.p2(n), cases.p3(n), *cases.paraphrases(n).values(), *cases.formats(n).values()]
+    wanted = dict.fromkeys([*lengths, *varied])
     return pd.concat(decompose(task, case) for case in progress("lens", wanted))
 
 
@@ -110,10 +133,19 @@ def sites(task: RepeatedTokenTask) -> pd.DataFrame:
     early = task.own.early or max(1, round(task.method.early_depth / 100 * len(task.model.layers)))
     setup = failure(task).assign(early=early, intervened=task.own.intervened, table_5_layer=task.own.table_5_layer)
     setup["writer_lengths"] = [task.around_failure(task.own.writer_lengths)] * len(setup)
+    setup["ten_digit"] = leading_digit(task.model, 10)
     return setup.astype({"intervened": "Int64", "table_5_layer": "Int64"})
 
 
 def measure(job: Job) -> Tables:
-    experiments = {"setup": sites, "attention": attention, "probe": probes, "lens": lens, "ablation": ablations}
+    experiments = {
+        "setup": sites,
+        "attention": attention,
+        "sink": sink,
+        "probe": probes,
+        "lens": lens,
+        "top_five": top_five,
+        "ablation": ablations,
+    }
     tasks = (RepeatedTokenTask(job, seed) for seed in full_seeds(job.profile))
     return joined(task.step(name, experiment) for task in tasks for name, experiment in experiments.items())

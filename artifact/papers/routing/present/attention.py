@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from artifact.base.readings import Reading, fold, largest
+from artifact.base.readings import Reading, fold, largest, with_rivals
 from artifact.papers.routing.present.lens import MECHANISM
 from artifact.study import style
 from artifact.study.cells import Cell, cell, read_at
@@ -123,13 +123,38 @@ def prose_cells(source: Source) -> Iterator[Cell]:
 
     lowest = extreme(ratios, -1, 1, within)
     yield cell("over_attended_layers", "exact", count_above(ratios, threshold, within), rows_of(source, "p2"))
+    for name, pick in {"least": min, "greatest": max}.items():
+        over = pick(ratios[ratios > threshold], default=None)
+        yield cell(f"over_attended.{name}.ratio", "ratio", over, rows_of(source, "p2"))
     yield cell("most_ignoring.layer", "exact", lowest, rows_of(source, "p2"))
     yield from read_at("routing-text/most_ignoring.layer", lowest, cells_at)
     changes = entropy(heads_weighted_by_mass(p2)) - entropy(heads_weighted_by_mass(p1))
     yield from (
-        cell(f"L{layer}.entropy_change", "attention", change, rows_of(source, None, layer))
+        cell(f"L{layer}.entropy_change", "attention", change, rows_of(source, None, layer).query("phase != 'p3'"))
         for layer, change in enumerate(changes, start=1)
     )
+
+
+def distinct(readings: list[Reading]) -> Reading:
+    """Return how many values there are. Ties could leave only those that have none, or add every rival."""
+    least = len({each.value for each in readings if not each.ties}) or 1
+    most = len({value for each in readings for value in each.options})
+    gap = max(gap for each in readings for gap in each.options.values())
+    return with_rivals(len({each.value for each in readings}), [(count, gap) for count in range(least, most + 1)])
+
+
+@per_seed("setup")
+def leader_cells(source: Source) -> Iterator[Cell]:
+    """Section 5.1: in how many layers the first token leads the prompt, and which positions, from 0, lead the list."""
+    within = source.params.tolerances.ratio.within
+    for phase, rows in source["sink"].groupby("phase") if "sink" in source else ():
+        ratios = (rows["first"] / rows["greatest_other"].clip(lower=EPSILON)).to_numpy()
+        yield cell(f"{phase}.first_token_layers", "exact", count_above(ratios, 1, within), rows)
+        shares, listed = heads_weighted_equally(weights(source, phase)), rows_of(source, phase)
+        yield cell(f"{phase}.leading_position", "exact", extreme(shares.mean(axis=0), 1, 0, within), listed)
+        yield cell(
+            f"{phase}.leading_positions", "exact", distinct([extreme(each, 1, 0, within) for each in shares]), listed
+        )
 
 
 EXHIBITS = [

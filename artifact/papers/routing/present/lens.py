@@ -64,10 +64,13 @@ class Lens:
         margins = self.margin(case, layer, "d1"), self.margin(case, layer, "d2")
         return derive(lambda before, after: None if None in (before, after) else after - before, *margins)
 
-    def label(self, layer: int | None) -> Reading:
+    def __contains__(self, case: Case) -> bool:
+        return (case.id, 1, "d2") in self._rows
+
+    def label(self, layer: int | None, case: Case | None = None) -> Reading:
         if layer is None:
             return self.stored(None)
-        return rules.label(self.wrong_digit, *(self.digit(self.p1, layer, state) for state in STATES))
+        return rules.label(self.wrong_digit, *(self.digit(case or self.p1, layer, state) for state in STATES))
 
     def lock_in_on(self, case: Case, digit: int | None) -> Reading:
         return rules.lock_in(digit, [self.digit(case, layer, "d2") for layer in self.layers])
@@ -87,13 +90,9 @@ class Lens:
     def at_intervened(self, cells_at: Callable[[int | None], Iterable[Cell]]) -> Iterator[Cell]:
         return read_at(LOCK_IN, self.intervened.closest(), cells_at)
 
-    @cached_property
-    def numeric_from(self) -> Reading:
+    def numeric_from(self, case: Case) -> Reading:
         """The first layer whose top token in the whole vocabulary is made of digits."""
-        rows, window = (
-            {layer: self._rows[self.p1.id, layer, "d2"] for layer in self.layers},
-            self.source.params.tie_window,
-        )
+        rows, window = {layer: self._rows[case.id, layer, "d2"] for layer in self.layers}, self.source.params.tie_window
         return first(
             {layer: either(row.numeric, row.numeric_gap, window).from_rows(row.row) for layer, row in rows.items()}
         )
@@ -102,7 +101,7 @@ class Lens:
     def first_writer(self) -> Reading:
         """The first layer from there on whose MLP writes the wrong answer."""
         writes = {layer: self.label(layer).equals("mlp") for layer in self.layers}
-        return self.numeric_from.then(
+        return self.numeric_from(self.p1).then(
             lambda start: first({layer: each for layer, each in writes.items() if start and layer >= start})
         )
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from artifact.base.readings import Reading
+from artifact.base.readings import Reading, either, fold
+from artifact.base.schema import Depths
 from artifact.papers.routing.params import FAILING_MODELS
 from artifact.papers.routing.present import writer
 from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, Lens, from_lens
@@ -114,11 +115,29 @@ def depth_figure(view: View) -> Any:
 
 @per_seed("setup")
 def prose_cells(source: Source) -> Iterator[Cell]:
-    r2 = scores(source)["r2"]
-    late = r2.loc[list(source.params.routing.reading.late_layers.layers(source.layers))]
-    named = {"embedding": r2.iloc[0], "peak": r2.max(), "final": r2.iloc[-1]}
+    r2, reading = scores(source)["r2"], source.params.routing.reading
+    early, late = (r2.loc[after_embedding(source, each)] for each in (reading.early_layers, reading.late_layers))
+    named = {"embedding": r2.iloc[0], "peak": r2.max(), "least": r2.iloc[1:].min(), "final": r2.iloc[-1]}
+    named |= {"early.min": early.min(), "early.max": early.max()}
     named |= {"late.min": late.min(), "late.max": late.max(), "late.mean": late.mean()}
     return (cell(f"probe.{name}.r2", "r2", value, scores(source)) for name, value in named.items())
+
+
+def after_embedding(source: Source, depths: Depths) -> list[int]:
+    return sorted({max(layer, 1) for layer in depths.layers(source.layers)})
+
+
+@per_seed("setup")
+def error_cells(source: Source) -> Iterator[Cell]:
+    """Section 5.2: the probe's error in the middle layers, and in how many of them it is lower on repeated words."""
+    errors = {condition: by_layer(source, "mae", condition) for condition in ("repeated", "unique")}
+    close, lower = source.params.tolerances.error.within, {}
+    for layer in after_embedding(source, source.params.routing.reading.middle_layers):
+        yield from (cell(f"probe.{name}.L{layer}.mae", "error", each[layer]) for name, each in errors.items())
+        gain = errors["unique"][layer].value - errors["repeated"][layer].value
+        lower[layer] = either(bool(gain > 0), 0 if abs(gain) <= close else 1, 0)
+    count = fold(lambda found, _, is_lower: found + is_lower, 0, lower)
+    yield cell("probe.lower_error_layers", "exact", count, source["probe"])
 
 
 EXHIBITS = [

@@ -10,11 +10,19 @@ EXHIBITS = [
         "Numbers from the prose: tokens, formats, edge cases, thresholds, chain of thought, probes and attention.",
         {
             behaviour.BEHAVIOUR: behaviour.prose_cells,
-            MECHANISM: together(probe.prose_cells, writer.prose_cells, attention.prose_cells),
+            MECHANISM: together(
+                probe.prose_cells,
+                probe.error_cells,
+                writer.prose_cells,
+                writer.top_five_cells,
+                attention.prose_cells,
+                attention.leader_cells,
+            ),
         },
         table=cell_table,
-        sequential=r".*\.mlp_contribution",
+        sequential=r".*\.(mlp_contribution|fires_on_p2)",
         supporting=r"cot\..*",  # One tie anywhere in a chain of thought rewrites the rest.
-        unsteady=r".*\.entropy_change",  # A difference of two values, which kernels move as far as its tolerance.
+        # Kernels move these as far as their tolerances: differences, errors, and a ratio that a threshold picks.
+        unsteady=r".*\.(entropy_change|mae)|over_attended\..*",
     )
 ]

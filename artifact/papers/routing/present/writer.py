@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import product
+from operator import ne
 from typing import Any
 
 import numpy as np
 
-from artifact.base.readings import show
+from artifact.base.readings import derive, either, show
+from artifact.papers.routing import rules
 from artifact.papers.routing.params import FAILING_MODELS, NAMED_FORMATS
 from artifact.papers.routing.present import behaviour
 from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, STATES, Lens, from_lens, wrong_answer
@@ -35,7 +37,7 @@ def wrong_answer_cells(source: Source) -> Iterator[Cell]:
 
 @from_lens
 def depth_cells(lens: Lens) -> Iterator[Cell]:
-    for name, layer in {"numeric_from": lens.numeric_from, "lock_in": lens.lock_in}.items():
+    for name, layer in {"numeric_from": lens.numeric_from(lens.p1), "lock_in": lens.lock_in}.items():
         yield cell(f"{name}.layer", "exact", layer)
         yield cell(f"{name}.depth", "depth", lens.depth(layer))
 
@@ -71,8 +73,10 @@ def length_cells(lens: Lens) -> Iterator[Cell]:
     shown = lens.stored(lens.setup["table_5_layer"]) if lens.setup["table_5_layer"] else lens.intervened
     yield cell("layer", "exact", shown)
     yield cell("wrong_digit", "digit", lens.stored(lens.wrong_digit))
+    if "ten_digit" in lens.setup:
+        yield cell("ten_digit", "digit", lens.stored(lens.setup["ten_digit"]))
     yield from read_at(LOCK_IN, shown.closest(), digits_at)
-    if shown.value != lens.lock_in.value:  # The claim about the writer's input needs the writer.
+    if shown.value != lens.lock_in.value:
         yield from read_at(LOCK_IN, lens.lock_in.closest(), lambda layer: digits_at(layer, "lock_in."))
 
 
@@ -180,7 +184,23 @@ def format_figure(view: View) -> Any:
 @from_lens
 def prose_cells(lens: Lens) -> Iterator[Cell]:
     yield cell("p3_writer.layer", "exact", lens.lock_in_on(lens.cases.p3(lens.n), lens.setup["right_digit"]))
+    yield cell("p3_numeric_from.layer", "exact", lens.numeric_from(lens.cases.p3(lens.n)))
     yield from contribution_cells(lens, lens.cases.paraphrases(lens.n))
+    if (p2 := lens.cases.p2(lens.n)) in lens:
+        parted = [derive(ne, lens.digit(lens.p1, layer, "d2"), lens.digit(p2, layer, "d2")) for layer in lens.layers]
+        yield cell("p2_parts.layer", "exact", rules.lock_in(True, parted))
+        label = lens.first_writer.then(lambda layer: lens.label(layer, p2))
+        yield cell(
+            "first_writer.fires_on_p2", "exact", derive(lambda by: by and ("yes" if by == "mlp" else "no"), label)
+        )
+
+
+@per_seed("setup")
+def top_five_cells(source: Source) -> Iterator[Cell]:
+    """Section 5.2: the layer from which the right count stays among the five likeliest tokens."""
+    if "top_five" in source:
+        among = [either(lead > 0, abs(lead), source.params.tie_window) for lead in source["top_five"]["lead"]]
+        yield cell("right_in_top_five.layer", "exact", rules.lock_in(True, among), source["top_five"])
 
 
 def robustness_table(view: View) -> Table:

@@ -45,5 +45,6 @@ def rescaling(setting: Setting) -> Tables:
 
     sweeps = {"depth": both_ways(latent.by_depth, first)}
     if isinstance(setting, ImageSetting):
-        sweeps = {"depth": both_ways(latent.by_depth, firsts), "windows": both_ways(localise.windows, first)}
+        largest = [row for row in first if row["set"] == "series"]
+        sweeps = {"depth": both_ways(latent.by_depth, firsts), "windows": both_ways(localise.windows, largest)}
     return {name: setting.table("rescaling", rows) for name, rows in sweeps.items()}

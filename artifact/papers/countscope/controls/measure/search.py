@@ -4,10 +4,13 @@ A row is one patched run, with the answer that the claim expects of it. The rows
 donor's count, so each is the others' null.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 
 from artifact.papers.countscope.measure.counter import transplant
@@ -29,8 +32,51 @@ from artifact.study.seeding import stream
 WINDOWS = 6  # They tile the model's depth.
 DEPTHS = 12  # The most depths at which a count's emergence is looked for.
 PATCHED = 2  # The k of the paper's strongest results.
-SHIFTED_ITEM = 3
 GROUPED_LISTS = 4  # For each series and arrangement.
+LEAST_SERIES = 3  # Over all seeds, so that one can find a place and two can judge it.
+
+Trials = dict[int, Sequence[int]]  # For each target's count, the sources'.
+
+
+class Counts(NamedTuple):
+    """The counts that each test uses. No donor and no expected answer is above `most`."""
+
+    most: int
+    whole: Trials
+    last: Trials
+    continued: Trials
+    separators_lag: int  # By how many counts the first separators that are patched follow the first items.
+    greatest: Trials
+    replaced: int  # How many of the last tokens are patched for `greatest`.
+    emerging: Sequence[int]
+    shifted: int
+    copied: Sequence[int]
+
+
+TO_NINE = Counts(
+    most=9,
+    whole={7: (3, 4, 5, 6)},
+    last={4: (6, 7, 8)},
+    continued={4: (4, 5, 6, 7), 5: (4, 5, 6)},
+    separators_lag=1,
+    greatest={7: (3, 4, 8, 9), 6: (3, 7, 8)},
+    replaced=PATCHED,
+    emerging=(2, 3, 5, 7, 9),
+    shifted=3,
+    copied=(5, 6, 7, 8),
+)
+TO_FIVE = Counts(
+    most=5,
+    whole={5: (2, 3, 4)},
+    last={2: (3, 4, 5)},
+    continued={3: (3, 4)},
+    separators_lag=0,
+    greatest={5: (2, 3, 5), 3: (4, 5)},
+    replaced=1,
+    emerging=(2, 3, 4, 5),
+    shifted=2,
+    copied=(4, 5),
+)
 
 
 def roles(setting: Setting) -> tuple[str, str]:
@@ -65,6 +111,7 @@ def moved(
 ) -> Run | None:
     """Return the target with its tokens of some counts patched from the source's of others, if both have them."""
     slots, donors = carriers(target, role), carriers(source, role)
+    counts = {ours: theirs for ours, theirs in counts.items() if ours in slots}  # No separator announces the first.
     moves = {slot: donors[theirs][0] for ours, theirs in counts.items() if donors[theirs] for slot in slots[ours]}
     if not moves or not all(donors[theirs] for theirs in counts.values()):
         return None
@@ -76,44 +123,56 @@ def trial(
 ) -> Row:
     series = source.stimulus["seed"], source.stimulus["sample"]
     labels = {"test": test, "role": role, "window": window, "group": f"{series} {group}", "expected": expected}
-    return source.labels | labels | {"prompt": f"{source.id} for {expected} {group}"} | distribution(run)
+    labels |= {"sample": source.stimulus["sample"], "prompt": f"{source.id} for {expected} {group}"}
+    return source.labels | labels | distribution(run)
 
 
-def checks(setting: Setting) -> Iterator[Row]:
-    """Does the model count these prompts, and does patching the whole list or image carry the count over?"""
+def each_pair(setting: Setting, layout: str, trials: Trials) -> Iterator[tuple[CountingPrompt, CountingPrompt]]:
+    for series, (target, sources) in product(setting.series(layout), trials.items()):
+        yield from ((series[source], series[target]) for source in sources)
+
+
+def task(setting: Setting) -> Iterator[Row]:
+    """Does the model count these prompts?"""
     for layout in LAYOUTS:
         for series in setting.series(layout):
             yield from (trial(f"task_{layout}", "none", series[n], series[n].clean, n) for n in COUNTS[1:])
-            for source in (series[n] for n in range(3, 7)):
-                whole = aligned(setting, series[7].context, source.clean, source.context)
-                yield trial(f"whole_{layout}", "context", source, Run(series[7].encoded, whole), source.n)
 
 
-def context_or_question(setting: Setting) -> Iterator[Row]:
+def countable(setting: Setting, clean: pd.DataFrame, enough: float) -> Counts:
+    """Choose the range from the clean prompts alone: up to nine if the model counts six to nine, and else five."""
+    many = clean[(clean["test"] == f"task_{setting.layout}") & (clean["n"] > FEW[-1])]
+    return TO_NINE if np.mean([row[f"p{row['n']}"] for _, row in many.iterrows()]) >= enough else TO_FIVE
+
+
+def checks(setting: Setting, counts: Counts) -> Iterator[Row]:
+    """Does patching the whole list or image carry the count over?"""
+    for layout in LAYOUTS:
+        for source, target in each_pair(setting, layout, counts.whole):
+            whole = Run(target.encoded, aligned(setting, target.context, source.clean, source.context))
+            yield trial(f"whole_{layout}", "context", source, whole, source.n) | {"most": counts.most}
+
+
+def context_or_question(setting: Setting, counts: Counts) -> Iterator[Row]:
     """Claim 1: swap the context or the question offline, with the question last."""
-    for series, part, n in product(setting.series("last"), ("context", "question"), range(3, 7)):
-        patches = aligned(setting, getattr(series[7], part), series[n].clean, getattr(series[n], part))
-        yield trial("offline", part, series[n], Run(series[7].encoded, patches, offline=True), n)
+    for (source, target), part in product(each_pair(setting, "last", counts.whole), ("context", "question")):
+        patches = aligned(setting, getattr(target, part), source.clean, getattr(source, part))
+        yield trial("offline", part, source, Run(target.encoded, patches, offline=True), source.n)
 
 
-def last_token(setting: Setting) -> Iterator[Row]:
-    """Claim 2: give a list of four the last token of a longer one, with the question last."""
-    for series, (window, layers) in product(
-        setting.series("last"), ({"all": setting.all_layers} | windows(setting)).items()
-    ):
-        target = series[4]
-        for source in (series[n] for n in (6, 7, 8)):
-            runs = {role: moved(setting, source, target, role, {4: source.n}, layers) for role in roles(setting)}
-            runs["question"] = Run(
-                target.encoded, (setting.swap(target.question, source.clean, source.question, layers),)
-            )
-            yield from (trial("last", role, source, run, source.n, window=window) for role, run in runs.items() if run)
+def last_token(setting: Setting, counts: Counts) -> Iterator[Row]:
+    """Claim 2: give a short list the last token of a longer one, with the question last."""
+    places = {"all": setting.all_layers} | windows(setting)
+    for (source, target), (window, layers) in product(each_pair(setting, "last", counts.last), places.items()):
+        runs = {role: moved(setting, source, target, role, {target.n: source.n}, layers) for role in roles(setting)}
+        runs["question"] = Run(target.encoded, (setting.swap(target.question, source.clean, source.question, layers),))
+        yield from (trial("last", role, source, run, source.n, window=window) for role, run in runs.items() if run)
 
 
-def own_position(setting: Setting) -> Iterator[Row]:
+def own_position(setting: Setting, counts: Counts) -> Iterator[Row]:
     """Claim 4: read each token with CountScope. A separator is also scored for the count of the item before it."""
     for series, role in product(setting.series(), roles(setting)):
-        source = series[FEW[-1] if isinstance(setting, ImageSetting) else LONGEST]
+        source = series[FEW[-1] if isinstance(setting, ImageSetting) else counts.most]
         for count, tokens in carriers(source, role).items():
             if count > 1 and tokens:
                 run = setting.countscope(source, tokens[:1])
@@ -126,38 +185,33 @@ def _spans(setting: Setting) -> tuple[str, ...]:
     return roles(setting) if isinstance(setting, ImageSetting) else ("both", *roles(setting))
 
 
-def continued(setting: Setting) -> Iterator[Row]:
+def continued(setting: Setting, counts: Counts) -> Iterator[Row]:
     """Claim 5: put the source's last two tokens of a role first in the target."""
     for layout in LAYOUTS:
-        for series, role, (n, donors) in product(
-            setting.series(layout), _spans(setting), {4: (4, 5, 6, 7), 5: (4, 5, 6)}.items()
-        ):
-            last_slot = PATCHED + 1 if role == "separator" else PATCHED
-            for source in map(series.__getitem__, donors):
-                if role == "both":
-                    run: Run | None = transplant(setting, source, series[n], role, PATCHED, into=0)
-                else:
-                    run = moved(setting, source, series[n], role, {last_slot - k: source.n - k for k in range(PATCHED)})
-                if run:
-                    yield trial(f"continued_{layout}", role, source, run, source.n + n - last_slot, group=n)
-
-
-def greatest(setting: Setting) -> Iterator[Row]:
-    """Claim 6: put them last instead. The smaller sources hold less than the tokens that remain."""
-    for series, role, (n, donors) in product(
-        setting.series("first"), _spans(setting), {7: (3, 4, 8, 9), 6: (3, 7, 8)}.items()
-    ):
-        for source in map(series.__getitem__, donors):
+        for (source, target), role in product(each_pair(setting, layout, counts.continued), _spans(setting)):
+            last_slot = PATCHED + (counts.separators_lag if role == "separator" else 0)
             if role == "both":
-                run: Run | None = transplant(setting, source, series[n], role, PATCHED, into=n - PATCHED)
+                run: Run | None = transplant(setting, source, target, role, PATCHED, into=0)
             else:
-                run = moved(setting, source, series[n], role, {n - k: source.n - k for k in range(PATCHED)})
+                run = moved(setting, source, target, role, {last_slot - k: source.n - k for k in range(PATCHED)})
             if run:
-                row = trial("greatest", role, source, run, max(source.n, n - PATCHED), group=n)
-                yield row | {"subset": "larger" if source.n > n else "smaller"}
+                yield trial(f"continued_{layout}", role, source, run, source.n + target.n - last_slot, group=target.n)
 
 
-def types(setting: Setting) -> Iterator[Row]:
+def greatest(setting: Setting, counts: Counts) -> Iterator[Row]:
+    """Claim 6: put them last instead. The smaller sources hold less than the tokens that remain."""
+    for (source, target), role in product(each_pair(setting, "first", counts.greatest), _spans(setting)):
+        n, replaced = target.n, counts.replaced
+        if role == "both":
+            run: Run | None = transplant(setting, source, target, role, replaced, into=n - replaced)
+        else:
+            run = moved(setting, source, target, role, {n - k: source.n - k for k in range(replaced)})
+        if run:
+            row = trial("greatest", role, source, run, max(source.n, n - replaced), group=n)
+            yield row | {"subset": "equal" if source.n == n else "larger" if source.n > n else "smaller"}
+
+
+def types(setting: Setting, counts: Counts) -> Iterator[Row]:
     """Claim 7: read the last token of a list in groups, and score each count that it could hold."""
     scored = {"grouped": ("type_count", "n"), "interrupted": ("last_group", "type_count")}
     for source, role in product(setting.prompts("groups"), roles(setting)):
@@ -167,27 +221,26 @@ def types(setting: Setting) -> Iterator[Row]:
             yield trial(f"{arrangement}_{count}", role, source, run, source.stimulus[count]) | {"group": ""}
 
 
-def emergence(setting: Setting) -> Iterator[Row]:
+def emergence(setting: Setting, counts: Counts) -> Iterator[Row]:
     """Claim 8: read the last token of lists of several lengths, with only the layers up to L patched."""
-    depth = len(setting.all_layers)
-    stops = sorted({*np.linspace(1, depth, min(depth, DEPTHS)).round().astype(int).tolist()})
-    for series, role, n in product(setting.series(), roles(setting), (2, 3, 5, 7, 9)):
-        for stop in stops if (tokens := carriers(series[n], role)[n]) else ():
-            run = setting.countscope(series[n], tokens[:1], layers=range(stop))
-            yield trial("depth", role, series[n], run, n, window=f"L0-{stop - 1}")
+    for series, role, n in product(setting.series(), roles(setting), counts.emerging):
+        for layer in setting.depths(DEPTHS) if (tokens := carriers(series[n], role)[n]) else ():
+            run = setting.countscope(series[n], tokens[:1], layers=range(layer + 1))
+            yield trial("depth", role, series[n], run, n, window=f"L0-{layer}")
 
 
-def shifts(setting: Setting) -> Iterator[Row]:
+def shifts(setting: Setting, counts: Counts) -> Iterator[Row]:
     """Claim 9: add the mean difference between two positions to a token, and read it with CountScope."""
     places = {"paper": setting.method.additive_layers.layers(len(setting.all_layers))} | windows(setting)
     sources = {"own": [series[LONGEST] for series in setting.series()], "animals": setting.prompts("animals")}
     typed = {prompt.id: prompt for prompt in setting.prompts("types") if prompt.n == LONGEST}.values()
-    counts = [SHIFTED_ITEM, *(SHIFTED_ITEM + k for k in SHIFTS)]
+    start = counts.shifted
+    ends = [start + k for k in SHIFTS if start + k <= counts.most]
     wanted = {
         (role, count): [
             States(prompt.clean, tokens[0]) for prompt in typed if (tokens := carriers(prompt, role)[count])
         ]
-        for role, count in product(roles(setting), counts)
+        for role, count in product(roles(setting), [start, *ends])
     }
     by_prompt = sorted(
         (readout for each in wanted.values() for readout in each),
@@ -200,22 +253,18 @@ def shifts(setting: Setting) -> Iterator[Row]:
         if each
     }
     for items, role in product(sources, roles(setting)):
-        vectors = {
-            j: means[role, j] - means[role, SHIFTED_ITEM]
-            for j in counts[1:]
-            if {(role, j), (role, SHIFTED_ITEM)} <= means.keys()
-        }
+        vectors = {j: means[role, j] - means[role, start] for j in ends if {(role, j), (role, start)} <= means.keys()}
         for source, (window, layers), j in product(sources[items], places.items(), vectors):
-            if token := carriers(source, role)[SHIFTED_ITEM][:1]:
+            if token := carriers(source, role)[start][:1]:
                 shifted = Run(source.encoded, (Add(token, setting.layers(layers), vectors[j]),))
                 yield trial(
                     f"shift_{items}", role, source, setting.countscope(source, token, run=shifted), j, window=window
                 )
 
 
-def separators(setting: Setting) -> Iterator[Row]:
+def separators(setting: Setting, counts: Counts) -> Iterator[Row]:
     """Claim 10: give every separator the last one's states, which keeps the count, or as its null the first one's."""
-    for series, n in product(setting.series(), range(5, 9)):
+    for series, n in product(setting.series(), counts.copied):
         prompt, marks = series[n], series[n].separators
         last, first = (
             Run(prompt.encoded, (setting.swap(marks, prompt.clean, (donor,) * len(marks)),))
@@ -224,7 +273,7 @@ def separators(setting: Setting) -> Iterator[Row]:
         yield trial("separators", "separator", prompt, last, n) | {"null": Probability(first, n)}
 
 
-def regions(setting: ImageSetting) -> Iterator[Row]:
+def regions(setting: ImageSetting, counts: Counts) -> Iterator[Row]:
     """Claims 3 and 11, offline: read the objects, as many background tokens, and the last object with its ring."""
     for series in setting.series():
         for source in (series[n] for n in FEW[1:]):
@@ -240,18 +289,22 @@ def regions(setting: ImageSetting) -> Iterator[Row]:
             for role, tokens in places.items():
                 yield trial("region", role, source, setting.countscope(source, tokens, offline=True), source.n)
         for source in (series[n] for n in (3, 4, 5, 7, 8, 9)):
-            tokens = (source.items[-1], *setting.background(source, around=source.n - 1))
-            row = trial("ring", "item", source, setting.countscope(source, tokens, offline=True), source.n)
+            row = trial(
+                "ring", "item", source, setting.countscope(source, setting.item(source, -1), offline=True), source.n
+            )
             yield row | {"subset": "few" if source.n in FEW else "many"}
 
 
 def measure(job: Job) -> Tables:
-    vision, series = bool(job.model.family.vision), job.profile.controls.series
-    setting = (ImageSetting if vision else TextSetting).of(job)
+    """Every seed draws samples in either precision, so that both judge a claim on the same prompts."""
+    vision, seeds = bool(job.model.family.vision), job.profile.seeds
+    setting = (ImageSetting if vision else TextSetting).of(job, seeds)
+    series = max(job.profile.controls.series, ceil(LEAST_SERIES / len(seeds)))
     limits = {"series": series, "animals": series, "groups": GROUPED_LISTS * series}
     setting.stimuli = [row for row in setting.stimuli if row["sample"] < limits.get(row["set"], LONGEST)]
+    tables = setting.step("map_task", task)
+    counts = countable(setting, tables["map_task"], job.params.claims.does_task)
     experiments = [checks, context_or_question, last_token, own_position, continued, greatest, types, emergence, shifts]
-    tables: Tables = {}
     for experiment in [*experiments, regions if vision else separators]:
-        tables |= setting.step(f"map_{experiment.__name__}", experiment)
+        tables |= setting.step(f"map_{experiment.__name__}", experiment, counts)
     return tables

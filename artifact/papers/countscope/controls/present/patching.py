@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from artifact.papers.countscope.present.counter import main_span
-from artifact.papers.countscope.present.latent import P_COLUMNS
-from artifact.papers.countscope.present.scores import IMAGE_PATCHING, LIST_PATCHING, mean_cells, with_ci
+from artifact.papers.countscope.present.scores import IMAGE_PATCHING, LIST_PATCHING, P_COLUMNS, mean_cells, with_ci
 from artifact.study import style
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Source, Table, View, cell_table

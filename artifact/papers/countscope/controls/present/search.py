@@ -1,30 +1,19 @@
 """The exhibit of the search: each test's effect over its null, by role and window of layers."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from artifact.base.readings import either, first
 from artifact.papers.countscope.params import FEW
-from artifact.papers.countscope.present.latent import P_COLUMNS
-from artifact.papers.countscope.present.scores import MAIN, mean_cells
+from artifact.papers.countscope.present.scores import MAIN, P_COLUMNS, half_reached, mean_cells
 from artifact.study import style
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View
 
-SEARCHED = (
-    "last",
-    "position",
-    "continued_first",
-    "continued_last",
-    "greatest_larger",
-    "greatest_smaller",
-    "shift_own",
-    "shift_animals",
-    "region",
-)
+NOT_SEARCHED = "task|whole|offline|separators|ring"  # The tests that have one place.
 MAPS = {"last": "Last token of a longer list", "shift_own": "Adding a difference of positions"}
 
 
@@ -42,37 +31,44 @@ def with_effect(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.dropna(subset="effect")
 
 
+def halves(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the first third of the samples, which finds a place, and the other prompts, which judge it.
+
+    If that leaves nothing to judge, all the rows judge and none finds.
+    """
+    order = rows.groupby(["seed", "sample"], sort=False).ngroup()
+    finding = rows[order < max(1, order.nunique() // 3)]
+    judging = with_effect(rows[~rows["prompt"].isin(finding["prompt"])])
+    return (with_effect(finding), judging) if len(judging) else (judging, with_effect(rows))
+
+
 def emergence_cells(source: Source, rows: pd.DataFrame) -> Iterator[Cell]:
     """Yield each count's effect with every layer patched, and the first depth at which it has half of that."""
     for (role, n), own in rows.groupby(["role", "n"]):
         by_depth = own.groupby(own["window"].str.removeprefix("L0-").astype(int))["effect"].mean()
-        whole = by_depth.iloc[-1]
-        # A probability within its tolerance of the half could fall either way, which counts as an exact tie.
-        close = source.params.tolerances.probability.within
-        passed = {
-            layer: either(bool(effect >= whole / 2), 0 if abs(effect - whole / 2) <= close else 1, 0)
-            for layer, effect in by_depth.items()
-        }
-        yield cell(f"depth.{role}.n{n}.effect", "probability", whole, own)
-        yield cell(f"depth.{role}.n{n}.layer", "layer", first(passed), own)
+        yield cell(f"depth.{role}.n{n}.effect", "probability", by_depth.iloc[-1], own)
+        yield cell(f"depth.{role}.n{n}.layer", "layer", half_reached(source, by_depth, by_depth.iloc[-1]), own)
 
 
 def map_cells(source: Source) -> Iterator[Cell]:
-    """Where a claim searches, `search` is the effect under the first seed and `effect` that under the others."""
+    """Where a claim searches, `search` is the effect on the samples that find a place, and `effect` on the others."""
     name = "{test}.{role}.{window}"
-    for table in source.tables:
-        rows = with_effect(source[table])
-        if table == "map_emergence":
-            yield from emergence_cells(source, rows)
+    for test, rows in (
+        each for table in source.tables.values() if len(table) for each in table.groupby("test", sort=False)
+    ):
+        finding, judging = (rows[:0], with_effect(rows)) if re.match(NOT_SEARCHED, test) else halves(rows)
+        if test == "depth":
+            yield from emergence_cells(source, judging)
             continue
-        searching = rows["test"].isin(SEARCHED) & (rows["seed"] == source[table]["seed"].iloc[0])
-        held_out = rows[~searching] if source[table]["seed"].nunique() > 1 else rows
-        yield from mean_cells(source, held_out, f"{name}.effect")
-        yield from mean_cells(source, rows[searching], f"{name}.search", "effect")
-        yield from mean_cells(source, held_out[held_out["test"].str.match("task|position|separators")], f"{name}.p")
-        few = rows[rows["test"].str.match("task") & rows["n"].isin(FEW)]
-        yield from mean_cells(source, few, "{test}.few.all.p")
-    yield cell("seeds", "exact", source["map_checks"]["seed"].nunique(), source["map_checks"])
+        yield from mean_cells(source, judging, f"{name}.effect")
+        yield from mean_cells(source, finding, f"{name}.search", "effect")
+        if re.match("task|position|separators", test):
+            yield from mean_cells(source, judging, f"{name}.p")
+        if test.startswith("task"):
+            yield from mean_cells(source, judging[judging["n"].isin(FEW)], "{test}.few.all.p")
+    checks = source["map_checks"]
+    yield cell("seeds", "exact", checks["seed"].nunique(), checks)
+    yield cell("counts_up_to", "exact", checks["most"].iloc[0], checks)
 
 
 def map_table(view: View) -> Table:
@@ -84,7 +80,7 @@ def map_table(view: View) -> Table:
                 search = panel.text(name.replace(".effect", ".search"), ".2f")
                 yield [test.replace("_", " "), *place, search, panel.text(name, ".2f"), interval, str(found.n)]
 
-    return view.table(["Test", "Role", "Layers", "First seed", "Effect", "Interval", "Samples"], rows)
+    return view.table(["Test", "Role", "Layers", "Search", "Effect", "Interval", "Samples"], rows)
 
 
 def map_figure(view: View) -> Any:
@@ -105,8 +101,8 @@ EXHIBITS = [
     Exhibit(
         "control-map",
         "The tests behind the countscope claims, by role and depth. An effect is the probability of the expected "
-        "answer, less that of the same answer with a donor of another count. A place is chosen on the first seed, "
-        "and judged on the others.",
+        "answer, less that of the same answer with a donor of another count. A place is chosen on a third of the "
+        "samples, and judged on the other prompts. A model that does not count six to nine is given counts up to five.",
         {"controls-map": map_cells},
         table=map_table,
         figure=map_figure,

@@ -1,6 +1,7 @@
 """The routing paper's task, with prompts that the paper does not have, and the packed engine to run them."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,16 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from artifact.base.progress import progress
+from artifact.base.readings import Reading
 from artifact.models.prompts import Prompt
 from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.papers.routing.stimuli import Case
-from artifact.patching.engine import Engine
+from artifact.patching.engine import Engine, Row
 from artifact.patching.runs import Run, States
 from artifact.study.experiment import Job
+
+ENOUGH_LENGTHS = 3  # To analyse a settled answer.
 
 
 class ControlTask(RepeatedTokenTask):
@@ -24,6 +29,28 @@ class ControlTask(RepeatedTokenTask):
 
     def stimulus(self, case: Case) -> dict[str, Any]:
         return self.cases.write(case)
+
+    def short_answer(self, case: Case) -> Reading:
+        return self.answer(case, self.method.sweep_tokens)
+
+    @cached_property
+    def sweep(self) -> dict[int, int | None]:
+        """The answer to P1 at each length of Figure 2, shortest first."""
+        lengths = sorted(self.cases.params.lengths)
+        return {n: self.short_answer(self.cases.p1(n)).value for n in progress("lengths", lengths)}
+
+    @property
+    def counted(self) -> list[int]:
+        return [n for n, answer in self.sweep.items() if answer == n]
+
+    def words(self, count: int) -> list[str]:
+        stimuli = self.cases.params
+        return list(dict.fromkeys([stimuli.word, *self.controls.words, *stimuli.unique_words]))[:count]
+
+    def row(self, case: Case, name: str, kind: str, value: object, intervention: str = "") -> Row:
+        """Return a row that is one cell."""
+        reading = value if isinstance(value, Reading) else Reading(value)
+        return self.labels(case, intervention) | {"name": name, "kind": kind} | reading.answer_columns()
 
     def hidden_states(self, prompts: Sequence[Prompt], title: str | None = None) -> Float[np.ndarray, "prompt layer d"]:
         wanted = [at_last_token(prompt) for prompt in prompts]
