@@ -231,7 +231,7 @@ IN_SEPARATORS = COUNTS | effects("last", item_all=(0, 0), separator_L4_7=(0.8, 0
         (effects("last", separator_L4_7=(0.8, (0.5, None, None))), "inconclusive", ""),
         ({"control-map:task_last.none.all.p": 0.2}, "untestable", "does not do the task"),
         ({"control-map:task_last.none.all.p": 0.2, "control-map:counts_up_to": 5}, "holds", "on counts up to five"),
-        ({"control-map:whole_last.context.all.effect": 0}, "untestable", "Patching does not work"),
+        ({"control-map:whole_last.context.all.effect": 0}, "untestable", "no part of one could"),
     ],
 )
 def test_a_place_is_found_on_some_samples_and_judged_on_the_others(change, status, words):

@@ -29,7 +29,8 @@ def _claim(
 ) -> Claim:
     """Both tests need a model that counts in this layout, or with `few` one that counts up to five."""
     counts = shared.counts(layout, few=few)
-    ours = given(rule if few else controlled.with_its_range(rule), counts, controlled.patching_works(layout))
+    ours = given(rule, controlled.can_show_an_effect(layout))
+    ours = given(ours if few else controlled.with_its_range(ours), counts)
     return Claim(
         "countscope", number, text, roles, (f"countscope-{exhibit}",), given(papers_test, counts), ours, (shared.MAP,)
     )

@@ -24,11 +24,14 @@ def with_its_range(rule: Rule) -> Rule:
     return stating
 
 
-def patching_works(layout: str | None) -> Precondition:
+def can_show_an_effect(layout: str | None) -> Precondition:
     def unmet(cells: Evidence) -> str | None:
         whole = cells.number(name(f"whole_{layout_of(cells, layout)}", Place("context")), "probability")
         if whole < cells.limits.effect:
-            return f"Patching does not work: a whole list or image carries its count over by only {whole:z.2f}."
+            return (
+                f"Even a whole list or image carries its count over by only {whole:z.2f}, so no part of one could "
+                f"show an effect of {cells.limits.effect:g}."
+            )
         return None
 
     return unmet
@@ -111,7 +114,7 @@ def continues(cells: Evidence) -> Outcome:
     goes_on = found.judged(cells, effect(cells, first, sentence))
     if goes_on.status == "fails":
         return goes_on
-    if unmet := counts("last")(cells) or patching_works("last")(cells):
+    if unmet := counts("last")(cells) or can_show_an_effect("last")(cells):
         return all_of(goes_on, Outcome("untestable", f"The two layouts cannot be compared. {unmet}"))
     other = f"With the question last it is {cells.quote(last)}"
     if cells.number(last, "probability") > 1 - cells.limits.no_effect:
