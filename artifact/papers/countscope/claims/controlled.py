@@ -82,7 +82,9 @@ def background(cells: Evidence) -> Outcome:
         f"({'the last' if place.role == 'background' else 'scattered'} ones)."
     )
     outcome = Outcome(
-        exceeds(cells, ground, objects, cells.limits.no_effect), sentence, against(cells, ground, objects)
+        exceeds(cells, ground, objects, cells.limits.no_effect),
+        sentence,
+        against(cells, ground, objects, "background {}, objects {}"),
     )
     if max(cells.number(ground), cells.number(objects)) < cells.limits.effect:
         return outcome._replace(status="untestable").adding("Neither is an effect, so the measure is at its floor.")
@@ -119,7 +121,11 @@ def continues(cells: Evidence) -> Outcome:
     other = f"With the question last it is {cells.quote(last)}"
     if cells.number(last, "probability") > 1 - cells.limits.no_effect:
         return all_of(goes_on, Outcome("untestable", f"{other}, at the ceiling, so none can be greater."))
-    more = Outcome(exceeds(cells, first, last, cells.limits.no_effect), f"{other}.", against(cells, first, last))
+    more = Outcome(
+        exceeds(cells, first, last, cells.limits.no_effect),
+        f"{other}.",
+        against(cells, first, last, "question first {}, last {}"),
+    )
     return all_of(goes_on, more)
 
 
@@ -152,9 +158,9 @@ def per_type(cells: Evidence) -> Outcome:
     )
     interrupted = "After a gap, it gives its last group's count by {}, and its type's by {}."
     parts = []
-    for ours, rival, sentence in [
-        ("grouped_type_count", "grouped_n", grouped),
-        ("interrupted_last_group", "interrupted_type_count", interrupted),
+    for ours, rival, sentence, words in [
+        ("grouped_type_count", "grouped_n", grouped, "its type's count {}, the total {}"),
+        ("interrupted_last_group", "interrupted_type_count", interrupted, "its last group {}, its type {}"),
     ]:
         claimed, other, margin = name(ours, found.place), name(rival, found.place), cells.limits.no_effect
         if claimed not in cells or other not in cells:
@@ -162,7 +168,7 @@ def per_type(cells: Evidence) -> Outcome:
         text, status = sentence.format(cells.quote(claimed), cells.quote(other)), preferred(cells, claimed, other)
         if max(cells.number(claimed), cells.number(other)) < margin:
             text, status = f"{text} Neither is read.", "untestable"
-        parts.append(Outcome(status, text, against(cells, claimed, other)))
+        parts.append(Outcome(status, text, against(cells, claimed, other, words)))
     return found.judged(cells, all_of(*parts))
 
 
@@ -215,7 +221,11 @@ def fades(cells: Evidence) -> Outcome:
         f"The last object with its ring gives the total by {cells.quote(few)} over its null for three to five "
         f"objects, and by {cells.quote(many)} for seven to nine."
     )
-    outcome = Outcome(exceeds(cells, few, many, cells.limits.no_effect), sentence, against(cells, few, many))
+    outcome = Outcome(
+        exceeds(cells, few, many, cells.limits.no_effect),
+        sentence,
+        against(cells, few, many, "up to five {}, beyond {}"),
+    )
     if cells.number(few) < cells.limits.effect:
         return outcome._replace(status="untestable").adding("There is no signal to lose.")
     return outcome

@@ -58,8 +58,9 @@ def exceeds(cells: Evidence, greater: str, lesser: str, margin: float, kind: str
     return "fails" if high - other_low < margin else "inconclusive"
 
 
-def against(cells: Evidence, one: str, other: str) -> str:
-    return f"{cells.number(one):z.2f} against {cells.number(other):z.2f}"
+def against(cells: Evidence, one: str, other: str, words: str) -> str:
+    """The words have `{}` where each number goes."""
+    return words.format(f"{cells.number(one):z.2f}", f"{cells.number(other):z.2f}")
 
 
 def in_order(cells: Evidence, layers: Mapping[int, int]) -> Outcome:
@@ -83,7 +84,7 @@ def cutting(cells: Evidence) -> Outcome:
         f"{cells.quote(steps, 'accuracy')} % with a chain of thought."
     )
     both = cells.number(cut), cells.number(steps)
-    figure = "{:.0f} % against {:.0f} %".format(*both)
+    figure = "{:.0f} % with bands, {:.0f} % with steps".format(*both)
     if max(both) < margin or min(both) > 100 - margin:
         return Outcome("untestable", f"{sentence} Both are at the floor, or both at the ceiling.", figure)
     return Outcome(exceeds(cells, cut, steps, 0, "accuracy"), sentence, figure)
