@@ -241,7 +241,8 @@ def test_a_place_is_found_on_some_samples_and_judged_on_the_others(change, statu
 
 def test_without_samples_to_search_only_the_papers_place_is_judged_and_nothing_fails():
     unsearched = {name: value for name, value in IN_SEPARATORS.items() if not name.endswith(".search")}
-    assert finding("countscope", 2, unsearched).status == "inconclusive"
+    unjudged = {name: value for name, value in IN_SEPARATORS.items() if not name.endswith("L4-7.effect")}
+    assert {finding("countscope", 2, cells).status for cells in (unsearched, unjudged)} == {"inconclusive"}
     assert finding("countscope", 2, unsearched | {"control-map:last.item.all.effect": 0.9}).place == "paper"
 
 

@@ -57,12 +57,15 @@ def search(
 ) -> Found:
     """Take the paper's place if the searching samples show an effect there, or else the best by the least effect."""
     places = [Place(*each) for each in cells.matching(name(tests[0], Place("*", "*"), "search")) if among(each[0])]
-    scores = {
+    found = {
         place: min(cells.number(name(test, place, "search"), "probability") for test in tests)
         for place in places
-        if all(name(test, place, score) in cells for test in tests for score in ("search", "effect"))
+        if all(name(test, place, "search") in cells for test in tests)
     }
-    best = (
-        papers if scores.get(papers, 0) > cells.limits.effect else max(scores, key=scores.__getitem__, default=papers)
-    )
+    scores = {place: found[place] for place in found if all(name(test, place) in cells for test in tests)}
+    best = max(scores, key=scores.__getitem__, default=papers)
+    if scores.get(papers, 0) > cells.limits.effect:
+        best = papers
+    elif scores.get(best, 0) <= cells.limits.effect < max(found.values(), default=0):
+        return Found(papers, papers, 0)  # The other samples lack the tokens that showed an effect.
     return Found(best, papers, len(scores), scores.get(best, 0))

@@ -76,7 +76,7 @@ def dissociation_figure(view: View) -> Any:
         right.set_ylabel("Right minus wrong logit", color=style.VERMILION)
         writer.mark_writer(ax, panel, scale)
 
-    return style.each_panel(view, draw, size=(3.6, 2.5))
+    return style.each_panel(view, draw, columns=2, size=(3.6, 2.5))
 
 
 @per_seed("setup")

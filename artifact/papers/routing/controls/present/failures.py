@@ -81,6 +81,7 @@ def held_figure(view: View) -> Any:
             label = f"{weights} weights, new {left_out}"
             ax.plot(layers[1:], np.maximum(r2[1:], LOWEST), line, color=colour, marker=marker, label=label)
         ax.set(xlabel="Layer", ylabel=f"Probe R², cut at {LOWEST:g}", ylim=(LOWEST - 0.05, 1.05))
+        ax.locator_params(axis="x", integer=True)
         ax.set_title(f"{panel.name}, counts {panel['first_count']} to {panel['last_count']}")
 
     return style.each_panel(view, draw)
