@@ -336,13 +336,13 @@ class Counts:
     def claim9(self):
         if (role := self.role()) is None:
             return U
-        if role == 0 and self.shown9("c" * 8):
+        if role == 0 and self.shown9():
             return True
         return any(self.shifts(role, "c" * 8, [layer]) for layer in range(len(self.plain.layers))) and E
 
-    def shown9(self, kinds="f" * 9):
+    def shown9(self):
         depth = len(self.plain.layers)
-        return self.shifts(0, kinds, range(round(21 * depth / 28), min(round(26 * depth / 28) + 1, depth)))
+        return self.shifts(0, "c" * 8, range(round(21 * depth / 28), min(round(26 * depth / 28) + 1, depth)))
 
     def claim10(self):
         prompt = self.of("f" * 6)

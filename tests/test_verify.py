@@ -336,7 +336,7 @@ def test_semicolons_tabs_and_decimal_commas_give_the_cells_of_a_clean_file(tmp_p
 
 def test_the_authors_own_run_differs_nowhere_and_refutes_none_of_their_claims():
     review = reviewed(DATA / "paper_tables/authors/routing-may-2026.csv")
-    assert Counter(verdict.word for verdict in review.verdicts if verdict.cell) == {"match": 449, "disputed": 16}
+    assert Counter(verdict.word for verdict in review.verdicts if verdict.cell) == {"match": 463, "disputed": 17}
     tests = {
         (each.claim.number, each.model): each.papers_test for each in review.claims if each.claim.paper == "routing"
     }

@@ -59,7 +59,7 @@ PLANTED = [
         "Each item counts its own type, across gaps, and animals hold their count apart from fruits. The answer is "
         "the last item's count, which a later question takes over.",
         truths(true=(2, 4), false=(1, 5, 6, 7, 8, 9, 10)),
-        truths(true=(6, 7, 9), false=(2,)),
+        truths(true=(6, 7), false=(2,)),
         per_type=True,
         classes_apart=True,
         reads="last",

@@ -26,13 +26,21 @@ def _claim(
     layout: str | None = None,
     *,
     few: bool = False,
+    needs: tuple[str, ...] = (),
 ) -> Claim:
     """Both tests need a model that counts in this layout, or with `few` one that counts up to five."""
     counts = shared.counts(layout, few=few)
     ours = given(rule, controlled.can_show_an_effect(layout))
     ours = given(ours if few else controlled.with_its_range(ours), counts)
     return Claim(
-        "countscope", number, text, roles, (f"countscope-{exhibit}",), given(papers_test, counts), ours, (shared.MAP,)
+        "countscope",
+        number,
+        text,
+        roles,
+        (f"countscope-{exhibit}",),
+        given(papers_test, counts),
+        ours,
+        (shared.MAP, *needs),
     )
 
 
@@ -93,6 +101,7 @@ CLAIMS = [
         "t5",
         papers_tests.additive,
         controlled.additive,
+        needs=("countscope-t20",),
     ),
     _claim(
         10,

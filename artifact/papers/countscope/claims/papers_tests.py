@@ -87,7 +87,8 @@ def deeper(cells: Evidence) -> Outcome:
 
 
 def additive(cells: Evidence) -> Outcome:
-    return large(cells, "t5:mean.ci", "Adding a difference of positions at the paper's depth gives a mean CI of {}.")
+    own = large(cells, "t5:mean.ci", "Adding a difference of positions at the paper's depth gives a mean CI of {}.")
+    return own if is_vision(cells) else all_of(own, large(cells, "t20:mean.ci", "On animals it gives {}."))
 
 
 def separators(cells: Evidence) -> Outcome:
