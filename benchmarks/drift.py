@@ -32,11 +32,12 @@ def drifts(review: Review) -> Iterator[str]:
 
 def changed_claims(review: Review) -> list[str]:
     before = replace(Review.of_file(review.workspace, REFERENCE), dtypes=review.dtypes).claims
-    statuses = {(finding.claim, finding.model): finding.status for finding in before}
+    recorded = {(finding.claim, finding.model): finding for finding in before}
     return [
-        f"{now.claim.paper} {now.claim.number}, {now.model}: {statuses[now.claim, now.model]} became {now.status}"
+        f"{now.claim.paper} {now.claim.number}, {now.model}: {column} {then} became {getattr(now, column)}"
         for now in review.claims
-        if now.status not in ("not-run", statuses[now.claim, now.model])
+        for column in ("papers_test", "status")
+        if getattr(now, column) not in ("not-run", then := getattr(recorded[now.claim, now.model], column))
     ]
 
 

@@ -11,7 +11,7 @@ from artifact.papers.countscope import lists, pairs
 from artifact.papers.countscope.measure import counter, localise
 from artifact.papers.countscope.measure.geometry import similarity
 from artifact.papers.countscope.measure.setting import TextSetting
-from artifact.papers.countscope.present.latent import first_lead
+from artifact.papers.countscope.present.depth import first_lead
 from artifact.study import means
 
 

@@ -29,4 +29,6 @@ def test_a_claim_that_changes_its_status_is_named(recorded):
     assert DRIFT["changed_claims"](recorded) == []
     cells = [replace(cell, value=0.0) if cell.kind == "r2" else cell for cell in recorded.cells]
     changed = DRIFT["changed_claims"](replace(recorded, cells=cells))
-    assert any(line.startswith("routing 4, smol-1.7b: holds became") for line in changed)
+    assert {"papers_test holds became fails", "status inconclusive became fails"} == {
+        line.removeprefix("routing 4, smol-1.7b: ") for line in changed if line.startswith("routing 4, smol-1.7b")
+    }

@@ -1,5 +1,6 @@
 """Noise of the size of bf16's rounding, added to the stored measurements of `small`, makes no headline cell differ."""
 
+import re
 import zlib
 from dataclasses import replace
 from functools import cache
@@ -76,7 +77,7 @@ def test_no_headline_cell_differs_under_rounding_noise_though_many_picks_change(
             c.name,
             c.value,
             c.kind,
-            not c.name.endswith("entropy_change"),
+            not re.fullmatch(EXHIBITS[c.exhibit].unsteady or "", c.name),
             c.dtype,
             c.seed,
             ties=c.ties,

@@ -11,7 +11,7 @@ HEADER = ("Claim", "Model", "The paper's test", "After our controls", "Place", "
 LEGEND = (
     "The paper's test says whether the paper's own evidence came out again. The next column says whether the claim "
     "stands after our controls, and the place says whether that is at the paper's tokens and depths. The last column "
-    "is not ours: it is the paper's test on the run that the routing author recorded on five real checkpoints."
+    "is not ours: it is the paper's test on a run that its own author recorded on the real checkpoints."
 )
 
 

@@ -62,7 +62,7 @@ class Tolerances(Section):
     layer: Tolerance
     count: Tolerance
     similarity: Tolerance
-    error: Tolerance = Tolerance(within=0.06, grounds="The routing authors' two probes of one model differ by 0.058.")
+    error: Tolerance = Tolerance(within=0.06, grounds="The authors' two probes of one model differ by 0.058.")
 
 
 def _frames_a_message(text: str) -> str:

@@ -308,7 +308,7 @@ tolerances:
   layer: {within: 2, grounds: "Read from a heat map."}
   count: {within: 0.25, grounds: "A judgement: a quarter of an item, for a probe's reading. Nothing published has this kind."}
   similarity: {within: 0.05, grounds: "As for probabilities, for cosines and shares of variance. Nothing published has this kind."}
-  error: {within: 0.06, grounds: "The routing authors' two probes of one model differ by 0.058."}
+  error: {within: 0.06, grounds: "The authors' two probes of one model differ by 0.058."}
 
 # From the papers' words, as docs/claims.md explains.
 claims:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from artifact.base.readings import derive, first
+from artifact.base.readings import Reading, derive, first
 from artifact.papers.countscope.params import COUNTS
 from artifact.papers.countscope.present.scores import (
     COLD_TO_HOT,
@@ -92,16 +92,18 @@ def depth_figure(view: View) -> Any:
     return figure
 
 
+def first_lead(probabilities: pd.DataFrame, column: str, tie_window: float) -> Reading:
+    """Return the index of the first row in which a column leads."""
+    return first({index: each.equals(column) for index, each in leaders(probabilities, tie_window).items()})
+
+
 def emergence_cells(source: Source) -> Iterator[Cell]:
     """The last layer at which 1 leads, and the first at which 9 does."""
-
-    def first_lead(scores: pd.DataFrame, column: str) -> Any:
-        return first({layer: each.equals(column) for layer, each in leaders(scores, source.params.tie_window).items()})
-
     p = source["depth"].groupby("layer")[P_COLUMNS].mean()
     scores = p / p.max() if source.params.countscope.reading.emergence_on == "scaled" else p
-    yield cell("emergence.first_layer", "layer", first_lead(scores[::-1], P_COLUMNS[0]), source["depth"])
-    yield cell("emergence.last_layer", "layer", first_lead(scores, P_COLUMNS[-1]), source["depth"])
+    window = source.params.tie_window
+    yield cell("emergence.first_layer", "layer", first_lead(scores[::-1], P_COLUMNS[0], window), source["depth"])
+    yield cell("emergence.last_layer", "layer", first_lead(scores, P_COLUMNS[-1], window), source["depth"])
 
 
 EXHIBITS = [

@@ -33,6 +33,10 @@ def having(cells: Evidence, part: str) -> list[str]:
     return [f"{FAILURES}:{word}.{n}" for word, n in cells.matching(f"{FAILURES}:*.*.{part}")]
 
 
+def length_of(name: str) -> int:
+    return int(name.rpartition(".n")[2])
+
+
 def writers(cells: Evidence) -> Counter[tuple[int | None, str | None]]:
     return Counter((cells.optional(f"{name}.layer"), cells[f"{name}.label"]) for name in having(cells, "label"))
 
@@ -79,8 +83,8 @@ def decodable(cells: Evidence) -> Outcome:
             )
         return Outcome("inconclusive", evidence, figure)
     runs = ([*run] for _, run in groupby(range(1, layers + 1), lambda layer: is_held(cells, layer)))
-    first, *_, last = 2 * next(run for run in runs if at in run)
-    return Outcome("holds", evidence, figure, "" if (first, last) == (1, layers) else f"only layers {first} to {last}")
+    held = next(run for run in runs if at in run)
+    return Outcome("holds", evidence, figure, "" if len(held) == layers else f"only layers {held[0]} to {held[-1]}")
 
 
 def no_failure(cells: Evidence) -> Outcome | None:
@@ -178,8 +182,7 @@ def input_is_blind(cells: Evidence) -> Outcome:
     if reason := no_mlp(cells):
         return reason
     found = [
-        (int(name.rpartition(".n")[2]), cells.number(f"{name}.right"), cells.number(f"{name}.entering"))
-        for name in ablated(cells)
+        (length_of(name), cells.number(f"{name}.right"), cells.number(f"{name}.entering")) for name in ablated(cells)
     ]
     return at_the_writer(cells, shared.input_is_blind(cells, found))
 
@@ -197,7 +200,7 @@ def delimiter(cells: Evidence) -> Outcome:
     pushes, mended = [], []
     for name in ablated(cells):
         pushes.append({style: cells.number(f"{name}.{style}_push", "logit") for style in NAMED_FORMATS})
-        mended.append(all(name.endswith(f".n{cells[f'{name}.{style}_answer']}") for style in NAMED_FORMATS[1:]))
+        mended.append(all(cells[f"{name}.{style}_answer"] == length_of(name) for style in NAMED_FORMATS[1:]))
     return at_the_writer(cells, shared.delimiter(cells, pushes, mended))
 
 

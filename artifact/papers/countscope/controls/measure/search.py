@@ -38,7 +38,7 @@ LEAST_SERIES = 3  # Over all seeds, so that one can find a place and two can jud
 Trials = dict[int, Sequence[int]]  # For each target's count, the sources'.
 
 
-class Counts(NamedTuple):
+class Design(NamedTuple):
     """The counts that each test uses. No donor and no expected answer is above `most`."""
 
     most: int
@@ -53,7 +53,7 @@ class Counts(NamedTuple):
     copied: Sequence[int]
 
 
-TO_NINE = Counts(
+TO_NINE = Design(
     most=9,
     whole={7: (3, 4, 5, 6)},
     last={4: (6, 7, 8)},
@@ -65,7 +65,7 @@ TO_NINE = Counts(
     shifted=3,
     copied=(5, 6, 7, 8),
 )
-TO_FIVE = Counts(
+TO_FIVE = Design(
     most=5,
     whole={5: (2, 3, 4)},
     last={2: (3, 4, 5)},
@@ -139,13 +139,13 @@ def task(setting: Setting) -> Iterator[Row]:
             yield from (trial(f"task_{layout}", "none", series[n], series[n].clean, n) for n in COUNTS[1:])
 
 
-def countable(setting: Setting, clean: pd.DataFrame, enough: float) -> Counts:
+def countable(setting: Setting, clean: pd.DataFrame, enough: float) -> Design:
     """Choose the range from the clean prompts alone: up to nine if the model counts six to nine, and else five."""
     many = clean[(clean["test"] == f"task_{setting.layout}") & (clean["n"] > FEW[-1])]
     return TO_NINE if np.mean([row[f"p{row['n']}"] for _, row in many.iterrows()]) >= enough else TO_FIVE
 
 
-def checks(setting: Setting, counts: Counts) -> Iterator[Row]:
+def checks(setting: Setting, counts: Design) -> Iterator[Row]:
     """Does patching the whole list or image carry the count over?"""
     for layout in LAYOUTS:
         for source, target in each_pair(setting, layout, counts.whole):
@@ -153,14 +153,14 @@ def checks(setting: Setting, counts: Counts) -> Iterator[Row]:
             yield trial(f"whole_{layout}", "context", source, whole, source.n) | {"most": counts.most}
 
 
-def context_or_question(setting: Setting, counts: Counts) -> Iterator[Row]:
+def context_or_question(setting: Setting, counts: Design) -> Iterator[Row]:
     """Claim 1: swap the context or the question offline, with the question last."""
     for (source, target), part in product(each_pair(setting, "last", counts.whole), ("context", "question")):
         patches = aligned(setting, getattr(target, part), source.clean, getattr(source, part))
         yield trial("offline", part, source, Run(target.encoded, patches, offline=True), source.n)
 
 
-def last_token(setting: Setting, counts: Counts) -> Iterator[Row]:
+def last_token(setting: Setting, counts: Design) -> Iterator[Row]:
     """Claim 2: give a short list the last token of a longer one, with the question last."""
     places = {"all": setting.all_layers} | windows(setting)
     for (source, target), (window, layers) in product(each_pair(setting, "last", counts.last), places.items()):
@@ -169,7 +169,7 @@ def last_token(setting: Setting, counts: Counts) -> Iterator[Row]:
         yield from (trial("last", role, source, run, source.n, window=window) for role, run in runs.items() if run)
 
 
-def own_position(setting: Setting, counts: Counts) -> Iterator[Row]:
+def own_position(setting: Setting, counts: Design) -> Iterator[Row]:
     """Claim 4: read each token with CountScope. A separator is also scored for the count of the item before it."""
     for series, role in product(setting.series(), roles(setting)):
         source = series[FEW[-1] if isinstance(setting, ImageSetting) else counts.most]
@@ -185,7 +185,7 @@ def _spans(setting: Setting) -> tuple[str, ...]:
     return roles(setting) if isinstance(setting, ImageSetting) else ("both", *roles(setting))
 
 
-def continued(setting: Setting, counts: Counts) -> Iterator[Row]:
+def continued(setting: Setting, counts: Design) -> Iterator[Row]:
     """Claim 5: put the source's last two tokens of a role first in the target."""
     for layout in LAYOUTS:
         for (source, target), role in product(each_pair(setting, layout, counts.continued), _spans(setting)):
@@ -198,7 +198,7 @@ def continued(setting: Setting, counts: Counts) -> Iterator[Row]:
                 yield trial(f"continued_{layout}", role, source, run, source.n + target.n - last_slot, group=target.n)
 
 
-def greatest(setting: Setting, counts: Counts) -> Iterator[Row]:
+def greatest(setting: Setting, counts: Design) -> Iterator[Row]:
     """Claim 6: put them last instead. The smaller sources hold less than the tokens that remain."""
     for (source, target), role in product(each_pair(setting, "first", counts.greatest), _spans(setting)):
         n, replaced = target.n, counts.replaced
@@ -211,7 +211,7 @@ def greatest(setting: Setting, counts: Counts) -> Iterator[Row]:
             yield row | {"subset": "equal" if source.n == n else "larger" if source.n > n else "smaller"}
 
 
-def types(setting: Setting, counts: Counts) -> Iterator[Row]:
+def types(setting: Setting, counts: Design) -> Iterator[Row]:
     """Claim 7: read the last token of a list in groups, and score each count that it could hold."""
     scored = {"grouped": ("type_count", "n"), "interrupted": ("last_group", "type_count")}
     for source, role in product(setting.prompts("groups"), roles(setting)):
@@ -221,7 +221,7 @@ def types(setting: Setting, counts: Counts) -> Iterator[Row]:
             yield trial(f"{arrangement}_{count}", role, source, run, source.stimulus[count]) | {"group": ""}
 
 
-def emergence(setting: Setting, counts: Counts) -> Iterator[Row]:
+def emergence(setting: Setting, counts: Design) -> Iterator[Row]:
     """Claim 8: read the last token of lists of several lengths, with only the layers up to L patched."""
     for series, role, n in product(setting.series(), roles(setting), counts.emerging):
         for layer in setting.depths(DEPTHS) if (tokens := carriers(series[n], role)[n]) else ():
@@ -229,7 +229,7 @@ def emergence(setting: Setting, counts: Counts) -> Iterator[Row]:
             yield trial("depth", role, series[n], run, n, window=f"L0-{layer}")
 
 
-def shifts(setting: Setting, counts: Counts) -> Iterator[Row]:
+def shifts(setting: Setting, counts: Design) -> Iterator[Row]:
     """Claim 9: add the mean difference between two positions to a token, and read it with CountScope."""
     places = {"paper": setting.method.additive_layers.layers(len(setting.all_layers))} | windows(setting)
     sources = {"own": [series[LONGEST] for series in setting.series()], "animals": setting.prompts("animals")}
@@ -262,7 +262,7 @@ def shifts(setting: Setting, counts: Counts) -> Iterator[Row]:
                 )
 
 
-def separators(setting: Setting, counts: Counts) -> Iterator[Row]:
+def separators(setting: Setting, counts: Design) -> Iterator[Row]:
     """Claim 10: give every separator the last one's states, which keeps the count, or as its null the first one's."""
     for series, n in product(setting.series(), counts.copied):
         prompt, marks = series[n], series[n].separators
@@ -273,7 +273,7 @@ def separators(setting: Setting, counts: Counts) -> Iterator[Row]:
         yield trial("separators", "separator", prompt, last, n) | {"null": Probability(first, n)}
 
 
-def regions(setting: ImageSetting, counts: Counts) -> Iterator[Row]:
+def regions(setting: ImageSetting, counts: Design) -> Iterator[Row]:
     """Claims 3 and 11, offline: read the objects, as many background tokens, and the last object with its ring."""
     for series in setting.series():
         for source in (series[n] for n in FEW[1:]):
