@@ -29,6 +29,7 @@ from artifact.pipeline.settling import prepare
 COPIED = [
     "artifact",
     "docs",
+    "paper_tables/authors",
     "paper_tables/published",
     "paper_tables/comparisons",
     "requirements.lock",
