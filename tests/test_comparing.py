@@ -35,7 +35,7 @@ def test_a_sweep_measures_nothing_twice_and_stores_what_a_run_of_its_own_would(t
     manifests = {
         path.parents[4]: json.loads(path.read_text()) for path in tmp_path.glob("sweep/*/results/*/*/*/manifest.json")
     }
-    assert sorted(each["tables_from_the_store"] for each in manifests.values()) == [0, 0, 3, 3]  # All but additivity.
+    assert sorted(each["tables_from_the_store"] for each in manifests.values()) == [0, 0, 4, 4]  # All but additivity.
     flags = {"models": [str(two_models[-2])], "params": two_models[3], "dtype": "fp32", "workdir": tmp_path / "alone"}
     with tiny.one_thread():
         alone = tiny.measure_here(

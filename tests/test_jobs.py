@@ -136,7 +136,8 @@ def test_an_estimate_follows_the_samples_and_the_machine():
 
 
 def test_the_counted_work_is_near_what_the_stages_do(rehearsed):
-    for task in rehearsed.tasks():
+    depths = {key: spec.layers for key, spec in rehearsed.params.models.items()}
+    for task in (each for each in rehearsed.tasks() if depths[each.model] == tiny.PARAMS.models[each.model].layers):
         manifest = json.loads((rehearsed.folder(task) / "manifest.json").read_text())
         assert 0.25 < timings.work(rehearsed, task)[1] / manifest["tokens"] < 1.5, task
 

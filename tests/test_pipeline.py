@@ -167,7 +167,7 @@ def test_plain_dvc_tells_what_has_changed_and_measures_only_what_the_store_lacks
         ("params.yaml", "Count the number of times", "Count the times", True),
         ("artifact/papers/routing/measure/probe.py", "1 - squared", "1.0 - squared", True),
         ("artifact/papers/routing/measure/behaviour.py", "Appendix C", "appendix C", False),
-        ("artifact/papers/routing/claims.py", "Some models fail P1", "Some models miss P1", False),
+        ("artifact/papers/routing/claims/__init__.py", "Some models give", "Some models say", False),
         ("artifact/models/exact.py", "# Else it would reuse", "# Or it would reuse", False),
         ("artifact/models/model.py", "Shorten either.", "Shorten one.", False),
         ("artifact/models/families/qwen2.py", "Family(", "Family(mlp_out='mlp', ", False),
@@ -242,12 +242,12 @@ def test_a_lock_that_was_cut_short_does_not_block_a_run(tmp_path):
 
 
 def test_a_gated_model_costs_only_its_own_cells(fresh, tmp_path):
-    flags = ["--profile", "paper", "--only", "routing-t2", "--model", "llama-1b", "qwen-1.5b", "--workdir", "out"]
+    flags = ["--profile", "paper", "--only", "routing-t4", "--model", "llama-1b", "qwen-1.5b", "--workdir", "out"]
     with mock_hub.serving(tmp_path / "home") as server:
         done = fresh.run("reproduce", *flags, env=server.env | {"HF_TOKEN": mock_hub.UNGRANTED})
     assert done.returncode == 3, done.output
     rows = list(csv.DictReader((fresh.root / "out/paper_tables/paper/verdicts.csv").read_text().splitlines()))
-    own = {model: [r for r in rows if (r["exhibit"], r["model"]) == ("routing-t2", model)] for model in flags[5:7]}
+    own = {model: [r for r in rows if (r["exhibit"], r["model"]) == ("routing-t4", model)] for model in flags[5:7]}
     assert {(row["verdict"], "licence" in row["note"]) for row in own["llama-1b"]} == {("not-run", True)}
     assert own["qwen-1.5b"] and all(row["value"] for row in own["qwen-1.5b"])
     written = [path.read_bytes() for path in (fresh.root / "out").rglob("*") if path.is_file()]

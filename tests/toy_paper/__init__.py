@@ -25,6 +25,6 @@ PAPER = Paper(
     stimuli=[Stimuli("questions", f"{__name__}.stimuli:rows", ("toy",))],
     experiments=[Experiment("toy", f"{__name__}.measure:measure", (), roles=("lists",), stimuli="questions")],
     exhibits=exhibits_of(present),
-    claims=[Claim("toy", 1, "It always says 8.", ("lists",), ("toy-t1",), always_eight)],
+    claims=[Claim("toy", 1, "It always says 8.", ("lists",), ("toy-t1",), always_eight, always_eight)],
     published=Published(Path(__file__).with_name("published.csv"), headline_source="paper"),
 )
