@@ -242,12 +242,12 @@ def test_a_lock_that_was_cut_short_does_not_block_a_run(tmp_path):
 
 
 def test_a_gated_model_costs_only_its_own_cells(fresh, tmp_path):
-    flags = ["--profile", "paper", "--only", "routing-t4", "--model", "llama-1b", "qwen-1.5b", "--workdir", "out"]
+    flags = ["--profile", "paper", "--only", "routing-t1", "--model", "llama-1b", "qwen-1.5b", "--workdir", "out"]
     with mock_hub.serving(tmp_path / "home") as server:
         done = fresh.run("reproduce", *flags, env=server.env | {"HF_TOKEN": mock_hub.UNGRANTED})
     assert done.returncode == 3, done.output
     rows = list(csv.DictReader((fresh.root / "out/paper_tables/paper/verdicts.csv").read_text().splitlines()))
-    own = {model: [r for r in rows if (r["exhibit"], r["model"]) == ("routing-t4", model)] for model in flags[5:7]}
+    own = {model: [r for r in rows if (r["exhibit"], r["model"]) == ("routing-t1", model)] for model in flags[5:7]}
     assert {(row["verdict"], "licence" in row["note"]) for row in own["llama-1b"]} == {("not-run", True)}
     assert own["qwen-1.5b"] and all(row["value"] for row in own["qwen-1.5b"])
     written = [path.read_bytes() for path in (fresh.root / "out").rglob("*") if path.is_file()]
@@ -313,7 +313,7 @@ def test_a_third_paper_is_one_folder_one_entry_in_the_list_and_its_parameters(fr
     assert done.returncode == 0, done.output
     assert done.stages == ["stimuli-questions@small", "measure-toy@small-tiny-bf16", "toy-t1@small"]
     assert "A child process counted 1 question." in done.stdout and "SIG_DFL" in done.stdout
-    assert re.search(r"toy 1 +It always says 8. +tiny: holds", done.stdout) and re.search(
+    assert re.search(r"toy 1 +It always says 8. +tiny +holds +holds +paper", done.stdout) and re.search(
         r"toy-t1 +bf16 +1 ", done.stdout
     )
     assert "papers/toy/measure.py" in (fresh.root / "results/small/report.html").read_text()
