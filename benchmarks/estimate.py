@@ -52,9 +52,7 @@ def count(job: Job, entry: str) -> Work:
 
     def tally(_: Engine, pack: Pack, plan: dict) -> dict:
         replies = [each.max_tokens if each.last else REPLY_TOKENS for each in plan if isinstance(each, Answer)]
-        read = [at for at in plan.values() if isinstance(at, int)]
-        read += [at.node for each, at in plan.items() if isinstance(each, Answer)]
-        read += [node for each, steps in plan.items() if isinstance(each, Probability) for node, _ in steps]
+        read = [node for placed in plan.values() for node in (*placed.read, *placed.watch)]
         steps = schedule(list(pack.nodes), depth, read, (), keep_keys=bool(replies))
         layers = sum(len(step.computed) + KEYS_AND_VALUES * (len(step.present) - len(step.computed)) for step in steps)
         work.add(layers / depth + sum(replies), max(replies, default=1))

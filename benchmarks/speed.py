@@ -119,7 +119,7 @@ class Race:
     def least_work(self, name: str) -> tuple[str, float]:
         """Our time over that of the matrix products alone, were the whole job one pack that computes nothing twice."""
         pack = Pack(1)
-        read = {node for readout in self.readouts for node, _ in self.engine._place(pack, readout)}
+        read = {node for readout in self.readouts for node in self.engine._place(pack, readout).read}
         steps = schedule(list(pack.nodes), len(self.model.layers), read, (), keep_keys=False)
         seconds = seconds_per_token(self.model)
         least = sum(

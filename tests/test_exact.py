@@ -11,10 +11,11 @@ import transformers
 
 from artifact.base.errors import CannotRunError
 from artifact.base.readings import first_integer
-from artifact.models import exact, hooks
+from artifact.models import exact
 from artifact.models.model import load
 from artifact.models.random_weights import raise_scores
 from artifact.papers.routing.controls.measure.probes import forget_training
+from artifact.papers.routing.measure.ablating import replace_mlp, zero_mlps
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, Zero
 from artifact.patching.self_check import MESSAGE as SELF_CHECK_MESSAGE
@@ -99,7 +100,7 @@ def test_a_zeroed_mlp_equals_one_without_weights():
     model, emptied = tiny.model("qwen2"), tiny.build("qwen2")
     emptied.layers[1].mlp.down_proj.weight.data.zero_()
     prompt = model.chat.prompt(MESSAGE)
-    with hooks.zero_mlp(model, 2):
+    with zero_mlps(model, prompt, [2]):
         assert torch.equal(exact.trace(model, prompt).logits, exact.trace(emptied, prompt).logits)
     assert not torch.equal(exact.trace(model, prompt).logits, exact.trace(emptied, prompt).logits)
 
@@ -111,7 +112,11 @@ def test_no_hook_outlives_an_exception(family, monkeypatch):
     clean, before = exact.trace(model, prompt).logits, hook_count(model)
     with monkeypatch.context() as broken:
         broken.setattr(model.layers[2], "forward", lambda *_, **__: 1 / 0)
-        with pytest.raises(ZeroDivisionError), hooks.zero_mlp(model, 1), hooks.replace_mlp(model, 2, torch.ones(32)):
+        with (
+            pytest.raises(ZeroDivisionError),
+            zero_mlps(model, prompt, [1]),
+            replace_mlp(model, prompt, 2, torch.ones(32)),
+        ):
             exact.trace(model, prompt)
         with pytest.raises(ZeroDivisionError):
             Engine(model, 100).read([Probability(Run(prompt, (Zero((3,), range(4)),)), 5)])

@@ -6,10 +6,11 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from artifact.base.memory import container_limit
-from artifact.models import exact, hooks, products
+from artifact.models import exact, products
 from artifact.models.arithmetic import cpu_sums_bf16_rows_alike
 from artifact.models.model import Model, load
 from artifact.models.products import CpuProducts
+from artifact.papers.routing.measure.ablating import replace_mlp, zero_mlps
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Run, States
 
@@ -44,9 +45,9 @@ def test_reusing_rows_and_holding_weights_change_no_bit(widened, smol_spec, monk
     def states():
         multiplied.clear()
         traces = [exact.trace(model, prompt) for prompt in prompts]
-        with hooks.replace_mlp(model, 10, torch.zeros(576)):  # Changes one row alone.
+        with replace_mlp(model, prompts[-1], 10, torch.zeros(576)):  # Changes one row alone.
             traces.append(exact.trace(model, prompts[-1]))
-        with hooks.zero_mlp(model, 20):
+        with zero_mlps(model, prompts[-1], [20]):
             traces.append(exact.trace(model, prompts[-1]))
         steps = [scores for scores, _ in exact._steps(model, prompts[0], 3, 1.0, lambda _: False)]
         return torch.stack([trace.hidden_states for trace in traces]), torch.stack(steps), sum(multiplied)

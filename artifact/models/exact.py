@@ -15,9 +15,11 @@ from jaxtyping import Float
 from torch import Tensor
 
 from artifact.base.readings import RIVALS_FOLLOWED, Reading, Value, first_integer, has_answered, with_rivals
-from artifact.models.hooks import on_input, on_output, part
+from artifact.base.sites import ATTENTION, INPUT, MIDDLE, MLP, OUTPUT
+from artifact.models.hooks import on_output, part
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
+from artifact.models.sites import on_site
 
 
 @dataclass(frozen=True)
@@ -41,22 +43,25 @@ class Trace:
         return torch.cat([self.resid_pre, self.final[None]])
 
 
-def forward(model: Model, prompt: Prompt, reply: Sequence[int] = (), cache: Any = None, use_cache: bool = True) -> Any:
-    """One plain pass over a prompt and a begun reply, or over its last token, given the cache of all the others."""
+def inputs(model: Model, prompt: Prompt, reply: Sequence[int] = (), cache: Any = None) -> dict[str, Any]:
+    """Return what the network takes for a prompt and a begun reply, or for its last token after the others' cache."""
     ids = [*prompt.ids, *reply]
     model.require_room(len(ids))
     if len(ids) == model.longest_short_pass + 1:  # As in `generate`, since the cached keys were turned at other rates.
         cache = None
-    start, inputs = 0 if cache is None else len(ids) - 1, dict[str, Any]()
+    start = 0 if cache is None else len(ids) - 1
+    given: dict[str, Any] = model.images.pixels(prompt.image) if prompt.image and cache is None else {}
+    if model.family.vision and model.family.vision.rope_3d:  # Else it would reuse the offset of the last image.
+        places = prompt.followed_by(reply, "").rope_positions or [(index,) * 3 for index in range(len(ids))]
+        given["position_ids"] = torch.tensor(places[start:], device=model.device).T[:, None]
+    return given | {"input_ids": torch.tensor([ids[start:]], device=model.device), "cache": cache}
+
+
+def forward(model: Model, prompt: Prompt, reply: Sequence[int] = (), cache: Any = None, use_cache: bool = True) -> Any:
+    """One plain pass."""
     with model.running():
-        if prompt.image and cache is None:
-            inputs = model.images.pixels(prompt.image)
-        if model.family.vision and model.family.vision.rope_3d:  # Else it would reuse the offset of the last image.
-            places = [*(prompt.rope_positions or [(index,) * 3 for index in range(len(prompt))])]
-            places += [(max(places[-1]) + 1 + index,) * 3 for index in range(len(reply))]
-            inputs["position_ids"] = torch.tensor(places[start:], device=model.device).T[:, None]
-        batch = torch.tensor([ids[start:]], device=model.device)
-        return model.network(batch, cache=cache, use_cache=use_cache, logits_to_keep=1, **inputs)
+        given = inputs(model, prompt, reply, cache)
+        return model.network(given.pop("input_ids"), use_cache=use_cache, logits_to_keep=1, **given)
 
 
 def trace(model: Model, prompt: Prompt) -> Trace:
@@ -67,20 +72,15 @@ def trace(model: Model, prompt: Prompt) -> Trace:
 
     with ExitStack() as hooks, model.running(), model.eager_attention():
         for layer in dict.fromkeys(model.layers):  # A layer that runs twice is hooked once.
-            hooks.enter_context(on_input(layer, keep("resid_pre")))
+            for site in (INPUT, ATTENTION if model.parallel else MIDDLE, MLP, OUTPUT):
+                hooks.enter_context(on_site(model, layer, site, keep(site)))
             attention = part(layer, model.family.attention)
             hooks.enter_context(on_output(attention, keep("attention", lambda output: output[1][0, :, -1])))
-            if model.parallel:
-                hooks.enter_context(on_output(attention, keep("attention_out", lambda output: output[0][0, -1])))
-            else:
-                hooks.enter_context(on_input(part(layer, model.family.after_attention), keep("resid_mid")))
-            hooks.enter_context(on_output(part(layer, model.family.mlp_out), keep("mlp_out")))
-            hooks.enter_context(on_output(layer, keep("resid_post")))
         hooks.enter_context(on_output(model.norm, keep("final")))
         logits = forward(model, prompt, use_cache=False).logits[0, -1]
     final = seen.pop("final")[0]
     if model.parallel:
-        seen["resid_mid"] = [*map(torch.add, seen["resid_pre"], seen.pop("attention_out"))]
+        seen[MIDDLE] = [*map(torch.add, seen[INPUT], seen.pop(ATTENTION))]
     return Trace(**{name: torch.stack(rows) for name, rows in seen.items()}, final=final, logits=logits.float().cpu())
 
 

@@ -1,27 +1,24 @@
-"""Hooks and edits. Each is a context manager, so none outlives its block, whatever is raised there."""
+"""Hooks. Each is a context manager, so none outlives its block, whatever is raised there."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-from jaxtyping import Float
 from torch import Tensor, nn
 
 from artifact.base.errors import UsageError
-from artifact.models.model import Model
 
 
 @contextmanager
-def on_input(module: nn.Module, visit: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
+def on_input(module: nn.Module, visit: Callable[[Tensor], Tensor | None], *, first: bool = False) -> Iterator[None]:
     """Show `visit` the module's first input. What it returns, if anything, takes that input's place."""
 
     def hook(_: nn.Module, inputs: tuple) -> tuple | None:
         edited = visit(inputs[0])
         return None if edited is None else (edited, *inputs[1:])
 
-    with module.register_forward_pre_hook(hook):
+    with module.register_forward_pre_hook(hook, prepend=first):
         yield
 
 
@@ -52,28 +49,3 @@ def part(layer: nn.Module, name: str) -> nn.Module:
             f"One of the model's layers is a {type(layer).__name__}, which has no {name} to read. Put the layer that "
             "it wraps back, and make the change with a hook."
         ) from None
-
-
-def mlp(model: Model, layer: int) -> nn.Module:
-    """Return the module whose output is what an MLP adds. Layers count from 1."""
-    return part(model.layers[layer - 1], model.family.mlp_out)
-
-
-@contextmanager
-def zero_mlp(model: Model, layer: int) -> Iterator[None]:
-    """Zero an MLP's output at every position."""
-    with on_output(mlp(model, layer), torch.zeros_like):
-        yield
-
-
-@contextmanager
-def replace_mlp(model: Model, layer: int, mlp_out: Float[Tensor, " d_model"]) -> Iterator[None]:
-    """Replace an MLP's output at the last position."""
-
-    def replace(output: Tensor) -> Tensor:
-        output = output.clone()
-        output[0, -1] = mlp_out.to(output.device)
-        return output
-
-    with on_output(mlp(model, layer), replace):
-        yield

@@ -194,10 +194,19 @@ class Model:
 
     def unembed(self, normed: Float[Tensor, "*batch d_model"]) -> Float[Tensor, "*batch vocab"]:
         with self.running():
-            logits = self.network.get_output_embeddings()(normed.to(self.device))
-            if cap := getattr(self.config, "final_logit_softcapping", None):
-                logits = torch.tanh(logits / cap) * cap
-            return logits.float()
+            return self._capped(self.network.get_output_embeddings()(normed.to(self.device))).float()
+
+    def logits_of(self, normed: Float[Tensor, "row d_model"], tokens: list[int]) -> Float[Tensor, "row token"]:
+        """Return some tokens' logits alone. They are left in fp32, as bf16 would round away a small effect."""
+        if type(head := self.network.get_output_embeddings()) is not torch.nn.Linear:
+            return self.unembed(normed)[:, tokens]
+        with self.running():
+            logits = normed.to(head.weight.device).float() @ head.weight[tokens].float().T
+            return self._capped(logits if head.bias is None else logits + head.bias[tokens])
+
+    def _capped(self, logits: Tensor) -> Tensor:
+        cap = getattr(self.config, "final_logit_softcapping", None)
+        return torch.tanh(logits / cap) * cap if cap else logits
 
     def final_norm(self, resid: Float[Tensor, "*batch d_model"]) -> Float[Tensor, "*batch d_model"]:
         with self.running():

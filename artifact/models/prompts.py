@@ -4,7 +4,8 @@ Spans come from the tokenizer's character offsets. Searching for a token would m
 token after a space and two after a newline.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -42,6 +43,24 @@ class Prompt:
     def tokens(self, start: int, end: int) -> tuple[int, ...]:
         """The positions of the tokens that overlap these characters of the message."""
         return tuple(position for position, (left, right) in enumerate(self.offsets) if left < end and right > start)
+
+    def followed_by(self, ids: Sequence[int], text: str) -> "Prompt":
+        """Return the prompt with the tokens of a begun reply, which spell `text`."""
+        places = self.rope_positions
+        return replace(
+            self,
+            ids=(*self.ids, *ids),
+            offsets=(*self.offsets, *[OUTSIDE_MESSAGE] * len(ids)),
+            rope_positions=places and (*places, *((max(places[-1]) + 1 + step,) * 3 for step in range(len(ids)))),
+            ending=(self.ending + text)[-ENDING:],
+        )
+
+    def up_to(self, length: int, text: str) -> "Prompt":
+        """Return its first tokens, which spell `text`."""
+        places = self.rope_positions and self.rope_positions[:length]
+        return replace(
+            self, ids=self.ids[:length], offsets=self.offsets[:length], rope_positions=places, ending=text[-ENDING:]
+        )
 
 
 class Chat:
@@ -141,12 +160,19 @@ class Chat:
         return text[:-1] if whole[:-1] == kept else text
 
     def tokenise(self, rendered: str, message: str, answer_prefix: str = "") -> Prompt:
-        start, text = self._find(rendered, message), rendered + answer_prefix
-        special = self.adds_special_tokens(rendered)
+        start, special = self._find(rendered, message), self.adds_special_tokens(rendered)
+        return self._encode(rendered + answer_prefix, message, start, special)
+
+    def raw(self, text: str) -> Prompt:
+        """Return a text with no template. It gets the tokenizer's opening token, unless it begins with that."""
+        bos = self.tokenizer.bos_token
+        return self._encode(text, text, 0, not (bos and text.startswith(bos)))
+
+    def _encode(self, text: str, message: str, start: int, special: bool) -> Prompt:
         encoded = self.tokenizer(self.before_number(text), add_special_tokens=special, return_offsets_mapping=True)
         length = len(encoded["input_ids"]) - (self._appended if special else 0)
         offsets = tuple((left - start, right - start) for left, right in encoded["offset_mapping"][:length])
-        if rendered[max(start, 0) : start + len(message)] != message:  # No token stands for what was trimmed.
+        if text[max(start, 0) : start + len(message)] != message:  # No token stands for what was trimmed.
             first, end = len(message) - len(message.lstrip()), len(message.rstrip())
             offsets = tuple(span if span[0] < end and span[1] > first else OUTSIDE_MESSAGE for span in offsets)
         return Prompt(tuple(encoded["input_ids"][:length]), offsets, ending=text[-ENDING:])
@@ -170,8 +196,8 @@ class Chat:
 
     # Numbers.
 
-    def _spell(self, n: int, ending: str) -> tuple[int, ...]:
-        """Return the tokens that the tokenizer gives a number after this ending, if it leaves the ending's alone."""
+    def _spell(self, n: int | str, ending: str) -> tuple[int, ...]:
+        """Return the tokens that a number or a text gets after this ending, if it leaves the ending's alone."""
         kept, whole = self._ids(self.before_number(ending)), self._ids(f"{ending}{n}")
         return whole[len(kept) :] if whole[: len(kept)] == kept and whole != kept else self.bare(n)
 

@@ -1,21 +1,22 @@
 """Runs in plain passes of their own, for the models and prompts whose results a pack would change."""
 
-import math
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from artifact.models import exact
-from artifact.models.hooks import Tally, on_input, on_output
+from artifact.base.sites import INPUT
+from artifact.models import exact, sites
+from artifact.models.hooks import Tally, on_output, part
 from artifact.models.model import Model
+from artifact.patching.arithmetic import rescaled, shifted
 from artifact.patching.replies import Begun
-from artifact.patching.runs import Add, Run, Swap
+from artifact.patching.runs import Patch, Run, Swap, WithVectors
 
 # The code that is known to treat a token alike wherever it stands in a pass.
 KNOWN = ("torch.nn.", "transformers.", "accelerate.", "peft.tuners.lora.", "peft.utils.")
@@ -46,76 +47,88 @@ def _is_plain(module: nn.Module) -> bool:
 class Alone:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.states = lru_cache(RUNS_KEPT)(self._states)
-        self._chances = lru_cache(PASSES_KEPT)(self._next_token)
+        self.values = lru_cache(RUNS_KEPT)(self._values)
+        self.logits = lru_cache(PASSES_KEPT)(self._logits)
         self._caches: dict[Begun, Any] = {}
 
-    def probability(self, run: Run, following: Sequence[int | None]) -> float:
-        """Each token is scored by a pass that ends before it. None is any token that is no digit."""
+    @contextmanager
+    def editing(self, run: Run) -> Iterator[None]:
+        """Make a run's patches in each plain pass over its prompt, or over a token of its reply."""
+        patches = [patch for patch in run.patches if patch.positions]
+        donors = {patch: self.values(patch.source, patch.site) for patch in patches if isinstance(patch, Swap)}
+        needing = (patch.site for patch in patches if run.offline or _needs_clean(patch))
+        clean = {site: self.values(Run(run.prompt), site) for site in needing}
 
-        def chance(written: tuple, token: int | None) -> float:
-            p = self._chances(run, written)
-            return max(0.0, 1 - float(p[self.model.starts_with_digit].sum())) if token is None else float(p[token])
+        def edit(site: str, layer: int, given: Tensor) -> Tensor:
+            values, here = given[0].clone(), [each for each in patches if each.site == site and layer in each.layers]
+            cached = len(values) < len(run.prompt)  # The cache holds the patched prompt.
+            if run.offline and not cached:
+                others = sorted({*range(len(run.prompt) - 1)}.difference(*(patch.positions for patch in here)))
+                values[others] = clean[site][layer][others].to(values.device)
+            for patch in here:
+                written = range(0 if cached else len(run.prompt), len(values)) if patch.reply else ()
+                if at := [*(() if cached else patch.positions), *written]:
+                    _make(self.model, patch, layer, values, at, donors.get(patch), clean.get(site))
+            return values[None]
 
-        return math.prod(chance(tuple(following[:index]), token) for index, token in enumerate(following))
+        with ExitStack() as hooks:
+            for site in dict.fromkeys(patch.site for patch in patches):
+                hooks.enter_context(sites.in_each_layer(self.model, site, partial(edit, site)))
+            yield
 
     def next_logits(self, begun: Sequence[Begun]) -> Float[Tensor, "reply vocab"]:
         """A reply goes on from its cache, as in `generate`."""
-        self._caches = self._caches if begun[0][1] else {}
-        outputs = {
-            (run, tokens): self._pass(run, tokens, deepcopy(self._caches.get((run, tokens[:-1]))), use_cache=True)[0]
-            for run, tokens in begun
-        }
+        self._caches, outputs = self._caches if begun[0][1] else {}, {}
+        for run, tokens in begun:
+            # After a prompt of one token, a step from the cache could not be told from the first pass.
+            cache = deepcopy(self._caches.get((run, tokens[:-1]))) if len(run.prompt) > 1 else None
+            with self.editing(run):
+                outputs[run, tokens] = exact.forward(self.model, run.prompt, tokens, cache)
         self._caches = {each: output.cache for each, output in outputs.items()}
         return torch.stack([outputs[each].logits[0, -1].float() for each in begun])
 
-    def _next_token(self, run: Run, written: tuple[int, ...]) -> Float[Tensor, " vocab"]:
-        return self._pass(run, written)[0].logits[0, -1].float().softmax(dim=-1).cpu()
+    def attention(self, run: Run, positions: Sequence[int]) -> Float[Tensor, "position layer head attended"]:
+        model, seen = self.model, list[Tensor]()
+        with self.editing(run), model.eager_attention(), ExitStack() as hooks:
+            for layer in dict.fromkeys(model.layers):
+                module = part(layer, model.family.attention)
+                hooks.enter_context(on_output(module, lambda out: seen.append(out[1][0][:, list(positions)].cpu())))
+            exact.forward(model, run.prompt, use_cache=False)
+        return torch.stack(seen).permute(2, 0, 1, 3)
 
-    def _states(self, run: Run) -> Float[Tensor, "layer pos d_model"]:
-        """Return each layer's input after the patches, and then the normed output."""
-        return torch.stack(self._pass(run, (), keep=True)[1])
+    def _logits(self, run: Run, written: tuple[int, ...]) -> Float[Tensor, " vocab"]:
+        """Each token is scored by a pass that ends before it."""
+        with self.editing(run):
+            return exact.forward(self.model, run.prompt, written, use_cache=False).logits[0, -1].float().cpu()
 
-    def _pass(
-        self, run: Run, written: tuple[int, ...], cache: Any = None, *, use_cache: bool = False, keep: bool = False
-    ) -> tuple[Any, list]:
-        sources = {patch: self.states(patch.source) for patch in run.patches if isinstance(patch, Swap)}
-        clean = self.states(Run(run.prompt)) if run.patches else None
-        seen: list[Tensor | None] = []
+    def _values(self, run: Run, site: str) -> Float[Tensor, "layer pos width"]:
+        """Return a site's values after the patches. Those of each layer's input end with the normed output."""
+        seen = list[Tensor]()
 
-        def visit(states: Tensor) -> Tensor:
-            if clean is not None and (cache is None or states.shape[1] > 1):  # A cache holds the patched prompt.
-                states = _patched(states[0].cpu(), run, len(seen), clean, sources)[None].to(states.device)
-            note(states)
-            return states
-
-        def note(states: Tensor) -> None:
-            seen.append(states[0].to("cpu", copy=True) if keep else None)
+        def note(values: Tensor) -> None:
+            seen.append(values[0].to("cpu", copy=True))
 
         with ExitStack() as hooks:
-            for layer in dict.fromkeys(self.model.layers):  # A layer that runs twice is hooked once.
-                hooks.enter_context(on_input(layer, visit))
-            hooks.enter_context(on_output(self.model.norm, note))
-            return exact.forward(self.model, run.prompt, written, cache, use_cache), seen
+            hooks.enter_context(self.editing(run))
+            for layer in dict.fromkeys(self.model.layers):
+                hooks.enter_context(sites.on_site(self.model, layer, site, note))
+            if site == INPUT:
+                hooks.enter_context(on_output(self.model.norm, note))
+            exact.forward(self.model, run.prompt, use_cache=False)
+        return torch.stack(seen)
 
 
-def _patched(
-    states: Float[Tensor, "pos d_model"], run: Run, layer: int, clean: Tensor, sources: dict[Swap, Tensor]
-) -> Float[Tensor, "pos d_model"]:
-    states, patches = states.clone(), [patch for patch in run.patches if layer in patch.layers]
-    if run.offline and any(patch.positions for patch in run.patches):
-        others = sorted({*range(len(run.prompt) - 1)}.difference(*(patch.positions for patch in patches)))
-        states[others] = clean[layer, others]
-    for patch in patches:
-        at = list(patch.positions)
-        if isinstance(patch, Swap):
-            new = sources[patch][layer, list(patch.source_positions)].float()
-            if patch.rescale:
-                wanted = clean[layer, at].float().norm(dim=-1, keepdim=True)
-                new = new * (wanted / new.norm(dim=-1, keepdim=True).clamp(min=1e-12))
-        elif isinstance(patch, Add):
-            new = (states if patch.pile_up else clean[layer])[at] + patch.at(layer)
-        else:
-            new = torch.zeros_like(states[at])
-        states[at] = new.to(states.dtype)
-    return states
+def _needs_clean(patch: Patch) -> bool:
+    return patch.rescale if isinstance(patch, Swap) else not patch.stands_alone
+
+
+def _make(model: Model, patch: Patch, layer: int, values: Tensor, at: list[int], donors: Any, clean: Any) -> None:
+    """Edit these rows in place."""
+    columns, rows = sites.columns(model, patch.site, patch.units), values[at]
+    own = (clean[layer][at].to(values.device) if _needs_clean(patch) else rows)[:, columns]
+    if isinstance(patch, Swap):
+        donated = donors[layer][list(patch.source_positions)][:, columns].to(values.device)
+        rows[:, columns] = rescaled(donated, own) if patch.rescale else donated
+    else:
+        rows[:, columns] = shifted(own, [patch] * len(at), layer) if isinstance(patch, WithVectors) else 0
+    values[at] = rows

@@ -7,9 +7,9 @@ together, so rows that share prompts should follow each other. Only finished rea
 import hashlib
 import math
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import fields, is_dataclass
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from functools import lru_cache, reduce
 from typing import Any
 
 import pandas as pd
@@ -18,17 +18,31 @@ from transformers import DynamicCache
 
 from artifact.base.errors import Caution
 from artifact.base.progress import progress
+from artifact.base.sites import INPUT
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
+from artifact.patching import scores
 from artifact.patching.alone import Alone, packs_exactly
 from artifact.patching.forward import forward
 from artifact.patching.pack import Pack
 from artifact.patching.replies import decode, from_pack
-from artifact.patching.runs import Answer, Probability, Readout, States
+from artifact.patching.runs import Activations, Answer, Attention, Divergence, Readout, States
+from artifact.patching.schedule import Spot
+from artifact.patching.scores import Term
 
 Row = dict[str, Any]
-Step = tuple[int, int | None]  # A node, and the token that must follow it: None for any that is no digit.
+Step = tuple[int, Term]  # A node, and what is read of the token that follows it.
 ROWS_UNEMBEDDED = 256  # At a time, to bound the memory of the logits.
+
+
+@dataclass(frozen=True)
+class Placed:
+    """What a readout needs of a pack."""
+
+    read: Sequence[int] = ()  # The nodes whose final states it takes.
+    terms: Sequence[Term] = ()  # One for each of those, if it is a score.
+    watch: Sequence[int] = ()
+    spots: Sequence[Spot] = ()
 
 
 class Engine:
@@ -75,34 +89,48 @@ class Engine:
 
     def read(self, readouts: Iterable[Readout], title: str | None = None) -> dict[Readout, Any]:
         waiting, model = list(dict.fromkeys(readouts)), self.model
-        for run in {readout.run for readout in waiting}:
-            run.require_fit(len(model.layers), model.config.hidden_size)
+        for each in (*waiting, *{run for readout in waiting for run in readout.runs()}):
+            each.require_fit(model)
         with model.in_use():
             longest = model.longest_short_pass if packs_exactly(model) else 0
-            apart = {each: None for each in waiting if longest < math.inf and self._length(each) > longest}
+            apart = {
+                each: None
+                for each in waiting
+                if isinstance(each, Attention) or (longest < math.inf and self._length(each) > longest)
+            }
             packed = self._packed([each for each in waiting if each not in apart], title)
             return packed | self._alone(list(apart), title) if apart else packed
 
+    def _terms(self, readout: Readout) -> list[Term]:
+        return scores.terms(readout, self.model, self.longest_number)
+
     def _length(self, readout: Readout) -> int:
         """Return at least the tokens of the longest pass that a readout needs."""
-        reply = len(self._following(readout)) - 1 if isinstance(readout, Probability) else 0
-        return readout.run.longest() + (readout.max_tokens if isinstance(readout, Answer) else reply)
-
-    def _following(self, readout: Probability) -> list[int | None]:
-        """Return the tokens that must follow the prompt in turn. None is any that is no digit."""
-        tokens = self.model.chat.spelt(readout.n, readout.run.prompt.ending)
-        return [*tokens, None] if 10 * readout.n <= self.longest_number else [*tokens]
+        written = max((len(term.written) for term in self._terms(readout)), default=0)
+        reply = readout.max_tokens if isinstance(readout, Answer) else written
+        return max(run.longest() for run in readout.runs()) + reply
 
     def _alone(self, waiting: Sequence[Readout], title: str | None) -> dict[Readout, Any]:
-        alone, results = Alone(self.model), dict[Readout, Any]()
-        for readout in progress(title, waiting):
-            if isinstance(readout, States):
-                results[readout] = alone.states(readout.run)[:, readout.position].float().numpy().copy()
-            elif isinstance(readout, Probability):
-                results[readout] = alone.probability(readout.run, self._following(readout))
-            else:
-                results[readout] = decode(self.model, [readout], alone.next_logits, self.tie_window)[readout]
-        return results
+        model, alone = self.model, Alone(self.model)
+
+        def result(readout: Readout) -> Any:
+            match readout:
+                case States(run, position):
+                    return alone.values(run, INPUT)[:, position].float().numpy().copy()
+                case Activations(run, positions, layers, site):
+                    return alone.values(run, site)[list(layers)].transpose(0, 1)[list(positions)].float().numpy()
+                case Attention(run, positions):
+                    return alone.attention(run, positions).float().numpy()
+                case Divergence(run, reference):
+                    return float(scores.divergence(alone.logits(run, ()), alone.logits(reference, ())))
+                case Answer():
+                    return decode(model, [readout], alone.next_logits, self.tie_window)[readout]
+            parts = (
+                scores.value(model, term, alone.logits(readout.run, term.written)) for term in self._terms(readout)
+            )
+            return scores.total(readout, map(float, parts))
+
+        return {readout: result(readout) for readout in progress(title, waiting)}
 
     def _packed(self, waiting: Sequence[Readout], title: str | None) -> dict[Readout, Any]:
         results: dict[Readout, Any] = {}
@@ -127,57 +155,77 @@ class Engine:
                     bar.update(len(plan))
         return results
 
-    def _fill(self, waiting: Sequence[Readout], start: int) -> tuple[Pack, dict[Readout, Any]]:
+    def _fill(self, waiting: Sequence[Readout], start: int) -> tuple[Pack, dict[Readout, Placed]]:
         """Take readouts until the budget is spent. The first is taken whatever it needs."""
         pack, reserved = Pack(self._axes), 0
-        plan: dict[Readout, Any] = {}
+        plan: dict[Readout, Placed] = {}
         for index in range(start, len(waiting)):
             readout, size = waiting[index], len(pack)
-            nodes = self._place(pack, readout)
+            placed = self._place(pack, readout)
             reserved += readout.max_tokens if isinstance(readout, Answer) else 0
             if plan and len(pack) + reserved > self.token_budget:
                 pack.truncate(size)
                 break
-            plan[readout] = nodes
+            plan[readout] = placed
         return pack, plan
 
-    def _place(self, pack: Pack, readout: Readout) -> Any:
-        if isinstance(readout, States):
-            return pack.node_at(readout.run, readout.position)
-        _, tip = pack.place(readout.run)
-        if isinstance(readout, Answer):
-            return tip
-        steps: list[Step] = []
-        for token in self._following(readout):
-            if steps and (written := steps[-1][1]) is not None:
-                tip = pack.extend(tip, written)
-            steps.append((tip.node, token))
-        return steps
+    def _place(self, pack: Pack, readout: Readout) -> Placed:
+        match readout:
+            case States(run, position):
+                return Placed(watch=pack.nodes_at(run, [position]))
+            case Activations(run, positions, layers, site):
+                return Placed(spots=[Spot(node, at, site) for node in pack.nodes_at(run, positions) for at in layers])
+            case Answer() | Divergence():
+                return Placed([pack.place(run)[1].node for run in readout.runs()])
+        tip, terms = pack.place(readout.run)[1], self._terms(readout)
+        return Placed([reduce(pack.extend, term.written, tip).node for term in terms], terms)
 
-    def _compute(self, pack: Pack, plan: dict[Readout, Any]) -> dict[Readout, Any]:
-        answers = [readout for readout in plan if isinstance(readout, Answer)]
-        watched = {readout: node for readout, node in plan.items() if isinstance(readout, States)}
-        scored = {readout: steps for readout, steps in plan.items() if isinstance(readout, Probability)}
+    def _compute(self, pack: Pack, plan: dict[Readout, Placed]) -> dict[Readout, Any]:
+        model, answers = self.model, [readout for readout in plan if isinstance(readout, Answer)]
         cache = DynamicCache() if answers else None
-        wanted = {step for steps in scored.values() for step in steps}
-        read = [*(node for node, _ in wanted), *(plan[answer].node for answer in answers)]
-        final, states = forward(self.model, pack, cache=cache, watch=list(watched.values()), read=read)
-        chance = self._chances(final, wanted)
-        results: dict[Any, Any] = dict(zip(watched, states.float().numpy(), strict=True))
-        results |= {readout: math.prod(chance[step] for step in steps) for readout, steps in scored.items()}
-        if answers:
-            results |= decode(self.model, answers, from_pack(self.model, pack, final, cache), self.tie_window)
-        return results
+        read, watch, spots = (
+            [each for placed in plan.values() for each in getattr(placed, kind)] for kind in ("read", "watch", "spots")
+        )
+        final, watched, values = forward(model, pack, cache=cache, watch=watch, read=read, spots=spots)
+        states = dict(zip(watch, watched.float().numpy(), strict=True))
+        steps = {each: [*zip(placed.read, placed.terms, strict=False)] for each, placed in plan.items()}
+        term = self._read_terms(final, {step for some in steps.values() for step in some})
 
-    def _chances(self, final: torch.Tensor, steps: set[Step]) -> dict[Step, float]:
-        """Unembed only the nodes that are read."""
-        nodes = sorted({node for node, _ in steps})
-        tokens = sorted({token for _, token in steps if token is not None})
-        chances: dict[Step, float] = {}
-        for start in range(0, len(nodes), ROWS_UNEMBEDDED):
-            chunk = nodes[start : start + ROWS_UNEMBEDDED]
-            p = self.model.unembed(final[chunk]).softmax(dim=-1)
-            no_digit = 1 - p[:, self.model.starts_with_digit.to(p.device)].sum(dim=-1, keepdim=True)
-            for node, row in zip(chunk, torch.cat([p[:, tokens], no_digit.clamp(min=0)], dim=1).tolist(), strict=True):
-                chances |= {(node, token): value for token, value in zip([*tokens, None], row, strict=True)}
-        return chances
+        def result(readout: Readout, placed: Placed) -> Any:
+            match readout:
+                case States():
+                    return states[placed.watch[0]]
+                case Activations(_, positions):
+                    rows = torch.stack([values[spot] for spot in placed.spots])
+                    return rows.unflatten(0, (len(positions), -1)).float().numpy()
+            return scores.total(readout, (term[step] for step in steps[readout]))
+
+        compared = {each: placed.read for each, placed in plan.items() if isinstance(each, Divergence)}
+        results: dict[Any, Any] = dict(zip(compared, self._divergences(final, [*compared.values()]), strict=True))
+        if answers:
+            results |= decode(model, answers, from_pack(model, pack, final, cache), self.tie_window)
+        return results | {each: result(each, placed) for each, placed in plan.items() if each not in results}
+
+    def _read_terms(self, final: torch.Tensor, steps: set[Step]) -> dict[Step, float]:
+        """Unembed only the nodes that are read, and where no softmax is needed, only the tokens that are."""
+        model, found = self.model, dict[tuple[int, int | None, bool], float]()
+        for raw in (True, False):
+            nodes = sorted({node for node, term in steps if term.raw == raw})
+            tokens: list[Any] = sorted({term.token for _, term in steps if term.raw == raw}, key=str)
+            for chunk in chunks(nodes, ROWS_UNEMBEDDED):
+                states = final[chunk]
+                rows = (
+                    model.logits_of(states, tokens) if raw else scores.log_chances(model, model.unembed(states), tokens)
+                )
+                for node, row in zip(chunk, rows.tolist(), strict=True):
+                    found |= {(node, token, raw): value for token, value in zip(tokens, row, strict=True)}
+        return {(node, term): term.sign * found[node, term.token, term.raw] for node, term in steps}
+
+    def _divergences(self, final: torch.Tensor, pairs: list[Sequence[int]]) -> Iterator[float]:
+        for chunk in chunks(pairs, ROWS_UNEMBEDDED // 8):
+            nodes, rows = torch.tensor(chunk).unique(return_inverse=True)
+            yield from scores.divergence(*self.model.unembed(final[nodes.tolist()])[rows.T]).tolist()
+
+
+def chunks(items: list[Any], size: int) -> Iterator[list[Any]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -1,20 +1,29 @@
-"""One pass of a plain transformers decoder over a pack, with its edits made at each layer's input."""
+"""One pass of a plain transformers decoder over a pack, with its edits made at their sites."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from inspect import signature
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from artifact.base.sites import INPUT, SITES
+from artifact.models import sites
 from artifact.models.hooks import on_input, on_output
 from artifact.models.model import Model
-from artifact.patching.pack import Edit, Node, Pack
-from artifact.patching.schedule import schedule
+from artifact.patching import pack_edits
+from artifact.patching.pack import Node, Pack
+from artifact.patching.schedule import Spot, schedule
+
+
+class Computed(NamedTuple):
+    final: Float[Tensor, "node d_model"]  # Normed.
+    watched: Float[Tensor, "watched layer d_model"]  # As transformers' hidden states.
+    values: dict[Spot, Float[Tensor, " width"]]
 
 
 def forward(
@@ -25,33 +34,45 @@ def forward(
     cache: Any = None,
     watch: Sequence[int] = (),
     read: Iterable[int] | None = None,
-) -> tuple[Float[Tensor, "node d_model"], Float[Tensor, "watched layer d_model"]]:
-    """Compute the nodes from `start` on. Returns their normed final states, and the watched nodes' hidden states.
-
-    Given `read`, only those nodes and the watched ones have a valid final state.
-    """
+    spots: Collection[Spot] = (),
+) -> Computed:
+    """Compute the nodes from `start` on. Given `read`, only those and the watched ones have a valid final state."""
     nodes = list(pack.nodes)[start:]
     model.require_room(1 + max(max(node.position) for node in nodes))
     wanted = range(len(nodes)) if read is None else read
-    # Tokens that go on from a cache have no patches or twins, and their `sees` reach back into that cache.
+    # Tokens that go on from a cache have no donors or twins, and their `sees` reach back into that cache.
     alone = [node._replace(sees=0, instead=()) for node in nodes] if start else nodes
-    steps = schedule(alone, len(model.layers), wanted, watch, keep_keys=cache is not None)
-    rounds = _rounds(nodes)
-    watched: list[Tensor] = []
+    steps = schedule(alone, len(model.layers), wanted, watch, spots, keep_keys=cache is not None)
+    rounds, asked = pack_edits.rounds(nodes), defaultdict[tuple[int, str], list[Spot]](list)
+    for spot in spots:
+        asked[spot.layer, spot.site].append(spot)
+    watched, found = list[Tensor](), dict[Spot, Tensor]()
 
-    def visit(layer: int, states: Tensor) -> Tensor:
+    def edit_and_read(layer: int, site: str, values: Tensor, held: Sequence[int], valid: Collection[int]) -> None:
+        row = {node: index for index, node in enumerate(held)}
+        for edits in rounds[site]:
+            now = {node: made for node, edit in edits.items() if node in valid and (made := edit.at(layer))}
+            pack_edits.apply(model, now, layer, values[0], row)
+        if here := asked[layer, site]:
+            found.update(zip(here, values[0, [row[spot.node] for spot in here]].cpu(), strict=True))
+
+    def enter(layer: int, states: Tensor) -> None:
         if twins := {at: node.twin for at, node in enumerate(nodes) if 0 < layer <= node.parts_at}:
             states[0, list(twins)] = states[0, list(twins.values())]
-        for edits in rounds:
-            _apply({node: now for node, edit in edits.items() if (now := edit.at(layer))}, layer, states[0])
+        edit_and_read(layer, INPUT, states, range(len(nodes)), range(len(nodes)))
         watched.append(states[0, list(watch)].cpu())
-        return states
+
+    def inside(layer: int, site: str, values: Tensor) -> None:
+        present, computed = steps[layer]
+        edit_and_read(layer, site, values, present if values.shape[1] == len(present) else computed, set(computed))
 
     with ExitStack() as hooks, model.running():
         embeddings = _embed(model, nodes)
         mask_at = _masks(model, pack, start, embeddings)
         for index, (layer, step) in enumerate(zip(model.layers, steps, strict=True)):
-            hooks.enter_context(on_input(layer, partial(visit, index)))
+            hooks.enter_context(on_input(layer, partial(enter, index)))
+            for site in (site for site in SITES if site != INPUT and (rounds[site] or asked[index, site])):
+                hooks.enter_context(sites.on_site(model, layer, site, partial(inside, index, site)))
             hooks.enter_context(_only_nodes(layer, step.present or [0], partial(mask_at, index)))
             if len(step.computed) < len(step.present):
                 rows = torch.searchsorted(torch.tensor(step.present), torch.tensor(step.computed, dtype=torch.long))
@@ -66,7 +87,7 @@ def forward(
             use_cache=cache is not None,
         )
     final = output.last_hidden_state[0]
-    return final, torch.stack([*watched, final[list(watch)].cpu()], dim=1)
+    return Computed(final, torch.stack([*watched, final[list(watch)].cpu()], dim=1), found)
 
 
 def _masks(model: Model, pack: Pack, start: int, like: Tensor) -> Callable[[int], Float[Tensor, "1 1 new all"]]:
@@ -139,29 +160,3 @@ def _embed(model: Model, nodes: list[Node]) -> Float[Tensor, "node d_model"]:
         features = [model.images.features(image)[token] for image, token in visual.values()]
         embeddings[list(visual)] = torch.stack(features).to(embeddings)
     return embeddings
-
-
-def _rounds(nodes: list[Node]) -> list[dict[int, Edit]]:
-    """Group the edits so that a donor that is itself patched is edited before it is copied."""
-    depth: dict[int | None, int] = {}
-    rounds: dict[int, dict[int, Edit]] = defaultdict(dict)
-    for index, node in enumerate(nodes):
-        if node.edit:
-            depth[index] = depth.get(node.edit.donor, -1) + 1
-            rounds[depth[index]][index] = node.edit
-    return [rounds[level] for level in sorted(rounds)]
-
-
-def _apply(edits: dict[int, Edit], layer: int, states: Float[Tensor, "node d_model"]) -> None:
-    if zeroed := [node for node, edit in edits.items() if edit.donor is None and edit.shift is None]:
-        states[zeroed] = 0
-    if donors := {node: edit.donor for node, edit in edits.items() if edit.donor is not None}:
-        states[list(donors)] = states[list(donors.values())]
-    if norms := {node: edit.clean for node, edit in edits.items() if edit.rescale}:
-        donated, clean = states[list(norms)].float(), states[list(norms.values())].float()
-        scale = clean.norm(dim=-1, keepdim=True) / donated.norm(dim=-1, keepdim=True).clamp(min=1e-12)
-        states[list(norms)] = (donated * scale).to(states.dtype)
-    if shifts := {node: edit.shift.at(layer) for node, edit in edits.items() if edit.shift is not None}:
-        states[list(shifts)] = (states[list(shifts)] + torch.stack([*shifts.values()]).to(states.device)).to(
-            states.dtype
-        )

@@ -2,7 +2,7 @@
 
 Each token of each run is a node, known by what it can see, what it is, where it stands and how it is
 patched. Two runs that agree on all four share the node, which is how prefixes, clean targets and repeated
-runs come to be computed once. A donor is a node of the same pack, so a swap is a copy within a layer's input.
+runs come to be computed once. A donor is a node of the same pack, so a swap is a copy within a site's values.
 
 Until the first layer at which a patch can reach a node, the node equals its twin in the run without patches.
 
@@ -11,7 +11,9 @@ every layer, so runs that differ only in their layers share them.
 """
 
 import sys
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,25 +21,29 @@ import torch
 from jaxtyping import Bool
 from torch import Tensor
 
-from artifact.patching.runs import Add, Layers, Patch, Run, Swap, Zero
+from artifact.base.sites import INPUT
+from artifact.models.prompts import Prompt
+from artifact.patching.runs import Layers, Patch, Run, Swap, WithVectors
 
+Token = int | tuple[bytes, int]  # A vocabulary id, or an image and the index of one of its tokens.
 Position = tuple[int, ...]  # One number, or time, row and column.
 Instead = tuple[tuple[Layers, int], ...]  # In these layers, those bits of `sees` are flipped.
 EVERY_LAYER = range(sys.maxsize)
 
 
 class Edit(NamedTuple):
-    """In these layers the state becomes the donor's, perhaps at the clean one's norm, plus the shift's vector.
+    """In these layers the site's value becomes the donor's, perhaps at the clean one's norm, and the shift moves it.
 
     With neither a donor nor a shift it becomes zero.
     """
 
     layers: Layers
     donor: int | None = None
-    shift: Add | None = None
-    clean: int | None = None  # The same token in the run without patches.
-    rescale: bool = False
+    shift: WithVectors | None = None
+    clean: int | None = None  # The same token in the run without patches, if the donor takes its norm.
     otherwise: int | None = None  # The donor in all other layers.
+    site: str = INPUT
+    units: tuple[int, ...] | None = None
 
     def at(self, layer: int) -> "Edit | None":
         if layer in self.layers:
@@ -46,17 +52,20 @@ class Edit(NamedTuple):
 
     @property
     def overwrites(self) -> bool:
-        return not (self.shift and self.shift.pile_up)
+        return self.donor is not None or self.shift is None
 
 
 class Node(NamedTuple):
     sees: int  # Bit i is set if this node attends to node i.
-    token: int | tuple[bytes, int]  # A vocabulary id, or an image and the index of one of its tokens.
+    token: Token
     position: Position
-    edit: Edit | None
+    edits: tuple[Edit, ...]
     twin: int | None = None
     parts_at: int = 0  # Up to this layer's input, before any edit of it, the state is the twin's.
     instead: Instead = ()
+
+    def edits_at(self, layer: int) -> list[Edit]:
+        return [now for edit in self.edits if (now := edit.at(layer))]
 
     def sees_at(self, layer: int) -> int:
         sees = self.sees
@@ -74,6 +83,7 @@ class Tip(NamedTuple):
     twin: "Tip | None" = None
     parts_at: int = 0
     instead: Instead = ()
+    edits: tuple[Edit, ...] = ()  # Of each token that follows.
 
 
 class Pack:
@@ -81,6 +91,7 @@ class Pack:
         self.axes = axes
         self.nodes: dict[Node, int] = {}
         self._runs: dict[Hashable, tuple[list[int], Tip]] = {}
+        self._tokens = cache(partial(_lay_out, axes))
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -92,8 +103,8 @@ class Pack:
     def extend(self, tip: Tip, token: int) -> Tip:
         position = (max(tip.position) + 1,) * self.axes
         twin = tip.twin and self.extend(tip.twin, token)
-        node = self._intern(Node(tip.sees, token, position, None, twin and twin.node, tip.parts_at, tip.instead))
-        return Tip(node, tip.sees | 1 << node, position, twin, tip.parts_at, tip.instead)
+        node = self._intern(Node(tip.sees, token, position, tip.edits, twin and twin.node, tip.parts_at, tip.instead))
+        return tip._replace(node=node, sees=tip.sees | 1 << node, position=position, twin=twin)
 
     def truncate(self, size: int) -> None:
         """Take back the nodes added since the pack had this size."""
@@ -112,67 +123,81 @@ class Pack:
         return self.nodes.setdefault(node, len(self.nodes))
 
     def _walk(self, run: Run, stop: int) -> tuple[list[int], Tip]:
-        prompt = run.prompt
-        edits = {
-            position: edit
-            for patch in run.patches
-            for position, edit in zip(patch.positions, self._edits(run, patch), strict=True)
-        }
-        clean = self._prefix(Run(prompt), range(len(prompt) - 1)) if run.offline and edits else []
-        nodes, sees, first, flips = [], 0, None, dict[Layers, int]()
-        for index in range(stop):
-            position = prompt.rope_positions[index] if prompt.rope_positions else (index,) * self.axes
-            token: int | tuple[bytes, int] = prompt.ids[index]
-            if prompt.image is not None and index in prompt.image_tokens:
-                token = (prompt.image, index - prompt.image_tokens.start)
-            if edit := edits.get(index):
+        edits, onward = defaultdict[int, tuple[Edit, ...]](tuple), []
+        for patch in run.patches:
+            made = self._edits(run, patch)
+            onward += made[:1] if patch.reply else []
+            for position, edit in zip(patch.positions, made, strict=True):
+                edits[position] += (edit,)
+        if run.offline and edits:
+            return self._walk_offline(run.prompt, stop, edits)
+        nodes, sees, first, twins = [], 0, None, list[int]()
+        for index, (token, position) in enumerate(self._tokens(run.prompt)[:stop]):
+            own = edits.get(index, ())
+            if own and first is None:  # Until a patch has been made, a swap from the same prefix changes nothing.
+                same = self.nodes.get(Node(sees, token, position, ()), -1)
+                own = () if all(each.donor == same and each.shift is each.clean is None for each in own) else own
+            for edit in own:
                 first = min(*edit.layers, edit.layers[0] if first is None else first)
-            if index >= len(clean):
-                twin = self._walked(Run(prompt), stop)[0][index] if first else None
-                node = self._intern(Node(sees, token, position, edit, twin, first or 0, (*flips.items(),)))
-            elif edit and (edit.shift or index == stop - 1):  # Its own states are needed, layer by layer.
-                own = edit._replace(otherwise=clean[index])
-                node = self._intern(Node(sees, token, position, own, instead=(*flips.items(),)))
-            elif edit:
-                node = self._intern(Node(sees, token, position, edit._replace(layers=EVERY_LAYER)))
-            else:
-                node = clean[index]
-            if edit and index < len(clean):
+            twins = twins or (self._walked(Run(run.prompt), stop)[0] if first else [])
+            nodes.append(self._intern(Node(sees, token, position, own, twins[index] if first else None, first or 0)))
+            sees |= 1 << nodes[-1]
+        twin = self._walked(Run(run.prompt), stop)[1] if first else None
+        return nodes, Tip(nodes[-1], sees, position, twin, first or 0, edits=tuple(onward))
+
+    def _walk_offline(self, prompt: Prompt, stop: int, edits: Mapping[int, tuple[Edit, ...]]) -> tuple[list[int], Tip]:
+        clean = self.nodes_at(Run(prompt), range(len(prompt) - 1))
+        nodes, sees, flips = [], 0, dict[Layers, int]()
+        for index, (token, position) in enumerate(self._tokens(prompt)[: min(stop, len(clean))]):
+            node = clean[index]
+            for edit in edits.get(index, ()):
+                if edit.shift or index == stop - 1:  # Its own states are needed, layer by layer.
+                    own = edit._replace(otherwise=clean[index])
+                    node = self._intern(Node(sees, token, position, (own,), instead=(*flips.items(),)))
+                else:
+                    node = self._intern(Node(sees, token, position, (edit._replace(layers=EVERY_LAYER),)))
                 flips[edit.layers] = flips.get(edit.layers, 0) | 1 << node | 1 << clean[index]
             nodes.append(node)
-            sees |= 1 << (clean[index] if index < len(clean) else node)
-        twin_tip = self._walked(Run(prompt), stop)[1] if first else None
-        return nodes, Tip(node, sees, position, twin_tip, first or 0, (*flips.items(),))
+            sees |= 1 << clean[index]
+        if stop < len(prompt):
+            return nodes, Tip(node, sees, position)
+        first, instead = min(min(edit.layers) for (edit,) in edits.values()), (*flips.items(),)
+        twin, (token, position) = self._walked(Run(prompt), stop)[1] if first else None, self._tokens(prompt)[-1]
+        node = self._intern(Node(sees, token, position, edits.get(stop - 1, ()), twin and twin.node, first, instead))
+        return [*nodes, node], Tip(node, sees | 1 << node, position, twin, first, instead)
 
     def _walked(self, run: Run, stop: int) -> tuple[list[int], Tip]:
         if (run, stop) not in self._runs:
             self._runs[run, stop] = self._walk(run, stop)
         return self._runs[run, stop]
 
-    def _prefix(self, run: Run, positions: Sequence[int]) -> list[int]:
+    def nodes_at(self, run: Run, positions: Sequence[int]) -> list[int]:
         """The nodes at these positions. What follows the last of them cannot affect them, and is left out."""
         if run.offline or not positions:  # Offline, only the last node of a walk has its own states.
             return [self._walked(run, position + 1)[0][position] for position in positions]
         nodes, _ = self._walked(run, max(positions) + 1)
         return [nodes[position] for position in positions]
 
-    def node_at(self, run: Run, position: int) -> int:
-        return self._prefix(run, [position])[0]
-
     def _edits(self, run: Run, patch: Patch) -> list[Edit]:
-        def clean() -> list[int]:
-            return self._prefix(Run(run.prompt), patch.positions)
+        shift = patch if isinstance(patch, WithVectors) else None
+        edit = Edit(patch.layers, shift=shift, site=patch.site, units=patch.units)
+        if patch.stands_alone:
+            return [edit] * len(patch.positions)
+        if not isinstance(patch, Swap):
+            return [edit._replace(donor=own) for own in self.nodes_at(Run(run.prompt), patch.positions)]
+        swaps = [edit._replace(donor=donor) for donor in self.nodes_at(patch.source, patch.source_positions)]
+        if not patch.rescale:
+            return swaps
+        clean = self.nodes_at(Run(run.prompt), patch.positions)
+        return [swap._replace(clean=own) for swap, own in zip(swaps, clean, strict=True)]
 
-        match patch:
-            case Zero():
-                return [Edit(patch.layers)] * len(patch.positions)
-            case Swap(rescale=True):
-                donors = self._prefix(patch.source, patch.source_positions)
-                edit = Edit(patch.layers, rescale=True)
-                return [edit._replace(donor=donor, clean=own) for donor, own in zip(donors, clean(), strict=True)]
-            case Swap():
-                return [Edit(patch.layers, donor) for donor in self._prefix(patch.source, patch.source_positions)]
-            case Add(pile_up=True):
-                return [Edit(patch.layers, shift=patch)] * len(patch.positions)
-            case Add():
-                return [Edit(patch.layers, donor, shift=patch) for donor in clean()]
+
+def _lay_out(axes: int, prompt: Prompt) -> list[tuple[Token, Position]]:
+    visual = prompt.image_tokens
+    return [
+        (
+            (prompt.image, index - visual.start) if prompt.image is not None and index in visual else token,
+            prompt.rope_positions[index] if prompt.rope_positions else (index,) * axes,
+        )
+        for index, token in enumerate(prompt.ids)
+    ]

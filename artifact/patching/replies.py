@@ -12,7 +12,7 @@ from artifact.base.readings import RIVALS_FOLLOWED, Reading, first_integer, has_
 from artifact.models.model import Model
 from artifact.patching.forward import forward
 from artifact.patching.pack import Pack, Tip
-from artifact.patching.runs import Answer, Run
+from artifact.patching.runs import Answer, Reply, Run
 
 Begun = tuple[Run, tuple[int, ...]]  # A run, and the tokens of its reply so far.
 NextLogits = Callable[[Sequence[Begun]], Float[Tensor, "reply vocab"]]  # Each call is for one token more than the last.
@@ -38,13 +38,13 @@ def from_pack(model: Model, pack: Pack, final: Float[Tensor, "node d_model"], ca
             else:
                 tips[run, tokens] = pack.place(run)[1]._replace(twin=None, parts_at=0)
         if len(pack) > start:
-            states.update(enumerate(forward(model, pack, start=start, cache=cache)[0], start))
+            states.update(enumerate(forward(model, pack, start=start, cache=cache).final, start))
         return model.unembed(torch.stack([states[tips[each].node] for each in begun]))
 
     return next_logits
 
 
-def decode(model: Model, asked: list[Answer], next_logits: NextLogits, tie_window: float) -> dict[Answer, Reading]:
+def decode(model: Model, asked: list[Answer], next_logits: NextLogits, tie_window: float) -> dict[Answer, Any]:
     """Add one token to each unfinished reply a step."""
     live = replies = [_Reply(answer) for answer in asked]
     while live:
@@ -61,7 +61,7 @@ def decode(model: Model, asked: list[Answer], next_logits: NextLogits, tie_windo
         rivals = [(number(rival), rival.gap or 0.0) for rival in reply.rivals]
         return replace(with_rivals(number(reply), rivals), reply=model.chat.decode(reply.tokens))
 
-    return {reply.asked: reading(reply) for reply in replies}
+    return {each.asked: tuple(each.tokens) if isinstance(each.asked, Reply) else reading(each) for each in replies}
 
 
 def _step(model: Model, reply: _Reply, logits: Float[Tensor, " vocab"], tie_window: float) -> list[_Reply]:

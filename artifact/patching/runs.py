@@ -1,10 +1,11 @@
 """What an experiment declares: runs, the patches in them, and what to read.
 
-A patch sets the input of decoder layers, counted from 0, at some positions of a prompt.
+A patch edits one site of some decoder layers, counted from 0, at some positions of a prompt. The site is by default the
+layer's input. A run's patches are made in their order.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from operator import index
 from typing import Any
 
@@ -14,9 +15,13 @@ from jaxtyping import Float
 from torch import Tensor
 
 from artifact.base.errors import UsageError
+from artifact.base.sites import INPUT
+from artifact.models import sites
+from artifact.models.model import Model
 from artifact.models.prompts import Prompt
 
 Layers = range | tuple[int, ...]
+Spelling = tuple[int | None, ...]  # Tokens in turn. At the end, None stands for any that is no digit.
 
 
 class NoSuchPlaceError(UsageError, ValueError):
@@ -40,68 +45,134 @@ def _settle(declared: Any, *names: str) -> None:
     """Make these fields hashable: each becomes a tuple of integers, unless it is a range."""
     for name in names:
         given = getattr(declared, name)
-        if not (name == "layers" and isinstance(given, range)):
+        if not ((name == "layers" and isinstance(given, range)) or (name == "units" and given is None)):
             several = given if np.iterable(given) else [given]
             object.__setattr__(declared, name, tuple(whole(each, f"Each of `{name}`") for each in several))
 
 
-@dataclass(frozen=True)
-class Zero:
+def _require_place(model: Model, layers: Layers, site: str) -> None:
+    sites.require(model, site)
+    if not (layers and all(layer in range(len(model.layers)) for layer in layers)):
+        raise NoSuchPlaceError(f"Choose one or more of the layers 0 to {len(model.layers) - 1}, not {layers}.")
+
+
+def require_units(model: Model, site: str, units: tuple[int, ...] | None) -> None:
+    if units is None:
+        return
+    if not (count := sites.units(model, site)):
+        raise UsageError(f"The site {site} has no heads or neurons to choose from. Leave them out.")
+    if not units or len(set(units)) < len(units) or not all(unit in range(count) for unit in units):
+        raise NoSuchPlaceError(f"Choose one or more of the {site}s 0 to {count - 1}, each once, not {units}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """`units` are some heads or neurons of the site. With `reply`, each token after the prompt is edited too."""
+
     positions: tuple[int, ...]
     layers: Layers
+    _: KW_ONLY
+    site: str = INPUT
+    units: tuple[int, ...] | None = None
+    reply: bool = False
 
     def __post_init__(self) -> None:
-        _settle(self, "positions", "layers")
+        _settle(self, "positions", "layers", "units")
+        if self.reply and not (self.positions and self.stands_alone):
+            raise UsageError(
+                "An edit can go on into the reply only from one or more tokens of the prompt, and only if it needs no "
+                "other run. Zero, add or set a vector there."
+            )
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it is made without the states of another run."""
+        return True
+
+    def require_fit(self, model: Model) -> None:
+        _require_place(model, self.layers, self.site)
+        require_units(model, self.site, self.units)
 
 
 @dataclass(frozen=True)
-class Swap:
-    """Put the source run's states here. `rescale` gives each the norm of the receiver's clean state."""
+class Zero(Patch):
+    pass
 
-    positions: tuple[int, ...]
-    layers: Layers
+
+@dataclass(frozen=True)
+class Swap(Patch):
+    """Put the source run's values here. `rescale` gives each the norm of the receiver's clean one."""
+
     source: "Run"
     source_positions: tuple[int, ...]
     rescale: bool
 
     def __post_init__(self) -> None:
-        _settle(self, "positions", "layers", "source_positions")
+        super().__post_init__()
+        _settle(self, "source_positions")
+
+    @property
+    def stands_alone(self) -> bool:
+        return False
+
+    def require_fit(self, model: Model) -> None:
+        super().require_fit(model)
+        self.source.require_fit(model)
 
 
 @dataclass(frozen=True, eq=False)
-class Add:
-    """Add a layer's vector to the clean state, or with `pile_up` to the state that earlier layers have shifted.
+class WithVectors(Patch):
+    """`vectors` is one vector for all the layers, a row for each patched layer, or a row for each of the model's."""
 
-    `vectors` is one vector for all the layers, a row for each patched layer, or a row for each layer of the model.
-    """
-
-    positions: tuple[int, ...]
-    layers: Layers
-    vectors: Float[Tensor, "layer d_model"]
-    pile_up: bool = False
+    vectors: Float[Tensor, "layer width"]
 
     def __post_init__(self) -> None:
-        _settle(self, "positions", "layers")
+        super().__post_init__()
         given = self.vectors if isinstance(self.vectors, Tensor) else torch.from_numpy(np.array(self.vectors))
         object.__setattr__(self, "vectors", torch.atleast_2d(given.detach().to("cpu", torch.float32)))
 
-    def at(self, layer: int) -> Float[Tensor, " d_model"]:
+    def at(self, layer: int) -> Float[Tensor, " width"]:
         if len(self.vectors) == 1:
             return self.vectors[0]
         return self.vectors[layer if len(self.vectors) > max(self.layers) else self.layers.index(layer)]
 
-    def require_shape(self, depth: int, width: int) -> None:
-        rows, patched = len(self.vectors), len(self.layers)
+    def require_fit(self, model: Model) -> None:
+        super().require_fit(model)
+        rows, patched, depth = len(self.vectors), len(self.layers), len(model.layers)
+        columns = sites.columns(model, self.site, self.units)
+        width = sites.width(model, self.site) if isinstance(columns, slice) else len(columns)
         # A row for each of the first layers, in another order, could be meant in either way.
         by_patch = rows == patched and (rows <= max(self.layers) or list(self.layers) == sorted(self.layers))
         if self.vectors.shape[1:] != (width,) or not (by_patch or rows in (1, depth, depth + 1)):
             raise UsageError(
-                f"`Add` has vectors of shape {tuple(self.vectors.shape)}. Give one of ({width},), a row for each "
+                f"The vectors have the shape {tuple(self.vectors.shape)}. Give one of ({width},), a row for each "
                 f"patched layer in rising order as ({patched}, {width}), or one for each layer as ({depth}, {width})."
             )
 
 
-Patch = Zero | Swap | Add
+@dataclass(frozen=True, eq=False)
+class Add(WithVectors):
+    """Add a layer's vector to the clean value, or with `pile_up` to the value as earlier patches have left it."""
+
+    pile_up: bool = False
+
+    @property
+    def stands_alone(self) -> bool:
+        return self.pile_up
+
+
+@dataclass(frozen=True, eq=False)
+class Along(WithVectors):
+    """Set the component along a layer's vector to `value`, and leave all others. The vector's length does not count."""
+
+    value: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        lengths = self.vectors.norm(dim=-1, keepdim=True)
+        if not (lengths.isfinite().all() and lengths.all()):
+            raise UsageError("A direction must be finite, and cannot be all zeros. Give another vector.")
+        object.__setattr__(self, "vectors", self.vectors / lengths)
 
 
 @dataclass(frozen=True)
@@ -118,22 +189,21 @@ class Run:
     def __post_init__(self) -> None:
         object.__setattr__(self, "patches", tuple(self.patches))
         positions = [position for patch in self.patches for position in patch.positions]
-        if len(set(positions)) < len(positions):
-            raise ValueError("Two patches set the same position.")
+        if any(len(set(patch.positions)) < len(patch.positions) for patch in self.patches):
+            raise ValueError("A patch names the same position twice.")
+        if self.offline and (
+            len(set(positions)) < len(positions) or any(each.site != INPUT or each.reply for each in self.patches)
+        ):
+            raise ValueError(f"An offline run takes one patch a position, at {INPUT} and within the prompt.")
         require_positions(self.prompt, positions)
         for swap in (patch for patch in self.patches if isinstance(patch, Swap)):
             require_positions(swap.source.prompt, swap.source_positions)
             if len(swap.positions) != len(swap.source_positions):
                 raise ValueError("A swap needs as many source positions as target positions.")
 
-    def require_fit(self, depth: int, width: int) -> None:
-        for patch in self.patches:
-            if patch.positions and not (patch.layers and all(layer in range(depth) for layer in patch.layers)):
-                raise NoSuchPlaceError(f"A patch takes one or more of the layers 0 to {depth - 1}, not {patch.layers}.")
-            if isinstance(patch, Swap):
-                patch.source.require_fit(depth, width)
-            if isinstance(patch, Add) and patch.positions:
-                patch.require_shape(depth, width)
+    def require_fit(self, model: Model) -> None:
+        for patch in (patch for patch in self.patches if patch.positions):
+            patch.require_fit(model)
 
     def longest(self) -> int:
         """Return the length of the longest prompt that this run needs."""
@@ -141,10 +211,20 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Probability:
+class Readout:
+    run: Run
+
+    def runs(self) -> tuple[Run, ...]:
+        return (self.run,)
+
+    def require_fit(self, model: Model) -> None:
+        """Refuse what the model lacks, apart from what the runs ask for."""
+
+
+@dataclass(frozen=True)
+class Probability(Readout):
     """P(n): that the reply begins with n's digits and does not go on to a longer number."""
 
-    run: Run
     n: int
 
     def __post_init__(self) -> None:
@@ -154,24 +234,91 @@ class Probability:
 
 
 @dataclass(frozen=True)
-class States:
+class TokenProbability(Readout):
+    """That the reply begins with these tokens."""
+
+    tokens: Spelling
+
+
+@dataclass(frozen=True)
+class Logit(Readout):
+    token: int
+
+
+@dataclass(frozen=True)
+class LogitDifference(Readout):
+    """log P(right) − log P(wrong), which for two single tokens is the difference of their logits."""
+
+    right: Spelling
+    wrong: Spelling
+
+    def __post_init__(self) -> None:
+        if all(one == other for one, other in zip(self.right, self.wrong, strict=False)):
+            raise UsageError("One answer's tokens are how the other begins, so no token tells them apart. Change one.")
+
+
+@dataclass(frozen=True)
+class Divergence(Readout):
+    """KL(reference ‖ run) of the next token, in nats."""
+
+    reference: Run
+
+    def runs(self) -> tuple[Run, ...]:
+        return self.run, self.reference
+
+
+@dataclass(frozen=True)
+class States(Readout):
     """One position's hidden states as transformers returns them: each layer's input, then the normed output."""
 
-    run: Run
     position: int
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "position", whole(self.position, "A position"))
         require_positions(self.run.prompt, [self.position])
 
+    @classmethod
+    def at_end(cls, run: Run) -> "States":
+        return cls(run, len(run.prompt) - 1)
+
 
 @dataclass(frozen=True)
-class Answer:
+class Activations(Readout):
+    """A site's values after any patches, by position, layer and dimension."""
+
+    positions: tuple[int, ...]
+    layers: Layers
+    site: str = INPUT
+
+    def __post_init__(self) -> None:
+        _settle(self, "positions", "layers")
+        require_positions(self.run.prompt, self.positions or [-1])
+
+    def require_fit(self, model: Model) -> None:
+        _require_place(model, self.layers, self.site)
+
+
+@dataclass(frozen=True)
+class Attention(Readout):
+    """What these positions attend to, by position, layer, head and attended position."""
+
+    positions: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        _settle(self, "positions")
+        require_positions(self.run.prompt, self.positions or [-1])
+
+
+@dataclass(frozen=True)
+class Answer(Readout):
     """The first integer of the greedy reply, or the last, as a `Reading`."""
 
-    run: Run
     max_tokens: int
     last: bool = False
 
 
-Readout = Probability | States | Answer
+@dataclass(frozen=True)
+class Reply(Answer):
+    """The tokens of the whole greedy reply."""
+
+    last: bool = True

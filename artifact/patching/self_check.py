@@ -62,7 +62,7 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
         start = MESSAGE.index(item)
         tokens = [prompt.ids[position] for position in prompt.tokens(start, start + len(item))]
         yield SPANS, model.chat.decode(tokens).strip() == item
-    last_token = States(Run(prompt), len(prompt) - 1)
+    last_token = States.at_end(Run(prompt))
 
     def packed() -> Tensor:
         return torch.from_numpy(Engine(model, len(prompt)).read([last_token])[last_token])

@@ -31,6 +31,9 @@ class Family:
     layers: str = "layers"
     norm: str = "norm"
     attention: str = "self_attn"
+    after_heads: str = "self_attn.o_proj"  # Its input is the heads' outputs, side by side.
+    after_neurons: str = "mlp.down_proj"
+    attn_norm: str | None = None  # Where what attention adds is normed first.
     # The parts that act on each token alone, and on which no other token's attention depends.
     own_token: tuple[str, ...] = ("self_attn.q_proj", "self_attn.o_proj", "mlp")
     slides: bool = False  # Whether it heeds `sliding_window`, in the layers that `layer_types` names or else in all.

@@ -3,5 +3,12 @@
 from artifact.models.families import Family
 
 FAMILY = Family(
-    "transformer", after_attention="ln_2", layers="h", norm="ln_f", attention="attn", own_token=("attn.c_proj", "mlp")
+    "transformer",
+    after_attention="ln_2",
+    layers="h",
+    norm="ln_f",
+    attention="attn",
+    after_heads="attn.c_proj",
+    after_neurons="mlp.c_proj",
+    own_token=("attn.c_proj", "mlp"),
 )

@@ -6,6 +6,8 @@ FAMILY = Family(
     "gpt_neox",
     norm="final_layer_norm",
     attention="attention",
+    after_heads="attention.dense",
+    after_neurons="mlp.dense_4h_to_h",
     own_token=("attention.dense", "mlp"),
     parallel_unless_off="use_parallel_residual",
 )

@@ -2,4 +2,4 @@
 
 from artifact.models.families import Family
 
-FAMILY = Family(after_attention="mlp", mlp_out="post_feedforward_layernorm")
+FAMILY = Family(after_attention="mlp", mlp_out="post_feedforward_layernorm", attn_norm="post_attention_layernorm")

@@ -26,7 +26,7 @@ def activations(setting: Setting) -> Iterator[Row]:
         for role, positions in roles.items():
             for number, position in enumerate(positions, start=1):
                 yield labels | {"role": role, "number": number, "states": States(prompt.clean, position)}
-        yield labels | {"role": "answer", "number": prompt.n, "states": States(prompt.clean, len(prompt.encoded) - 1)}
+        yield labels | {"role": "answer", "number": prompt.n, "states": States.at_end(prompt.clean)}
 
 
 def similarity(

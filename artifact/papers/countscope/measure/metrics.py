@@ -6,7 +6,7 @@ import torch
 
 from artifact.papers.countscope.measure.localise import swaps
 from artifact.papers.countscope.measure.setting import Setting
-from artifact.patching.runs import Run, States
+from artifact.patching.runs import States
 from artifact.study.experiment import Tables
 
 CONTEXTS = ("source", "target", "patched")  # The paper's C, C′ and C*.
@@ -14,16 +14,12 @@ CONTEXTS = ("source", "target", "patched")  # The paper's C, C′ and C*.
 
 def metrics(setting: Setting, count: int | None) -> Tables:
     """r is the source's count and r′ the target's. Each is scored at the reply's first token."""
-
-    def last_token(run: Run) -> States:
-        return States(run, len(run.prompt) - 1)
-
     rows = setting.table(
         "metrics",
         (
             target.labels
             | {"prompt": f"{source.id} → {target.id}", "source_n": source.n, "ending": target.encoded.ending}
-            | dict(zip(CONTEXTS, map(last_token, (source.clean, target.clean, patched)), strict=True))
+            | dict(zip(CONTEXTS, map(States.at_end, (source.clean, target.clean, patched)), strict=True))
             for source, target, part, patched in swaps(setting, count)
             if part == "context"
         ),

@@ -20,7 +20,7 @@ def on_numbers(setting: "Setting", prefixes: tuple[str, ...]) -> dict[str, float
     """Return how much probability falls on any number after each prefix. Whether the number is right plays no part."""
     model, found = setting.model, dict.fromkeys(prefixes, 0.0)
     runs = [(prefix, setting.opening_with(prefix).example(n).clean) for n in LENGTHS for prefix in prefixes]
-    last = {run: States(run, len(run.prompt) - 1) for _, run in runs}
+    last = {run: States.at_end(run) for _, run in runs}
     states = setting.engine.read(last.values())
     for prefix, run in runs:
         p = model.unembed(torch.from_numpy(states[last[run]][-1]).to(model.dtype)).softmax(dim=-1)

@@ -11,7 +11,7 @@ import torch
 from artifact.base.progress import progress
 from artifact.base.readings import Reading, show
 from artifact.models import exact
-from artifact.models.hooks import replace_mlp, zero_mlp
+from artifact.papers.routing.measure.ablating import replace_mlp, zero_mlps
 from artifact.papers.routing.measure.contrast import Logits, leading_digit
 from artifact.papers.routing.measure.localise import decompose, failure
 from artifact.papers.routing.measure.probe import probe
@@ -97,9 +97,9 @@ def ablate(task: RepeatedTokenTask, layer: int, n: int) -> tuple[dict[str, Logit
     """
     model, prompt, answer = task.model, task.prompt(task.cases.p1(n)), None
     on_unique_words = task.trace(task.cases.p3(n)).mlp_out[layer - 1]
-    with replace_mlp(model, layer, on_unique_words):
+    with replace_mlp(model, prompt, layer, on_unique_words):
         mean = exact.trace(model, prompt).logits
-    with zero_mlp(model, layer), model.eager_attention():
+    with zero_mlps(model, prompt, [layer]), model.eager_attention():
         zero = exact.trace(model, prompt).logits
         if len(model.number(n)) > 1:
             answer = exact.answer(model, prompt, task.method.sweep_tokens, 1.0, task.tie_window)

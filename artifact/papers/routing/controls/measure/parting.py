@@ -5,7 +5,6 @@ prompt, and each candidate for the next token stands for the number so far.
 """
 
 from collections.abc import Iterable
-from contextlib import ExitStack
 from functools import cached_property
 from itertools import takewhile
 
@@ -14,10 +13,10 @@ import torch
 
 from artifact.base.readings import Reading, largest
 from artifact.models import exact
-from artifact.models.hooks import zero_mlp
 from artifact.models.prompts import Prompt
 from artifact.papers.routing import rules
 from artifact.papers.routing.controls.measure.task import ControlTask
+from artifact.papers.routing.measure.ablating import zero_mlps
 from artifact.papers.routing.measure.contrast import Logits, single_token_digits
 from artifact.papers.routing.stimuli import Case
 
@@ -81,9 +80,7 @@ class WholeNumberLens:
         return {layer: whole - margin for layer, margin in enumerate(without, start=1)}
 
     def zeroed(self, layers: Iterable[int]) -> exact.Trace:
-        with ExitStack() as hooks:
-            for layer in layers:
-                hooks.enter_context(zero_mlp(self.model, layer))
+        with zero_mlps(self.model, self.prompt, layers):
             return exact.trace(self.model, self.prompt)
 
     def moved(self, trace: exact.Trace) -> float:

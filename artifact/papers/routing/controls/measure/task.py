@@ -53,7 +53,7 @@ class ControlTask(RepeatedTokenTask):
         return self.labels(case, intervention) | {"name": name, "kind": kind} | reading.answer_columns()
 
     def hidden_states(self, prompts: Sequence[Prompt], title: str | None = None) -> Float[np.ndarray, "prompt layer d"]:
-        wanted = [at_last_token(prompt) for prompt in prompts]
+        wanted = [States.at_end(Run(prompt)) for prompt in prompts]
         states = self.engine.read(wanted, title)
         return np.stack([states[readout] for readout in wanted])
 
@@ -65,7 +65,3 @@ class ControlTask(RepeatedTokenTask):
             states = hidden_states.to(self.model.device, self.model.dtype)
             inner = self.model.final_norm(states[1:-1])  # The last state is normed already.
             yield self.model.unembed(torch.cat([inner, states[-1:].to(inner.device)])).cpu()
-
-
-def at_last_token(prompt: Prompt) -> States:
-    return States(Run(prompt), len(prompt) - 1)

@@ -11,10 +11,10 @@ import torch
 from artifact.base.progress import progress
 from artifact.base.readings import largest, show
 from artifact.models import exact
-from artifact.models.hooks import zero_mlp
 from artifact.models.prompts import Prompt
 from artifact.papers.routing import rules
 from artifact.papers.routing.controls.measure.task import ControlTask
+from artifact.papers.routing.measure.ablating import zero_mlps
 from artifact.papers.routing.measure.mechanism import ABLATIONS
 from artifact.patching.engine import Row
 from artifact.patching.runs import Answer, Run
@@ -73,10 +73,10 @@ def every_ablation(task: ControlTask) -> pd.DataFrame:
         contrast: contrast.labels | task.answer(case).columns("answer_") | task.intervened(contrast).columns("writer_")
         for contrast in task.contrasts
     }
-    clean = task.trace(case).logits
+    prompt, clean = task.prompt(case), task.trace(case).logits
     for layer in progress("ablating every MLP", range(1, len(task.model.layers) + 1)):
-        with zero_mlp(task.model, layer):
-            zeroed = exact.trace(task.model, task.prompt(case)).logits
+        with zero_mlps(task.model, prompt, [layer]):
+            zeroed = exact.trace(task.model, prompt).logits
         for contrast in task.contrasts:
             before, after = contrast.margin(clean, n), contrast.margin(zeroed, n)
             delta = None if before is None or after is None else before - after

@@ -1,0 +1,12 @@
+"""The field's names for the places in a layer, in the order in which a pass reaches them."""
+
+SITES = {
+    "resid_pre": "each layer's input",
+    "head": "each head's output, before the output projection",
+    "attn_out": "what each layer's attention adds",
+    "resid_mid": "the state after each layer's attention",
+    "neuron": "each MLP's activations, before its last projection",
+    "mlp_out": "what each MLP adds",
+    "resid_post": "each layer's output",
+}
+INPUT, HEAD, ATTENTION, MIDDLE, NEURON, MLP, OUTPUT = SITES

@@ -1,0 +1,73 @@
+"""The places in a layer that can be read and edited, under the field's names, in every family."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from itertools import cycle
+from typing import Any
+
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from artifact.base.errors import UsageError, require_known
+from artifact.base.sites import ATTENTION, HEAD, INPUT, MIDDLE, MLP, NEURON, OUTPUT, SITES
+from artifact.models.hooks import on_input, on_output, part
+from artifact.models.model import Model
+
+Values = Float[Tensor, "1 pos width"]
+
+
+def require(model: Model, site: str) -> None:
+    if require_known("site", site, SITES) == MIDDLE and model.parallel:
+        raise UsageError(
+            f"This {model.config.model_type} model has no {MIDDLE}, as its attention and its MLP run in parallel. "
+            f"Use {ATTENTION} or {OUTPUT}."
+        )
+
+
+def width(model: Model, site: str) -> int:
+    if site not in (HEAD, NEURON):
+        return model.config.hidden_size
+    projection: Any = part(model.layers[0], model.family.after_heads if site == HEAD else model.family.after_neurons)
+    return getattr(projection, "nx", None) or projection.in_features  # GPT-2's projections are no `Linear`.
+
+
+def units(model: Model, site: str) -> int:
+    """Return how many heads or neurons a layer has at this site. Grouped queries count one by one."""
+    return model.config.num_attention_heads if site == HEAD else width(model, site) if site == NEURON else 0
+
+
+def columns(model: Model, site: str, chosen: Sequence[int] | None) -> list[int] | slice:
+    """Return the dimensions of a site that these heads or neurons fill."""
+    if chosen is None:
+        return slice(None)
+    size = width(model, site) // units(model, site)
+    return [unit * size + offset for unit in chosen for offset in range(size)]
+
+
+def on_site(
+    model: Model, layer: nn.Module, site: str, visit: Callable[[Values], Values | None], *, edits: bool = False
+) -> AbstractContextManager[None]:
+    """Show `visit` a site's values. What it returns, if anything, takes their place."""
+    family = model.family
+
+    def in_place(values: Tensor) -> None:  # The skip connection holds this very tensor, until a hook replaces it.
+        if (edited := visit(values)) is not None:
+            values.copy_(edited)
+
+    if site in (INPUT, OUTPUT):
+        return (on_input if site == INPUT else on_output)(layer, visit)
+    if site == MIDDLE:
+        return on_input(part(layer, family.after_attention), in_place, first=edits)
+    if site in (HEAD, NEURON):
+        return on_input(part(layer, family.after_heads if site == HEAD else family.after_neurons), visit)
+    return on_output(part(layer, family.mlp_out if site == MLP else family.attn_norm or family.after_heads), visit)
+
+
+@contextmanager
+def in_each_layer(model: Model, site: str, visit: Callable[[int, Values], Values | None]) -> Iterator[None]:
+    """Let `visit` edit each layer's values. A layer that runs twice is hooked once, and counts as two."""
+    index = cycle(range(len(model.layers)))
+    with ExitStack() as hooks:
+        for layer in dict.fromkeys(model.layers):
+            hooks.enter_context(on_site(model, layer, site, lambda values: visit(next(index), values), edits=True))
+        yield

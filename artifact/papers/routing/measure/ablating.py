@@ -1,0 +1,27 @@
+"""Section 5.3's two ablations of an MLP. Each holds for the exact passes in its block. Layers count from 1."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+
+from jaxtyping import Float
+from torch import Tensor
+
+from artifact.base.sites import MLP
+from artifact.models.model import Model
+from artifact.models.prompts import Prompt
+from artifact.patching.alone import Alone
+from artifact.patching.runs import Add, Run, Zero
+
+
+def zero_mlps(model: Model, prompt: Prompt, layers: Iterable[int]) -> AbstractContextManager[None]:
+    """Zero their outputs at every position, in the reply too."""
+    zero = Zero(tuple(range(len(prompt))), tuple(layer - 1 for layer in layers), site=MLP, reply=True)
+    return Alone(model).editing(Run(prompt, (zero,)))
+
+
+def replace_mlp(
+    model: Model, prompt: Prompt, layer: int, mlp_out: Float[Tensor, " d_model"]
+) -> AbstractContextManager[None]:
+    """Replace its output at the prompt's last position."""
+    place = (len(prompt) - 1,), (layer - 1,)
+    return Alone(model).editing(Run(prompt, (Zero(*place, site=MLP), Add(*place, mlp_out, True, site=MLP))))
