@@ -6,14 +6,17 @@ import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import plain
+import scans
 import torch
 
 from artifact import api
+from artifact.api.loaded import TOKEN_BUDGET
 from artifact.base.paths import DATA
 from artifact.catalog import params_file
 from artifact.models.model import Model, load
@@ -36,10 +39,13 @@ from artifact.study.steps import Steps
 PARAMS = params_file.load(DATA / "params.yaml")
 SMALL = PARAMS.profiles["small"]
 ONE_SERIES = PARAMS.profiles["smoke"]
-NAMES = ("localise", "patch_text", "patch_text_last", "patch_peer", "patch_map", "patch_image")
+TEXT = ("localise", "patch_text", "patch_text_last", "patch_peer")
+BESIDE_LENS = ("scan_heads", "scan_heads_by_position")
+NAMES = (*TEXT, "patch_map", "patch_image", *BESIDE_LENS, "scan_heads_nnsight", "scan_growth")
 LENGTHS = (7, 8, 9, 10, 11, 12, 15)
 # In bf16, a logit moves by up to 0.25 with the shape of a pass, which moves a probability by up to a quarter of that.
 MEAN_ERROR, LARGEST_ERROR = 0.02, 0.15
+RECOVERED_ERROR = 0.001  # In fp32.
 
 Figures = Iterator[tuple[str, float]]
 
@@ -54,6 +60,12 @@ def ratio(name: str, ours: float, theirs: float, agreement: str, agrees: bool) -
     if not agrees:
         sys.exit(f"{name}: the results do not agree, so the times mean nothing.")
     return name, round(theirs / ours, 2)
+
+
+def installed(peer: str, name: str) -> bool:
+    if not find_spec(peer):
+        print(f"{name} is left out. It needs `pip install --group benchmark`, with pip 25.1 or later.")
+    return bool(find_spec(peer))
 
 
 def job(key: str) -> Job:
@@ -109,8 +121,7 @@ class Race:
         return ratio(name, self.seconds, theirs, agreement, agrees)
 
     def against_peer(self, name: str) -> Figures:
-        if not find_spec("nnsight"):
-            print(f"{name} is left out. It needs `pip install --group benchmark`, with pip 25.1 or later.")
+        if not installed("nnsight", name):
             return
         import peer
 
@@ -167,9 +178,7 @@ def patching_map(key: str, stride: int) -> Figures:
     source, target = (loaded.list_prompt([fruit] * 9) for fruit in ("pear", "apple"))
     tokens, depth = target.items.onward(), len(loaded.model.layers)
     runs = maps.swaps(source.tokens[-len(tokens) :], tokens, range(depth)[::stride], rescale=True)
-    race = Race(
-        Engine(loaded.model, api.TOKEN_BUDGET, longest_number=20), [Probability(run, 9) for run in runs.values()]
-    )
+    race = Race(Engine(loaded.model, TOKEN_BUDGET, longest_number=20), [Probability(run, 9) for run in runs.values()])
     yield race.least_work("patch_map_work")
     yield from race.against_peer("patch_map")
 
@@ -183,8 +192,32 @@ def patching_images(vision: Job, counts: Iterable[int]) -> Figures:
     yield race.against("patch_image_cached", plain.probabilities, cache_features=True)
 
 
+def scan_ratio(name: str, ours: tuple[np.ndarray, float], theirs: tuple[np.ndarray, float]) -> tuple[str, float]:
+    error = np.abs(ours[0] - theirs[0]).max()
+    agreement = f"{len(ours[0])} values of up to {np.abs(ours[0]).max():.2f} differ by {error:.6f} at most"
+    return ratio(name, ours[1], theirs[1], agreement, error <= RECOVERED_ERROR)
+
+
+def scanning_gpt2(names: Iterable[str], stride: int) -> Figures:
+    """By position, both sides take the middle layer of every `stride`, so that neither end of the model is favoured."""
+    model = api.load(scans.GPT2, dtype="fp32")
+    pairs, every = model.pairs(scans.IOI, raw=True), range(len(model.model.layers))
+    peer = scans.lens_scan(pairs, model.model.device)
+    for name in names:
+        work = (every, False) if name == "scan_heads" else (every[stride // 2 :: stride], True)
+        yield scan_ratio(name, timed(partial(scans.ours, model, pairs, *work)), timed(partial(peer, *work)))
+
+
+def scanning_smol(how_many: int, stride: int) -> Figures:
+    model = api.load("smol-360m", dtype="fp32")
+    pairs, layers = scans.counting_pairs(model, how_many), range(len(model.model.layers))[stride // 2 :: stride]
+    ours = timed(partial(scans.ours, model, pairs, layers, False))
+    size = scans.best_batch(model, pairs)
+    yield scan_ratio("scan_heads_nnsight", ours, timed(partial(scans.nnsight_scan, model, pairs, layers, size)))
+
+
 def figures(quick: bool, wanted: Collection[str]) -> Figures:
-    if {*wanted} - {"patch_map", "patch_image"}:
+    if {*wanted} & {*TEXT}:
         text = job("smol-360m" if quick else "smol-1.7b")
         yield from localising(text, LENGTHS[:1] if quick else LENGTHS) if "localise" in wanted else ()
         yield from patching_text(text, (2,) if quick else (1, 2, 3), wanted)
@@ -192,6 +225,14 @@ def figures(quick: bool, wanted: Collection[str]) -> Figures:
         yield from patching_map("smol-360m", 8 if quick else 1)
     if "patch_image" in wanted:
         yield from patching_images(job("smolvlm-256m"), (3,) if quick else range(1, 6))
+    if names := [name for name in BESIDE_LENS if name in wanted and installed("transformer_lens", name)]:
+        yield from scanning_gpt2(names, 11 if quick else 3)
+    if "scan_heads_nnsight" in wanted and installed("nnsight", "scan_heads_nnsight"):
+        yield from scanning_smol(1 if quick else 2, 11 if quick else 1)
+    if "scan_growth" in wanted and not quick:
+        seconds, memory = scans.growth()
+        print(f"{'scan_growth':22} ten times the pairs: {seconds:.2f}× the time, and {memory:.2f}× the memory")
+        yield from {"scan_growth_time": round(seconds, 2), "scan_growth_memory": round(memory, 2)}.items()
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def test_outside_the_papers_only_the_list_and_the_notebook_api_name_one():
     naming = {
         path.relative_to(PACKAGE).as_posix() for path in code if re.search("(?i)routing|countscope", path.read_text())
     }
-    assert naming == {"catalog/papers.py", "api.py"}
+    assert naming == {"catalog/papers.py", "api/counting.py"}
     assert len(PAPERS) == len(list(PACKAGE.glob("papers/*/__init__.py")))
 
 

@@ -18,6 +18,7 @@ from artifact.commands import (
     rehearse,
     report,
     reproduce,
+    scan,
     sweep,
     verify,
 )
@@ -33,6 +34,7 @@ app = typer.Typer(
 app.command()(reproduce.reproduce)
 app.command()(sweep.sweep)
 app.command()(compare.compare)
+app.command()(scan.scan)
 app.command()(fetch.fetch)
 app.command()(rehearse.rehearse)
 app.command()(verify.verify)

@@ -3,12 +3,12 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from artifact.base.errors import UsageError
+from artifact.base.errors import UsageError, require_known
 from artifact.models import contents, hub
 from artifact.models.contents import ADAPTER_CONFIG, CONFIG
 from artifact.models.families import FAMILIES
@@ -62,6 +62,18 @@ def describe(name: str, revision: str | None = None, tokenizer: str | None = Non
         parallel=FAMILIES[family].is_parallel(config),
         step=_step(folder, f"{label} {revision}"),
     )
+
+
+def named(name: str, known: Mapping[str, ModelSpec], revision: str | None, tokenizer: str | None) -> ModelSpec:
+    """Return the checkpoint that a key of params.yaml, a Hub id or a folder names, once it is on the disk."""
+    if names_checkpoint(name, known):
+        spec = describe(name, revision, tokenizer)
+    else:
+        spec = known[require_known("model", name, known)]
+        spec = describe(spec.repo, revision or spec.revision, tokenizer) if revision or tokenizer else spec
+    hub.download(spec)
+    require_as_described(spec)
+    return spec
 
 
 def require_as_described(spec: ModelSpec) -> None:

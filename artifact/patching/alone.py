@@ -55,7 +55,9 @@ class Alone:
     def editing(self, run: Run) -> Iterator[None]:
         """Make a run's patches in each plain pass over its prompt, or over a token of its reply."""
         patches = [patch for patch in run.patches if patch.positions]
-        donors = {patch: self.values(patch.source, patch.site) for patch in patches if isinstance(patch, Swap)}
+        donors: dict[Patch, Tensor] = {
+            each: self.values(each.source, each.site) for each in patches if isinstance(each, Swap)
+        }
         needing = (patch.site for patch in patches if run.offline or _needs_clean(patch))
         clean = {site: self.values(Run(run.prompt), site) for site in needing}
 

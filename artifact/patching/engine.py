@@ -89,8 +89,10 @@ class Engine:
 
     def read(self, readouts: Iterable[Readout], title: str | None = None) -> dict[Readout, Any]:
         waiting, model = list(dict.fromkeys(readouts)), self.model
-        for each in (*waiting, *{run for readout in waiting for run in readout.runs()}):
-            each.require_fit(model)
+        for run in {run for readout in waiting for run in readout.runs()}:
+            run.require_fit(model)
+        for readout in waiting:
+            readout.require_fit(model)
         with model.in_use():
             longest = model.longest_short_pass if packs_exactly(model) else 0
             apart = {

@@ -7,10 +7,10 @@ import pandas as pd
 import torch
 
 from artifact.base.errors import UsageError
+from artifact.base.sites import INPUT
 from artifact.patching.engine import Engine
 from artifact.patching.marked import Tokens
 from artifact.patching.runs import Add, Probability, Run, States, Swap
-from artifact.patching.sites import INPUT
 
 Runs = dict[tuple[int, int], Run]  # By layer, counted from 0, and position in the target.
 

@@ -1,14 +1,15 @@
 """Prompts whose tokens are known by their roles, for experiments that are written by hand."""
 
 import re
-from collections.abc import Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from artifact.base.errors import UsageError, did_you_mean
-from artifact.models.prompts import Prompt, Span
+from artifact.models.prompts import Chat, Prompt, Span
 from artifact.patching.runs import NoSuchPlaceError, Run, require_positions, whole
 
 Spans = str | re.Pattern | Sequence[Span]  # A regular expression, or ranges of characters.
@@ -48,6 +49,29 @@ class Tokens:
     def text(self) -> list[str]:
         return [self.prompt.pieces[position] for position in self.positions]
 
+    @property
+    def string(self) -> str:
+        return self.prompt._decode([self.prompt.encoded.ids[position] for position in self.positions])
+
+    def find(self, pattern: str | re.Pattern) -> "Tokens":
+        """Return the last token of each match of a regular expression in these tokens' text."""
+        ends = [len(self[: count + 1].string) for count in range(len(self))]
+        found = [bisect_left(ends, end) for start, end in _matches(pattern, self.string, "`find`") if start < end]
+        if not found:
+            raise NoSuchPlaceError(f"Nothing in {self.string!r:.200} matches {pattern!r}.")
+        return replace(self, positions=tuple(dict.fromkeys(self.positions[index] for index in found)))
+
+    def cut(self) -> "Tokens":
+        """Return the same tokens, in a prompt that ends with the last of them. A reply can go on from there."""
+        prompt, length = self.prompt, max(self.positions, default=-1) + 1
+        if length < max(1, prompt.encoded.image_tokens.stop):
+            raise NoSuchPlaceError("A prompt can be cut only after one or more tokens, and after all of its image.")
+        if length == len(prompt.encoded):
+            return self
+        roles = {role: tuple(at for at in positions if at < length) for role, positions in prompt.roles.items()}
+        encoded = prompt.encoded.up_to(length, prompt.tokens[:length].string)
+        return replace(self, prompt=replace(prompt, encoded=encoded, pieces=prompt.pieces[:length], roles=roles))
+
     def __repr__(self) -> str:
         return f"Tokens({dict(zip(self.positions, self.text, strict=True))})"
 
@@ -61,6 +85,14 @@ class Marked:
     roles: Mapping[str, tuple[int, ...]]
     count: int | None = None  # The right answer, where it is known.
     origin: Any = field(default=None, repr=False)  # What it was made from.
+    _decode: Callable[[list[int]], str] = field(repr=False, kw_only=True)
+
+    @classmethod
+    def of(
+        cls, chat: Chat, encoded: Prompt, roles: Mapping[str, Any], count: int | None = None, origin: Any = None
+    ) -> "Marked":
+        decode = chat.tokenizer.decode
+        return cls(encoded, [decode([token]) for token in encoded.ids], roles, count, origin, _decode=decode)
 
     def __post_init__(self) -> None:
         for role in (role for role in self.roles if role[:1] == "_" or role in {*vars(self), *vars(Marked)}):
@@ -106,17 +138,21 @@ def pairs(given: Any, name: str) -> list[list[Any]]:
     return rows.tolist()
 
 
-def last_tokens(prompt: Prompt, message: str, role: str, spans: Spans) -> tuple[int, ...]:
-    """Return the last token of each span, which is the only one that has seen all of it."""
+def _matches(pattern: str | re.Pattern, text: str, name: str) -> list[Span]:
     try:
-        if isinstance(spans, str | re.Pattern):
-            found = [match.span() for match in re.finditer(spans, message)]
-        else:
-            found = [(start, end) for start, end in pairs(spans, f"The ranges of '{role}'")]
+        return [match.span() for match in re.finditer(pattern, text)]
     except re.error as error:
         raise UsageError(
-            f"The pattern for '{role}' is no regular expression: {error}. Use re.escape on plain text."
+            f"The pattern for {name} is no regular expression: {error}. Use re.escape on plain text."
         ) from None
+
+
+def last_tokens(prompt: Prompt, message: str, role: str, spans: Spans) -> tuple[int, ...]:
+    """Return the last token of each span, which is the only one that has seen all of it."""
+    if isinstance(spans, str | re.Pattern):
+        found = _matches(spans, message, f"'{role}'")
+    else:
+        found = [(start, end) for start, end in pairs(spans, f"The ranges of '{role}'")]
     if not found or not all(0 <= start < end <= len(message) and prompt.tokens(start, end) for start, end in found):
         raise NoSuchPlaceError(
             f"The spans of '{role}' must each cover some of the message's {len(message)} characters."

@@ -127,8 +127,8 @@ class Pack:
         for patch in run.patches:
             made = self._edits(run, patch)
             onward += made[:1] if patch.reply else []
-            for position, edit in zip(patch.positions, made, strict=True):
-                edits[position] += (edit,)
+            for index, edit in zip(patch.positions, made, strict=True):
+                edits[index] += (edit,)
         if run.offline and edits:
             return self._walk_offline(run.prompt, stop, edits)
         nodes, sees, first, twins = [], 0, None, list[int]()

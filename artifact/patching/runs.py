@@ -41,6 +41,16 @@ def whole(value: Any, name: str) -> int:
         raise UsageError(f"{name} must be an integer, and {value!r} is not one.") from None
 
 
+def layers_from_one(model: Model, layers: Any) -> tuple[int, ...]:
+    """Return the indices of one layer, several, or for None all of them."""
+    every = range(1, len(model.layers) + 1)
+    given: Any = every if layers is None else layers if np.iterable(layers) else [layers]
+    chosen = [whole(layer, "A layer") for layer in given]
+    if not chosen or not all(layer in every for layer in chosen):
+        raise NoSuchPlaceError(f"Choose one or more of the layers 1 to {len(every)}, not {layers}.")
+    return tuple(dict.fromkeys(layer - 1 for layer in chosen))
+
+
 def _settle(declared: Any, *names: str) -> None:
     """Make these fields hashable: each becomes a tuple of integers, unless it is a range."""
     for name in names:

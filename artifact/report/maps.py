@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from artifact.base.errors import UsageError
+from artifact.report import scans
 from artifact.study import style
 
 TITLES = {"p": "Patched", "null": "Null", "effect": "Patched less null"}
@@ -23,11 +24,14 @@ def _shown_in_notebooks(figure: Any) -> Any:
 
 
 def draw(found: pd.DataFrame) -> Any:
-    """Return a figure of what `patch_map` gave. Its scales are fixed, so a flat map looks flat."""
+    """Return a figure of what `patch_map` or `scan` gave. A flat map looks flat in either."""
     import matplotlib.style
 
+    if isinstance(found, pd.DataFrame) and len(found) and {"site", "layer", "recovered"} <= set(found):
+        with matplotlib.style.context(["default", style.RC]):
+            return _shown_in_notebooks(scans.draw(found))
     if not {"n", "clean", "tokens"} <= getattr(found, "attrs", {}).keys():
-        raise UsageError("`draw` takes the table that `patch_map` returns.")
+        raise UsageError("`draw` takes the table that `patch_map` or `scan` returns.")
     labels = [f"{at} {found.attrs['tokens'][at]!r}" for at in found["p"].columns]
     with matplotlib.style.context(["default", style.RC]):
         if len(labels) == 1:

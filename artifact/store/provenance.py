@@ -9,6 +9,7 @@ from typing import Any
 
 from artifact.base.paths import CLONE
 from artifact.models import identity
+from artifact.models.spec import ModelSpec
 from artifact.store.workspace import Task, Workspace
 
 PACKAGES = (
@@ -26,9 +27,16 @@ PACKAGES = (
 
 def provenance(workspace: Workspace, task: Task) -> dict[str, Any]:
     """Call this before measuring, as the files may change meanwhile."""
-    spec = identity.pinned(workspace.params.models[task.model])
     return {
         "fingerprint": workspace.fingerprint(task),
+        **made_with(workspace.params.models[task.model], task.dtype),
+        "params": [{"name": name, "value": value} for name, value in workspace.values_read_by(task)],
+    }
+
+
+def made_with(checkpoint: ModelSpec, dtype: str) -> dict[str, Any]:
+    spec = identity.pinned(checkpoint)
+    return {
         "commit": _commit(),
         "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "packages": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
@@ -37,8 +45,7 @@ def provenance(workspace: Workspace, task: Task) -> dict[str, Any]:
         "adapter": spec.adapter and spec.adapter.model_dump(),
         "tokenizer": spec.tokenizer and spec.tokenizer.model_dump(),
         "random_weights": spec.random_weights,
-        "precision": task.dtype,
-        "params": [{"name": name, "value": value} for name, value in workspace.values_read_by(task)],
+        "precision": dtype,
     }
 
 

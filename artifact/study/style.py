@@ -135,11 +135,16 @@ def files(draw: Callable[[View], Any], view: View, notes: Sequence[str]) -> dict
         if entries:
             columns = max(1, int(figure.get_figwidth() / (0.5 + 0.055 * max(map(len, entries)))))
             figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
-        size = max(6.5, 0.8 * figure.get_figwidth())  # A page shows a wide figure smaller.
-        figure.supxlabel(textwrap.fill(" ".join(notes), int(figure.get_figwidth() * 117 / size)), size=size, color=GREY)
-        rendered = {}
-        for suffix, metadata in {"png": {"Software": None}, "pdf": {"CreationDate": None}}.items():
-            figure.savefig(out := io.BytesIO(), format=suffix, metadata=metadata)
-            rendered[suffix] = out.getvalue()
-            figure.set_layout_engine(None)  # The PDF keeps the PNG's layout, which is slow to find.
-    return rendered
+        return rendered(figure, notes)
+
+
+def rendered(figure: Any, notes: Sequence[str]) -> dict[str, bytes]:
+    """Call this under `RC`."""
+    size = max(6.5, 0.8 * figure.get_figwidth())  # A page shows a wide figure smaller.
+    figure.supxlabel(textwrap.fill(" ".join(notes), int(figure.get_figwidth() * 117 / size)), size=size, color=GREY)
+    made = {}
+    for suffix, metadata in {"png": {"Software": None}, "pdf": {"CreationDate": None}}.items():
+        figure.savefig(out := io.BytesIO(), format=suffix, metadata=metadata)
+        made[suffix] = out.getvalue()
+        figure.set_layout_engine(None)  # The PDF keeps the PNG's layout, which is slow to find.
+    return made

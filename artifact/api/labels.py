@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-INPUT, MIDDLE, OUTPUT = "resid_pre", "resid_mid", "resid_post"
-WORDS = {INPUT: "each layer's input", OUTPUT: "each layer's output"}
+from artifact.base.sites import SITES
 
 
 class Residuals(np.ndarray):
@@ -27,10 +26,10 @@ class Residuals(np.ndarray):
         return array[()] if return_scalar else np.asarray(array)
 
     def __repr__(self) -> str:
-        return f"{np.asarray(self)!r} at {self.site}, {WORDS[self.site]}" if self.site else repr(np.asarray(self))
+        return f"{np.asarray(self)!r} at {self.site}, {SITES[self.site]}" if self.site else repr(np.asarray(self))
 
 
 def at_site(table: pd.DataFrame, site: str | dict[str, str], remark: str) -> pd.DataFrame:
     """Name a table's site, or each column's, in its `attrs` and above its index."""
     table.attrs["site"] = site
-    return table.rename_axis(columns=f"{site}, {WORDS[site]}: {remark}" if isinstance(site, str) else remark)
+    return table.rename_axis(columns=f"{site}, {SITES[site]}: {remark}" if isinstance(site, str) else remark)

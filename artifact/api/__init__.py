@@ -1,0 +1,53 @@
+"""Experiments on one model, for notebooks. docs/api.md describes them. Only `counting.py` knows the papers."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from artifact.api.counting import Counter
+from artifact.api.edits import Edited, Site
+from artifact.api.probes import Probe
+from artifact.base.errors import UsageError, require_known
+from artifact.base.schema import DTYPES, Dtype
+from artifact.catalog import params_file
+from artifact.models import checkpoint
+from artifact.models import model as models
+from artifact.models.adopting import adopt
+from artifact.patching.marked import Marked, Tokens
+from artifact.patching.self_check import self_check
+from artifact.report.maps import draw
+from artifact.study.params import Params
+
+__all__ = ["Counter", "Edited", "Marked", "Probe", "Site", "Tokens", "draw", "load"]
+
+
+def load(
+    name: Any,
+    tokenizer: Any = None,
+    *,
+    dtype: Dtype | None = None,
+    revision: str | None = None,
+    answer_prefix: str | None = None,
+    params: str | Path | Mapping[str, Any] | Params | None = None,
+) -> Counter:
+    """Load a key of params.yaml, a Hub id or a folder, in bf16 unless `dtype` says otherwise. Or take a loaded model.
+
+    `answer_prefix` opens the replies that are scored. `params` is a file or a mapping of changes to params.yaml.
+    """
+    values = params if isinstance(params, Params) else params_file.with_changes(params)
+    if isinstance(name, torch.nn.Module):
+        if dtype or revision:
+            raise UsageError("A loaded model is taken as it is. Leave out `dtype` and `revision`.")
+        model = adopt(name, tokenizer, checkpoint.DATE, values.completion)
+        label = model.network.name_or_path or type(model.network).__name__
+    else:
+        label = str(name)
+        if not isinstance(tokenizer, str | Path | None):
+            raise UsageError("A loaded tokenizer goes with a loaded model. Here, name its Hub id or folder.")
+        precision: Any = require_known("precision", dtype or "bf16", DTYPES)
+        spec = checkpoint.named(label, values.models, revision, str(tokenizer) if tokenizer else None)
+        model = models.load(spec, precision, values.completion)
+    self_check(model)
+    return Counter.of(model, values, answer_prefix, label)

@@ -1,0 +1,144 @@
+"""Choosing sites, and reading what a model does under edits."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from artifact.api.edits import Edited, Site, run_at, run_of, some
+from artifact.api.labels import Residuals
+from artifact.api.loaded import Layers, Loaded, on_the_model_as_it_is
+from artifact.api.probes import Probe, single
+from artifact.base.errors import UsageError
+from artifact.base.sites import HEAD, INPUT, NEURON
+from artifact.models import sites
+from artifact.patching.marked import Marked, Tokens
+from artifact.patching.pairs import spellings
+from artifact.patching.runs import (
+    Attention,
+    Divergence,
+    Logit,
+    LogitDifference,
+    Readout,
+    Reply,
+    TokenProbability,
+    require_units,
+    whole,
+)
+
+Runs = Marked | Edited | Iterable[Marked | Edited]  # Several are packed together, and give a result each.
+Text = str | tuple[int, ...]  # Or the ids of its tokens.
+Texts = Text | list[Text]  # For all the runs, or one for each.
+
+
+@dataclass(frozen=True, repr=False)
+class Editing(Loaded):
+    def at(
+        self,
+        tokens: Tokens,
+        site: str = INPUT,
+        layers: Layers = None,
+        *,
+        heads: Layers = None,
+        neurons: Layers = None,
+        reply: bool = False,
+    ) -> Site:
+        """Choose a site to read or edit. With `reply`, an edit also holds at each token written after the prompt."""
+        some(tokens)
+        sites.require(self.model, site)
+        given: dict[str, Any] = {HEAD: heads, NEURON: neurons}
+        for name in (name for name, chosen in given.items() if chosen is not None and name != site):
+            raise UsageError(f"`{name}s` goes with the site '{name}', not with '{site}'.")
+        units = given.get(site)
+        if units is not None:
+            units = tuple(whole(each, f"A {site}") for each in (units if np.iterable(units) else [units]))
+        require_units(self.model, site, units)
+        return Site(self._engine, tokens, site, self._layers(layers), units, reply)
+
+    def states(self, tokens: Tokens, layers: Layers = None) -> Residuals:
+        """The residual stream at the input of these layers."""
+        return self.at(tokens, INPUT, layers).read()
+
+    def attention(self, tokens: Tokens, layers: Layers = None, under: Edited | None = None) -> np.ndarray:
+        """What these tokens attend to, by token, layer, head and position in the prompt."""
+        asked, chosen = Attention(run_at(tokens, under), tokens.positions), list(self._layers(layers))
+        return self._engine.read([asked])[asked][:, chosen]
+
+    def fit_probe(
+        self, tokens: Iterable[Tokens], values: Iterable[float], layer: int, site: str = INPUT, **units: Layers
+    ) -> Probe:
+        """Fit a linear probe to one token's state in each prompt. `heads` or `neurons` narrow it as in `at`."""
+        chosen = single(tokens)
+        return Probe.fit(self.at(chosen[0], site, whole(layer, "A probe's layer"), **units), chosen, values)  # type: ignore[arg-type]
+
+    def logit(self, runs: Runs, token: Texts) -> Any:
+        """The logit of one token, as the next."""
+
+        def readout(edited: Edited, text: Text) -> Readout:
+            if len(spelt := self._spelt(edited, text)) != 1:
+                raise UsageError(f"{text!r} is {len(spelt)} tokens here, so it has no logit. Use `probability`.")
+            return Logit(edited.run, spelt[0])
+
+        return self._each(runs, readout, token)
+
+    def probability(self, runs: Runs, text: Texts) -> Any:
+        """The probability that the reply begins with this text's tokens."""
+        return self._each(runs, lambda edited, own: TokenProbability(edited.run, self._spelt(edited, own)), text)
+
+    def logit_difference(self, runs: Runs, right: Texts, wrong: Texts) -> Any:
+        """log P(right) − log P(wrong). For single tokens, that is the difference of their logits."""
+
+        def readout(edited: Edited, one: Text, other: Text) -> Readout:
+            spelt: Any = self._spelt(edited, one), self._spelt(edited, other)
+            if isinstance(one, str) and isinstance(other, str):
+                spelt = spellings(self.model.chat, edited.prompt.encoded, one, other)
+            return LogitDifference(edited.run, *spelt)
+
+        return self._each(runs, readout, right, wrong)
+
+    def kl(self, runs: Runs, reference: Any = None) -> Any:
+        """KL(reference ‖ run) of the next token, in nats. By default the reference is the prompt without edits."""
+        return self._each(runs, lambda edited, own: Divergence(edited.run, run_of(own or edited.prompt).run), reference)
+
+    @on_the_model_as_it_is
+    def generate(self, runs: Runs, max_tokens: int = 32) -> Any:
+        """Return the prompt with its greedy reply after it, as the role `reply`. The result has no edits."""
+        if (limit := whole(max_tokens, "`max_tokens`")) < 1:
+            raise UsageError("`max_tokens` must be 1 or more.")
+        several, chat = _several(runs), self.model.chat
+        asked = [Reply(edited.run, limit) for edited in several]
+        read = self._engine.read(asked)
+
+        def with_reply(prompt: Marked, written: Sequence[int]) -> Marked:
+            ids = [token for token in written if token not in self.model.stop_tokens]
+            encoded = prompt.encoded.followed_by(ids, chat.decode(ids))
+            roles = {**prompt.roles, "reply": tuple(range(len(prompt.encoded), len(encoded)))}
+            return Marked.of(chat, encoded, roles, prompt.count, prompt.origin)
+
+        found = [with_reply(edited.prompt, read[each]) for edited, each in zip(several, asked, strict=True)]
+        return found[0] if isinstance(runs, Marked | Edited) else found
+
+    @on_the_model_as_it_is
+    def _each(self, runs: Runs, readout: Callable[..., Readout], *arguments: Any) -> Any:
+        several = _several(runs)
+        columns = [each if isinstance(each, list) else [each] * len(several) for each in arguments]
+        if any(len(column) != len(several) for column in columns):
+            raise UsageError(f"There are {len(several)} runs. Give one answer for them all, or a list of one for each.")
+        asked = [readout(*row) for row in zip(several, *columns, strict=True)]
+        found = [*map(self._engine.read(asked).__getitem__, asked)]
+        return found[0] if isinstance(runs, Marked | Edited) else np.array(found)
+
+    def _spelt(self, edited: Edited, text: Text) -> tuple[int, ...]:
+        if isinstance(text, str) and text:
+            return self.model.chat.spelt(text, edited.prompt.encoded.ending)
+        vocabulary = range(len(self.model.network.get_output_embeddings().weight))
+        if not (isinstance(text, tuple) and text and all(whole(token, "A token") in vocabulary for token in text)):
+            raise UsageError(
+                f"Give text such as '7', or a tuple of token ids below {len(vocabulary)}, not {text!r:.60}."
+            )
+        return tuple(map(int, text))
+
+
+def _several(runs: Any) -> list[Edited]:
+    return [*map(run_of, [runs] if isinstance(runs, Marked | Edited | Tokens | str) or not np.iterable(runs) else runs)]

@@ -1,0 +1,86 @@
+"""Attribution patching with integrated gradients: what each patch would do, estimated for all at once.
+
+A patch's effect is about (source's value − target's value) · the score's gradient there. One gradient misses what
+saturates, so it is averaged along a path. At step k of m, each layer's input at the tokens that line up is held k / m
+of the way from the target's to the source's, and gradients pass through as if it were not held. So one step is plain
+attribution patching.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from itertools import product
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from artifact.base.progress import progress
+from artifact.base.sites import INPUT
+from artifact.models import exact, sites
+from artifact.models.model import Model
+from artifact.patching import scores
+from artifact.patching.engine import Engine, chunks
+from artifact.patching.pairs import Component, Pair, require_gap
+from artifact.patching.runs import Activations, Run
+
+Values = Float[Tensor, "position layer width"]
+
+
+def estimates(engine: Engine, pairs: Sequence[Pair], chosen: Sequence[Component], steps: int) -> np.ndarray:
+    """Return each component's estimate of `recovered`."""
+    moved, gaps, named = np.zeros(len(chosen)), [], list(dict.fromkeys(each.site for each in chosen))
+    for pair in progress("attribution", pairs):
+        by_site, gap = _of_pair(engine, pair, named, steps)
+        gaps.append(gap)
+        for index, (site, layer, unit, position) in enumerate(chosen):
+            at = slice(None) if position is None else pair.positions.index(position)
+            moved[index] += by_site[site][at, layer, unit or 0].sum()
+    require_gap(pairs, gaps)
+    return moved / sum(gaps)
+
+
+def _of_pair(engine: Engine, pair: Pair, named: list[str], steps: int) -> tuple[dict[str, np.ndarray], float]:
+    """Return each site's effects by position, layer and unit, and the gap between the pair's scores."""
+    model, prompts = engine.model, (pair.source, pair.target)
+    asked = {
+        site: [Activations(Run(prompt), pair.at(prompt), range(len(model.layers)), site) for prompt in prompts]
+        for site in (INPUT, *named)
+    }
+    read = engine.read([*pair.ends(), *(each for both in asked.values() for each in both)])
+    source, target = ({site: torch.from_numpy(read[both[end]]) for site, both in asked.items()} for end in (0, 1))
+    terms, summed = scores.terms(pair.ends()[1], model), {site: torch.zeros_like(target[site]) for site in named}
+    for step in range(steps):
+        held = torch.lerp(target[INPUT], source[INPUT], step / steps)
+        for written in dict.fromkeys(term.written for term in terms):
+            found = _gradients(model, pair, held, named, [term for term in terms if term.written == written])
+            summed = {site: summed[site] + gradient for site, gradient in zip(named, found, strict=True)}
+    products = {site: (source[site] - target[site]) * summed[site] / steps for site in named}
+    by_unit = {site: each.unflatten(-1, (sites.units(model, site) or 1, -1)).sum(-1) for site, each in products.items()}
+    return {site: each.numpy() for site, each in by_unit.items()}, np.subtract(*map(read.__getitem__, pair.ends()))
+
+
+def _gradients(model: Model, pair: Pair, held: Values, named: list[str], terms: list[scores.Term]) -> Iterable[Values]:
+    """One pass forwards and one back. No weight gets a gradient."""
+    at, seen = list(pair.at(pair.target)), {site: list[Tensor]() for site in named}
+
+    def hold(layer: int, given: Tensor) -> Tensor:
+        states = (given if layer else given.detach().requires_grad_()).clone()
+        own = states[0, at]
+        states[0, at] = held[:, layer].to(own) + (own - own.detach())
+        return states
+
+    with ExitStack() as stack:
+        # On CUDA, the other attention kernels' gradients are not deterministic.
+        for mode in (model.in_use(), torch.inference_mode(False), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH)):
+            stack.enter_context(mode)
+        stack.enter_context(sites.in_each_layer(model, INPUT, hold))
+        for site, layer in product(named, dict.fromkeys(model.layers)):
+            stack.enter_context(sites.on_site(model, layer, site, seen[site].append))
+        given = exact.inputs(model, pair.target, terms[0].written)
+        logits = model.network(given.pop("input_ids"), use_cache=False, logits_to_keep=1, **given).logits[0, -1].float()
+        score = torch.stack([scores.value(model, term, logits) for term in terms]).sum()
+        found = torch.autograd.grad(score, [each for site in named for each in seen[site]], materialize_grads=True)
+    rows = [each[0, at].float().cpu() for each in found]
+    return (torch.stack(layers, dim=1) for layers in chunks(rows, len(model.layers)))

@@ -1,0 +1,114 @@
+"""Patching one component at a time, from each pair's source into its target.
+
+`recovered` is (patched − target) / (source − target), of the mean scores over the pairs. So 0 is the target's score
+and 1 the source's. Its interval comes from drawing whole pairs again.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from artifact.base.errors import UsageError
+from artifact.base.progress import progress
+from artifact.base.sites import NEURON
+from artifact.models import sites
+from artifact.models.model import Model
+from artifact.models.prompts import Chat
+from artifact.patching.engine import Engine, chunks
+from artifact.patching.pairs import Component, Pair, require_gap
+
+RUNS_IN_A_PIECE = 1024  # A scan that is cut loses one piece at most.
+COLUMNS_AT_ONCE = 1024  # Bounds the memory of the bootstrap.
+Patches = Sequence[Component]  # Those that are made in one run.
+Scores = Float[np.ndarray, " source_target_and_runs"]
+Measure = Callable[[Pair, Sequence[Patches]], Scores]
+
+
+def token_budget(model: Model) -> int:
+    return 2048
+
+
+def components(
+    model: Model, pairs: Sequence[Pair], site: str, layers: Iterable[int], by_position: bool
+) -> list[Component]:
+    sites.require(model, site)
+    for pair in (pair for pair in pairs if by_position and pair.positions != pairs[0].positions):
+        raise UsageError(
+            f"{pair.name} has {len(pair.positions)} tokens, and {pairs[0].name} has {len(pairs[0].positions)}, so "
+            "their positions cannot be averaged. Reword one, or count from the ends with --last N "
+            "(`last=` in Python)."
+        )
+    units: Any = range(sites.units(model, site)) or [None]
+    positions: Any = pairs[0].positions if by_position else [None]
+    return [Component(site, *place) for place in product(layers, units, positions)]
+
+
+def measure(engine: Engine, pair: Pair, runs: Sequence[Patches]) -> Scores:
+    """A pair shares no pack with another, so its scores do not depend on what else is scanned."""
+    asked = [*pair.ends(), *map(pair.patched, runs)]
+    return np.array([*map(engine.read(asked).__getitem__, asked)])
+
+
+def effects(pairs: Sequence[Pair], runs: list[Any], measured: Measure) -> tuple[np.ndarray, np.ndarray]:
+    """Return how far each run moves each pair's score from the target's, and how far the source's lies from that."""
+    moved, gaps = np.empty((len(pairs), len(runs))), np.empty(len(pairs))
+    with progress("scan", total=moved.size) as bar:
+        for index, pair in enumerate(pairs):
+            for number, piece in enumerate(chunks(runs, RUNS_IN_A_PIECE)):
+                source, target, *patched = measured(pair, piece)
+                start = number * RUNS_IN_A_PIECE
+                moved[index, start : start + len(piece)], gaps[index] = np.subtract(patched, target), source - target
+                bar.update(len(piece))
+    return moved, gaps
+
+
+def recovered(pairs: Sequence[Pair], moved: np.ndarray, gaps: np.ndarray, statistics: Any) -> pd.DataFrame:
+    """Copies of a pair are drawn together. One distinct pair gives no interval, nor do gaps that may average to 0."""
+    require_gap(pairs, [*gaps])
+    number = {pair: index for index, pair in enumerate(dict.fromkeys(pairs))}
+    draws = np.random.default_rng(0).multinomial(len(number), [1 / len(number)] * len(number), statistics.resamples)
+    weights, tail = draws[:, [number[pair] for pair in pairs]].astype(float), (1 - statistics.confidence) / 2
+    drawn_gaps, bounds = weights @ gaps, np.full((2, moved.shape[1]), np.nan)
+    if len(number) > 1 and np.quantile(drawn_gaps, [tail, 1 - tail]).prod() > 0:
+        for start in range(0, moved.shape[1], COLUMNS_AT_ONCE):
+            some = slice(start, start + COLUMNS_AT_ONCE)
+            bounds[:, some] = np.quantile(weights @ moved[:, some] / drawn_gaps[:, None], [tail, 1 - tail], axis=0)
+    return pd.DataFrame({"recovered": moved.sum(axis=0) / gaps.sum(), "low": bounds[0], "high": bounds[1]})
+
+
+def labelled(chosen: Sequence[Component], values: pd.DataFrame) -> pd.DataFrame:
+    """Put each row's component before its values, with layers counted from 1. Neurons get a last column."""
+    rows = [(site, layer + 1, None if site == NEURON else unit, position) for site, layer, unit, position in chosen]
+    table = pd.DataFrame(rows, columns=["site", "layer", "head", "position"]).join(values)
+    if any(each.site == NEURON for each in chosen):
+        table["neuron"] = [each.unit if each.site == NEURON else None for each in chosen]
+    return table.astype({name: "Int64" for name in ("head", "position", "neuron") if name in table})
+
+
+def components_in(table: pd.DataFrame) -> list[Component]:
+    """Undo `labelled`."""
+    if not isinstance(table, pd.DataFrame) or not {"site", "layer"} <= set(table):
+        raise UsageError("Give rows of a table that `scan` or `attribute` returned.")
+
+    def known(row: dict[str, Any], *names: str) -> int | None:
+        return next((int(row[name]) for name in names if pd.notna(row.get(name))), None)
+
+    return [
+        Component(row["site"], int(row["layer"]) - 1, known(row, "head", "neuron"), known(row, "position"))
+        for row in table.to_dict("records")
+    ]
+
+
+def scan(
+    chat: Chat, pairs: Sequence[Pair], chosen: Sequence[Component], measured: Measure, statistics: Any
+) -> pd.DataFrame:
+    moved, gaps = effects(pairs, [(each,) for each in chosen], measured)
+    table = labelled(chosen, recovered(pairs, moved, gaps, statistics))
+    positions = dict.fromkeys(each.position for each in chosen if each.position is not None)
+    tokens = {at: chat.tokenizer.decode([pairs[0].target.ids[at]]) for at in positions}
+    table.attrs = {"pairs": len(pairs), "gap": float(gaps.mean()), "first_targets_tokens": tokens}
+    return table

@@ -1,0 +1,89 @@
+"""`artifact scan`: from a file of pairs to a table, a figure and a manifest."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from artifact.base.errors import CannotRunError
+from artifact.base.schema import Dtype
+from artifact.models import checkpoint, devices, identity
+from artifact.models.model import Model
+from artifact.patching import scanning
+from artifact.patching.engine import Engine
+from artifact.patching.pairs import Pair, check
+from artifact.patching.runs import layers_from_one
+from artifact.store.fingerprints import code, hashed
+from artifact.store.pairs_file import Rows
+from artifact.store.provenance import made_with
+from artifact.store.scans import Pieces
+from artifact.study.params import Params
+from artifact.study.running import checked
+from artifact.study.steps import described
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    site: str
+    dtype: Dtype
+    by_position: bool
+    raw: bool
+    last: int | None
+    layers: list[int] | None
+    answer_prefix: str
+    revision: str | None
+    tokenizer: str | None
+
+
+def run(rows: Rows, request: Request, params: Params, force: bool) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Return the table, and the facts for its manifest."""
+    spec, started = (
+        checkpoint.named(request.model, params.models, request.revision, request.tokenizer),
+        time.monotonic(),
+    )
+    modules = scanning.__name__, "artifact.study.running", f"artifact.models.families.{spec.family}"
+    fingerprint = hashed(code(*modules), identity.described(spec), request.dtype)
+    provenance = made_with(spec, request.dtype)
+    try:
+        with warnings.catch_warnings(record=True, action="default") as caught:
+            model = checked(spec, request.dtype, params.completion)
+            pieces = Pieces(fingerprint, devices.facts(model.network)["device"], force)
+            with model.in_use():
+                table = _scan(model, rows, request, params, pieces)
+    except torch.OutOfMemoryError:
+        raise CannotRunError("The GPU ran out of memory. Stop other work on it, or try --dtype bf16.") from None
+    return table, {
+        "request": asdict(request),
+        "fingerprint": fingerprint,
+        **provenance,
+        **devices.facts(model.network),
+        "device": "; ".join(sorted(pieces.devices)),
+        "prompt_format": "raw" if request.raw else "chat" if model.chat.has_template else "completion",
+        "statistics": {"confidence": params.statistics.confidence, "resamples": params.statistics.resamples},
+        **table.attrs,
+        "pieces": {"measured": len(pieces.measured), "from_the_store": len(pieces.reused)},
+        "warnings": list(dict.fromkeys(described(caught))),
+        "seconds": round(time.monotonic() - started, 1),
+    }
+
+
+def _scan(model: Model, rows: Rows, request: Request, params: Params, pieces: Pieces) -> pd.DataFrame:
+    chat, prefix, engine = model.chat, request.answer_prefix, Engine(model, scanning.token_budget(model))
+    encode = (lambda text: chat.raw(text + prefix)) if request.raw else partial(chat.prompt, answer_prefix=prefix)
+    pairs = [Pair.of(chat, name, row, encode, request.last) for name, row in rows.items()]
+    layers = layers_from_one(model, request.layers)
+    chosen = scanning.components(model, pairs, request.site, layers, request.by_position)
+    check(engine, pairs)
+
+    def measured(pair: Pair, runs: Sequence[scanning.Patches]) -> np.ndarray:
+        asked = [pair.source.ids, pair.target.ids, pair.right, pair.wrong, list(pair.positions), runs]
+        return pieces.scores(asked, partial(scanning.measure, engine, pair, runs))
+
+    return scanning.scan(chat, pairs, chosen, measured, params.statistics)
