@@ -2,6 +2,7 @@
 
 import resource
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice, permutations, product
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor
 
 from artifact import api
+from artifact.base.errors import Caution
 from artifact.base.paths import DATA
 from artifact.base.process import set_up
 from artifact.patching.pairs import Pair
@@ -31,8 +33,9 @@ def counting_pairs(model: api.Counter, how_many: int) -> list[Pair]:
         fruits = ", ".join(["apple"] * apples + ["pear"] * (9 - apples))
         return f"How many apples are in this list? {fruits}. Answer with one number."
 
-    counts = [(7, 3), (8, 4), (6, 2), (9, 5)][:how_many]
-    return model.pairs([(prompt(many), prompt(few), many, few) for many, few in counts])
+    counts = [(8, 2), (9, 3), (7, 1)][:how_many]
+    with warnings.catch_warnings(action="ignore", category=Caution):  # That the model counts badly changes no time.
+        return model.pairs([(prompt(many), prompt(few), many, few) for many, few in counts])
 
 
 def ours(model: api.Counter, pairs: list[Pair], layers: Sequence[int], by_position: bool) -> np.ndarray:

@@ -16,7 +16,6 @@ from artifact.base.errors import UsageError
 from artifact.base.sites import HEAD, MLP
 from artifact.models.prompts import Prompt
 from artifact.patching import attribution, scanning
-from artifact.patching.engine import Engine
 from artifact.patching.marked import Marked
 from artifact.patching.pairs import Component, Pair, check
 from artifact.patching.runs import whole
@@ -88,8 +87,8 @@ class Scanning(Editing):
         return found.rename_axis(columns=", ".join(f"{name} {value:.2f}" for name, value in agreement.items()))
 
     def _scan(self, pairs: Sequence[Pair], chosen: Sequence[Component]) -> pd.DataFrame:
-        engine = Engine(self.model, scanning.token_budget(self.model))
-        return scanning.scan(self.model.chat, pairs, chosen, partial(scanning.measure, engine), self.params.statistics)
+        measured = partial(scanning.measure, self.model)
+        return scanning.scan(self.model.chat, pairs, chosen, measured, self.params.statistics)
 
 
 def _rows(given: Any) -> pairs_file.Rows:

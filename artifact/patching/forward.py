@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -16,8 +16,11 @@ from artifact.models import sites
 from artifact.models.hooks import on_input, on_output
 from artifact.models.model import Model
 from artifact.patching import pack_edits
+from artifact.patching.blocks import InBlocks
 from artifact.patching.pack import Node, Pack
 from artifact.patching.schedule import Spot, schedule
+
+Mask = Float[Tensor, "1 1 new all"]
 
 
 class Computed(NamedTuple):
@@ -69,11 +72,14 @@ def forward(
     with ExitStack() as hooks, model.running():
         embeddings = _embed(model, nodes)
         mask_at = _masks(model, pack, start, embeddings)
+        if model.device.type == "cpu" and model.dtype == torch.float32:
+            hooks.enter_context(InBlocks())
         for index, (layer, step) in enumerate(zip(model.layers, steps, strict=True)):
             hooks.enter_context(on_input(layer, partial(enter, index)))
             for site in (site for site in SITES if site != INPUT and (rounds[site] or asked[index, site])):
                 hooks.enter_context(sites.on_site(model, layer, site, partial(inside, index, site)))
-            hooks.enter_context(_only_nodes(layer, step.present or [0], partial(mask_at, index)))
+            present = step.present or [0]
+            hooks.enter_context(_only_nodes(layer, present, partial(mask_at, index, present)))
             if len(step.computed) < len(step.present):
                 rows = torch.searchsorted(torch.tensor(step.present), torch.tensor(step.computed, dtype=torch.long))
                 for part in model.family.own_token:
@@ -81,7 +87,7 @@ def forward(
         positions = torch.tensor([node.position for node in nodes], device=model.device).T
         output = model.decoder(
             inputs_embeds=embeddings[None],
-            attention_mask=mask_at(0),
+            attention_mask=mask_at(0, [*range(len(nodes))]),
             position_ids=positions if pack.axes == 1 else positions[:, None],
             cache=cache,
             use_cache=cache is not None,
@@ -90,21 +96,31 @@ def forward(
     return Computed(final, torch.stack([*watched, final[list(watch)].cpu()], dim=1), found)
 
 
-def _masks(model: Model, pack: Pack, start: int, like: Tensor) -> Callable[[int], Float[Tensor, "1 1 new all"]]:
-    """Return a function that gives each layer's mask. A layer that attends as the last of its kind did reuses that."""
+def _masks(model: Model, pack: Pack, start: int, like: Tensor) -> Callable[[int, list[int]], Mask]:
+    """Return a function that gives a layer's mask for some nodes. The latest masks are reused where they are alike."""
     nodes = list(pack.nodes)
     varying = list({layers for node in nodes[start:] for layers, _ in node.instead})
-    kept: dict[int | None, tuple[list[bool], Tensor]] = {}
+    first_like: dict[tuple, int] = {}
 
-    def mask_at(layer: int) -> Tensor:
-        window, flipped = model.windows[layer], [layer in layers for layers in varying]
-        if window not in kept or kept[window][0] != flipped:
-            hidden = ~pack.mask(start, layer).to(like.device)
-            if window:
-                place = torch.tensor([node.sees.bit_count() for node in nodes], device=like.device)
-                hidden |= place <= place[start:, None] - window
-            kept[window] = flipped, like.new_zeros(hidden.shape).masked_fill(hidden, torch.finfo(like.dtype).min)
-        return kept[window][1][None, None]
+    @lru_cache(2)  # Layers with and without a window may take turns.
+    def whole(layer: int) -> Tensor:
+        hidden = ~pack.mask(start, layer).to(like.device)
+        if window := model.windows[layer]:
+            place = torch.tensor([node.sees.bit_count() for node in nodes], device=like.device)
+            hidden |= place <= place[start:, None] - window
+        return hidden
+
+    @lru_cache(2)
+    def narrowed(layer: int, rows: tuple[int, ...]) -> Mask:
+        hidden = whole(layer)
+        if len(rows) < len(hidden):
+            at = torch.tensor(rows, device=like.device)
+            hidden = hidden.index_select(0, at).index_select(1, at)
+        return like.new_zeros(hidden.shape).masked_fill_(hidden, torch.finfo(like.dtype).min)[None, None]
+
+    def mask_at(layer: int, rows: list[int]) -> Mask:
+        kind = model.windows[layer], *(layer in layers for layers in varying)
+        return narrowed(first_like.setdefault(kind, layer), tuple(rows))
 
     return mask_at
 
@@ -115,13 +131,10 @@ def _only_nodes(layer: nn.Module, rows: list[int], its_mask: Callable[[], Tensor
     names, whole = list(signature(type(layer).forward).parameters)[1:], []
 
     def narrow(_: nn.Module, inputs: tuple, named: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
-        mask = its_mask()
-        named = dict(zip(names[1:], inputs[1:], strict=False)) | named | {"attention_mask": mask}
+        named = dict(zip(names[1:], inputs[1:], strict=False)) | named | {"attention_mask": its_mask()}
         if len(rows) == inputs[0].shape[1]:
             return inputs[:1], named
         whole.append(inputs[0])
-        at = torch.tensor(rows, device=mask.device)
-        named["attention_mask"] = mask.index_select(2, at).index_select(3, at)
         if named.get("position_ids") is not None:
             named["position_ids"] = named["position_ids"][..., rows]
         if named.get("position_embeddings"):

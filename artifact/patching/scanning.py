@@ -22,14 +22,12 @@ from artifact.patching.engine import Engine, chunks
 from artifact.patching.pairs import Component, Pair, require_gap
 
 RUNS_IN_A_PIECE = 1024  # A scan that is cut loses one piece at most.
+# A mask grows with the square of its pack, but each pack computes its pair again. So a long pair gets a larger one.
+LEAST_PACK, PAIRS_IN_A_PACK, LARGEST_PACK = 2048, 16, 8192
 COLUMNS_AT_ONCE = 1024  # Bounds the memory of the bootstrap.
 Patches = Sequence[Component]  # Those that are made in one run.
 Scores = Float[np.ndarray, " source_target_and_runs"]
 Measure = Callable[[Pair, Sequence[Patches]], Scores]
-
-
-def token_budget(model: Model) -> int:
-    return 2048
 
 
 def components(
@@ -47,9 +45,10 @@ def components(
     return [Component(site, *place) for place in product(layers, units, positions)]
 
 
-def measure(engine: Engine, pair: Pair, runs: Sequence[Patches]) -> Scores:
+def measure(model: Model, pair: Pair, runs: Sequence[Patches]) -> Scores:
     """A pair shares no pack with another, so its scores do not depend on what else is scanned."""
-    asked = [*pair.ends(), *map(pair.patched, runs)]
+    budget = min(LARGEST_PACK, max(LEAST_PACK, PAIRS_IN_A_PACK * (len(pair.source) + len(pair.target))))
+    engine, asked = Engine(model, budget), [*pair.ends(), *map(pair.patched, runs)]
     return np.array([*map(engine.read(asked).__getitem__, asked)])
 
 

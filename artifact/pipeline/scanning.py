@@ -75,15 +75,15 @@ def run(rows: Rows, request: Request, params: Params, force: bool) -> tuple[pd.D
 
 
 def _scan(model: Model, rows: Rows, request: Request, params: Params, pieces: Pieces) -> pd.DataFrame:
-    chat, prefix, engine = model.chat, request.answer_prefix, Engine(model, scanning.token_budget(model))
+    chat, prefix = model.chat, request.answer_prefix
     encode = (lambda text: chat.raw(text + prefix)) if request.raw else partial(chat.prompt, answer_prefix=prefix)
     pairs = [Pair.of(chat, name, row, encode, request.last) for name, row in rows.items()]
     layers = layers_from_one(model, request.layers)
     chosen = scanning.components(model, pairs, request.site, layers, request.by_position)
-    check(engine, pairs)
+    check(Engine(model, scanning.LEAST_PACK), pairs)
 
     def measured(pair: Pair, runs: Sequence[scanning.Patches]) -> np.ndarray:
         asked = [pair.source.ids, pair.target.ids, pair.right, pair.wrong, list(pair.positions), runs]
-        return pieces.scores(asked, partial(scanning.measure, engine, pair, runs))
+        return pieces.scores(asked, partial(scanning.measure, model, pair, runs))
 
     return scanning.scan(chat, pairs, chosen, measured, params.statistics)
