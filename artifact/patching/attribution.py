@@ -1,13 +1,14 @@
 """Attribution patching with integrated gradients: what each patch would do, estimated for all at once.
 
 A patch's effect is about (source's value − target's value) · the score's gradient there. One gradient misses what
-saturates, so it is averaged along a path. At step k of m, each layer's input at the tokens that line up is held k / m
-of the way from the target's to the source's, and gradients pass through as if it were not held. So one step is plain
-attribution patching.
+saturates, so it is averaged along a path. At step k of m, the residual stream at the tokens that line up is held k / m
+of the way from the target's to the source's, before each attention and each MLP, and gradients pass through as if it
+were not held. So one step is plain attribution patching.
 """
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -17,7 +18,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from artifact.base.progress import progress
-from artifact.base.sites import INPUT
+from artifact.base.sites import INPUT, MIDDLE
 from artifact.models import exact, sites
 from artifact.models.model import Model
 from artifact.patching import scores
@@ -44,15 +45,16 @@ def estimates(engine: Engine, pairs: Sequence[Pair], chosen: Sequence[Component]
 def _of_pair(engine: Engine, pair: Pair, named: list[str], steps: int) -> tuple[dict[str, np.ndarray], float]:
     """Return each site's effects by position, layer and unit, and the gap between the pair's scores."""
     model, prompts = engine.model, (pair.source, pair.target)
+    stream = [INPUT] if model.parallel else [INPUT, MIDDLE]
     asked = {
         site: [Activations(Run(prompt), pair.at(prompt), range(len(model.layers)), site) for prompt in prompts]
-        for site in (INPUT, *named)
+        for site in (*stream, *named)
     }
     read = engine.read([*pair.ends(), *(each for both in asked.values() for each in both)])
     source, target = ({site: torch.from_numpy(read[both[end]]) for site, both in asked.items()} for end in (0, 1))
     terms, summed = scores.terms(pair.ends()[1], model), {site: torch.zeros_like(target[site]) for site in named}
     for step in range(steps):
-        held = torch.lerp(target[INPUT], source[INPUT], step / steps)
+        held = {site: torch.lerp(target[site], source[site], step / steps) for site in stream}
         for written in dict.fromkeys(term.written for term in terms):
             found = _gradients(model, pair, held, named, [term for term in terms if term.written == written])
             summed = {site: summed[site] + gradient for site, gradient in zip(named, found, strict=True)}
@@ -61,21 +63,24 @@ def _of_pair(engine: Engine, pair: Pair, named: list[str], steps: int) -> tuple[
     return {site: each.numpy() for site, each in by_unit.items()}, np.subtract(*map(read.__getitem__, pair.ends()))
 
 
-def _gradients(model: Model, pair: Pair, held: Values, named: list[str], terms: list[scores.Term]) -> Iterable[Values]:
+def _gradients(
+    model: Model, pair: Pair, held: dict[str, Values], named: list[str], terms: list[scores.Term]
+) -> Iterable[Values]:
     """One pass forwards and one back. No weight gets a gradient."""
     at, seen = list(pair.at(pair.target)), {site: list[Tensor]() for site in named}
 
-    def hold(layer: int, given: Tensor) -> Tensor:
-        states = (given if layer else given.detach().requires_grad_()).clone()
+    def hold(site: str, layer: int, given: Tensor) -> Tensor:
+        states = (given if layer or site != INPUT else given.detach().requires_grad_()).clone()
         own = states[0, at]
-        states[0, at] = held[:, layer].to(own) + (own - own.detach())
+        states[0, at] = held[site][:, layer].to(own) + (own - own.detach())
         return states
 
     with ExitStack() as stack:
         # On CUDA, the other attention kernels' gradients are not deterministic.
         for mode in (model.in_use(), torch.inference_mode(False), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH)):
             stack.enter_context(mode)
-        stack.enter_context(sites.in_each_layer(model, INPUT, hold))
+        for site in held:
+            stack.enter_context(sites.in_each_layer(model, site, partial(hold, site)))
         for site, layer in product(named, dict.fromkeys(model.layers)):
             stack.enter_context(sites.on_site(model, layer, site, seen[site].append))
         given = exact.inputs(model, pair.target, terms[0].written)
