@@ -23,8 +23,9 @@ from artifact.rehearsal.plan import Rehearsal
 from artifact.rehearsal.shapes import SHAPES
 
 
-def params(folder, specs, repo):
+def params(folder, specs, repo, change):
     def edit(values):
+        change(values)
         Rehearsal().edit(values, profile := values["profiles"]["paper"], folder)
         profile["expected"] = "published"
         for key, spec in specs.items():
@@ -34,13 +35,16 @@ def params(folder, specs, repo):
 
 
 @contextmanager
-def serving(folder, specs):
+def serving(folder, specs, change=lambda values: None, planted=None):
     """Yields the server. Its `flags` select the stand-ins on it, and `local_params` names their folders."""
     for key, spec in specs.items():
-        stand_ins.write(folder / key, tiny.PARAMS, spec)
+        if key in (planted or {}):
+            planted[key](tiny.PARAMS, folder / key)
+        else:
+            stand_ins.write(folder / key, tiny.PARAMS, spec)
     with mock_hub.serving(folder / "home", **{key: folder / key for key in specs}) as server:
-        server.flags = ["--profile", "paper", "--params", params(folder, specs, "mock/{}".format)]
-        server.local_params = params(folder, specs, lambda key: str(folder / key))
+        server.flags = ["--profile", "paper", "--params", params(folder, specs, "mock/{}".format, change)]
+        server.local_params = params(folder, specs, lambda key: str(folder / key), change)
         yield server
 
 

@@ -10,8 +10,8 @@ from artifact.base.imports import imported_by, needed_modules
 from artifact.base.paths import PACKAGE
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, PAPERS, STIMULI
 
-LAYERS = ["base", "models", "patching", "study", "papers", "catalog", "store", "verify", "report", "rehearsal"]
-LAYERS += ["pipeline", "calibration", "commands", "cli", "api", "__main__"]
+LAYERS = ["base", "models", "patching", "study", "api", "papers", "catalog", "store", "verify", "report", "rehearsal"]
+LAYERS += ["pipeline", "calibration", "commands", "cli", "__main__"]
 FILES = [path for path in PACKAGE.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
 MODULES = [
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
@@ -22,7 +22,7 @@ MODULES = [
 
 def test_each_layer_imports_only_those_before_it():
     def rank(module):
-        return LAYERS.index(module.split(".")[1])
+        return LAYERS.index("cli" if module in ("artifact.api", "artifact.api.counting") else module.split(".")[1])
 
     imports = [(module, other) for module in MODULES for other in imported_by(module, for_types=True)]
     assert len(imports) > 300
@@ -35,7 +35,7 @@ def test_outside_the_papers_only_the_list_and_the_notebook_api_name_one():
         path.relative_to(PACKAGE).as_posix() for path in code if re.search("(?i)routing|countscope", path.read_text())
     }
     assert naming == {"catalog/papers.py", "api/counting.py"}
-    assert len(PAPERS) == len(list(PACKAGE.glob("papers/*/__init__.py")))
+    assert {*PAPERS} == {"control", *(path.parent.name for path in PACKAGE.glob("papers/*/__init__.py"))}
 
 
 def test_neither_paper_imports_the_other():
@@ -47,7 +47,7 @@ def test_neither_paper_imports_the_other():
 def test_nothing_that_measures_or_derives_a_cell_can_read_an_expected_value():
     entries = [stage.entry.partition(":")[0] for stage in [*STIMULI.values(), *EXPERIMENTS.values()]]
     needed = needed_modules(*entries, "artifact.study.running", *(exhibit.module for exhibit in EXHIBITS.values()))
-    assert {module.split(".")[1] for module in needed} == set(LAYERS[:5])
+    assert {module.split(".")[1] for module in needed} == set(LAYERS[:6])
 
 
 def test_the_imports_that_are_read_are_those_that_python_makes():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from artifact.api.edits import Edited, Site, run_at, run_of, some
 from artifact.api.labels import Residuals
@@ -13,6 +14,7 @@ from artifact.api.probes import Probe, single
 from artifact.base.errors import UsageError
 from artifact.base.sites import HEAD, INPUT, NEURON
 from artifact.models import sites
+from artifact.models.prompts import SAMPLE
 from artifact.patching.marked import Marked, Tokens
 from artifact.patching.pairs import spellings
 from artifact.patching.runs import (
@@ -69,18 +71,34 @@ class Editing(Loaded):
         self, tokens: Iterable[Tokens], values: Iterable[float], layer: int, site: str = INPUT, **units: Layers
     ) -> Probe:
         """Fit a linear probe to one token's state in each prompt. `heads` or `neurons` narrow it as in `at`."""
+        return self.fit_probes(tokens, values, whole(layer, "A probe's layer"), site, **units)[layer]
+
+    def fit_probes(
+        self, tokens: Iterable[Tokens], values: Iterable[float], layers: Layers = None, site: str = INPUT, **units: Any
+    ) -> dict[int, Probe]:
+        """Fit a probe at each layer, from one pass over the prompts."""
         chosen = single(tokens)
-        return Probe.fit(self.at(chosen[0], site, whole(layer, "A probe's layer"), **units), chosen, values)  # type: ignore[arg-type]
+        return Probe.by_layer(self.at(chosen[0], site, layers, **units), chosen, values)
+
+    @on_the_model_as_it_is
+    def unembed(self, states: Any, tokens: list[Text]) -> np.ndarray:
+        """The logit lens: these tokens' logits, were each state the last layer's output."""
+        given, model = torch.from_numpy(np.array(states, np.float32)), self.model
+        if given.shape[-1:] != (model.config.hidden_size,):
+            raise UsageError(f"A state of the residual stream has {model.config.hidden_size} dimensions.")
+        normed = model.final_norm(given.to(model.dtype).reshape(-1, given.shape[-1]))
+        found = model.logits_of(normed, [self._single(None, text) for text in tokens])
+        return found.reshape(*given.shape[:-1], -1).numpy(force=True)
+
+    @on_the_model_as_it_is
+    def output_rows(self, tokens: list[Text]) -> np.ndarray:
+        """Each token's row of the unembedding."""
+        rows = self.model.network.get_output_embeddings().weight[[self._single(None, text) for text in tokens]]
+        return rows.float().numpy(force=True)
 
     def logit(self, runs: Runs, token: Texts) -> Any:
         """The logit of one token, as the next."""
-
-        def readout(edited: Edited, text: Text) -> Readout:
-            if len(spelt := self._spelt(edited, text)) != 1:
-                raise UsageError(f"{text!r} is {len(spelt)} tokens here, so it has no logit. Use `probability`.")
-            return Logit(edited.run, spelt[0])
-
-        return self._each(runs, readout, token)
+        return self._each(runs, lambda edited, own: Logit(edited.run, self._single(edited, own)), token)
 
     def probability(self, runs: Runs, text: Texts) -> Any:
         """The probability that the reply begins with this text's tokens."""
@@ -129,9 +147,15 @@ class Editing(Loaded):
         found = [*map(self._engine.read(asked).__getitem__, asked)]
         return found[0] if isinstance(runs, Marked | Edited) else np.array(found)
 
-    def _spelt(self, edited: Edited, text: Text) -> tuple[int, ...]:
+    def _single(self, edited: Edited | None, text: Text) -> int:
+        if len(spelt := self._spelt(edited, text)) != 1:
+            raise UsageError(f"{text!r} is {len(spelt)} tokens here, so it has no logit. Use `probability`.")
+        return spelt[0]
+
+    def _spelt(self, edited: Edited | None, text: Text) -> tuple[int, ...]:
+        """Without a prompt, a text has the tokens with which it would follow the answer prefix."""
         if isinstance(text, str) and text:
-            return self.model.chat.spelt(text, edited.prompt.encoded.ending)
+            return self.model.chat.spelt(text, (edited.prompt if edited else self.prompt(SAMPLE)).encoded.ending)
         vocabulary = range(len(self.model.network.get_output_embeddings().weight))
         if not (isinstance(text, tuple) and text and all(whole(token, "A token") in vocabulary for token in text)):
             raise UsageError(

@@ -39,6 +39,14 @@ class Loaded:
         facts = f"{model.network.config.model_type}, {len(model.layers)} layers, {model.dtype} on {model.device}"
         return f"{type(self).__name__}({self.name}: {facts}, answer_prefix={self.answer_prefix!r})"
 
+    @property
+    def layers(self) -> range:
+        return range(1, len(self.model.layers) + 1)
+
+    @property
+    def heads(self) -> range:
+        return range(self.model.config.num_attention_heads)
+
     @on_the_model_as_it_is
     def prompt(
         self, message: str, image: Any = None, points: Any = (), *, answer_prefix: str | None = None, **roles: Spans

@@ -17,31 +17,37 @@ PENALTIES = np.logspace(-4, 2, 13)  # As shares of the states' total variance, s
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """Its reading of a state is `state @ weights + intercept`."""
+    """Its reading of a state is `state @ weights + intercept`. `shift` is how the mean state moves for each unit."""
 
     site: Site = field(repr=False)
     weights: Float[np.ndarray, " width"] = field(repr=False)
     intercept: float
+    shift: Float[np.ndarray, " width"] = field(repr=False)
     fitted_on: frozenset[Hashable] = field(repr=False)
 
     @classmethod
-    def fit(cls, site: Site, tokens: Iterable[Tokens], values: Iterable[float]) -> "Probe":
+    def by_layer(cls, site: Site, tokens: Iterable[Tokens], values: Iterable[float]) -> dict[int, "Probe"]:
         """Ridge regression, whose penalty is chosen by leaving out one state at a time. Copies count as one.
 
         Dimensions are not standardised, since that would turn the direction toward those that the model hardly uses.
+        A layer at which all the states are alike gets no probe.
         """
         chosen, truth = _labelled(tokens, values)
         copies: dict[Hashable, list[int]] = {}
         for index, token in enumerate(chosen):
             copies.setdefault(_seen_by(token), []).append(index)
-        states = _states(site, [chosen[indices[0]] for indices in copies.values()])
-        means = np.array([truth[indices].mean() for indices in copies.values()])
-        if len(states) < 3 or not np.ptp(means) or not np.ptp(states, axis=0).any():
+        read = _states(site, [chosen[indices[0]] for indices in copies.values()])
+        means, found = np.array([truth[indices].mean() for indices in copies.values()]), {}
+        for layer, states in zip(site.layers, read.swapaxes(0, 1), strict=True):
+            if len(states) > 2 and np.ptp(means) and np.ptp(states, axis=0).any():
+                ridge = RidgeCV(PENALTIES * states.var(axis=0).sum()).fit(states, means)
+                shift, own = np.polyfit(means, states, 1)[0], replace(site, layers=(layer,))
+                found[layer + 1] = cls(own, ridge.coef_, float(ridge.intercept_), shift, frozenset(copies))
+        if not found:
             raise UsageError(
                 "A probe needs three or more tokens whose states and values differ. Choose later tokens or layers."
             )
-        ridge = RidgeCV(PENALTIES * states.var(axis=0).sum()).fit(states, means)
-        return cls(site, ridge.coef_, float(ridge.intercept_), frozenset(copies))
+        return found
 
     @property
     def direction(self) -> Float[np.ndarray, " width"]:
@@ -49,7 +55,10 @@ class Probe:
         return self.weights / np.linalg.norm(self.weights)
 
     def predict(self, tokens: Iterable[Tokens]) -> Float[np.ndarray, " token"]:
-        return _states(self.site, single(tokens)) @ self.weights + self.intercept
+        return self.reading(_states(self.site, single(tokens))[:, 0])
+
+    def reading(self, states: Float[np.ndarray, "*state width"]) -> Float[np.ndarray, "*state"]:
+        return states @ self.weights + self.intercept
 
     def score(self, tokens: Iterable[Tokens], values: Iterable[float]) -> float:
         """Return R² on tokens that it was not fitted on."""
@@ -73,8 +82,8 @@ def _seen_by(token: Tokens) -> Hashable:
     return prompt.ids[: token.positions[0] + 1], prompt.image
 
 
-def _states(site: Site, tokens: list[Tokens]) -> Float[np.ndarray, "token width"]:
-    return np.stack(site.values_at(tokens))[:, 0, 0].astype(float)
+def _states(site: Site, tokens: list[Tokens]) -> Float[np.ndarray, "token layer width"]:
+    return np.stack(site.values_at(tokens))[:, 0].astype(float)
 
 
 def single(tokens: Iterable[Tokens]) -> list[Tokens]:

@@ -15,11 +15,10 @@ from artifact.api.loaded import Layers, on_the_model_as_it_is
 from artifact.base.errors import UsageError
 from artifact.base.sites import HEAD, MLP
 from artifact.models.prompts import Prompt
-from artifact.patching import attribution, scanning
+from artifact.patching import attribution, pairs_file, scanning
 from artifact.patching.marked import Marked
 from artifact.patching.pairs import Component, Pair, check
 from artifact.patching.runs import whole
-from artifact.store import pairs_file
 
 
 @dataclass(frozen=True, repr=False)

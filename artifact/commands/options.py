@@ -11,9 +11,7 @@ if TYPE_CHECKING:
     from artifact.pipeline.selection import Selection
 
 Flags = dict[str, Any]
-Profile = Annotated[
-    str | None, Option(metavar="NAME", help="paper, small or smoke. Default: paper on a GPU, or small.")
-]
+Profile = Annotated[str | None, Option(metavar="NAME", help="One in params.yaml. Default: paper on a GPU, or small.")]
 Only = Annotated[list[str] | None, Option(metavar="EXHIBIT...", help="Only these exhibits, as `list` names them.")]
 Headline = Annotated[bool, Option("--headline", help="bf16, and only the exhibits that set the exit code.")]
 Models = Annotated[

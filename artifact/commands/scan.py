@@ -33,8 +33,8 @@ def scan(
     """Patch each head, neuron or layer of a site from one prompt into another, and say how much it recovers."""
     from artifact.base.schema import DTYPES
     from artifact.catalog import params_file
+    from artifact.patching import pairs_file
     from artifact.report import scans
-    from artifact.store import pairs_file
 
     precision: Any = require_known("precision", dtype, DTYPES)
     require_known("site", site, SITES)

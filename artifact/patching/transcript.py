@@ -8,8 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from artifact.base.sites import INPUT
 from artifact.models.prompts import Chat, Prompt
-from artifact.patching.runs import Add, Patch, Readout, Run, Swap
+from artifact.patching.runs import Add, Along, Patch, Readout, Run, Swap
 
 
 def _id(content: bytes) -> str:
@@ -59,18 +60,20 @@ class Transcript:
         return self._ids[run, intervention]
 
     def _patch(self, patch: Patch) -> dict[str, Any]:
-        described = {
+        described: dict[str, Any] = {
             "kind": type(patch).__name__.lower(),
             "positions": patch.positions,
             "layers": [min(patch.layers), max(patch.layers) + 1],
         }
+        if patch.site != INPUT:
+            described |= {"site": patch.site, "units": patch.units}
         if isinstance(patch, Swap):
             source = {"source": self._run(patch.source, ""), "source_positions": patch.source_positions}
             return described | source | {"rescale": patch.rescale}
         if isinstance(patch, Add):
             norms = [round(float(patch.at(layer).norm()), 4) for layer in patch.layers]
             return described | {"norms": norms, "pile_up": patch.pile_up}
-        return described
+        return described | ({"value": patch.value} if isinstance(patch, Along) else {})
 
     def _prompt(self, prompt: Prompt) -> str:
         image = _id(prompt.image) if prompt.image else ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from artifact.base.errors import UsageError, require_known
-from artifact.catalog.papers import PAPERS, ROLES
+from artifact.catalog.papers import APART, PAPERS, ROLES
 from artifact.models import checkpoint, identity
 from artifact.models.families import FAMILIES
 from artifact.models.spec import ModelSpec
@@ -44,7 +44,10 @@ class OwnModels:
             for paper in PAPERS.values():
                 paper.adopt(values, key, spec, self.answer_prefix or "")
         vision = {key: bool(FAMILIES[spec.family].vision) for key, spec in specs.items()}
-        profile["models"] = {name: [key for key in specs if vision[key] == role.vision] for name, role in ROLES.items()}
+        asked = [name for name in APART if profile["models"].get(name)] or ROLES.keys() - APART
+        profile["models"] = {
+            name: [key for key in specs if name in asked and vision[key] == role.vision] for name, role in ROLES.items()
+        }
         label = f"{labels[0]}, which neither paper studied" if len(self.names) == 1 else "Models of your choice"
         profile |= {"label": label, "expected": "nothing"}
         return refused

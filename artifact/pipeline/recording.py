@@ -1,4 +1,4 @@
-"""Making a finished run of `small` the reference for its precisions."""
+"""Making a finished run on the small models the reference for its precisions."""
 
 from collections.abc import Sequence
 
@@ -22,6 +22,8 @@ def record(workspace: Workspace, only: Sequence[str] = ()) -> int:
     """Return how many cells were recorded. Those of other exhibits and of the other precision stay as they are."""
     if CLONE is None:
         raise UsageError("The reference is part of the source. Record it in a clone.")
+    if workspace.profile.expected != "reference":
+        raise UsageError(f"The profile '{workspace.name}' has no reference. Record small or followup.")
     last = workspaces_in(workspace.root, workspace.name) if workspace.name in measured_profiles(workspace.root) else []
     changes = (each for run in [workspace, *last] for each in departures(run.params, run.name))
     if named := dict.fromkeys(str(each) for each in changes if not each.parameter.endswith(".dtypes")):
@@ -33,7 +35,7 @@ def record(workspace: Workspace, only: Sequence[str] = ()) -> int:
     for task, absence in review.unmeasured.items():
         raise CannotRunError(f"Only what is fully measured is recorded, and this run lacks {task}. {absence.reason}")
     new = [cell for cell in review.cells if cell.dtype in dtypes]
-    kept = [c for c in read_cells(REFERENCE).values() if c.dtype not in dtypes or (only and c.exhibit not in only)]
+    kept = [c for c in read_cells(REFERENCE).values() if c.dtype not in dtypes or c.exhibit not in review.selected]
     cells = sorted([*new, *kept], key=lambda cell: (DTYPES.index(cell.dtype), list(EXHIBITS).index(cell.exhibit)))
     files.write(REFERENCE, rows_text(COLUMNS, (cell.row() for cell in cells)))
     return len(new)

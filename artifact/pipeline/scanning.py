@@ -18,9 +18,9 @@ from artifact.models.model import Model
 from artifact.patching import scanning
 from artifact.patching.engine import Engine
 from artifact.patching.pairs import Pair, check
+from artifact.patching.pairs_file import Rows
 from artifact.patching.runs import layers_from_one
 from artifact.store.fingerprints import code, hashed
-from artifact.store.pairs_file import Rows
 from artifact.store.provenance import made_with
 from artifact.store.scans import Pieces
 from artifact.study.params import Params

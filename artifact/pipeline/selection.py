@@ -35,10 +35,13 @@ def default_profile() -> tuple[str, str]:
 
 
 def profile_of(cells: Path, params: Path | None) -> str | None:
-    """The first profile that has a model of this file, and values to expect of it."""
-    models = {cell.model for cell in read_cells(cells).values()}
-    profiles = params_file.load(params or DATA / "params.yaml").profiles
-    return next((name for name, p in profiles.items() if p.expected != "nothing" and models & {*p.models.of()}), None)
+    """The first profile that measures a model of this file for one of its exhibits, and has values to expect."""
+    held = {(cell.exhibit, cell.model) for cell in read_cells(cells).values() if cell.exhibit in EXHIBITS}
+    values = params_file.load(params or DATA / "params.yaml")
+    for workspace in (Workspace(DATA, values, name) for name, p in values.profiles.items() if p.expected != "nothing"):
+        if any(task.model == model for exhibit, model in held for task in workspace.tasks(EXHIBITS[exhibit].reads)):
+            return workspace.name
+    return None
 
 
 def with_needs(workspace: Workspace, exhibits: Sequence[str]) -> list[str]:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from artifact.base.records import records
 from artifact.catalog.papers import EXPERIMENTS
 from artifact.models.cards import BYTES
-from artifact.store.cells_file import records
 from artifact.store.workspace import Task, Workspace
 
 FILE = Path(__file__).with_name("work.csv")

@@ -47,7 +47,7 @@ class Rehearsal:
         profile["token_budget"] = least["token_budget"]
         for paper in PAPERS.values():
             paper.shorten_replies(values, NARROW_REPLY)
-            profile |= {name: least[name] for name in paper.samples}
+            profile |= {name: least[name] for name in paper.samples if not paper.apart}
         if profile["seeds"] == values["profiles"]["paper"]["seeds"]:
             profile["seeds"] = least["seeds"]
 

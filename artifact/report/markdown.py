@@ -31,7 +31,7 @@ def results_markdown(review: Review, sections: Sequence[Section]) -> str:
 
 def _comparisons(review: Review) -> Iterator[str]:
     """Yield the comparisons that a clone keeps beside its recorded run."""
-    recorded = review.workspace.out == CLONE and review.workspace.profile.expected == "reference"
+    recorded = review.workspace.out == CLONE and review.workspace.name == "small"
     for path in sorted(COMPARISONS.glob("*/compare.md")) if recorded else ():
         yield (
             path.read_text("utf-8")

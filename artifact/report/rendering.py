@@ -122,7 +122,9 @@ class Rendering:
     def notes(self) -> list[str]:
         notes = [self.scope] if self.scope else []
         if self.exhibit.ours:
-            notes.append("A control of ours, in neither paper.")
+            notes.append(
+                "A control of ours, in neither paper." if self.exhibit.paper == "control" else "Ours, in neither paper."
+            )
         notes.append(f"{self.workspace.profile.label}.")
         if parallel := self.not_applicable:
             what = "This exhibit" if self.exhibit.sequential == ".*" else "Part of this exhibit"

@@ -143,14 +143,19 @@ def _pieces(prompt: dict[str, Any], visual: range, marked: set[int]) -> list[tup
 
 
 def _describe_patch(patch: dict[str, Any]) -> str:
-    where = (
-        f"At the input of layers {ranges(range(*patch['layers'])) or 'none'}, positions {ranges(patch['positions'])}"
-    )
+    first, stop = patch["layers"]
+    site = f"the input of layers {ranges(range(first, stop)) or 'none'}"
+    if "site" in patch:
+        units = f" {ranges(patch['units'])}" if patch["units"] else ""
+        site = f"{patch['site']}{units} of layers {ranges(range(first + 1, stop + 1))} (counted from 1)"
+    where = f"At {site}, positions {ranges(patch['positions'])}"
     if patch["kind"] == "swap":
         norm = ", at their own norms" if patch["rescale"] else ""
         return f"{where} get the states of the source's positions {ranges(patch['source_positions'])}{norm}."
     if patch["kind"] == "add":
         return f"{where} get a vector added, of norm {', '.join(f'{norm:.3g}' for norm in patch['norms'])}."
+    if patch["kind"] == "along":
+        return f"{where} are set to {patch['value']:.3g} along a direction."
     return f"{where} are zeroed."
 
 

@@ -6,8 +6,9 @@ from functools import cache
 
 from artifact.base.paths import DATA
 from artifact.base.readings import Value, parse
+from artifact.base.records import records
 from artifact.catalog.papers import EXHIBITS, PAPERS
-from artifact.store.cells_file import read_cells, records
+from artifact.store.cells_file import read_cells
 from artifact.study.cells import Place
 from artifact.study.paper import Published
 from artifact.study.params import Profile

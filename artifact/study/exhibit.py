@@ -133,7 +133,7 @@ class Exhibit:
     supporting: str | None = None  # A pattern for the cells that are not headline cells, whatever their source.
     unsteady: str | None = None  # A pattern for the cells that other kernels move too far for a reference to bind.
     sequential: str | None = None  # A pattern for the cells that need attention to come before the MLP.
-    ours: bool = False  # Whether it is a control that no paper has.
+    ours: bool = False  # Whether no paper has it.
     module: str = ""  # Where it is declared.
 
     @property
@@ -150,7 +150,7 @@ class Exhibit:
     def number(self) -> str:
         tail = self.id.split("-", 1)[1]
         if self.ours:
-            return "Our control"
+            return "Our control" if self.paper == "control" else "Our own experiment"
         return f"{NUMBERED[tail[0]]} {tail[1:]}" if self.order[1] else tail.capitalize()
 
 

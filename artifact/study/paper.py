@@ -60,6 +60,7 @@ class Paper:
     sections: Mapping[str, type[Section]] = field(default_factory=dict)
     samples: Mapping[str, type[Section]] = field(default_factory=dict)
     roles: Mapping[str, Role] = field(default_factory=dict)
+    apart: bool = False  # Whether it runs only in profiles of its own. Others then lack its roles and samples.
     thresholds: type[Section] = Section
     reading: tuple[str, ...] = ()  # The parameters that its exhibits use, beyond those of their experiments.
     # For each open choice of protocol, as a dotted parameter, the stored tables that it bears on.

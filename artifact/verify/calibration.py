@@ -6,8 +6,8 @@ from functools import cache
 from typing import Literal, NamedTuple, get_args
 
 from artifact.base.paths import DATA
+from artifact.base.records import records
 from artifact.catalog.papers import CLAIMS
-from artifact.store.cells_file import records
 from artifact.study.evidence import Claim
 
 RECORD = DATA / "paper_tables" / "reference" / "calibration.csv"

@@ -264,7 +264,7 @@ profiles:
     lists: {accuracy: 45, altered: 45, series: 9, grouped: 170, pairs: null, main_pairs: null, shifts: null, depths: null}
     images: {accuracy: 45, sizes: 27, crowd: 22, series: 4, grouped: 170, pairs: null, shifts: null, reasoning_tokens: 300}
     controls: {words: 8, lists: 4, pairs: null, series: 4, mixed: 6}
-  small:
+  small: &small
     label: A replication on small models, not the papers' checkpoints
     expected: reference
     dtypes: [bf16]
@@ -294,6 +294,43 @@ profiles:
     lists: {accuracy: 1, altered: 1, series: 1, grouped: 1, pairs: 1, main_pairs: 1, shifts: 1, depths: 2}
     images: {accuracy: 1, sizes: 1, crowd: 1, series: 1, grouped: 1, pairs: 1, shifts: 1, reasoning_tokens: 8}
     controls: {words: 1, lists: 1, pairs: 1, series: 1, mixed: 1}
+  # Our own three experiments, which docs/followup.md explains. They read only `models.followup` and `followup`.
+  followup: &followup
+    <<: *small
+    label: Our follow-up on a small model, not a result of either paper
+    dtypes: [fp32]
+    seeds: [42]
+    models: {routing: [], lists: [], images: [], followup: [smol-1.7b]}
+    followup:
+      # The countscope paper's question, and two of the routing paper's. All is fitted on the first.
+      wordings:
+        sentence: "Answer the question with just a number only.\nQuestion: How many {words} are there in the following sentence?\n{list}"
+        times: 'Count the number of times "{word}" appears in this list: {list}. Respond only with the integer, nothing else.'
+        list_first: "List: {list}\nHow many times does \"{word}\" appear? Single integer only."
+      words:
+        fit: {apple: apples, cat: cats, orange: oranges, horse: horses}
+        test: {pear: pears, dog: dogs, fig: figs, cow: cows}
+      counts: {fit: [2, 4, 7, 9], test: [3, 5, 6, 8]}
+      fillers: [car, tree, book, pen, cup, hat, house, moon]
+      draws: 2
+      pairs: 8
+      steps: 3
+      leaders: 48
+      kept: 0.8
+      random: 2
+      depths: 12
+      texts:
+        - The train left the station late, so most of the passengers missed their connection in the city.
+        - To make the sauce, melt some butter in a pan and stir in the flour until it turns pale gold.
+        - She opened the letter slowly, because she already knew what her brother was going to tell her.
+        - Plants take in water through their roots and use the energy of sunlight to make sugar.
+        - The committee will meet again next week to decide whether the old bridge should be repaired.
+        - If the program cannot find the file, it prints an error message and returns to the main menu.
+  followup-paper:
+    <<: *followup
+    label: Our follow-up on the papers' text models, not a result of either paper
+    expected: nothing
+    models: {routing: [], lists: [], images: [], followup: [llama-1b, llama-3b, qwen-1.5b, qwen-3b, qwen-7b, llama3-8b]}
 
 # Never widened to make a run pass.
 tolerances:

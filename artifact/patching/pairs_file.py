@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from artifact.base.errors import UsageError
-from artifact.store.cells_file import records, text_of
+from artifact.base.records import records, text_of
 
 COLUMNS = ("source", "target", "right", "wrong")
 Rows = dict[str, list[Any]]  # By where each came from, in the order of the columns.

@@ -1,0 +1,40 @@
+"""Reading CSV files as a spreadsheet or an editor may have saved them."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from artifact.base.errors import UsageError
+
+DELIMITERS = ",;\t"
+
+
+def text_of(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+
+
+def records(path: Path, required: Sequence[str], *, strip: bool = True) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield each row that is not blank, with its line. Fields are split by whatever splits the header."""
+    text = text_of(path)
+    try:
+        heading = next((line for line in text.splitlines() if line.strip(DELIMITERS + ' "')), "")
+        reader = csv.reader(io.StringIO(text), delimiter=max(DELIMITERS, key=heading.count), strict=True)
+        rows = [(reader.line_num, [*map(str.strip, row)] if strip else row) for row in reader if "".join(row).strip()]
+    except csv.Error as error:
+        raise UsageError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
+    (first, header), *body = rows or [(1, [])]
+    header = [name.strip().lower() for name in header]
+    for name in [*required, *filter(None, header)]:
+        if header.count(name) != 1:
+            needed = ", ".join(required)
+            raise UsageError(f"{path}, line {first}: the header needs '{name}' once. It must name: {needed}.")
+    for line, row in body:
+        if any(row[len(header) :]) or len(row) <= max(map(header.index, required)):
+            raise UsageError(f"{path}, line {line}: {len(row)} fields, but the header has {len(header)}.")
+        yield line, dict.fromkeys(header, "") | dict(zip(header, row, strict=False))

@@ -1,0 +1,1 @@
+"""The follow-up's experiments, written on the public API."""

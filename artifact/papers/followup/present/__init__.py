@@ -1,0 +1,1 @@
+"""The follow-up's cells and figures."""

@@ -1,0 +1,45 @@
+"""The follow-up's lists, each with commas and with spaces.
+
+A `plain` list repeats one word. A `mixed` list has one length whatever its count, as another word fills it up. A
+`padded` list has one count whatever its length.
+"""
+
+from collections.abc import Iterator
+from itertools import cycle, product
+from typing import Any
+
+from artifact.papers.followup.params import DIGITS, FORMATS, Followup
+from artifact.study.params import Params, Profile
+from artifact.study.seeding import stream
+
+LENGTH, PADDED_COUNT = DIGITS[-1] + 1, 2
+
+
+def rows(params: Params, profile: Profile) -> list[dict[str, Any]]:
+    own: Followup = profile.followup
+    words = [(split, *forms) for split in ("fit", "test") for forms in getattr(own.words, split).items()]
+    found = []
+    for (split, word, plural), filler in zip(words, cycle(own.fillers)):
+        for (kind, wording, items), form in product(_lists(own, word, filler, profile.seeds[0]), FORMATS):
+            before, after = (part.format(word=word, words=plural) for part in own.wordings[wording].split("{list}"))
+            ends = [len(before + FORMATS[form].join(items[: index + 1])) for index in range(len(items))]
+            found.append(
+                {"kind": kind, "split": split, "word": word, "wording": wording, "format": form}
+                | {"n": items.count(word), "length": len(items), "message": before + FORMATS[form].join(items) + after}
+                | {"ends": ends}
+            )
+    return found
+
+
+def _lists(own: Followup, word: str, filler: str, seed: int) -> Iterator[tuple[str, str, list[str]]]:
+    rng = stream(seed, "followup", word)
+
+    def filled(count: int, length: int) -> list[str]:
+        return rng.sample([word] * count + [filler] * (length - count), length)
+
+    for wording, count in product(own.wordings, DIGITS):
+        yield "plain", wording, [word] * count
+    for count, _ in product(DIGITS[1:], range(own.draws)):
+        yield "mixed", own.fitted_wording, filled(count, LENGTH)
+    for length in range(PADDED_COUNT + 1, LENGTH + 1):
+        yield "padded", own.fitted_wording, filled(PADDED_COUNT, length)

@@ -1,0 +1,166 @@
+"""The follow-up's methods on models whose mechanism is known, and its stages on the papers' architectures."""
+
+import ast
+import json
+import re
+from functools import cache
+
+import paper_on_stand_ins
+import planted_followup
+import pretend_gpus
+import pytest
+import tiny
+
+from artifact.base.errors import UsageError
+from artifact.base.paths import DATA, PACKAGE
+from artifact.catalog.papers import EXHIBITS, PAPERS
+from artifact.papers.followup import stimuli
+from artifact.pipeline.selection import Selection
+from artifact.report.rendering import Rendering
+from artifact.report.tracing import Trace
+from artifact.store.results import Results, presentable
+
+pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
+OURS = [exhibit.id for exhibit in PAPERS["followup"].exhibits]
+
+
+def few(values):
+    for name in ("followup", "followup-paper"):
+        values["profiles"][name]["followup"] |= planted_followup.CHANGES
+
+
+@pytest.fixture(scope="module")
+def measured(tmp_path_factory):
+    root = tmp_path_factory.mktemp("planted")
+    params = tiny.edited_params(root / "params.yaml", few)
+
+    @cache
+    def results(model, exhibit):
+        if not (folder := root / model.replace(" ", "-")).exists():
+            planted_followup.MODELS[model].write(tiny.PARAMS, folder)
+        selection = Selection(
+            "followup", models=[str(folder)], params=params, workdir=root / f"{folder.name}-{exhibit}"
+        )
+        return Results(tiny.measure_here(selection, [exhibit]))
+
+    return results
+
+
+def values(measured, model, name):
+    return {cell.name: cell.value for cell in measured(model, name).cells(EXHIBITS[name])}
+
+
+def test_the_circuit_is_the_planted_one_and_no_decoy(measured):
+    found = values(measured, "relay", "followup-circuit")
+    for form in ("commas", "spaces"):
+        assert {found[f"{form}.leader{rank}.name"] for rank in (1, 2)} == {"L2.H1", "L4.H2"}
+        assert found[f"{form}.leader3.recovered"] == pytest.approx(0, abs=0.01) and found[f"{form}.agreement"] > 0.99
+        # Either head carries it all if the other is left to work. Alone, it takes both.
+        assert found[f"{form}_heads.size"] == 1 and found[f"{form}.all.{form}_heads.patched"] > 0.99
+        assert found[f"{form}.all.{form}_heads.rest"] < 0.01 and found[f"{form}.all.random.rest"] > 0.7
+        assert found[f"{form}.curve.alone.k1"] < 0.01 and found[f"{form}.curve.alone.k2"] > 0.99
+        reader = next(rank for rank in (1, 2) if found[f"{form}.head{rank}.name"] == "L4.H2")
+        assert found[f"{form}.head{reader}.last_item"] > 0.99 and found[f"{form}.head{reader}.position"] == -1
+
+
+def test_a_model_that_does_not_count_gets_no_circuit(measured):
+    assert values(measured, "never held", "followup-circuit") == {"commas.fit.gap": 0, "spaces.fit.gap": 0}
+
+
+def test_a_count_that_is_held_is_found_used_only_where_it_is(measured):
+    found = values(measured, "unread", "followup-use")
+    assert found["commas.best.r2"] > 0.99 and found["spaces.best.r2"] > 0.99
+    assert [found[f"commas.{move}.verdict"] for move in ("probe", "shift", "length")] == ["used", "used", "unused"]
+    assert found["commas.shift.L1.slope"] == pytest.approx(1, abs=0.05) and found["commas.shift.L1.lost"] > 0.7
+    assert found["commas.random_shift.L1.slope"] < 0.5
+    assert [found[f"spaces.{move}.verdict"] for move in ("probe", "shift")] == ["unused", "unused"]
+
+
+@pytest.mark.parametrize(
+    ("model", "favoured"), [("overwritten", "overwrite"), ("unread", "geometry"), ("never held", "neither")]
+)
+def test_each_account_is_favoured_where_it_is_true(measured, model, favoured):
+    found = values(measured, model, "followup-use")
+    assert found["favoured"] == favoured and found["spaces.accuracy"] == 0
+    assert {name for name in ("overwrite", "geometry") if found[name] != "fails"} == {favoured} - {"neither"}
+    assert (found["spaces.probe.verdict"] == "not read") == (model == "never held")
+
+
+@pytest.mark.parametrize(
+    ("model", "mending", "idle"),
+    [
+        ("overwritten", ["commas", "writer", "format", "probe"], []),
+        ("unread", ["commas", "format", "probe"], ["writer"]),
+        ("never held", [], ["commas", "writer", "format", "items", "probe"]),
+    ],
+)
+def test_a_misrouted_count_is_mended_and_one_that_was_never_held_is_not(measured, model, mending, idle):
+    found = values(measured, model, "followup-repair")
+    assert found["none.all.accuracy"] == 0
+    assert {name: found[f"{name}.verdict"] for name in mending + idle} == dict.fromkeys(
+        mending, "mends"
+    ) | dict.fromkeys(idle, "no gain")
+    if model == "overwritten":
+        assert (found["writer.layer"], found["writer.still_right"], found["writer.same_token"]) == (5, 100, 100)
+    if model == "never held":  # A probe that reads the prompt's length is right in its own wording alone.
+        assert found["length.times.accuracy"] > 70 and found["length.simple.accuracy"] == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "cell", "said"),
+    [
+        ("relay", "followup-circuit", "commas.all.commas_heads.patched", r"At head \d of layers [24] "),
+        ("unread", "followup-use", "commas.probe.L2.slope", "At resid_post of layers 2 .* get a vector added"),
+        ("overwritten", "followup-repair", "writer.all.accuracy", "At mlp_out of layers 5 .* are zeroed"),
+    ],
+)
+def test_every_cell_leads_back_to_its_rows_and_their_edits(measured, model, name, cell, said):
+    results = measured(model, name)
+    cells = {each.name: each for each in results.cells(EXHIBITS[name])}
+    assert all(each.rows for each in cells.values())
+    assert re.search(said, next(Trace(results, cells[cell]).rows()).runs[0].changes[0])
+    Rendering.of(results, EXHIBITS[name]).write()
+    assert (results.workspace.figures / f"{name}.png").stat().st_size > 50_000
+
+
+def test_lists_of_one_length_differ_only_in_their_count_and_nothing_tested_is_fitted():
+    rows = stimuli.rows(tiny.PARAMS, tiny.PARAMS.profiles["followup"])
+    assert len({row["length"] for row in rows if row["kind"] == "mixed"}) == 1
+    assert len({row["n"] for row in rows if row["kind"] == "padded"}) == 1
+    assert all(sum(row["message"][:end].endswith(row["word"]) for end in row["ends"]) == row["n"] for row in rows)
+    for setting in ("counts.test=[2,3,5]", "words.test={apple: apples, dog: dogs}"):
+        with pytest.raises(UsageError, match="under both fit and test"):
+            Selection("followup", settings=[f"profiles.followup.followup.{setting}"]).workspace()
+
+
+def test_it_runs_in_its_own_profiles_alone(tmp_path):
+    own = [str(tiny.save(tiny.model("llama"), tmp_path))]
+    for profile, models in [("paper", []), ("small", []), ("smoke", []), ("small", own)]:
+        assert not {*OURS} & {*presentable(Selection(profile, models=models).workspace())}
+    for profile, models in [("followup", []), ("followup-paper", []), ("followup", own)]:
+        assert {task.group for task in Selection(profile, models=models).workspace().tasks()} == {*OURS}
+
+
+def test_it_calls_only_what_the_api_documents():
+    documented = {*re.findall(r"\w+", " ".join(re.findall("`[^`]+`", (DATA / "docs/api.md").read_text())))}
+    used = {
+        node.attr
+        for path in (PACKAGE / "papers/followup/measure").glob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Attribute) and re.fullmatch(r"((bench|self)\.)?model|probe", ast.unparse(node.value))
+    }
+    assert len(used) > 15 and used <= documented
+
+
+def test_it_runs_on_a_gpu_on_the_papers_text_architectures(tmp_path):
+    """One stand-in has random weights. The other counts, so that the search for a circuit runs too."""
+    specs = {key: tiny.PARAMS.models[key].model_copy(update={"layers": 6}) for key in ("qwen-7b", "llama3-8b")}
+    with paper_on_stand_ins.serving(tmp_path, specs, few, {"llama3-8b": planted_followup.Relay().write}) as hub:
+        flags = ["--profile", "followup-paper", *hub.flags[2:], "--model", *specs, "--workdir", tmp_path / "run"]
+        done = tiny.cli("reproduce", *flags, env=hub.env | pretend_gpus.environment("24,24"))
+    assert done.returncode == 0, done.output
+    manifests = [json.loads(path.read_text()) for path in tmp_path.glob("run/results/*/*/*/manifest.json")]
+    assert len(manifests) == 6 and all(each["cards"] == ["0", "1"] for each in manifests)
+    assert re.search(
+        "llama3-8b,fp32,,commas.leader1.name,L[24]", next(tmp_path.glob("run/paper_tables/*/cells.csv")).read_text()
+    )
