@@ -24,7 +24,7 @@ from artifact.models.products import products_for
 CPU = torch.device("cpu")
 BUSY = "CUDA error: CUDA-capable device(s) is/are busy or unavailable\nCompile with `TORCH_USE_CUDA_DSA` to debug."
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
-ANY_DEVICES = {"copy_", "view_as", "expand_as", "reshape_as", "_has_compatible_shallow_copy_type", "__set__"}
+ANY_DEVICES = {"grad", "copy_", "view_as", "expand_as", "reshape_as", "_has_compatible_shallow_copy_type", "__set__"}
 MOVES = {Tensor.to, Tensor.cpu, Tensor.cuda, Tensor.type_as}
 
 

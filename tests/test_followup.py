@@ -142,7 +142,7 @@ def test_it_runs_in_its_own_profiles_alone(tmp_path):
 
 
 def test_it_calls_only_what_the_api_documents():
-    documented = {*re.findall(r"\w+", " ".join(re.findall("`[^`]+`", (DATA / "docs/api.md").read_text())))}
+    documented = {*re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", (DATA / "docs/api.md").read_text())))}
     used = {
         node.attr
         for path in (PACKAGE / "papers/followup/measure").glob("*.py")

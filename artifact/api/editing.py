@@ -88,13 +88,13 @@ class Editing(Loaded):
             raise UsageError(f"A state of the residual stream has {model.config.hidden_size} dimensions.")
         normed = model.final_norm(given.to(model.dtype).reshape(-1, given.shape[-1]))
         found = model.logits_of(normed, [self._single(None, text) for text in tokens])
-        return found.reshape(*given.shape[:-1], -1).numpy(force=True)
+        return found.reshape(*given.shape[:-1], -1).detach().cpu().numpy()
 
     @on_the_model_as_it_is
     def output_rows(self, tokens: list[Text]) -> np.ndarray:
         """Each token's row of the unembedding."""
         rows = self.model.network.get_output_embeddings().weight[[self._single(None, text) for text in tokens]]
-        return rows.float().numpy(force=True)
+        return rows.float().detach().cpu().numpy()
 
     def logit(self, runs: Runs, token: Texts) -> Any:
         """The logit of one token, as the next."""

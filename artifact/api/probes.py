@@ -30,7 +30,6 @@ class Probe:
         """Ridge regression, whose penalty is chosen by leaving out one state at a time. Copies count as one.
 
         Dimensions are not standardised, since that would turn the direction toward those that the model hardly uses.
-        A layer at which all the states are alike gets no probe.
         """
         chosen, truth = _labelled(tokens, values)
         copies: dict[Hashable, list[int]] = {}
@@ -38,20 +37,19 @@ class Probe:
             copies.setdefault(_seen_by(token), []).append(index)
         read = _states(site, [chosen[indices[0]] for indices in copies.values()])
         means, found = np.array([truth[indices].mean() for indices in copies.values()]), {}
+        if len(means) < 3 or not np.ptp(means):
+            raise UsageError("A probe needs three or more different tokens, whose values are not all the same.")
         for layer, states in zip(site.layers, read.swapaxes(0, 1), strict=True):
-            if len(states) > 2 and np.ptp(means) and np.ptp(states, axis=0).any():
-                ridge = RidgeCV(PENALTIES * states.var(axis=0).sum()).fit(states, means)
-                shift, own = np.polyfit(means, states, 1)[0], replace(site, layers=(layer,))
-                found[layer + 1] = cls(own, ridge.coef_, float(ridge.intercept_), shift, frozenset(copies))
-        if not found:
-            raise UsageError(
-                "A probe needs three or more tokens whose states and values differ. Choose later tokens or layers."
-            )
+            ridge = RidgeCV(PENALTIES * (states.var(axis=0).sum() or 1)).fit(states, means)
+            shift, own = np.polyfit(means, states - states[0], 1)[0], replace(site, layers=(layer,))
+            found[layer + 1] = cls(own, ridge.coef_, float(ridge.intercept_), shift, frozenset(copies))
         return found
 
     @property
     def direction(self) -> Float[np.ndarray, " width"]:
         """Of length 1, toward greater values."""
+        if not self.weights.any():
+            raise UsageError("All the states were alike, so the probe has no direction. Choose later tokens or layers.")
         return self.weights / np.linalg.norm(self.weights)
 
     def predict(self, tokens: Iterable[Tokens]) -> Float[np.ndarray, " token"]:
@@ -72,8 +70,9 @@ class Probe:
     def set(self, tokens: Tokens, value: float, *, reply: bool = False) -> Edited:
         """Move these tokens' states along the direction, until the probe reads `value`."""
         some(tokens)
-        along = (value - self.intercept) / np.linalg.norm(self.weights)
-        return replace(self.site, tokens=tokens, reply=reply).set(self.direction, along)
+        direction = self.direction
+        along = (value - self.intercept) / (direction @ self.weights)
+        return replace(self.site, tokens=tokens, reply=reply).set(direction, along)
 
 
 def _seen_by(token: Tokens) -> Hashable:

@@ -176,7 +176,7 @@ def attention(bench: Bench, form: str, ranked: pd.DataFrame) -> Iterator[Row]:
         if form == "commas":
             role[[*prompt.separators.positions]], role[prompt.separators.positions[-1]] = "separators", "last_separator"
         for rank, head in enumerate(leaders.itertuples(), start=1):
-            seen = pd.Series(weights[head.position, head.layer - 1, head.head]).groupby(role).sum()
+            seen = pd.Series(weights[head.position, head.layer - 1, int(head.head)]).groupby(role).sum()
             asking = {"rank": rank, "token": prompt.tokens[head.position].string}
             for name, weight in seen.items():
                 yield case.labels | asking | {"role": name, "weight": weight} | bench.record(prompt=prompt)

@@ -37,7 +37,7 @@ def reading(bench: Bench, form: str, probes: Probes) -> Iterator[Row]:
     for layer, probe in probes.items():
         errors = less_their_words_mean(cases, probe.reading(states[:, layer - 1]) - [case.n for case in cases])
         for case, error in zip(cases, errors, strict=True):
-            directions = {"cosine": probe.direction, "random_cosine": unit(rng.normal(size=rows.shape[1]))}
+            directions = {"cosine": unit(probe.weights), "random_cosine": unit(rng.standard_normal(len(rows[0])))}
             cosines = {name: abs(rows @ each).max() for name, each in directions.items()}
             yield case.labels | {"layer": layer, "error": error} | cosines | bench.record(prompt=case.prompt)
 
@@ -59,14 +59,14 @@ def steering(bench: Bench, form: str, probes: Probes) -> Iterator[Row]:
         moves: list[tuple[int, str, np.ndarray]] = []  # Each has three vectors: up, down and out.
         for layer, probe in probes.items():
             own, others = apart[index, layer - 1], states[[index + MOVE, index - MOVE], layer - 1]
-            steps = {"probe": probe.weights / (probe.weights @ probe.weights), "shift": probe.shift}
-            steps |= {"length": lengths[layer].shift} if layer in lengths else {}
+            shortest = probe.weights / (probe.weights @ probe.weights or 1)
+            steps = {"probe": shortest, "shift": probe.shift, "length": lengths[layer].shift}
             for name, step in steps.items():
                 vectors = np.stack([MOVE * step, -MOVE * step, -(own @ unit(step)) * unit(step)])
                 moves.append((layer, name, vectors))
                 for _ in range(bench.own.random if name != "length" else 0):
                     moves.append(
-                        (layer, f"random_{name}", np.outer(vectors @ unit(step), unit(rng.normal(size=len(own)))))
+                        (layer, f"random_{name}", np.outer(vectors @ unit(step), unit(rng.standard_normal(len(own)))))
                     )
             moves.append((layer, "whole", np.stack([*(others - states[index, layer - 1]), -own])))
         runs = [
