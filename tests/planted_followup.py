@@ -14,6 +14,7 @@ WORDINGS = {
 }
 CHANGES = {
     "wordings": WORDINGS,
+    "bare": "simple",
     "words": {"fit": {word: word for word in FIT}, "test": {word: word for word in TEST}},
     "fillers": FILLERS,
     **{

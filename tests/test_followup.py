@@ -81,8 +81,10 @@ def test_a_count_that_is_held_is_found_used_only_where_it_is(measured):
 )
 def test_each_account_is_favoured_where_it_is_true(measured, model, favoured):
     found = values(measured, model, "followup-use")
-    assert found["favoured"] == favoured and found["spaces.accuracy"] == 0
-    assert {name for name in ("overwrite", "geometry") if found[name] != "fails"} == {favoured} - {"neither"}
+    assert found["spaces.favoured"] == found["bare.favoured"] == favoured and found["spaces.accuracy"] == 0
+    assert {name for name in ("overwrite", "geometry") if found[f"spaces.{name}"] != "fails"} == {favoured} - {
+        "neither"
+    }
     assert (found["spaces.probe.verdict"] == "not read") == (model == "never held")
 
 

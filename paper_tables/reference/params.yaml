@@ -307,6 +307,7 @@ profiles:
         sentence: "Answer the question with just a number only.\nQuestion: How many {words} are there in the following sentence?\n{list}"
         times: 'Count the number of times "{word}" appears in this list: {list}. Respond only with the integer, nothing else.'
         list_first: "List: {list}\nHow many times does \"{word}\" appear? Single integer only."
+      bare: times  # It gets no answer prefix, as in the routing paper.
       words:
         fit: {apple: apples, cat: cats, orange: oranges, horse: horses}
         test: {pear: pears, dog: dogs, fig: figs, cow: cows}

@@ -8,6 +8,8 @@ from artifact.base.schema import Name, Section, Several, Word, template
 
 DIGITS = range(1, 10)  # Every tokenizer has one token for each.
 FORMATS = {"commas": ", ", "spaces": " "}
+# Where a probe is tested: each format in the fitted wording, and spaces in the bare one.
+SETTINGS = {"commas": "with commas", "spaces": "with spaces", "bare": "with spaces, bare"}
 SomeWords = Annotated[dict[Word, Word], Field(min_length=2)]  # Each with its plural.
 SomeCounts = Annotated[Several[Annotated[int, Field(ge=2, le=DIGITS[-1])]], Field(min_length=3)]
 
@@ -37,6 +39,7 @@ class Counts(Section):
 class Followup(Section):
     # All is fitted on the first.
     wordings: dict[Name, Annotated[str, template("list", optional=("word", "words"))]] = Field(min_length=2)
+    bare: Name  # The wording whose replies get no answer prefix.
     words: Words
     counts: Counts
     fillers: Several[Word]
@@ -59,6 +62,12 @@ class Followup(Section):
     def _wordings_can_name_cells(self) -> "Followup":
         if any("." in name or name in ("all", "fit", "curve") for name in self.wordings):
             raise ValueError("a wording cannot be called all, fit or curve, nor have a dot in its name; rename it")
+        return self
+
+    @model_validator(mode="after")
+    def _bare_is_a_later_wording(self) -> "Followup":
+        if self.bare not in [*self.wordings][1:]:
+            raise ValueError("`bare` must name one of the wordings after the first")
         return self
 
     @property

@@ -39,7 +39,7 @@ def _lists(own: Followup, word: str, filler: str, seed: int) -> Iterator[tuple[s
 
     for wording, count in product(own.wordings, DIGITS):
         yield "plain", wording, [word] * count
-    for count, _ in product(DIGITS[1:], range(own.draws)):
-        yield "mixed", own.fitted_wording, filled(count, LENGTH)
-    for length in range(PADDED_COUNT + 1, LENGTH + 1):
-        yield "padded", own.fitted_wording, filled(PADDED_COUNT, length)
+    mixed = [("mixed", filled(count, LENGTH)) for count, _ in product(DIGITS[1:], range(own.draws))]
+    padded = [("padded", filled(PADDED_COUNT, length)) for length in range(PADDED_COUNT + 1, LENGTH + 1)]
+    for wording, (kind, items) in product((own.fitted_wording, own.bare), mixed + padded):
+        yield kind, wording, items

@@ -51,7 +51,9 @@ class Bench:
     def cases(
         self, kind: str, split: str, form: str, counts: Iterable[int] = DIGITS, wording: str | None = None
     ) -> list[Case]:
-        """Return the lists of a split's words, by default in the wording on which all is fitted."""
+        """Return the lists of a split's words, in a format or a setting. The wording is by default the fitted one."""
+        if form == "bare":
+            form, wording = "spaces", self.own.bare
         wanted = {"kind": kind, "split": split, "format": form, "wording": wording or self.own.fitted_wording}
         return [self._case(row) for row in self.job.stimuli if wanted.items() <= row.items() and row["n"] in counts]
 
@@ -59,7 +61,9 @@ class Bench:
         roles: dict[str, Any] = {"items": [(end - 1, end) for end in row["ends"]]}
         if row["format"] == "commas" and row["length"] > 1:
             roles["separators"] = [(end, end + 1) for end in row["ends"][:-1]]
-        prompt = self.model.prompt(row["message"], **roles)
+        prompt = self.model.prompt(
+            row["message"], answer_prefix="" if row["wording"] == self.own.bare else None, **roles
+        )
         return Case(prompt, row["n"], row["length"], row["word"], row["wording"], row["format"])
 
     @cached_property

@@ -4,8 +4,6 @@ All is read and edited at the prompt's last token, in a layer's output.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -14,7 +12,7 @@ from scipy.special import softmax
 from artifact.api.edits import Edited
 from artifact.api.probes import Probe
 from artifact.papers.followup.measure.bench import DIGIT_TEXTS, Bench, Case, Row, less_their_words_mean
-from artifact.papers.followup.params import DIGITS, FORMATS
+from artifact.papers.followup.params import DIGITS, SETTINGS
 from artifact.study.experiment import Job, Tables
 
 MOVE = 2  # Counts, up and down.
@@ -29,9 +27,9 @@ def unit(vector: np.ndarray) -> np.ndarray:
     return vector / (np.linalg.norm(vector) or 1)
 
 
-def reading(bench: Bench, form: str, probes: Probes) -> Iterator[Row]:
+def reading(bench: Bench, setting: str, probes: Probes) -> Iterator[Row]:
     """Read the count in lists of one length, of new words. Also give the direction's cosine with the digits' rows."""
-    cases, rng = bench.cases("mixed", "test", form), bench.rng("cosines", form)
+    cases, rng = bench.cases("mixed", "test", setting), bench.rng("cosines", setting)
     states = bench.states([case.last for case in cases])
     rows = np.stack([*map(unit, bench.model.output_rows(DIGIT_TEXTS))])
     for layer, probe in probes.items():
@@ -42,15 +40,15 @@ def reading(bench: Bench, form: str, probes: Probes) -> Iterator[Row]:
             yield case.labels | {"layer": layer, "error": error} | cosines | bench.record(prompt=case.prompt)
 
 
-def steering(bench: Bench, form: str, probes: Probes) -> Iterator[Row]:
+def steering(bench: Bench, setting: str, probes: Probes) -> Iterator[Row]:
     """Move a plain list's state by two counts each way, or take its count out, along each of several directions.
 
     `probe` is the shortest move that changes the probe's reading, and `shift` the move that the states themselves
     make with the count. `length` is theirs with the list's length. `whole` puts in the state of another count, which
     is the most that a move there could do. Each random direction has the norm of the move that it is named for.
     """
-    padded, rng = bench.cases("padded", "fit", form), bench.rng("directions", form)
-    lengths, plain = fitted(bench, padded, [case.length for case in padded]), bench.cases("plain", "test", form)
+    padded, rng = bench.cases("padded", "fit", setting), bench.rng("directions", setting)
+    lengths, plain = fitted(bench, padded, [case.length for case in padded]), bench.cases("plain", "test", setting)
     states = bench.states([case.last for case in plain])
     apart = less_their_words_mean(plain, states)
     for index, case in (
@@ -89,12 +87,12 @@ def ablations(bench: Bench, case: Case) -> dict[tuple[str, int], Edited]:
     }
 
 
-def accounts(bench: Bench, form: str) -> Iterator[Row]:
+def accounts(bench: Bench, setting: str) -> Iterator[Row]:
     """If a late MLP overwrites the count, zeroing it mends the answer. If the count never lies along the digits'
     directions, no ablation does, and no lens shows it, even with the lens's constant preferences taken out.
     """
     for split in ("fit", "test"):
-        cases = bench.cases("plain", split, form, DIGITS[1:])
+        cases = bench.cases("plain", split, setting, DIGITS[1:])
         answers, last = bench.answers([case.prompt for case in cases]), [case.last for case in cases]
         lens = less_their_words_mean(cases, bench.model.unembed(bench.states(last), DIGIT_TEXTS)[..., 1:])
         for case, answer, by_layer in zip(cases, answers, lens, strict=True):
@@ -103,7 +101,7 @@ def accounts(bench: Bench, form: str) -> Iterator[Row]:
                 yield (
                     labels | {"test": "lens", "layer": layer, "top": DIGITS[1 + top]} | bench.record(prompt=case.prompt)
                 )
-            if form == "spaces" and answer["answer"] != case.n:
+            if setting != "commas" and answer["answer"] != case.n:
                 runs = ablations(bench, case)
                 for ((test, layer), run), logits in zip(
                     runs.items(), bench.digit_logits([*runs.values()]), strict=True
@@ -115,14 +113,10 @@ def accounts(bench: Bench, form: str) -> Iterator[Row]:
 
 def measure(job: Job) -> Tables:
     bench, tables = Bench(job), dict[str, pd.DataFrame]()
-
-    @cache
-    def probes(form: str) -> Probes:
-        mixed = bench.cases("mixed", "fit", form)
-        return fitted(bench, mixed, [case.n for case in mixed])
-
-    for form, experiment in product(FORMATS, (reading, steering)):
-        tables |= bench.step(f"{experiment.__name__}_{form}", experiment, form, probes(form))
-    for form in FORMATS:
-        tables |= bench.step(f"accounts_{form}", accounts, form)
+    for setting in SETTINGS:
+        mixed = bench.cases("mixed", "fit", setting)
+        probes = fitted(bench, mixed, [case.n for case in mixed])
+        tables |= bench.step(f"reading_{setting}", reading, setting, probes)
+        tables |= bench.step(f"steering_{setting}", steering, setting, probes)
+        tables |= bench.step(f"accounts_{setting}", accounts, setting)
     return tables

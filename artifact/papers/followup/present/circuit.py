@@ -127,8 +127,10 @@ def _curve(ax: Any, panel: Panel, form: str) -> None:
     band(ax, panel, f"{form}.curve.patched.k#", color=style.BLUE, label="only these heads are patched")
     band(ax, panel, f"{form}.curve.alone.k#", color=style.GREEN, marker="s", label="these heads alone")
     ax.axvline(panel[f"{form}_heads.size"], color=style.GREY, ls=":", lw=0.8)
-    ax.set(title="The leaders, on new words and counts", xscale="log", ylabel="Share of the effect")
+    ax.set(title="The leaders, on new lists", xscale="log", ylabel="Share of the effect")
     ax.set_xlabel("Heads (the set is dotted)")
+    ax.set_xticks(ticks := style.measured(panel, f"{form}.curve.patched.k#")[0][::2], map(str, ticks))
+    ax.minorticks_off()
 
 
 def _wordings(ax: Any, panel: Panel, form: str) -> None:
