@@ -5,6 +5,7 @@ The real stages run on narrow stand-ins, but a pack is counted instead of comput
 """
 
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -18,6 +19,9 @@ from artifact.base.writing import csv_text
 from artifact.catalog.papers import EXPERIMENTS, STIMULI
 from artifact.models.hooks import Tally
 from artifact.models.model import load
+from artifact.papers.followup import stimuli as followup_stimuli
+from artifact.papers.followup.measure import circuit
+from artifact.patching import pairs
 from artifact.patching.engine import Engine
 from artifact.patching.pack import Pack
 from artifact.patching.runs import Answer, Probability
@@ -27,7 +31,7 @@ from artifact.pipeline import jobs, timings
 from artifact.pipeline.selection import Selection
 from artifact.rehearsal.plan import Rehearsal
 from artifact.rehearsal.shapes import NARROW
-from artifact.rehearsal.stand_ins import write_for
+from artifact.rehearsal.stand_ins import write, write_for
 from artifact.store.workspace import Workspace
 from artifact.study.experiment import Job
 from artifact.study.steps import Steps
@@ -75,7 +79,9 @@ def counted(folder: Path) -> list[list]:
         samples = Selection(name).workspace().profile
         profile = samples.model_copy(update={"models": narrow.profile.models})
         workspace = replace(narrow, params=params.model_copy(update={"profiles": {narrow.name: profile}}))
-        stimuli = {kind: resolve_name(each.entry)(params, profile) for kind, each in STIMULI.items()}
+        stimuli = {
+            kind: resolve_name(each.entry)(params, profile) for kind, each in STIMULI.items() if kind != "followup"
+        }
         for task in (task for task in workspace.tasks() if task.dtype == "bf16"):
             experiment, size = EXPERIMENTS[task.group], timings.size_of(workspace, task)
             for part, only in [("", ()), *enumerate(experiment.parts)]:
@@ -86,6 +92,27 @@ def counted(folder: Path) -> list[list]:
                     rows[key] = [*key, work.passes, round(work.tokens), len(work.images)]
                     print(*rows[key], flush=True)
     return [rows[key] for key in sorted(rows)]
+
+
+def counted_followup(folder: Path) -> list[list]:
+    """Its steps depend on their results, so it is computed. On random weights it goes on as if there were an effect."""
+    workspace, rows = Selection("followup-paper", models=["qwen-7b"]).workspace(), []
+    params, profile = workspace.params, workspace.profile
+    write(folder, params, spec := params.models["qwen-7b"])
+    model, stimuli = load(spec.model_copy(update={"repo": str(folder)}), "fp32"), followup_stimuli.rows(params, profile)
+    for task in workspace.tasks():
+        tally = Tally()
+        with ExitStack() as stack:
+            for module in (pairs, circuit):
+                stack.enter_context(patch.object(module, "ALIKE", -np.inf))
+            for layer in model.layers:
+                stack.enter_context(layer.mlp.down_proj.register_forward_pre_hook(tally))
+            job = Job(params, profile, task.model, "fp32", model, stimuli, Steps(Transcript(model.chat)))
+            resolve_name(EXPERIMENTS[task.group].entry)(job)
+        work = (round(each / spec.layers) for each in (tally.passes, tally.tokens))
+        rows.append([task.group, timings.kind_of(workspace, task), "", timings.size_of(workspace, task), *work, 0])
+        print(*rows[-1], flush=True)
+    return rows
 
 
 def minutes(workspace: Workspace, selection: Selection, gpus: int) -> float:
@@ -99,7 +126,8 @@ def minutes(workspace: Workspace, selection: Selection, gpus: int) -> float:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        files.write(timings.FILE, csv_text(timings.COLUMNS, counted(Path(scratch))))
+        found = [*counted(Path(scratch) / "papers"), *counted_followup(Path(scratch) / "followup")]
+        files.write(timings.FILE, csv_text(timings.COLUMNS, found))
     for label, flags in {
         "--headline": {"headline": True},
         "--dtype bf16": {"dtype": "bf16"},

@@ -1,7 +1,6 @@
 """The docs against the parameters and the code that they describe."""
 
 import re
-import runpy
 from functools import reduce
 
 import pytest
@@ -9,6 +8,10 @@ from tiny import PARAMS
 
 from artifact.base.paths import DATA
 from artifact.catalog.papers import CLAIMS
+from artifact.pipeline.selection import Selection
+from artifact.report.claims_table import claims_table
+from artifact.study.tables import markdown_rows
+from artifact.verify.review import Review
 
 PAGES = [
     DATA / "README.md",
@@ -16,6 +19,7 @@ PAGES = [
     DATA / "RESULTS.md",
     DATA / "CHANGELOG.md",
     *sorted((DATA / "docs").glob("*.md")),
+    *sorted((DATA / "paper_tables").glob("*/results-*.md")),
 ]
 
 
@@ -46,10 +50,22 @@ def test_links_lead_to_headings(page):
         headings = re.findall(r"^#+ (.+)", path.read_text(), re.MULTILINE)
         return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
-    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text())
+    links = re.findall(r"\]\((?!https?:)((?:[^)#]*\.md)?)#([^)]+)", page.read_text())
     assert [link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
 
 
-def test_the_readmes_findings_are_those_of_the_recorded_claims():
-    table = runpy.run_path(str(DATA / "scripts/findings.py"))["table"]()
-    assert table in (DATA / "README.md").read_text(), "Run `python scripts/findings.py`."
+def test_the_front_page_is_short_and_has_the_recorded_claims():
+    review = Review.of_file(Selection("small").workspace(), DATA / "paper_tables/small/cells.csv")
+    text = (DATA / "RESULTS.md").read_text()
+    assert markdown_rows(claims_table(review)) in text and len(text.splitlines()) <= 150
+    assert re.search(r"routing 5\..* inconclusive \(fails in the fp32 reference\)", text)
+
+
+@pytest.mark.parametrize("profile", ["small", "followup"])
+def test_every_cell_is_two_links_from_the_front_page(profile):
+    folder, front = DATA / "paper_tables" / profile, (DATA / "RESULTS.md").read_text()
+    exhibits = [line.partition(",")[0] for line in (folder / "cells.csv").read_text().splitlines()]
+    for name in set(exhibits[1:]):
+        page = DATA / re.search(rf"\[{name}\]\(([^)#]+)#{name}\)", front)[1]
+        link = f"[All {exhibits.count(name)} of its cells.](cells.csv#L{exhibits.index(name) + 1})"
+        assert page.parent == folder and link in page.read_text().partition(f"### {name}\n")[2].partition("###")[0]

@@ -1,11 +1,11 @@
-"""The table with which the README and each report begin: every claim, with both verdicts."""
+"""The table with which each report begins: every claim, with both verdicts."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 from artifact.study.evidence import Claim
 from artifact.study.exhibit import Table
-from artifact.verify.claims import ALL_MODELS, Finding, in_authors_runs
+from artifact.verify.claims import ALL_MODELS, in_authors_runs
+from artifact.verify.review import Review
 
 HEADER = ("Claim", "Model", "The paper's test", "After our controls", "Place", "Evidence", "The author's own run")
 LEGEND = (
@@ -23,12 +23,20 @@ def in_authors_run(claim: Claim) -> str:
     return ", ".join(f"{status} on {count}" for status, count in sorted(counted.items(), key=lambda each: each[0]))
 
 
-def claims_table(by_claim: Sequence[Sequence[Finding]]) -> Table:
-    rows = []
-    for findings in by_claim:
+def claims_table(review: Review) -> Table:
+    """A verdict that differs in the other precision says so in brackets."""
+    (precision, there), rows = review.in_other_precision, []
+    others = {(each.claim.paper, each.claim.number, each.model): each for each in there}
+
+    def shown(own: str, other: str) -> str:
+        return own if own == other or "not-run" in (own, other) else f"{own} ({other} in {precision})"
+
+    for findings in review.by_claim:
         claim = findings[0].claim
         once = [f"{claim.paper} {claim.number}. {claim.text}", in_authors_run(claim)]
         for each in (finding for finding in findings if finding.model != ALL_MODELS):
-            rows.append([once[0], each.model, each.papers_test, each.status, each.where, each.ours.figure, once[1]])
+            other = others.get((claim.paper, claim.number, each.model), each)
+            verdicts = shown(each.papers_test, other.papers_test), shown(each.status, other.status)
+            rows.append([once[0], each.model, *verdicts, each.where, each.ours.figure, once[1]])
             once = ["", ""]
     return Table(HEADER, rows)

@@ -2,12 +2,14 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from artifact.base import files
+from artifact.base.paths import CLONE
 from artifact.base.writing import rows_text
-from artifact.report.markdown import results_markdown
+from artifact.report.markdown import pages
 from artifact.report.page import page
 from artifact.report.places import ReportFiles, folder_of_cells, report_files, results_page
 from artifact.report.rendering import outputs
@@ -73,7 +75,18 @@ def write_all(review: Review, folder: Path) -> None:
     shown = sections(review)
     files.write(to.page, page(review, shown))
     if folder == review.workspace.tables:
-        files.write(results_page(review.workspace), results_markdown(review, shown))
+        for path, text in pages(review, shown, [(run, sections(run)) for run in _recorded_beside(review)]).items():
+            files.write(path, text)
+
+
+def _recorded_beside(review: Review) -> list[Review]:
+    """A clone's RESULTS.md also shows the other profiles that have a reference, as they were recorded."""
+    workspace = review.workspace
+    if results_page(workspace) != (CLONE and CLONE / "RESULTS.md"):
+        return []
+    names = (name for name, profile in workspace.params.profiles.items() if profile.expected == "reference")
+    others = (replace(workspace, name=name) for name in names if name != workspace.name)
+    return [Review.of_file(each, path) for each in others if (path := each.tables / "cells.csv").exists()]
 
 
 def rebuild(review: Review) -> ReportFiles:

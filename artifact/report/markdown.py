@@ -1,72 +1,114 @@
-"""RESULTS.md: a run for someone who only browses the repository."""
+"""A run for someone who only browses the repository: a short front page, and a page for each paper."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from urllib.parse import quote
 
-from artifact.base.paths import CLONE, DATA
+from artifact.base.paths import CLONE
+from artifact.catalog.papers import PAPERS
 from artifact.report.claims_table import LEGEND, claims_table
-from artifact.report.places import COMPARISONS, SIGNATURE
+from artifact.report.places import COMPARISONS, SIGNATURE, paper_page, results_page
 from artifact.report.rendering import BESIDE
 from artifact.report.sections import Section
-from artifact.study.exhibit import Table
+from artifact.study.exhibit import Exhibit, Table
 from artifact.study.tables import escape_markdown as escape
 from artifact.study.tables import markdown_rows
 from artifact.verify.calibration import record_of
+from artifact.verify.claims import Finding
 from artifact.verify.review import Review
 
 LONGEST_OPEN = 12  # Rows. A longer table is folded.
+Shown = tuple[Review, Sequence[Section]]
 
 
-def results_markdown(review: Review, sections: Sequence[Section]) -> str:
+def pages(review: Review, sections: Sequence[Section], beside: Sequence[Shown] = ()) -> dict[Path, str]:
+    """`beside` are other recorded runs, whose findings and figures the front page shows too."""
+    blocks = {results_page(review.workspace): _front(review, sections, beside)}
+    for paper in _papers(sections):
+        blocks[paper_page(review.workspace, paper)] = _paper(review, paper, sections)
+    return {path: "\n\n".join(filter(None, some)) + "\n" for path, some in blocks.items()}
+
+
+def _papers(sections: Sequence[Section]) -> list[str]:
+    return list(dict.fromkeys(section.exhibit.about for section in sections))
+
+
+def _link(page: Path, text: str, to: Path, anchor: str = "") -> str:
+    return f"[{text}]({quote(os.path.relpath(to, page.parent)) if to != page else ''}{anchor and f'#{anchor}'})"
+
+
+def _to_exhibit(page: Path, review: Review, exhibit: Exhibit) -> str:
+    return _link(page, exhibit.id, paper_page(review.workspace, exhibit.about), exhibit.id)
+
+
+def _what_ran(review: Review) -> str:
     workspace = review.workspace
     names = ", ".join(workspace.params.models[key].name for key in workspace.profile.models.of())
-    opening = [
-        "# Results",
-        f"**{escape(workspace.profile.label)}.** The models are {escape(names)}, in {' and '.join(review.dtypes)}.",
-        SIGNATURE,
-        *map(escape, [*review.staleness(), *review.cautions()]),
-    ]
-    exhibits = (block for section in sections for block in _exhibit(review, section))
-    return "\n\n".join([*opening, *_claims(review), *_comparisons(review), "## Exhibits", *exhibits]) + "\n"
+    return f"**{escape(workspace.profile.label)}.** It ran {escape(names)}, in {' and '.join(review.dtypes)}."
 
 
-def _comparisons(review: Review) -> Iterator[str]:
-    """Yield the comparisons that a clone keeps beside its recorded run."""
-    recorded = review.workspace.out == CLONE and review.workspace.name == "small"
-    for path in sorted(COMPARISONS.glob("*/compare.md")) if recorded else ():
-        yield (
-            path.read_text("utf-8")
-            .strip()
-            .replace("](compare", f"]({path.parent.relative_to(DATA).as_posix()}/compare")
-        )
-
-
-def _claims(review: Review) -> Iterator[str]:
+def _front(review: Review, sections: Sequence[Section], beside: Sequence[Shown]) -> Iterator[str]:
+    page, runs = results_page(review.workspace), [(review, sections), *beside]
+    yield from ("# Results", _what_ran(review), SIGNATURE, *map(escape, [*review.staleness(), *review.cautions()]))
     if review.claims:
-        yield from (
-            "## Claims",
-            escape(LEGEND),
-            markdown_rows(claims_table(review.by_claim)),
-            "## Evidence for the claims",
-        )
-    for findings in review.by_claim:
-        claim, lines = findings[0].claim, []
-        for finding in findings:
-            links = ", ".join(f"[{name}](#{name})" for name in dict.fromkeys(cell.exhibit for cell in finding.cells))
-            lines += [
-                f"- {escape(finding.model)} {links}".rstrip(),
-                f"  - The paper's test: **{finding.papers_test}**. {escape(finding.papers.evidence)}",
-                f"  - After our controls: **{finding.status}**. {escape(finding.ours.evidence)}",
-            ]
+        yield from ("## Claims", escape(LEGEND), markdown_rows(claims_table(review)))
+        papers = (paper for paper in _papers(sections) if PAPERS[paper].claims)
+        links = (_link(page, paper, paper_page(review.workspace, paper), "claims") for paper in papers)
+        yield f"The evidence is on each paper's page: {', '.join(links)}."
+    for run, shown in runs:
+        if found := [(each.exhibit, text) for each in shown for text in each.findings]:
+            yield from ("## What our own experiments found", _what_ran(run) if run is not review else "")
+            yield "\n".join(f"- {escape(text)} ({_to_exhibit(page, run, exhibit)})" for exhibit, text in found)
+    if featured := [(run, each) for run, shown in runs for each in shown if each.exhibit.featured and each.figure]:
+        yield "## Figures"
+    for run, section in featured:
+        yield f"{_to_exhibit(page, run, section.exhibit)}: {escape(section.exhibit.caption)}"
+        yield _figure(page, section)
+    yield "## Every exhibit"
+    for run, shown in runs:
+        for paper in _papers(shown):
+            links = (_to_exhibit(page, run, each.exhibit) for each in shown if each.exhibit.about == paper)
+            yield f"**{_link(page, paper, paper_page(run.workspace, paper))}**: {', '.join(links)}"
+    for path in sorted(COMPARISONS.glob("*/compare.md")) if beside and review.workspace.out == CLONE else ():
+        yield _link(page, path.read_text("utf-8").partition("\n")[0].lstrip("# "), path)
+
+
+def _paper(review: Review, paper: str, sections: Sequence[Section]) -> Iterator[str]:
+    page = paper_page(review.workspace, paper)
+    yield from (f"# Results: {paper}", _what_ran(review), SIGNATURE, *map(escape, review.staleness()))
+    yield f"{_link(page, 'The front page', results_page(review.workspace))} sums up the run."
+    if claims := [findings for findings in review.by_claim if findings[0].claim.paper == paper]:
+        yield "## Claims"
+    exhibits = {section.exhibit.id: _to_exhibit(page, review, section.exhibit) for section in sections}
+    for findings in claims:
+        claim = findings[0].claim
         yield f"**{claim.paper} {claim.number}. {escape(claim.text)}** {record_of(claim)}"
-        yield "\n".join(lines)
+        yield "\n".join(_evidence(findings, exhibits))
+    yield "## Exhibits"
+    for section in (section for section in sections if section.exhibit.about == paper):
+        yield from _exhibit(page, review, section)
 
 
-def _exhibit(review: Review, section: Section) -> Iterator[str]:
+def _evidence(findings: Iterable[Finding], links: dict[str, str]) -> Iterator[str]:
+    for finding in findings:
+        read = dict.fromkeys(links.get(cell.exhibit, cell.exhibit) for cell in finding.cells)
+        yield f"- {escape(finding.model)} {', '.join(read)}".rstrip()
+        yield f"  - The paper's test: **{finding.papers_test}**. {escape(finding.papers.evidence)}"
+        yield f"  - After our controls: **{finding.status}**. {escape(finding.ours.evidence)}"
+
+
+def _figure(page: Path, section: Section) -> str:
+    return f"!{_link(page, section.exhibit.id, section.figure)}" if section.figure else ""
+
+
+def _exhibit(page: Path, review: Review, section: Section) -> Iterator[str]:
     exhibit, rendering = section.exhibit, section.rendering
     yield f"### {exhibit.id}"
     yield escape(f"{exhibit.number}. {exhibit.caption} {rendering.scope}".strip())
-    if section.figure:
-        yield f"![{exhibit.id}]({section.figure.relative_to(review.workspace.out).as_posix()})"
+    if lines := [line for line, cell in enumerate(review.cells, start=2) if cell.exhibit == exhibit.id]:
+        yield _link(page, f"All {len(lines)} of its cells.", review.workspace.tables / "cells.csv", f"L{lines[0]}")
+    yield _figure(page, section)
     if section.table and section.table.rows:
         yield _folded(section.table, f"The table has {len(section.table.rows)} rows.", captioned=False)
     if rendering.beside:

@@ -42,7 +42,7 @@ def page(review: Review, sections: Sequence[Section]) -> str:
             review=review,
             workspace=workspace,
             expected_from=NAMES[workspace.profile.expected],
-            claims=claims_table(review.by_claim),
+            claims=claims_table(review),
             legend=LEGEND,
             sections=sections,
             samples={section.exhibit.id: list(_samples(review, section)) for section in sections},

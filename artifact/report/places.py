@@ -53,6 +53,10 @@ def results_page(workspace: Workspace) -> Path:
     return workspace.out / ("RESULTS.md" if alone else f"RESULTS-{workspace.name}.md")
 
 
+def paper_page(workspace: Workspace, paper: str) -> Path:
+    return workspace.tables / f"results-{paper}.md"
+
+
 def claim_for_report(workspace: Workspace, *, from_file: bool) -> None:
     """Refuse to write a report over another run's files, or over a page that is the user's own."""
     out, page = workspace.out, results_page(workspace)

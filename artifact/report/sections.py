@@ -65,6 +65,13 @@ class Section:
         return any(row.amiss for row in self.rows)
 
     @property
+    def findings(self) -> list[str]:
+        """Say what was found on each trained model."""
+        finding, view = self.exhibit.finding, self.rendering.view
+        trained = [panel for panel in view.panels if not view.params.models[panel.model].random_weights]
+        return [f"{panel.name}: {finding(panel)}" for panel in trained] if finding else []
+
+    @property
     def code(self) -> list[str]:
         """The papers' files that measure the exhibit, and then those that derive and draw it."""
         entries = [EXPERIMENTS[name].entry.partition(":")[0] for name in self.exhibit.reads]

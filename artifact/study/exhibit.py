@@ -134,11 +134,18 @@ class Exhibit:
     unsteady: str | None = None  # A pattern for the cells that other kernels move too far for a reference to bind.
     sequential: str | None = None  # A pattern for the cells that need attention to come before the MLP.
     ours: bool = False  # Whether no paper has it.
+    featured: bool = False  # Whether the front page of the results shows its figure.
+    finding: Callable[[Panel], str] | None = None  # What that page says of it.
     module: str = ""  # Where it is declared.
 
     @property
     def paper(self) -> str:
         return self.id.split("-")[0]
+
+    @property
+    def about(self) -> str:
+        """The paper that it belongs to, or that it is a control on."""
+        return self.module.split(".")[2] if self.paper == "control" else self.paper
 
     @property
     def order(self) -> tuple[int, int]:

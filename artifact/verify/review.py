@@ -158,6 +158,18 @@ class Review:
         cells = [*self.cells, *self.further_cells]
         return findings(self.workspace.params, self.workspace.profile.models, cells, self.first_dtype)
 
+    @cached_property
+    def in_other_precision(self) -> tuple[str, list[Finding]]:
+        """Return its name and the claims in it: of this run if that has both, and else of the reference."""
+        workspace, other = self.workspace, next(dtype for dtype in DTYPES if dtype != self.first_dtype)
+        if other in self.dtypes:
+            name, cells = other, [*self.cells, *self.further_cells]
+        elif workspace.profile.expected == "reference" and self.claims:
+            name, cells = f"the {other} reference", [*read_cells(expectations.REFERENCE).values()]
+        else:
+            return other, []
+        return name, findings(workspace.params, workspace.profile.models, cells, other)
+
     @property
     def by_claim(self) -> list[list[Finding]]:
         return [list(findings) for _, findings in groupby(self.claims, lambda finding: finding.claim)]

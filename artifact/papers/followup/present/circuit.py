@@ -113,6 +113,21 @@ def table(view: View) -> Table:
     return view.table(["Judged on", "Set", "Size", *TESTS.values()], rows)
 
 
+def finding(panel: Panel) -> str:
+    if "commas_heads.size" not in panel.cells:
+        return "a list's count does not raise its own score, so there is no circuit to find."
+
+    def share(name: str) -> str:
+        return with_interval(panel, name)
+
+    return (
+        f"patching {panel['commas_heads.size']} heads ({panel.text('commas_heads.percent', '.1f')} % of all) carries "
+        f"{share('commas.all.commas_heads.patched')} of the count's effect on new lists with commas, against "
+        f"{share('commas.all.random.patched')} for random heads. With spaces, the same heads carry "
+        f"{share('spaces.all.commas_heads.patched')}."
+    )
+
+
 def _agreement(ax: Any, panel: Panel, form: str) -> None:
     ranks, real = style.measured(panel, f"{form}.leader#.recovered")
     points = np.array([style.measured(panel, f"{form}.leader#.estimate")[1], real])
@@ -178,5 +193,7 @@ EXHIBITS = [
         {"followup-circuit": together(leader_cells, set_cells, judged_cells, attention_cells)},
         table=table,
         figure=figure,
+        featured=True,
+        finding=finding,
     )
 ]

@@ -75,6 +75,18 @@ def table(view: View) -> Table:
     return view.table(header, rows)
 
 
+def finding(panel: Panel) -> str:
+    def right(name: str) -> str:
+        return f"{panel.text(f'{name}.all.accuracy', '.0f')} %"
+
+    best = max(("writer", "format", "items", "probe"), key=lambda name: panel[f"{name}.all.accuracy"])
+    return (
+        f"{right('none')} of new lists with spaces get the right answer, and {right('commas')} once commas are added. "
+        f"The best remedy from inside gives {right(best)}, and its verdict is “{panel[f'{best}.verdict']}” "
+        f"({REMEDIES[best].lower()})."
+    )
+
+
 def figure(view: View) -> Any:
     drawn, axes = style.grid(2 * len(view.panels), columns=2, size=(4.2, 3))
     for gain, harm, panel in zip(axes[::2], axes[1::2], view.panels, strict=True):
@@ -111,5 +123,6 @@ EXHIBITS = [
         {"followup-repair": together(answer_cells, harm_cells)},
         table=table,
         figure=figure,
+        finding=finding,
     )
 ]

@@ -138,6 +138,20 @@ def table(view: View) -> Table:
     return view.table(["Measure", *map(str.capitalize, SETTINGS.values())], rows)
 
 
+def finding(panel: Panel) -> str:
+    def verdict(move: str) -> str:
+        return f"{panel.text(f'commas.{move}.verdict')} (slope {panel.text(f'commas.{move}.best.slope', '.2f')})"
+
+    def accounts(setting: str) -> str:
+        return ", and ".join(f"{name}: {panel.text(f'{setting}.{name}')}" for name in ("overwrite", "geometry"))
+
+    return (
+        f"with commas, the probe's direction is {verdict('probe')}, and that for length is {verdict('length')}. "
+        f"The two accounts of the failure with spaces come out as {accounts('spaces')}. On a bare prompt they are "
+        f"{accounts('bare')}."
+    )
+
+
 def figure(view: View) -> Any:
     drawn, axes = style.grid(4 * len(SETTINGS) * len(view.panels), columns=4, size=(2.8, 2.4))
     for index, (panel, setting) in enumerate(product(view.panels, SETTINGS)):
@@ -179,5 +193,6 @@ EXHIBITS = [
         {"followup-use": cells},
         table=table,
         figure=figure,
+        finding=finding,
     )
 ]

@@ -181,6 +181,10 @@ EXHIBITS = [
         paper_models=("llama-1b",),
     ),
     Exhibit(
-        "routing-f2", "The answer against the length of the list.", {BEHAVIOUR: length_cells}, figure=length_figure
+        "routing-f2",
+        "The answer against the length of the list.",
+        {BEHAVIOUR: length_cells},
+        figure=length_figure,
+        featured=True,
     ),
 ]

@@ -106,6 +106,7 @@ EXHIBITS = [
         {"controls-map": map_cells},
         table=map_table,
         figure=map_figure,
+        featured=True,
         paper_models=MAIN,
         unsteady=".*",  # Each is a difference of means over few prompts. The claims allow for their rounding.
     )

@@ -114,6 +114,7 @@ EXHIBITS = [
         "that it has not seen, and on words that it has not seen, with trained and with untrained weights." + IN_FP32,
         {"controls-failures": held_cells},
         figure=held_figure,
+        featured=True,
         seeds=lambda profile: profile.seeds[:1],
         unsteady=".*",  # One near tie in the sweep changes which counts are probed.
     ),
