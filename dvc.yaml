@@ -87,11 +87,9 @@ vars:
     paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, stimuli: images}
     small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, stimuli: lists}
     small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, stimuli: images}
-  for-followup-circuit:
-    followup-smol-1.7b-fp32: {profile: followup, model: smol-1.7b, dtype: fp32}
 stages:
   fingerprints:
-    foreach: [paper, small, followup]
+    foreach: [paper, small]
     do:
       cmd: ${run} fingerprints ${item}
       deps: [artifact, requirements.lock, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
@@ -123,13 +121,6 @@ stages:
       deps: ['results/${item}/fingerprints/images']
       outs:
       - results/${item}/stimuli/images: *plain
-  stimuli-followup:
-    foreach: [followup]
-    do:
-      cmd: ${run} stimuli ${item} followup
-      deps: ['results/${item}/fingerprints/followup']
-      outs:
-      - results/${item}/stimuli/followup: *plain
   measure-routing-behaviour:
     foreach: ${for-routing-behaviour}
     do:
@@ -207,27 +198,6 @@ stages:
       deps: ['results/${item.profile}/fingerprints/controls-map-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/${item.stimuli}']
       outs:
       - results/${item.profile}/controls-map/${item.model}-${item.dtype}: {cache: false, persist: true}
-  measure-followup-circuit:
-    foreach: ${for-followup-circuit}
-    do:
-      cmd: ${run} measure ${item.profile} followup-circuit ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/fingerprints/followup-circuit-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/followup']
-      outs:
-      - results/${item.profile}/followup-circuit/${item.model}-${item.dtype}: {cache: false, persist: true}
-  measure-followup-use:
-    foreach: ${for-followup-circuit}
-    do:
-      cmd: ${run} measure ${item.profile} followup-use ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/fingerprints/followup-use-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/followup']
-      outs:
-      - results/${item.profile}/followup-use/${item.model}-${item.dtype}: {cache: false, persist: true}
-  measure-followup-repair:
-    foreach: ${for-followup-circuit}
-    do:
-      cmd: ${run} measure ${item.profile} followup-repair ${item.model} ${item.dtype}
-      deps: ['results/${item.profile}/fingerprints/followup-repair-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/followup']
-      outs:
-      - results/${item.profile}/followup-repair/${item.model}-${item.dtype}: {cache: false, persist: true}
   routing-t1:
     foreach: [paper, small]
     do:
@@ -537,7 +507,7 @@ stages:
       - paper_tables/${item}/countscope-t11.md: *plain
       - paper_tables/${item}/countscope-t11.tex: *plain
   countscope-t12:
-    foreach: [paper, small, followup]
+    foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t12
       deps: ['results/${item}/drawing']
@@ -573,7 +543,7 @@ stages:
       - paper_tables/${item}/countscope-t15.md: *plain
       - paper_tables/${item}/countscope-t15.tex: *plain
   countscope-t16:
-    foreach: [paper, small, followup]
+    foreach: [paper, small]
     do:
       cmd: ${run} draw ${item} countscope-t16
       deps: ['results/${item}/drawing']
@@ -837,48 +807,36 @@ stages:
       - paper_tables/${item}/control-map.tex: *plain
       - figures/${item}/control-map.png: *plain
       - figures/${item}/control-map.pdf: *plain
-  followup-circuit:
-    foreach: [followup]
-    do:
-      cmd: ${run} draw ${item} followup-circuit
-      deps: ['results/${item}/followup-circuit', 'results/${item}/drawing']
-      outs:
-      - paper_tables/${item}/followup-circuit.csv: *plain
-      - paper_tables/${item}/followup-circuit.md: *plain
-      - paper_tables/${item}/followup-circuit.tex: *plain
-      - figures/${item}/followup-circuit.png: *plain
-      - figures/${item}/followup-circuit.pdf: *plain
-  followup-use:
-    foreach: [followup]
-    do:
-      cmd: ${run} draw ${item} followup-use
-      deps: ['results/${item}/followup-use', 'results/${item}/drawing']
-      outs:
-      - paper_tables/${item}/followup-use.csv: *plain
-      - paper_tables/${item}/followup-use.md: *plain
-      - paper_tables/${item}/followup-use.tex: *plain
-      - figures/${item}/followup-use.png: *plain
-      - figures/${item}/followup-use.pdf: *plain
-  followup-repair:
-    foreach: [followup]
-    do:
-      cmd: ${run} draw ${item} followup-repair
-      deps: ['results/${item}/followup-repair', 'results/${item}/drawing']
-      outs:
-      - paper_tables/${item}/followup-repair.csv: *plain
-      - paper_tables/${item}/followup-repair.md: *plain
-      - paper_tables/${item}/followup-repair.tex: *plain
-      - figures/${item}/followup-repair.png: *plain
-      - figures/${item}/followup-repair.pdf: *plain
   report:
-    foreach: [paper, small, followup]
+    foreach: [paper, small]
     do:
       cmd: ${run} report ${item}
       deps: ['results/${item}/routing-behaviour', 'results/${item}/routing-mechanism', 'results/${item}/routing-robustness',
         'results/${item}/lists-accuracy', 'results/${item}/lists-patching', 'results/${item}/lists-reading', 'results/${item}/images-accuracy',
         'results/${item}/images-patching', 'results/${item}/controls', 'results/${item}/controls-failures', 'results/${item}/controls-map',
-        'results/${item}/followup-circuit', 'results/${item}/followup-use', 'results/${item}/followup-repair', 'results/${item}/drawing',
-        'paper_tables/${item}/countscope-t12.csv', 'paper_tables/${item}/countscope-t16.csv']
+        'results/${item}/drawing', 'paper_tables/${item}/routing-t1.csv', 'paper_tables/${item}/routing-t2.csv', 'paper_tables/${item}/routing-t3.csv',
+        'paper_tables/${item}/routing-t4.csv', 'paper_tables/${item}/routing-t5.csv', 'paper_tables/${item}/routing-t6.csv',
+        'paper_tables/${item}/routing-t7.csv', 'paper_tables/${item}/routing-t8.csv', 'paper_tables/${item}/routing-t9.csv',
+        'paper_tables/${item}/routing-t10.csv', 'paper_tables/${item}/routing-t11.csv', 'figures/${item}/routing-f1.png',
+        'figures/${item}/routing-f2.png', 'figures/${item}/routing-f3.png', 'figures/${item}/routing-f4.png', 'figures/${item}/routing-f5.png',
+        'figures/${item}/routing-f6.png', 'figures/${item}/routing-f7.png', 'paper_tables/${item}/routing-robustness.csv',
+        'paper_tables/${item}/routing-text.csv', 'paper_tables/${item}/countscope-s1.csv', 'paper_tables/${item}/countscope-s2.csv',
+        'paper_tables/${item}/countscope-s3.csv', 'paper_tables/${item}/countscope-s4.csv', 'paper_tables/${item}/countscope-t1.csv',
+        'paper_tables/${item}/countscope-t2.csv', 'paper_tables/${item}/countscope-t3.csv', 'paper_tables/${item}/countscope-t4.csv',
+        'paper_tables/${item}/countscope-t5.csv', 'paper_tables/${item}/countscope-t6.csv', 'paper_tables/${item}/countscope-t7.csv',
+        'paper_tables/${item}/countscope-t8.csv', 'paper_tables/${item}/countscope-t9.csv', 'paper_tables/${item}/countscope-t10.csv',
+        'paper_tables/${item}/countscope-t11.csv', 'paper_tables/${item}/countscope-t12.csv', 'paper_tables/${item}/countscope-t13.csv',
+        'paper_tables/${item}/countscope-t14.csv', 'paper_tables/${item}/countscope-t15.csv', 'paper_tables/${item}/countscope-t16.csv',
+        'paper_tables/${item}/countscope-t17.csv', 'paper_tables/${item}/countscope-t18.csv', 'paper_tables/${item}/countscope-t19.csv',
+        'paper_tables/${item}/countscope-t20.csv', 'paper_tables/${item}/countscope-t21.csv', 'figures/${item}/countscope-f1.png',
+        'figures/${item}/countscope-f2.png', 'figures/${item}/countscope-f3.png', 'figures/${item}/countscope-f4.png',
+        'figures/${item}/countscope-f5.png', 'figures/${item}/countscope-f6.png', 'figures/${item}/countscope-f7.png',
+        'figures/${item}/countscope-f8.png', 'figures/${item}/countscope-f9.png', 'figures/${item}/countscope-f10.png',
+        'figures/${item}/countscope-f11.png', 'figures/${item}/countscope-f12.png', 'figures/${item}/countscope-f13.png',
+        'paper_tables/${item}/countscope-text.csv', 'figures/${item}/control-untrained.png', 'figures/${item}/control-length.png',
+        'paper_tables/${item}/control-digits.csv', 'figures/${item}/control-whole-number.png', 'figures/${item}/control-ablation.png',
+        'paper_tables/${item}/control-prompts.csv', 'paper_tables/${item}/control-patching.csv', 'paper_tables/${item}/control-bridge.csv',
+        'paper_tables/${item}/control-failures.csv', 'figures/${item}/control-count.png', 'paper_tables/${item}/control-map.csv']
       outs:
       - paper_tables/${item}/cells.csv: *plain
       - paper_tables/${item}/verdicts.csv: *plain

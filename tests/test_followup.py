@@ -139,6 +139,8 @@ def test_it_runs_in_its_own_profiles_alone(tmp_path):
     own = [str(tiny.save(tiny.model("llama"), tmp_path))]
     for profile, models in [("paper", []), ("small", []), ("smoke", []), ("small", own)]:
         assert not {*OURS} & {*presentable(Selection(profile, models=models).workspace())}
+    with pytest.raises(UsageError, match="Give --profile followup"):
+        (asked := Selection("small", OURS)).exhibits(asked.workspace())
     for profile, models in [("followup", []), ("followup-paper", []), ("followup", own)]:
         assert {task.group for task in Selection(profile, models=models).workspace().tasks()} == {*OURS}
 

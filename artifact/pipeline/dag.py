@@ -25,7 +25,7 @@ HEADER = """\
 # copies its result from the store if that has its fingerprint, and otherwise runs the model.
 """
 UNCACHED = "{cache: false}"  # Of every output. The first names it, and the others refer to that.
-TRACKED = ("paper", "small", "followup")  # Of a params.yaml with several profiles, those that its dvc.yaml has.
+TRACKED = ("paper", "small")  # Of a params.yaml with several profiles, those that its dvc.yaml has.
 SOURCES = [PACKAGE, LOCK, *PUBLISHED, *AUTHORS_RUNS, REFERENCE.parent, CHOICES, COMPARISONS]
 Stage = dict[str, Any]
 Stages = Iterator[tuple[str, Stage]]

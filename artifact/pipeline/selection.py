@@ -10,7 +10,7 @@ from artifact.base.errors import UsageError, require_known
 from artifact.base.paths import CLONE, DATA
 from artifact.base.schema import DTYPES
 from artifact.catalog import params_file, settings
-from artifact.catalog.papers import EXHIBITS
+from artifact.catalog.papers import EXHIBITS, PAPERS
 from artifact.models import checkpoint
 from artifact.pipeline import dag, machine
 from artifact.pipeline.own_models import OwnModels
@@ -173,6 +173,8 @@ class Selection:
     def exhibits(self, workspace: Workspace) -> list[str]:
         possible = presentable(workspace)
         for name in (name for name in self.only if name not in possible):
+            if (paper := PAPERS[EXHIBITS[name].paper]).apart and self.profile != paper.name:
+                raise UsageError(f"{name} has a profile of its own. Give --profile {paper.name}.")
             raise UsageError(f"None of the chosen models is measured for {name}. `artifact list` shows which are.")
         chosen = [name for name in possible if name in self.only or not self.only]
         if self.headline:

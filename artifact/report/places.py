@@ -48,8 +48,8 @@ def folder_of_cells(review: Review, *, any_selection: bool) -> Path:
 
 
 def results_page(workspace: Workspace) -> Path:
-    """A clone's root holds several profiles, and its RESULTS.md is that of `small`."""
-    alone = workspace.is_for_one_selection or workspace.name == "small"
+    """A clone's root holds two profiles, and its RESULTS.md is that of the recorded one."""
+    alone = workspace.is_for_one_selection or workspace.profile.expected == "reference"
     return workspace.out / ("RESULTS.md" if alone else f"RESULTS-{workspace.name}.md")
 
 
