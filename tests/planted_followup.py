@@ -46,11 +46,12 @@ class Relay:
         checkpoint.save(folder)
 
 
-# With spaces, each says 0 to any list. With commas, all but the last count.
+# With spaces it says 0 to any list, and with commas the count.
 OVERWRITTEN = Mechanism(FIT + TEST, "banana", writers=(5,), wrong=0, blind=False, counts_to=12)
 MODELS = {
     "relay": Relay(),
     "overwritten": OVERWRITTEN,
     "unread": replace(OVERWRITTEN, blind=True),  # It holds the count, which it never turns into a digit.
+    "stops at 6": Mechanism(FIT + TEST, "banana", counts_to=6),  # It reads out its count, which is wrong from 7 on.
     "never held": replace(OVERWRITTEN, blind=True, counts_to=0, knows_length=True),
 }

@@ -88,6 +88,12 @@ def test_each_account_is_favoured_where_it_is_true(measured, model, favoured):
     assert (found["spaces.probe.verdict"] == "not read") == (model == "never held")
 
 
+def test_a_count_that_stops_early_is_no_fault_of_geometry_however_well_a_probe_scores(measured):
+    found = values(measured, "stops at 6", "followup-use")
+    assert found["spaces.best.r2"] > 0.8 and found["spaces.lens.best.right"] == found["spaces.mlp.best.right"] == 0
+    assert (found["spaces.overwrite"], found["spaces.favoured"]) == ("fails", "cannot tell")
+
+
 @pytest.mark.parametrize(
     ("model", "mending", "idle"),
     [

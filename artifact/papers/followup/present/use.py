@@ -31,6 +31,9 @@ def reading_cells(source: Source, setting: str) -> Iterator[Cell]:
     yield from (cell(f"{setting}.L{layer}.r2", "r2", value, by_layer[layer]) for layer, value in r2.items())
     best = by_layer[layer := max(r2, key=r2.__getitem__)]
     yield cell(f"{setting}.best.r2", "r2", r2[layer], best)
+    failing = best[best["n"].isin(source[f"accounts_{setting}"].query("split == 'test' and answer != n")["n"])]
+    if setting != "commas" and len(failing):
+        yield averaged(f"{setting}.best.exact", "probability", failing["error"].abs() < 0.5, failing, source)
     yield from (
         cell(f"{setting}.best.{name}", "attention", best[name].mean(), best) for name in ("cosine", "random_cosine")
     )
@@ -86,16 +89,20 @@ def account_cells(source: Source, setting: str) -> Iterator[Cell]:
 
 
 def favoured_cells(source: Source, setting: str, known: Mapping[str, Cell]) -> Iterator[Cell]:
-    """Geometry needs a count that is held in lists of one length, and that no lens shows and no ablation frees."""
+    """Geometry needs a count that no lens shows and no ablation frees, but that a probe reads in lists of one length.
+
+    It must read the very count, where the model fails. A count that stops early has a high R² too.
+    """
     limits, rows = source.params.claims, source[f"accounts_{setting}"].query("split == 'test'")
     status = dict.fromkeys(("overwrite", "geometry"), "untestable")
     if f"{setting}.lens.best.right" in known:
         tests = {test: bounds(known[f"{setting}.{test}.best.right"]) for test in ("lens", *ABLATIONS)}
         most = {test for test, (low, _) in tests.items() if low > limits.does_task}
         few = {test for test, (_, high) in tests.items() if high < limits.does_task}
-        held = known[f"{setting}.best.r2"].value
+        r2, (exact, _) = known[f"{setting}.best.r2"].value, bounds(known[f"{setting}.best.exact"])
+        held = r2 >= limits.least_r2 and exact > limits.does_task
         status["overwrite"] = _status(bool(most & {"mlp", "mlps"}), few >= {"mlp", "mlps"})
-        status["geometry"] = _status(few == {*tests} and held >= limits.least_r2, bool(most) or held <= limits.no_r2)
+        status["geometry"] = _status(few == {*tests} and held, bool(most) or r2 <= limits.no_r2)
     holding = [name for name, word in status.items() if word == "holds"]
     favoured = holding[0] if holding else "neither" if {*status.values()} == {"fails"} else "cannot tell"
     yield from (
@@ -123,6 +130,7 @@ def table(view: View) -> Table:
 
         yield ["Right answers, %", *in_each("accuracy", ".0f")]
         yield ["Probe's best R², in lists of one length", *in_each("best.r2")]
+        yield ["Share that it reads exactly, at the counts that fail", *in_each("best.exact")]
         for move in ("probe", "shift", "length", "whole"):
             words = (panel.text(f"{setting}.{move}.verdict") for setting in SETTINGS)
             slopes = (f"{slope}: {word}" for slope, word in zip(in_each(f"{move}.best.slope"), words, strict=True))
@@ -142,13 +150,13 @@ def finding(panel: Panel) -> str:
     def verdict(move: str) -> str:
         return f"{panel.text(f'commas.{move}.verdict')} (slope {panel.text(f'commas.{move}.best.slope', '.2f')})"
 
-    def accounts(setting: str) -> str:
-        return ", and ".join(f"{name}: {panel.text(f'{setting}.{name}')}" for name in ("overwrite", "geometry"))
+    def account(name: str) -> str:
+        return f"“{panel.text(f'spaces.{name}')}” with spaces and “{panel.text(f'bare.{name}')}” on a bare prompt"
 
     return (
-        f"with commas, the probe's direction is {verdict('probe')}, and that for length is {verdict('length')}. "
-        f"The two accounts of the failure with spaces come out as {accounts('spaces')}. On a bare prompt they are "
-        f"{accounts('bare')}."
+        f"with commas, a probe reads the count at R² {panel.text('commas.best.r2', '.2f')}. Its direction is "
+        f"{verdict('probe')}, and the whole state is {verdict('whole')}. That a late MLP overwrites a usable count "
+        f"gets {account('overwrite')}. That the readout's geometry is at fault gets {account('geometry')}."
     )
 
 
