@@ -29,11 +29,13 @@ def records(path: Path, required: Sequence[str], *, strip: bool = True) -> Itera
     except csv.Error as error:
         raise UsageError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
     (first, header), *body = rows or [(1, [])]
+    if not strip and any(name.startswith(" ") and name.strip() for name in header):
+        raise UsageError(f"{path}, line {first}: the spaces after separators would count as text. Take them out.")
     header = [name.strip().lower() for name in header]
     for name in [*required, *filter(None, header)]:
         if header.count(name) != 1:
-            needed = ", ".join(required)
-            raise UsageError(f"{path}, line {first}: the header needs '{name}' once. It must name: {needed}.")
+            fix = f"It must be the first line, and name: {', '.join(required)}"
+            raise UsageError(f"{path}, line {first}: the header needs '{name}' once. {fix}.")
     for line, row in body:
         if any(row[len(header) :]) or len(row) <= max(map(header.index, required)):
             raise UsageError(f"{path}, line {line}: {len(row)} fields, but the header has {len(header)}.")

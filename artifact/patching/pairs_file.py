@@ -15,7 +15,8 @@ Rows = dict[str, list[Any]]  # By where each came from, in the order of the colu
 
 def read(path: Path) -> Rows:
     text = text_of(path)
-    lines = _objects(path, text) if text.lstrip()[:1] in ("{", "[") else records(path, COLUMNS, strip=False)
+    as_json = path.suffix.lower() == ".jsonl" or text.lstrip()[:1] in ("{", "[")
+    lines = _objects(path, text) if as_json else records(path, COLUMNS, strip=False)
     rows = {name: fields(name, row) for name, row in ((f"{path.name}, line {line}", row) for line, row in lines)}
     for name in (name for name, row in rows.items() if not all(isinstance(each, str) for each in row)):
         raise UsageError(f"{name}: a prompt must be text.")
