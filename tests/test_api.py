@@ -178,6 +178,26 @@ def test_the_notebook_runs_in_five_lines_and_draws_what_it_has_stored():
     names.clear()
 
 
+def test_each_task_of_the_second_notebook_takes_under_15_lines_of_documented_names_and_runs(monkeypatch):
+    cells = json.loads((DATA / "notebooks" / "going-further.ipynb").read_text())["cells"]
+    opening, *tasks = [cell["source"] for cell in cells if cell["cell_type"] == "code"]
+    calls = set(re.findall(r"\b(?:model|probe|api)\.(\w+)", "".join(line for task in tasks for line in task)))
+    assert calls <= set(re.findall(r"[`.](\w+)[`(]", (DATA / "docs" / "api.md").read_text()))
+    assert len(tasks) == 5 and max(map(len, tasks)) < 15
+    small = api.load("smol-360m", dtype="fp32")
+    monkeypatch.setattr(api, "load", lambda *_, **__: small)
+    monkeypatch.chdir(DATA / "notebooks")
+    exec("".join(opening), names := {})
+    heads, steered, repaired, scanned, thoughts = (
+        exec("".join(first), names) or eval(last, names) for *first, last in tasks
+    )
+    assert len(heads) == 8 and (heads["estimate"] * heads["recovered"] > 0).mean() > 0.5
+    assert (steered.loc["shift"] != steered.loc["no edit"]).any()
+    assert repaired.loc["after"].isin([*"23456789"]).all()
+    assert Image.open(io.BytesIO(scanned._repr_png_())).format == "PNG"
+    assert thoughts["goes on"][1:8] in thoughts["whole"] and thoughts["edited"] != thoughts["goes on"]
+
+
 def test_the_lens_and_the_probe_read_the_prompt_with_its_answer_prefix():
     counter, asks = loaded("qwen2", answer_prefix="It is "), [f"Count: {'fig ' * n}" for n in range(3, 7)]
     network, tokenizer = counter.model.network, counter.model.chat.tokenizer

@@ -23,7 +23,7 @@ from artifact.base.errors import Caution, UsageError
 from artifact.base.paths import DATA
 from artifact.base.sites import SITES
 from artifact.commands.app import app
-from artifact.patching import scanning
+from artifact.patching import pairs_file, scanning
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
 FIXTURES = DATA / "tests" / "fixtures"
@@ -194,6 +194,20 @@ def test_the_command_writes_the_apis_table_and_reuses_the_store_however_the_file
         assert scan(file=file, out=file[:-3]) == {"measured": 0, "from_the_store": 4}
         assert (tmp_path / file[:-3] / "scan.csv").read_bytes() == (tmp_path / "out" / "scan.csv").read_bytes()
     assert scan("--force")["measured"] == scan("--dtype", "bf16")["measured"] == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("typed.csv", "source, target, right, wrong\na b, a c, 3, 2\n", "line 1: the spaces after separators"),
+        ("titled.csv", "My pairs\nsource,target,right,wrong\na b,a c,3,2\n", "must be the first line"),
+        ("noted.jsonl", '# Mine\n{"source": "a b", "target": "a c", "right": 3, "wrong": 2}\n', "line 1: .* JSON"),
+    ],
+)
+def test_a_file_that_could_be_misread_is_refused_with_the_cause(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(UsageError, match=cause):
+        pairs_file.read(tmp_path / name)
 
 
 def test_a_scan_that_is_cut_resumes(scan, monkeypatch):
