@@ -131,6 +131,22 @@ def test_the_writer_fires_on_p2_only_if_the_intruder_is_counted(tmp_path, counts
     assert found["first_writer.fires_on_p2"] == fires
 
 
+def test_the_failures_have_the_same_cells_whichever_sublayer_writes_the_answer(with_writer, tmp_path):
+    model = tiny.planted({1: "5", 5: "8"}, attention_bias=True)
+    layer = model.layers[4]
+    layer.self_attn.o_proj.bias.data, layer.mlp.down_proj.bias.data = (
+        share * layer.mlp.down_proj.bias.data for share in (1, 0)
+    )
+    params = tiny.edited_params(tmp_path / "edited.yaml", lambda _: None)
+    folder = tiny.save(model, tmp_path / "model")
+    selection = Selection("smoke", models=[str(folder)], dtype="fp32", params=params, workdir=tmp_path / "run")
+    results = Results(tiny.measure_here(selection, ["routing-mechanism", "controls-failures"]))
+    by_mlp, by_attention = (values(each, "control-failures") for each in (with_writer, results))
+    for label, found in {"mlp": by_mlp, "attention": by_attention}.items():
+        assert {value for name, value in found.items() if name.endswith(".label")} == {label}
+    assert by_mlp.keys() == by_attention.keys()
+
+
 def test_the_pipeline_names_a_planted_writer(with_writer):
     found = values(with_writer, "routing-t8")
     assert (found["writer.layer"], found["writer.label"]) == (5, "mlp")

@@ -65,9 +65,9 @@ def save(built, folder):
     return folder
 
 
-def planted(writes):
+def planted(writes, **config):
     """A six-layer Llama whose MLPs add these tokens' output directions, each stronger than the one before."""
-    built = build("llama", 6, mlp_bias=True)
+    built = build("llama", 6, mlp_bias=True, **config)
     built.decoder.norm.weight.data.fill_(1)
     directions = built.network.lm_head.weight.data
     directions /= directions.norm(dim=1, keepdim=True)

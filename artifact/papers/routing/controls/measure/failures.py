@@ -67,18 +67,20 @@ def causes(lens: WholeNumberLens, layer: int) -> Iterator[tuple[str, str, object
 
 
 def writers(task: ControlTask, case: Case, wrong: int, thoroughly: bool) -> Iterator[Row]:
-    """Claims 5 to 8 on one failing prompt. `thoroughly` adds the ablations and the other delimiters."""
+    """Claims 5 to 8 on one failing prompt. `thoroughly` adds the ablations and the other delimiters.
+
+    They are of the lock-in's MLP even where attention writes the answer, since rounding can change which does.
+    """
     lens, name = WholeNumberLens(task, case, wrong), f"{case.word.replace('.', '_')}.n{case.n}"
     lock_in = lens.lock_in()
     yield task.row(case, f"{name}.layer", "exact", lock_in)
     if (layer := lock_in.value) is None:
         return
     digits = [*map(lens.top, lens.at(layer))]
-    label = rules.label(lens.wrong, *digits)
-    yield task.row(case, f"{name}.label", "exact", label)
+    yield task.row(case, f"{name}.label", "exact", rules.label(lens.wrong, *digits))
     yield task.row(case, f"{name}.entering", "digit", digits[0])
     yield task.row(case, f"{name}.right", "exact", lens.right)
-    if not thoroughly or "mlp" not in label.options:
+    if not thoroughly:
         return
     for part, kind, value, intervention in causes(lens, layer):
         yield task.row(case, f"{name}.{part}", kind, value, intervention)

@@ -100,7 +100,7 @@ EXHIBITS = [
         "control-failures",
         "The wrong answer that a model settles on, over lengths, words and digits. The lens looks at the token where "
         "that number parts from the right one. Δ is how far zeroing an MLP moves the output to the right count, "
-        "and a push is what the writer's MLP adds to the wrong answer's lead, both in logits. The writers are that "
+        "and a push is what the lock-in's MLP adds to the wrong answer's lead, both in logits. The writers are that "
         "MLP and all that add at least half as much.",
         {"controls-failures": failure_cells, MECHANISM: together(intruder_cells, entropy_cells)},
         table=failure_table,
