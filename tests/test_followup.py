@@ -148,7 +148,8 @@ def test_it_runs_in_its_own_profiles_alone(tmp_path):
     with pytest.raises(UsageError, match="Give --profile followup"):
         (asked := Selection("small", OURS)).exhibits(asked.workspace())
     for profile, models in [("followup", []), ("followup-paper", []), ("followup", own)]:
-        assert {task.group for task in Selection(profile, models=models).workspace().tasks()} == {*OURS}
+        workspace = Selection(profile, models=models).workspace()
+        assert {task.group for task in workspace.tasks()} == {*presentable(workspace)} == {*OURS}
 
 
 def test_it_calls_only_what_the_api_documents():

@@ -8,7 +8,7 @@ from operator import getitem
 from typing import Any
 
 from artifact.base.schema import Dtype
-from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
+from artifact.catalog.papers import APART, EXHIBITS, EXPERIMENTS
 from artifact.catalog.params import AllParams
 from artifact.store.measurements import Measurement
 from artifact.store.workspace import Absence, Task, Workspace
@@ -21,8 +21,9 @@ Slot = tuple[str, Dtype]  # A model in a precision.
 
 
 def presentable(workspace: Workspace) -> list[str]:
-    """The exhibits for which the profile has a model."""
-    return [name for name, exhibit in EXHIBITS.items() if not exhibit.reads or workspace.tasks(exhibit.reads)]
+    """The exhibits for which the profile has a model. One that needs none goes with any of the papers' experiments."""
+    usual = [name for name, experiment in EXPERIMENTS.items() if {*experiment.roles}.isdisjoint(APART)]
+    return [name for name, exhibit in EXHIBITS.items() if workspace.tasks(exhibit.reads or usual)]
 
 
 def measured_slots(workspace: Workspace, exhibit: Exhibit) -> dict[Slot, list[Task]]:
