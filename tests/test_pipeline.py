@@ -265,14 +265,16 @@ def test_image_stimuli_go_stale_with_their_models_family():
 
 def test_recording_refuses_changed_parameters_and_leaves_other_exhibits_as_they_were(measured, tmp_path):
     measured = Archive(shutil.copytree(measured.root, tmp_path / "copy"))
-    reference = measured.root / "paper_tables/reference/small.csv"
+    reference, params = measured.root / "paper_tables/reference/small.csv", measured.root / "params.yaml"
+    assert "has no reference" in measured.run("record").stderr
+    params.write_text(params.read_text().replace("expected: nothing", "expected: reference"))
     with measured.edited(
         reference, "value\n", "value\nrouting-t1,tiny,bf16,42,type,C\nrouting-t4,tiny,bf16,42,old,1\n"
     ):
         refused = measured.run("record", "--only", "routing-t4")
         assert refused.returncode == 2 and "routing.method.answer_tokens is 1 (shipped: 16)" in refused.stderr
         assert "old,1" in reference.read_text()
-        shutil.copy(measured.root / "params.yaml", measured.root / "paper_tables/reference")
+        shutil.copy(params, measured.root / "paper_tables/reference")
         assert measured.run("record").returncode == 3
         assert measured.run("record", "--only", "routing-t4").returncode == 0
         rows = {

@@ -194,7 +194,10 @@ def test_the_committed_cells_agree_with_the_reference_which_holds_both_precision
     names = {"bf16": set(), "fp32": set()}
     for row in csv.DictReader(REFERENCE.read_text().splitlines()):
         names[row["dtype"]].add((row["exhibit"], row["model"]))
-    assert names["fp32"] == names["bf16"]
+    followup = Selection("followup").workspace()
+    recorded = Review.of_file(followup, DATA / "paper_tables/followup/cells.csv")
+    assert recorded.exit_code == 0
+    assert names["fp32"] == names["bf16"] | {(cell.exhibit, cell.model) for cell in recorded.cells}
 
 
 def test_an_fp32_run_passes_as_a_whole_and_its_claims_search_is_judged_when_named(tmp_path):

@@ -163,7 +163,7 @@ class Review:
         """Return its name and the claims in it: of this run if that has both, and else of the reference."""
         workspace, other = self.workspace, next(dtype for dtype in DTYPES if dtype != self.first_dtype)
         if other in self.dtypes:
-            name, cells = other, [*self.cells, *self.further_cells]
+            name, cells = str(other), [*self.cells, *self.further_cells]
         elif workspace.profile.expected == "reference" and self.claims:
             name, cells = f"the {other} reference", [*read_cells(expectations.REFERENCE).values()]
         else:
