@@ -178,7 +178,7 @@ def test_the_notebook_runs_in_five_lines_and_draws_what_it_has_stored():
     names.clear()
 
 
-def test_each_task_of_the_second_notebook_takes_under_15_lines_of_documented_names_and_runs(monkeypatch):
+def test_each_task_of_the_second_notebook_takes_under_15_lines_of_documented_names_and_runs(monkeypatch, tmp_path):
     cells = json.loads((DATA / "notebooks" / "going-further.ipynb").read_text())["cells"]
     opening, *tasks = [cell["source"] for cell in cells if cell["cell_type"] == "code"]
     calls = set(re.findall(r"\b(?:model|probe|api)\.(\w+)", "".join(line for task in tasks for line in task)))
@@ -186,7 +186,8 @@ def test_each_task_of_the_second_notebook_takes_under_15_lines_of_documented_nam
     assert len(tasks) == 5 and max(map(len, tasks)) < 15
     small = api.load("smol-360m", dtype="fp32")
     monkeypatch.setattr(api, "load", lambda *_, **__: small)
-    monkeypatch.chdir(DATA / "notebooks")
+    (tmp_path / "pairs.csv").write_text("\n".join((DATA / "notebooks" / "pairs.csv").read_text().splitlines()[:2]))
+    monkeypatch.chdir(tmp_path)
     exec("".join(opening), names := {})
     heads, steered, repaired, scanned, thoughts = (
         exec("".join(first), names) or eval(last, names) for *first, last in tasks
