@@ -10,4 +10,5 @@ EXPERIMENTS = {each.name: each for paper in PAPERS.values() for each in paper.ex
 EXHIBITS = {each.id: each for paper in PAPERS.values() for each in paper.exhibits}
 CLAIMS = [each for paper in PAPERS.values() for each in paper.claims]
 APART = [name for paper in PAPERS.values() if paper.apart for name in paper.roles]
+OF_THE_PAPERS = [each.name for paper in PAPERS.values() if not paper.apart for each in paper.experiments]
 ROLES = {name: role for paper in PAPERS.values() for name, role in paper.roles.items()}

@@ -1,5 +1,7 @@
 """`artifact list`."""
 
+from dataclasses import replace
+
 from artifact.commands.options import Flags, naming_a_run, select
 
 
@@ -13,7 +15,7 @@ def list_exhibits(flags: Flags) -> None:
 
     selection, rates, rows = select(**flags), machine.probed_rates(), []
     workspace = selection.workspace()
-    chosen = selection.exhibits(workspace)
+    chosen = replace(selection, all_controls=True).exhibits(workspace)
     for name in chosen:
         exhibit = EXHIBITS[name]
         models = dict.fromkeys(model for model, _ in slots(workspace, exhibit))
@@ -25,4 +27,4 @@ def list_exhibits(flags: Flags) -> None:
     terminal.say(
         "\n--only takes a stage's name up to the @. Exhibits share measurements, so their times do not add up."
     )
-    terminal.say(f"Time for all: {timings.describe(workspace, selection.tasks(workspace), rates)}.")
+    terminal.say(f"Time for this selection: {timings.describe(workspace, selection.tasks(workspace), rates)}.")

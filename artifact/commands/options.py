@@ -14,6 +14,7 @@ Flags = dict[str, Any]
 Profile = Annotated[str | None, Option(metavar="NAME", help="One in params.yaml. Default: paper on a GPU, or small.")]
 Only = Annotated[list[str] | None, Option(metavar="EXHIBIT...", help="Only these exhibits, as `list` names them.")]
 Headline = Annotated[bool, Option("--headline", help="bf16, and only the exhibits that set the exit code.")]
+AllControls = Annotated[bool, Option("--all-controls", help="In small, also the controls that no claim reads.")]
 Models = Annotated[
     list[str] | None,
     Option(metavar="MODEL...", help="Keys of params.yaml, Hub ids (ID or ID@REVISION) and folders."),
@@ -54,6 +55,7 @@ def selection_flags(
     profile: Profile = None,
     only: Only = None,
     headline: Headline = False,
+    all_controls: AllControls = False,
     model: Models = None,
     dtype: Dtype = None,
     seed: Seeds = None,

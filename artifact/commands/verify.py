@@ -19,6 +19,7 @@ def verify(
     """Diff what was measured against the expected values. Runs no model."""
     from artifact.pipeline.selection import profile_of
     from artifact.report import files, terminal
+    from artifact.store.cells_file import read_cells
     from artifact.store.results import Results
     from artifact.verify.review import Review
 
@@ -29,7 +30,7 @@ def verify(
         flags["profile"] = flags["profile"] or profile_of(cells, flags["params"])
     selection = select(why=why, stderr=json, **flags)
     workspace = selection.workspace()
-    exhibits = selection.exhibits(workspace)
+    exhibits = selection.exhibits(workspace, {cell.exhibit for cell in read_cells(cells).values()} if cells else None)
     review = (
         Review.of_file(workspace, cells, exhibits, strict) if cells else Review.of(Results(workspace), exhibits, strict)
     )

@@ -164,7 +164,7 @@ class Model:
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """In this block, the weights change only before a call of `reset`. That lets a CPU save work."""
+        """In this block, the weights change only after `forget_weights`. That lets a CPU save work."""
         with (
             self.in_use(),
             self.products.saving_work(self.network.get_memory_footprint()) if self.products else nullcontext(),
@@ -174,6 +174,10 @@ class Model:
     def reset(self, seed: int) -> None:
         """Seed torch, and keep nothing from earlier passes."""
         torch.manual_seed(seed)
+        if self.products:
+            self.products.forget_rows()
+
+    def forget_weights(self) -> None:
         if self.products:
             self.products.forget()
 

@@ -1,4 +1,4 @@
-"""Matrix products with bf16 weights: faster on a CPU, and with fp32 activations anywhere."""
+"""Matrix products: faster on a CPU, and with fp32 activations from bf16 weights anywhere."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -62,6 +62,9 @@ class CpuProducts(TorchFunctionMode):
             self._saving = False
             self.forget()
 
+    def forget_rows(self) -> None:
+        self._latest = {}
+
     def forget(self) -> None:
         self._held, self._held_bytes, self._latest = {}, 0, {}
 
@@ -89,7 +92,8 @@ class CpuProducts(TorchFunctionMode):
         else:
             bits = rows.view(torch.int16)
             seen, known = self._latest.get(weight, (bits[:0], rows.new_empty(0, len(weight))))
-            shared = int((bits[: len(seen)] ^ seen[: len(bits)]).count_nonzero(dim=1).cumsum(dim=0).eq(0).sum())
+            differs = (bits[: len(seen)].numpy() != seen[: len(bits)].numpy()).any(axis=1)
+            shared = [*differs, True].index(True)
             if shared == len(rows) - 1:  # A lone row would get another kernel.
                 shared -= 1
             result = torch.cat([known[:shared], self._multiply(rows[shared:], weight, bias)])
@@ -108,6 +112,15 @@ class CpuProducts(TorchFunctionMode):
         if weight in self._held:
             return _product(rows.to(kernel), self._held[weight], bias if bias is None else bias.to(kernel)).bfloat16()
         return (_by_chunks if self.widened else functional.linear)(rows, weight, bias)
+
+
+class Fp32Products(TorchFunctionMode):
+    """Give a CPU's linear layers in fp32 to oneDNN. torch gives them to MKL, which is half as fast on AMD's."""
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        if func is functional.linear and len(args) == 3 and args[0].dtype == args[1].dtype == torch.float32:
+            return _product(*args)
+        return func(*args, **kwargs or {})
 
 
 class Fp32Activations(TorchFunctionMode):

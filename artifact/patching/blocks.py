@@ -10,21 +10,22 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from torch.overrides import TorchFunctionMode
+
+from artifact.models.products import Fp32Products
 
 QUERIES = 128
 
 
-class InBlocks(TorchFunctionMode):
+class InBlocks(Fp32Products):
     def __init__(self) -> None:
         super().__init__()
         self._mask: Tensor | None = None
         self._blocks: list[tuple[Tensor, Tensor]] = []  # The keys that each block sees, and its mask for those.
 
-    def __torch_function__(self, func: Callable, _: Any, args: tuple = (), kwargs: Any = None) -> Any:
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func is not scaled_dot_product_attention or (mask := kwargs.get("attn_mask")) is None:
-            return func(*args, **kwargs)
+            return super().__torch_function__(func, types, args, kwargs)
         if mask is not self._mask:
             parts = [(part, part[0, 0].amax(dim=0).eq(0).nonzero()[:, 0]) for part in mask.split(QUERIES, dim=2)]
             self._mask, self._blocks = mask, [(seen, part.index_select(3, seen)) for part, seen in parts]

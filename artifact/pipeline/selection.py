@@ -1,7 +1,7 @@
 """From flags to a workspace: which profile, models, precisions and seeds, and in which folder."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from artifact.rehearsal.plan import Rehearsal
 from artifact.store import expected
 from artifact.store.cells_file import read_cells
 from artifact.store.fingerprints import hashed
-from artifact.store.results import OWN, presentable, tasks_behind
+from artifact.store.results import OWN, Results, by_default, on_request, presentable, tasks_behind
 from artifact.store.workspace import Task, Workspace
 from artifact.study.params import Params
 from artifact.verify.claims import needed_with
@@ -73,6 +73,7 @@ class Selection:
     rehearsal: Rehearsal | None = None
     tokenizer: str | None = None
     settings: Sequence[str] = ()  # Each is KEY=VALUE.
+    all_controls: bool = False
 
     def __post_init__(self) -> None:
         for name in self.only:
@@ -170,13 +171,16 @@ class Selection:
             *(["set", short_hash(*self.settings)] if self.settings else []),
         ]
 
-    def exhibits(self, workspace: Workspace) -> list[str]:
+    def exhibits(self, workspace: Workspace, in_file: Collection[str] | None = None) -> list[str]:
+        """`in_file` are the exhibits of a file of cells that is judged in place of the workspace's measurements."""
         possible = presentable(workspace)
         for name in (name for name in self.only if name not in possible):
             if (paper := PAPERS[EXHIBITS[name].paper]).apart and self.profile != paper.name:
                 raise UsageError(f"{name} has a profile of its own. Give --profile {paper.name}.")
             raise UsageError(f"None of the chosen models is measured for {name}. `artifact list` shows which are.")
-        chosen = [name for name in possible if name in self.only or not self.only]
+        at_hand = Results(workspace).has_a_panel if in_file is None else lambda exhibit: exhibit.id in in_file
+        wanted = self.only or (possible if self.all_controls else by_default(workspace, at_hand))
+        chosen = [name for name in possible if name in wanted]
         if self.headline:
             profile = workspace.profile
             if profile.expected == "nothing":
@@ -189,8 +193,10 @@ class Selection:
 
     def tasks(self, workspace: Workspace) -> list[Task]:
         asked = self.exhibits(workspace)
-        whole = asked == presentable(workspace)
-        return workspace.tasks() if whole else tasks_behind(workspace, with_needs(workspace, asked))
+        shown, whole = tasks_behind(workspace, with_needs(workspace, asked)), {*asked} >= {*by_default(workspace)}
+        return [
+            task for task in workspace.tasks() if task in shown or (whole and not on_request(workspace, [task.group]))
+        ]
 
     def command(self) -> str:
         """What reruns this selection, short of `--only`."""

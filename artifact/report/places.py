@@ -7,7 +7,6 @@ from artifact.base import files
 from artifact.base.errors import UsageError
 from artifact.base.paths import DATA
 from artifact.store.cells_file import read_cells
-from artifact.store.results import presentable
 from artifact.store.workspace import Workspace
 from artifact.verify.review import Review
 
@@ -35,7 +34,7 @@ def folder_of_cells(review: Review, *, any_selection: bool) -> Path:
     workspace, path = review.workspace, review.workspace.tables / "cells.csv"
     if workspace.elsewhere:
         return workspace.tables
-    if not (any_selection or (review.cells and set(review.selected) == set(presentable(workspace)))):
+    if not (any_selection or (review.cells and review.is_whole)):
         return workspace.results
     lacking = {(task.model, task.dtype) for task in review.unmeasured}
     held = (

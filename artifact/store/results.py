@@ -1,14 +1,14 @@
 """A workspace's measurements, as cells."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property, reduce
 from operator import getitem
 from typing import Any
 
 from artifact.base.schema import Dtype
-from artifact.catalog.papers import APART, EXHIBITS, EXPERIMENTS
+from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, OF_THE_PAPERS
 from artifact.catalog.params import AllParams
 from artifact.store.measurements import Measurement
 from artifact.store.workspace import Absence, Task, Workspace
@@ -22,8 +22,17 @@ Slot = tuple[str, Dtype]  # A model in a precision.
 
 def presentable(workspace: Workspace) -> list[str]:
     """The exhibits for which the profile has a model. One that needs none goes with any of the papers' experiments."""
-    usual = [name for name, experiment in EXPERIMENTS.items() if {*experiment.roles}.isdisjoint(APART)]
-    return [name for name, exhibit in EXHIBITS.items() if workspace.tasks(exhibit.reads or usual)]
+    return [name for name, exhibit in EXHIBITS.items() if workspace.tasks(exhibit.reads or OF_THE_PAPERS)]
+
+
+def on_request(workspace: Workspace, experiments: Iterable[str]) -> bool:
+    return workspace.profile.expected == "reference" and any(EXPERIMENTS[name].on_request for name in experiments)
+
+
+def by_default(workspace: Workspace, at_hand: Callable[[Exhibit], bool] = lambda _: False) -> list[str]:
+    """The exhibits of a selection that names none. One that is made on request is among them if it is at hand."""
+    exhibits = map(EXHIBITS.__getitem__, presentable(workspace))
+    return [each.id for each in exhibits if not on_request(workspace, each.reads) or at_hand(each)]
 
 
 def measured_slots(workspace: Workspace, exhibit: Exhibit) -> dict[Slot, list[Task]]:
@@ -118,6 +127,9 @@ class Results:
             for slot, tasks in slots(self.workspace, exhibit).items()
         }
         return {slot: absence for slot, absence in absences.items() if absence}
+
+    def has_a_panel(self, exhibit: Exhibit) -> bool:
+        return len(self.missing(exhibit)) < len(slots(self.workspace, exhibit))
 
     def cells(self, exhibit: Exhibit) -> list[Cell]:
         """For every measured model, shown or not."""

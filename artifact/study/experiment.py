@@ -42,6 +42,7 @@ class Experiment:
     stimuli: str
     stimuli_for_vision: str | None = None  # If a vision model gets others.
     both_dtypes: bool = False  # Whether it runs in both precisions, whatever the profile's.
+    on_request: bool = False  # Whether a profile that has it in its reference runs it only when asked to.
     sampled: bool = False  # Whether seeds draw its samples, so that fp32 takes only `fp32_seeds` of them.
     # Grows about as its work does, given the profile, the number of seeds and whether the model takes images.
     size: Callable[[Profile, int, bool], float] = lambda profile, seeds, vision: seeds

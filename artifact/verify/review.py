@@ -14,7 +14,7 @@ from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, PAPERS
 from artifact.store import expected as expectations
 from artifact.store.cells_file import read_cells
 from artifact.store.expected import Expected
-from artifact.store.results import Results, presentable, tasks_behind
+from artifact.store.results import Results, by_default, presentable, tasks_behind
 from artifact.store.workspace import Absence, Task, Workspace
 from artifact.study.cells import Cell
 from artifact.verify.claims import Finding, findings, needed_with
@@ -39,7 +39,7 @@ class Review:
     @classmethod
     def of(cls, results: Results, only: Collection[str] = (), strict: bool = False) -> "Review":
         """From the current measurements, so that a stale one cannot pass."""
-        workspace, selected = results.workspace, only or presentable(results.workspace)
+        workspace, selected = results.workspace, only or by_default(results.workspace, results.has_a_panel)
 
         def why_absent(key: Key) -> Absence:
             own = (task for task in workspace.tasks(EXHIBITS[key[0]].reads) if (task.model, task.dtype) == key[1:3])
@@ -58,13 +58,19 @@ class Review:
                 require_known("model", cell.model, workspace.params.models)
             except UsageError as error:
                 raise UsageError(f"{path}, line {line}: {error}") from None
-        selected, absent = only or presentable(workspace), Absence(f"{path.name} has no row for these cells.")
+        shown, absent = {cell.exhibit for cell in cells.values()}, Absence(f"{path.name} has no row for these cells.")
+        selected = only or by_default(workspace, lambda exhibit: exhibit.id in shown)
         chosen = [cell for cell in cells.values() if cell.exhibit in selected or not only]
         held = {cell.dtype for cell in cells.values() if not _in_both_precisions(cell.exhibit)}
         dtypes = [dtype for dtype in DTYPES if dtype in held] or DTYPES[:1]
         needed = needed_with(only)
         further = [cell for cell in cells.values() if cell.exhibit in needed]
         return cls(workspace, chosen, dtypes, selected, lambda _: absent, None, strict, further)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether the selection has all the exhibits of one that names none."""
+        return {*self.selected} >= {*by_default(self.workspace)}
 
     @property
     def first_dtype(self) -> str:
@@ -86,7 +92,7 @@ class Review:
     def decided_by_supporting_cells(self) -> set[str]:
         """The exhibits without a headline cell, if they were asked for by name or no other exhibit has one."""
         with_headline = {key[0] for key, rows in self.expected.items() if rows[0].headline}
-        if with_headline and set(self.selected) == set(presentable(self.workspace)):
+        if with_headline and self.is_whole:
             return set()
         return set(self.selected) - with_headline
 
@@ -287,6 +293,8 @@ class Review:
                     lines.append(
                         f"A result of zero would have earned {zeros} of {paper.name}'s {len(matches)} matches."
                     )
+        if self.is_whole and (further := [name for name in presentable(self.workspace) if name not in self.selected]):
+            lines.append(f"No claim reads {', '.join(further)}, so they are left out. --all-controls adds them.")
         if left_out := [seed for seed in shipped_seeds(self.workspace.name) if seed not in profile.seeds]:
             lines.append(f"The selection leaves out the profile's seeds {', '.join(map(str, left_out))}.")
         if profile.expected == "reference" and set(profile.seeds) != set(shipped_seeds(self.workspace.name)):

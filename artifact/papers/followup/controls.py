@@ -53,6 +53,7 @@ PAPER = Paper(
             roles=("routing", "lists", "images"),
             stimuli="lists",
             stimuli_for_vision="images",
+            on_request=True,  # No claim reads it.
             sampled=True,
             size=_controls,
             upgrades={1: formats.controls},

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from typing import Any
 
+from artifact.models.products import Fp32Activations
 from artifact.papers.countscope import pairs, sampling
 from artifact.papers.countscope.measure import latent, localise
 from artifact.papers.countscope.measure.counter import transplant
@@ -32,7 +33,8 @@ def wrong_donors(setting: Setting, count: int | None) -> Iterator[Row]:
 def rescaling(setting: Setting) -> Tables:
     """The layer sweeps of the first series, with and without rescaling.
 
-    One image's reading moves by a quarter of an item between kernels, so that sweep takes each seed's first series.
+    In bf16, other kernels move one prompt's reading by a quarter of an item. So a list is read in fp32, and the depth
+    sweep of images, whose vision tower stays in bf16, takes each seed's first series.
     """
     firsts = [row for row in setting.stimuli if row["sample"] == 0]
     first = [row for row in firsts if row["seed"] == firsts[0]["seed"]]
@@ -43,8 +45,9 @@ def rescaling(setting: Setting) -> Tables:
             varied.method, varied.stimuli = setting.method.model_copy(update={"rescale": scale == "rescaled"}), stimuli
             yield from (row | {"scale": scale} for row in sweep(varied))
 
-    sweeps = {"depth": both_ways(latent.by_depth, first)}
-    if isinstance(setting, ImageSetting):
-        largest = [row for row in first if row["set"] == "series"]
-        sweeps = {"depth": both_ways(latent.by_depth, firsts), "windows": both_ways(localise.windows, largest)}
+    if not isinstance(setting, ImageSetting):
+        with Fp32Activations():
+            return {"depth": setting.table("rescaling", both_ways(latent.by_depth, first))}
+    largest = [row for row in first if row["set"] == "series"]
+    sweeps = {"depth": both_ways(latent.by_depth, firsts), "windows": both_ways(localise.windows, largest)}
     return {name: setting.table("rescaling", rows) for name, rows in sweeps.items()}

@@ -61,6 +61,5 @@ EXHIBITS = [
         {CONTROLS: donor_cells, LIST_PATCHING: distinct_pair_cells, IMAGE_PATCHING: distinct_pair_cells},
         table=ci_table,
         figure=rescaling_figure,
-        unsteady=r"depth\..*",  # Each rests on one to three prompts, whose rounding does not average out.
     ),
 ]

@@ -69,7 +69,7 @@ def untrained(task: ControlTask, repeated: Callable[[], np.ndarray]) -> pd.DataF
 
 def forget_training(model: Model, seed: int) -> None:
     """Give each weight its value before training, in place, as a second model might not fit."""
-    model.reset(seed)
+    model.forget_weights()
     deviation = model.network.config.initializer_range
 
     def redraw(name: str, weight: torch.Tensor) -> None:
