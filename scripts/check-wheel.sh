@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds the wheel, installs it beside .venv's dependencies, and runs it in an empty folder with a space in its name:
-# one exhibit of the smoke profile on real weights, and the paper profile on random ones, for one checkpoint.
-# The tests measure all eight.
+# one exhibit of the smoke profile on real weights, and one of the paper profile on random ones.
+# The tests measure all the rest.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 source "$root/scripts/setup.sh"
@@ -22,4 +22,4 @@ artifact=$scratch/venv/bin/artifact
 "$artifact" reproduce --profile smoke --only routing-t4
 test -s runs/smoke/paper_tables/smoke/routing-t4.tex
 test -d "$XDG_DATA_HOME/counting-artifact/store/measurements"
-"$artifact" rehearse --dtype bf16 --model llama-1b
+"$artifact" rehearse --dtype bf16 --model llama-1b --only routing-f3

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 from tiny import PARAMS, edited_params, measure_here, planted, save
@@ -10,6 +12,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+gc.set_threshold(200_000)  # As in the commands, which else search the libraries' objects for garbage too often.
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -136,3 +136,12 @@ def test_no_weight_is_held_beyond_a_containers_limit(monkeypatch, limit, held):
     with mode.saving_work(0), mode:
         torch.nn.functional.linear(torch.ones(9, 64).bfloat16(), torch.ones(48, 64).bfloat16())
         assert len(mode._held) == held
+
+
+def test_a_product_in_fp32_is_the_true_one_whatever_its_shape():
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(300, 70).requires_grad_(False)
+    for states in (torch.randn(1, 9, 300), torch.randn(300, 5).T, torch.randn(1, 300)):
+        with products.Fp32Products():
+            product = layer(states)
+        torch.testing.assert_close(product, (states.double() @ layer.weight.double().T + layer.bias).float())
