@@ -57,7 +57,7 @@ EXHIBITS = [
     Exhibit(
         "control-patching",
         "CI with a donor of the right and of a wrong count, and without the pairs whose two answers coincide. The "
-        "figure shows the layer sweeps with and without rescaling the donor.",
+        "figure shows the layer sweeps with and without rescaling the donor. That of lists is computed in fp32.",
         {CONTROLS: donor_cells, LIST_PATCHING: distinct_pair_cells, IMAGE_PATCHING: distinct_pair_cells},
         table=ci_table,
         figure=rescaling_figure,
