@@ -5,9 +5,9 @@ import csv
 import pytest
 import tiny
 
-from artifact.base.paths import DATA
 from artifact.catalog.papers import CLAIMS, EXHIBITS
 from artifact.pipeline.selection import Selection
+from artifact.store.expected import REFERENCE
 from artifact.store.results import Results, by_default, presentable
 from artifact.verify.review import Review
 
@@ -47,7 +47,8 @@ def test_a_file_without_them_passes_and_says_so_but_not_with_one_spoilt_or_when_
             writer.writerows(rows)
         return tiny.cli("verify", "--cells", tmp_path / "cells.csv", *flags)
 
-    rows = list(csv.DictReader((DATA / "paper_tables/small/cells.csv").read_text().splitlines()))
+    recorded = csv.DictReader(REFERENCE.read_text().splitlines())
+    rows = [row for row in recorded if row["dtype"] == "bf16" or row["exhibit"] == "routing-robustness"]
     usual = [row for row in rows if row["exhibit"] not in FURTHER]
     done = verify(usual)
     assert done.returncode == 0 and "--all-controls adds them" in " ".join(done.stdout.split())
