@@ -56,7 +56,7 @@ def test_a_file_without_them_passes_and_says_so_but_not_with_one_spoilt_or_when_
     assert verify([row | {"value": 777} if row["exhibit"] == "control-bridge" else row for row in rows]).returncode == 1
 
 
-def test_once_measured_they_stay_in_a_workspaces_runs(tmp_path):
+def test_once_measured_they_stay_in_a_workspaces_runs_even_if_damaged(tmp_path):
     model, folder = tiny.save(tiny.build("llama"), tmp_path / "tiny"), tmp_path / "run"
 
     def edit(values):
@@ -68,3 +68,6 @@ def test_once_measured_they_stay_in_a_workspaces_runs(tmp_path):
     assert not {*FURTHER} & {*selection.exhibits(selection.workspace())}
     workspace = tiny.measure_here(selection, ["controls"])
     assert "control-untrained" in {*selection.exhibits(workspace)} & {*Review.of(Results(workspace)).selected}
+    (task,) = workspace.tasks(["controls"])
+    (workspace.folder(task) / "manifest.json").unlink()
+    assert task in selection.tasks(workspace) and Review.of(Results(workspace)).unmeasured[task].damaged

@@ -224,6 +224,12 @@ def test_report_reads_a_measurement_under_the_parameters_that_it_was_made_with(r
     assert any("earlier values of routing.stimuli" in line for line in review.provenance())
 
 
+def test_no_parameter_of_an_earlier_release_is_named_as_changed_while_it_has_its_value(tmp_path):
+    (workspace,) = workspaces_in(unpacked("format-2", tmp_path))
+    results = Results(workspace, stale_too=True)
+    assert results.stale and not any(map(results.changed_since, results.stale))
+
+
 def test_hostile_text_in_a_prompt_and_a_reply_stays_text(tmp_path):
     def edit(values):
         values["routing"]["stimuli"]["repeated"] += f" {HOSTILE}"

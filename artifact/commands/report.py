@@ -27,6 +27,7 @@ def report(
     from artifact.catalog.papers import EXHIBITS
     from artifact.pipeline.selection import profile_of
     from artifact.report.places import claim_for_report
+    from artifact.store.cells_file import read_cells
     from artifact.store.finding import workspaces_in
     from artifact.store.results import Results
     from artifact.verify.review import Review
@@ -34,7 +35,8 @@ def report(
     names = [require_known("exhibit", name, EXHIBITS) for name in only or ()]
     if cells and not workspace:
         why = "as asked" if profile else "the file has its models"
-        chosen = select(profile or profile_of(cells, params), why=why, seeds=seed, params=params).workspace()
+        profile = profile or profile_of(read_cells(cells).values(), params)
+        chosen = select(profile, why=why, seeds=seed, params=params).workspace()
         chosen = replace(chosen, elsewhere=(workdir or Path("runs") / f"report-{cells.stem}").resolve())
         reviews = [Review.of_file(chosen, cells, names, strict)]
     elif workspace and not (cells or seed or params):

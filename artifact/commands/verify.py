@@ -26,11 +26,12 @@ def verify(
     if cells and (flags["models"] or flags["dtype"] or flags["workdir"]):
         raise UsageError("--cells is judged as a whole, or by --only. Leave out --model, --dtype and --workdir.")
     why = "as asked" if flags["profile"] else "the file has its models"
+    held = read_cells(cells).values() if cells else ()
     if cells:
-        flags["profile"] = flags["profile"] or profile_of(cells, flags["params"])
+        flags["profile"] = flags["profile"] or profile_of(held, flags["params"])
     selection = select(why=why, stderr=json, **flags)
     workspace = selection.workspace()
-    exhibits = selection.exhibits(workspace, {cell.exhibit for cell in read_cells(cells).values()} if cells else None)
+    exhibits = selection.exhibits(workspace, {cell.exhibit for cell in held} if cells else None)
     review = (
         Review.of_file(workspace, cells, exhibits, strict) if cells else Review.of(Results(workspace), exhibits, strict)
     )

@@ -17,6 +17,8 @@ QUERIES = 128
 
 
 class InBlocks(Fp32Products):
+    """It leaves all but attention to its base, since a second mode would cost each operation a second call."""
+
     def __init__(self) -> None:
         super().__init__()
         self._mask: Tensor | None = None

@@ -124,8 +124,9 @@ def _write(review: Review, dvc: Dvc, force: bool) -> ReportFiles:
                 rendering.write()
                 done += [] if rendering.is_partial else [stage]
         stage = stages[f"report@{workspace.name}"]
-        whole = measured == workspace.tasks() and asked == presentable(workspace) and not review.strict
-        if force or not whole or stage.changed():
+        # DVC's stage depends on every exhibit, even on those that a run makes only on request.
+        as_dvc_would = measured == workspace.tasks() and asked == presentable(workspace) and not review.strict
+        if force or not as_dvc_would or stage.changed():
             write_all(review, folder)
-            done += [stage] if whole else []
+            done += [stage] if as_dvc_would else []
     return report_files(workspace, folder)

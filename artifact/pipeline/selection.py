@@ -1,7 +1,7 @@
 """From flags to a workspace: which profile, models, precisions and seeds, and in which folder."""
 
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,10 @@ from artifact.pipeline import dag, machine
 from artifact.pipeline.own_models import OwnModels
 from artifact.rehearsal.plan import Rehearsal
 from artifact.store import expected
-from artifact.store.cells_file import read_cells
 from artifact.store.fingerprints import hashed
-from artifact.store.results import OWN, Results, by_default, on_request, presentable, tasks_behind
+from artifact.store.results import OWN, by_default, is_whole, on_request, once_measured, presentable, tasks_behind
 from artifact.store.workspace import Task, Workspace
+from artifact.study.cells import Cell
 from artifact.study.params import Params
 from artifact.verify.claims import needed_with
 
@@ -34,9 +34,9 @@ def default_profile() -> tuple[str, str]:
     )
 
 
-def profile_of(cells: Path, params: Path | None) -> str | None:
+def profile_of(cells: Iterable[Cell], params: Path | None) -> str | None:
     """The first profile that measures a model of this file for one of its exhibits, and has values to expect."""
-    held = {(cell.exhibit, cell.model) for cell in read_cells(cells).values() if cell.exhibit in EXHIBITS}
+    held = {(cell.exhibit, cell.model) for cell in cells if cell.exhibit in EXHIBITS}
     values = params_file.load(params or DATA / "params.yaml")
     for workspace in (Workspace(DATA, values, name) for name, p in values.profiles.items() if p.expected != "nothing"):
         if any(task.model == model for exhibit, model in held for task in workspace.tasks(EXHIBITS[exhibit].reads)):
@@ -178,7 +178,7 @@ class Selection:
             if (paper := PAPERS[EXHIBITS[name].paper]).apart and self.profile != paper.name:
                 raise UsageError(f"{name} has a profile of its own. Give --profile {paper.name}.")
             raise UsageError(f"None of the chosen models is measured for {name}. `artifact list` shows which are.")
-        at_hand = Results(workspace).has_a_panel if in_file is None else lambda exhibit: exhibit.id in in_file
+        at_hand = once_measured(workspace) if in_file is None else in_file
         wanted = self.only or (possible if self.all_controls else by_default(workspace, at_hand))
         chosen = [name for name in possible if name in wanted]
         if self.headline:
@@ -193,7 +193,7 @@ class Selection:
 
     def tasks(self, workspace: Workspace) -> list[Task]:
         asked = self.exhibits(workspace)
-        shown, whole = tasks_behind(workspace, with_needs(workspace, asked)), {*asked} >= {*by_default(workspace)}
+        shown, whole = tasks_behind(workspace, with_needs(workspace, asked)), is_whole(workspace, asked)
         return [
             task for task in workspace.tasks() if task in shown or (whole and not on_request(workspace, [task.group]))
         ]

@@ -69,7 +69,8 @@ def _front(review: Review, sections: Sequence[Section], beside: Sequence[Shown])
     for run, shown in runs:
         for paper in _papers(shown):
             links = (_to_exhibit(page, run, each.exhibit) for each in shown if each.exhibit.about == paper)
-            yield f"**{_link(page, paper, paper_page(run.workspace, paper))}**: {', '.join(links)}"
+            profile = f", in the profile `{run.workspace.name}`" if beside else ""
+            yield f"**{_link(page, paper, paper_page(run.workspace, paper))}**{profile}: {', '.join(links)}"
     for path in sorted(COMPARISONS.glob("*/compare.md")) if beside and review.workspace.out == CLONE else ():
         yield _link(page, path.read_text("utf-8").partition("\n")[0].lstrip("# "), path)
 

@@ -41,11 +41,16 @@ class Measurement:
     folder: Path
     manifest: dict[str, Any]
 
+    @staticmethod
+    def is_in(folder: Path) -> bool:
+        """Return whether a folder holds a measurement, be it whole or damaged."""
+        folder = files.whole_folder(folder)
+        return any(folder.glob("*.parquet")) or (folder / "manifest.json").exists()
+
     @classmethod
     def open(cls, folder: Path) -> "Measurement | None":
         """Return the measurement in a folder, of whichever release, or None if there is none."""
-        folder = files.whole_folder(folder)
-        if not any(folder.glob("*.parquet")) and not (folder / "manifest.json").exists():
+        if not cls.is_in(folder := files.whole_folder(folder)):
             return None
         try:
             manifest = json.loads((folder / "manifest.json").read_bytes())

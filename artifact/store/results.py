@@ -1,7 +1,7 @@
 """A workspace's measurements, as cells."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property, reduce
 from operator import getitem
@@ -29,10 +29,21 @@ def on_request(workspace: Workspace, experiments: Iterable[str]) -> bool:
     return workspace.profile.expected == "reference" and any(EXPERIMENTS[name].on_request for name in experiments)
 
 
-def by_default(workspace: Workspace, at_hand: Callable[[Exhibit], bool] = lambda _: False) -> list[str]:
+def by_default(workspace: Workspace, at_hand: Collection[str] = ()) -> list[str]:
     """The exhibits of a selection that names none. One that is made on request is among them if it is at hand."""
     exhibits = map(EXHIBITS.__getitem__, presentable(workspace))
-    return [each.id for each in exhibits if not on_request(workspace, each.reads) or at_hand(each)]
+    return [each.id for each in exhibits if not on_request(workspace, each.reads) or each.id in at_hand]
+
+
+def is_whole(workspace: Workspace, exhibits: Iterable[str]) -> bool:
+    """Whether these are all the exhibits of a selection that names none."""
+    return {*exhibits} >= {*by_default(workspace)}
+
+
+def once_measured(workspace: Workspace) -> set[str]:
+    """The exhibits that have a measurement here. A stale or damaged one counts, so that it cannot drop out unseen."""
+    groups = {task.group for task in workspace.tasks() if Measurement.is_in(workspace.folder(task))}
+    return {name for name, exhibit in EXHIBITS.items() if groups >= {*exhibit.reads}}
 
 
 def measured_slots(workspace: Workspace, exhibit: Exhibit) -> dict[Slot, list[Task]]:
@@ -99,8 +110,8 @@ class Results:
         """Return the parameters that a measurement was made under, where the workspace now has others."""
         if task not in self.stale:
             return []
-        stored, now = self._stored(task).manifest.get("params", []), self.workspace.values_read_by(task)
-        return [(each["name"], each["value"]) for each in stored if (each["name"], each["value"]) not in now]
+        stored = ((each["name"], each["value"]) for each in self._stored(task).manifest.get("params", []))
+        return [(path, value) for path, value in stored if value != self.workspace.value_at(path)]
 
     def changed_since(self, task: Task) -> list[str]:
         return [".".join(path) for path, _ in self._stored_values(task)]
@@ -127,9 +138,6 @@ class Results:
             for slot, tasks in slots(self.workspace, exhibit).items()
         }
         return {slot: absence for slot, absence in absences.items() if absence}
-
-    def has_a_panel(self, exhibit: Exhibit) -> bool:
-        return len(self.missing(exhibit)) < len(slots(self.workspace, exhibit))
 
     def cells(self, exhibit: Exhibit) -> list[Cell]:
         """For every measured model, shown or not."""

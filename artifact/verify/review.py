@@ -14,7 +14,7 @@ from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, PAPERS
 from artifact.store import expected as expectations
 from artifact.store.cells_file import read_cells
 from artifact.store.expected import Expected
-from artifact.store.results import Results, by_default, presentable, tasks_behind
+from artifact.store.results import Results, by_default, is_whole, once_measured, presentable, tasks_behind
 from artifact.store.workspace import Absence, Task, Workspace
 from artifact.study.cells import Cell
 from artifact.verify.claims import Finding, findings, needed_with
@@ -39,7 +39,7 @@ class Review:
     @classmethod
     def of(cls, results: Results, only: Collection[str] = (), strict: bool = False) -> "Review":
         """From the current measurements, so that a stale one cannot pass."""
-        workspace, selected = results.workspace, only or by_default(results.workspace, results.has_a_panel)
+        workspace, selected = results.workspace, only or by_default(results.workspace, once_measured(results.workspace))
 
         def why_absent(key: Key) -> Absence:
             own = (task for task in workspace.tasks(EXHIBITS[key[0]].reads) if (task.model, task.dtype) == key[1:3])
@@ -59,7 +59,7 @@ class Review:
             except UsageError as error:
                 raise UsageError(f"{path}, line {line}: {error}") from None
         shown, absent = {cell.exhibit for cell in cells.values()}, Absence(f"{path.name} has no row for these cells.")
-        selected = only or by_default(workspace, lambda exhibit: exhibit.id in shown)
+        selected = only or by_default(workspace, shown)
         chosen = [cell for cell in cells.values() if cell.exhibit in selected or not only]
         held = {cell.dtype for cell in cells.values() if not _in_both_precisions(cell.exhibit)}
         dtypes = [dtype for dtype in DTYPES if dtype in held] or DTYPES[:1]
@@ -69,8 +69,7 @@ class Review:
 
     @cached_property
     def is_whole(self) -> bool:
-        """Whether the selection has all the exhibits of one that names none."""
-        return {*self.selected} >= {*by_default(self.workspace)}
+        return is_whole(self.workspace, self.selected)
 
     @property
     def first_dtype(self) -> str:
