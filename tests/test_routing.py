@@ -1,5 +1,7 @@
 """The routing paper's measurements, against scikit-learn and planted effects."""
 
+from dataclasses import replace
+
 import numpy as np
 import plain_counting as plain
 import pytest
@@ -17,6 +19,7 @@ from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
 from artifact.models import exact
 from artifact.papers.routing import rules, stimuli
 from artifact.papers.routing.controls.measure.failures import chosen_lengths
+from artifact.papers.routing.controls.present.failures import failure_cells
 from artifact.papers.routing.measure import behaviour, mechanism
 from artifact.papers.routing.measure.probe import probe
 from artifact.papers.routing.measure.task import RepeatedTokenTask
@@ -145,6 +148,19 @@ def test_the_failures_have_the_same_cells_whichever_sublayer_writes_the_answer(w
     for label, found in {"mlp": by_mlp, "attention": by_attention}.items():
         assert {value for name, value in found.items() if name.endswith(".label")} == {label}
     assert by_mlp.keys() == by_attention.keys()
+
+
+def test_the_failures_have_the_same_cells_if_a_prompt_gives_another_answer(with_writer):
+    (task,) = with_writer.workspace.tasks(["controls-failures"])
+    source = with_writer.source(task)
+    rows = source["failures"]
+    unanalysed = rows[~rows["name"].str.startswith("apple.n5.") | (rows["name"] == "apple.n5.answer")]
+    usual, flipped = (
+        {cell.name: cell for cell in failure_cells(replace(source, tables={"failures": table}))}
+        for table in (rows, unanalysed)
+    )
+    assert {name: cell.kind for name, cell in usual.items()} == {name: cell.kind for name, cell in flipped.items()}
+    assert (usual["apple.n5.layer"].value, flipped["apple.n5.layer"].value) == (5, None)
 
 
 def test_the_pipeline_names_a_planted_writer(with_writer):

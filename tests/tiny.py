@@ -6,7 +6,6 @@ import re
 import signal
 import subprocess
 import sys
-import tarfile
 from contextlib import contextmanager
 from functools import cache
 from unittest import mock
@@ -118,8 +117,8 @@ def cli(*arguments, cwd=DATA, env=None, module="artifact", **options):
 
 def unpacked(fixture, folder):
     """A stored workspace of `small`, from the release that wrote that format."""
-    with tarfile.open(DATA / "tests" / "fixtures" / f"{fixture}.tar.gz") as archive:
-        archive.extractall(folder, filter="data")
+    folder.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["tar", "-xzf", DATA / "tests" / "fixtures" / f"{fixture}.tar.gz", "-C", folder], check=True)
     return folder
 
 

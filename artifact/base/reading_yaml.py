@@ -1,5 +1,7 @@
 """YAML from users, refused before it is built if building it could take without end."""
 
+from copy import deepcopy
+from functools import lru_cache
 from typing import Any
 
 from ruamel.yaml import YAML, events
@@ -10,6 +12,11 @@ MOST_BYTES, MOST_VALUES, DEEPEST = 500_000, 100_000, 16
 
 
 def parse_yaml(content: bytes | str, name: str) -> Any:
+    return deepcopy(_parsed(content, name))
+
+
+@lru_cache(8)  # A command reads params.yaml many times, and parsing it takes longer than all that follows.
+def _parsed(content: bytes | str, name: str) -> Any:
     try:
         if excess := _excess(content):
             raise UsageError(f"{name} {excess}. No parameter needs that, so simplify it.")

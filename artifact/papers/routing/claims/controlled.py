@@ -33,12 +33,17 @@ def having(cells: Evidence, part: str) -> list[str]:
     return [f"{FAILURES}:{word}.{n}" for word, n in cells.matching(f"{FAILURES}:*.*.{part}")]
 
 
+def analysed(cells: Evidence) -> list[str]:
+    """Return those that give the wrong answer, and on which the lens finds where."""
+    return [name for name in having(cells, "right") if cells[f"{name}.right"] is not None]
+
+
 def length_of(name: str) -> int:
     return int(name.rpartition(".n")[2])
 
 
 def writers(cells: Evidence) -> Counter[tuple[int | None, str | None]]:
-    return Counter((cells.optional(f"{name}.layer"), cells[f"{name}.label"]) for name in having(cells, "label"))
+    return Counter((cells.optional(f"{name}.layer"), cells[f"{name}.label"]) for name in analysed(cells))
 
 
 def usual_layer(cells: Evidence) -> int | None:

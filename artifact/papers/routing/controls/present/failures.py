@@ -30,6 +30,13 @@ COLUMNS = {
     "Corrupted at": "corrupted_at",
     **{f"Push, {name}": f"{name}_push" for name in NAMED_FORMATS},
 }
+# The kind of each cell of a prompt that gives the wrong answer, and of those that the paper's own word adds.
+LENS = {"layer": "exact", "label": "exact", "entering": "digit", "right": "exact"}
+CAUSES = {
+    **dict.fromkeys(["share", "delta", "joint_delta", "other_deltas", "share_when_right"], "logit"),
+    **dict.fromkeys(["writers", "corrupted_at"], "exact"),
+    **{f"{name}_{part}": kind for name in NAMED_FORMATS for part, kind in [("push", "logit"), ("answer", "answer")]},
+}
 
 
 def row_cells(source: Source, *tables: str) -> Iterator[Cell]:
@@ -38,7 +45,16 @@ def row_cells(source: Source, *tables: str) -> Iterator[Cell]:
 
 
 def failure_cells(source: Source) -> Iterator[Cell]:
-    return row_cells(source, "failures", "intruders", "tokens")
+    """A prompt that was not analysed has the same cells without values, since a near tie can decide that."""
+    stimuli, found = source.params.routing.stimuli, [*row_cells(source, "failures", "intruders", "tokens")]
+    digits, names = {*filter(str.isdigit, stimuli.symbols)}, {each.name for each in found}
+    for each in found:
+        yield each
+        prompt, _, last = each.name.rpartition(".")
+        if last == "answer" and (word := prompt.partition(".")[0]) not in digits:
+            for part, kind in (LENS | CAUSES if word == stimuli.word.replace(".", "_") else LENS).items():
+                if (name := f"{prompt}.{part}") not in names:
+                    yield Cell(name, None, kind, seed=each.seed, rows=each.rows)
 
 
 @per_seed("setup")
@@ -90,7 +106,9 @@ def held_figure(view: View) -> Any:
 def failure_table(view: View) -> Table:
     def rows(panel: Panel) -> Iterator[list[str]]:
         for word, n, _ in (name.split(".") for name in panel.cells if name.endswith(".answer")):
-            yield [word, n[1:], *(panel.text(f"{word}.{n}.{part}", ".3g") for part in COLUMNS.values())]
+            analysed = f"{word}.{n}.right" in panel.cells and panel[f"{word}.{n}.right"] is not None
+            texts = [panel.text(f"{word}.{n}.{part}", ".3g") for part in COLUMNS.values()]
+            yield [word, n[1:], texts[0], *(text if analysed else "–" for text in texts[1:])]
 
     return view.table(["Word", "n", *COLUMNS], rows)
 
@@ -106,7 +124,7 @@ EXHIBITS = [
         table=failure_table,
         sequential=r".*(\.label|_push|delta|deltas|\.writers|\.share\w*|_at)",
         seeds=lambda profile: profile.seeds[:1],
-        unsteady=".*",  # One near tie in the sweep changes which lengths are analysed. The claims allow for that.
+        unsteady=".*",  # A near tie decides whether a prompt is analysed. The claims allow for that.
     ),
     Exhibit(
         "control-count",
