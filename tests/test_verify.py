@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from tiny import PARAMS, cli
 
@@ -233,7 +233,6 @@ def reference_rows():
 @pytest.mark.parametrize(
     ("profile", "rows"), [("paper", published_rows()), ("small", reference_rows())], ids=["paper", "small"]
 )
-@settings(max_examples=15)
 @given(data=st.data())
 def test_spoiling_any_judged_cell_under_any_selection_that_holds_it_never_passes(profile, rows, data, tmp_path_factory):
     workspace, path = Selection(profile).workspace(), tmp_path_factory.getbasetemp() / "spoilt.csv"
