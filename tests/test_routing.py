@@ -18,7 +18,7 @@ from artifact.calibration.repeated_words import Mechanism
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
 from artifact.models import exact
 from artifact.papers.routing import rules, stimuli
-from artifact.papers.routing.controls.measure.failures import chosen_lengths
+from artifact.papers.routing.controls.measure.failures import chosen_lengths, nearly_settled
 from artifact.papers.routing.controls.present.failures import failure_cells
 from artifact.papers.routing.measure import behaviour, mechanism
 from artifact.papers.routing.measure.probe import probe
@@ -284,6 +284,14 @@ def test_table_5_of_qwen_is_at_its_own_layer_and_the_interventions_at_the_writer
         cell for name in ("t5", "t6", "t7", "f7") for cell in Results(rehearsed).cells(EXHIBITS[f"routing-{name}"])
     ]
     assert [cell.value for cell in cells if (cell.model, cell.name) == ("qwen-1.5b", "layer")] == [23, 24, 24, 24]
+
+
+def test_no_near_tie_within_a_settled_run_changes_its_lengths():
+    answers = {8: Reading(8), 9: Reading(2), 10: Reading(10)} | dict.fromkeys(range(11, 20), Reading(10, {2: 0.125}))
+    for n in range(11, 20):
+        assert nearly_settled(answers | {n: Reading(2, {10: 0.125})}) == (10, [*range(11, 20)])
+    assert nearly_settled(answers | {12: Reading(2)}) == (10, [*range(13, 20)])
+    assert nearly_settled({n: Reading(n, {1: 0.125}) for n in (5, 6, 7)}) == (None, [])
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 """The tests behind the routing claims, on the wrong answer that a model settles on, over lengths and words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 
 import numpy as np
 
 from artifact.base.progress import progress
+from artifact.base.readings import Reading
 from artifact.papers.routing import rules
 from artifact.papers.routing.controls.measure import held
 from artifact.papers.routing.controls.measure.parting import WholeNumberLens, part_by_a_digit, shared_tokens
@@ -19,6 +20,12 @@ from artifact.study.experiment import Job, Tables
 
 LENGTHS = 4
 AS_MUCH = 0.5  # Of the writer's share. An MLP that gives this much is a writer too.
+
+
+def nearly_settled(answers: Mapping[int, Reading]) -> tuple[int | None, list[int]]:
+    """Return the settled wrong answer and its lengths. One at which it nearly came first does not break the run."""
+    wrong, _ = rules.settled({n: answer.value for n, answer in answers.items()})
+    return rules.settled({n: wrong if wrong in answer.options else None for n, answer in answers.items()})
 
 
 def chosen_lengths(task: ControlTask, wrong: int, lengths: Sequence[int]) -> list[int]:
@@ -98,7 +105,7 @@ def writers(task: ControlTask, case: Case, wrong: int, thoroughly: bool) -> Iter
 
 def failures(task: ControlTask) -> Iterator[Row]:
     """Claims 5 to 9: find the settled wrong answer, and analyse it at a few lengths for each word and digit."""
-    stimuli, (wrong, lengths) = task.cases.params, rules.settled(task.sweep)
+    stimuli, (wrong, lengths) = task.cases.params, nearly_settled(task.readings)
     yield task.row(task.cases.p1(lengths[0] if lengths else None), "wrong_answer", "answer", wrong)
     if wrong is None:
         return

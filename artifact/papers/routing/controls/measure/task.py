@@ -34,10 +34,13 @@ class ControlTask(RepeatedTokenTask):
         return self.answer(case, self.method.sweep_tokens)
 
     @cached_property
-    def sweep(self) -> dict[int, int | None]:
+    def readings(self) -> dict[int, Reading]:
         """The answer to P1 at each length of Figure 2, shortest first."""
-        lengths = sorted(self.cases.params.lengths)
-        return {n: self.short_answer(self.cases.p1(n)).value for n in progress("lengths", lengths)}
+        return {n: self.short_answer(self.cases.p1(n)) for n in progress("lengths", sorted(self.cases.params.lengths))}
+
+    @property
+    def sweep(self) -> dict[int, int | None]:
+        return {n: reading.value for n, reading in self.readings.items()}
 
     @property
     def counted(self) -> list[int]:
