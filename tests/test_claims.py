@@ -161,7 +161,7 @@ def test_the_countscope_papers_own_values_pass_its_tests():
 def written_by_mlp(**changes):
     """Four failing prompts on which MLP 25 of 28 alone writes the wrong answer."""
     each = {"layer": 25, "label": "mlp", "delta": 4, "share": 4, "writers": 1, "joint_delta": 4, "other_deltas": 0.2}
-    each |= {"corrupted_at": None, "share_when_right": 0} | changes
+    each |= {"corrupted_at": None, "share_when_right": 0, "right": 1} | changes
     cells = {f"control-failures:apple.n{n}.{part}": value for n in range(11, 15) for part, value in each.items()}
     return ANSWERS | cells | {"control-failures:wrong_answer": 8}
 

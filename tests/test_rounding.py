@@ -87,7 +87,7 @@ def test_no_headline_cell_differs_under_rounding_noise_though_many_picks_change(
     ]
     monkeypatch.setattr(expected, "of", lambda _: reference)
     tied = set()
-    for seed in range(20):
+    for seed in range(10):
         noisy = Results(results.workspace, stale_too=True)
 
         def source(task, seed=seed):

@@ -154,13 +154,14 @@ def test_the_failures_have_the_same_cells_if_a_prompt_gives_another_answer(with_
     (task,) = with_writer.workspace.tasks(["controls-failures"])
     source = with_writer.source(task)
     rows = source["failures"]
-    unanalysed = rows[~rows["name"].str.startswith("apple.n5.") | (rows["name"] == "apple.n5.answer")]
+    prompt = next(name for name in rows["name"] if name.endswith(".delta")).removesuffix("delta")
+    unanalysed = rows[~rows["name"].str.startswith(prompt) | (rows["name"] == f"{prompt}answer")]
     usual, flipped = (
         {cell.name: cell for cell in failure_cells(replace(source, tables={"failures": table}))}
         for table in (rows, unanalysed)
     )
     assert {name: cell.kind for name, cell in usual.items()} == {name: cell.kind for name, cell in flipped.items()}
-    assert (usual["apple.n5.layer"].value, flipped["apple.n5.layer"].value) == (5, None)
+    assert (usual[f"{prompt}layer"].value, flipped[f"{prompt}layer"].value) == (5, None)
 
 
 def test_the_pipeline_names_a_planted_writer(with_writer):

@@ -67,7 +67,9 @@ def test_ctrl_c_cancels_a_lost_login_does_not_and_jobs_that_are_cut_resume(two_m
     (log,) = set(re.findall(r"See the log of \S+ (.+\.out)", output))
     assert ids[0] in log and Path(log).exists()
 
-    resumed = tiny.cli("reproduce", *flags, *OPTIONS)
+    # A job fails if it inherits the allocation that it is submitted from.
+    allocation = {"SLURM_CPU_BIND": "quiet,mask_cpu:0x8000000000000000", "SLURM_MEM_PER_CPU": "999999"}
+    resumed = tiny.cli("reproduce", *flags, *OPTIONS, env=allocation)
     assert resumed.returncode == 0 and resumed.stdout.count("as Slurm job") == 1, resumed.output
     manifests = [path.read_text() for path in tmp_path.glob("*/results/own/lists-reading/*/manifest.json")]
     assert [bool(re.search(r'"resumed_steps": \[\s+"positions"', text)) for text in manifests] == [True, True]
@@ -77,13 +79,6 @@ def test_ctrl_c_cancels_a_lost_login_does_not_and_jobs_that_are_cut_resume(two_m
 def test_what_slurm_refuses_is_said_without_a_trace(two_models, tmp_path):
     done = tiny.cli("reproduce", *two_models, "--workdir", tmp_path, "--slurm", "partition=absent")
     assert done.returncode == 2 and "Invalid partition" in done.stderr
-
-
-@on_slurm
-def test_jobs_do_not_inherit_the_allocation_that_they_are_submitted_from(two_models, tmp_path):
-    allocation = {"SLURM_CPU_BIND": "quiet,mask_cpu:0x8000000000000000", "SLURM_MEM_PER_CPU": "999999"}
-    done = tiny.cli("reproduce", *two_models[:-1], "--workdir", tmp_path, *OPTIONS, env=allocation)
-    assert done.returncode == 0, done.output
 
 
 @pytest.mark.parametrize(

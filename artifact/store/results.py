@@ -110,11 +110,15 @@ class Results:
         """Return the parameters that a measurement was made under, where the workspace now has others."""
         if task not in self.stale:
             return []
-        stored = ((each["name"], each["value"]) for each in self._stored(task).manifest.get("params", []))
-        return [(path, value) for path, value in stored if value != self.workspace.value_at(path)]
+        stored, now = self._stored(task).manifest.get("params", []), self.workspace.values_read_by(task)
+        return [(each["name"], each["value"]) for each in stored if (each["name"], each["value"]) not in now]
 
     def changed_since(self, task: Task) -> list[str]:
-        return [".".join(path) for path, _ in self._stored_values(task)]
+        """Both sides are validated, so that a default which a later release added is no change."""
+        if not (paths := [path for path, _ in self._stored_values(task)]):
+            return []
+        then, now = (each.model_dump(mode="json") for each in (self.params_of(task), self.params))
+        return [".".join(path) for path in paths if reduce(getitem, path, then) != reduce(getitem, path, now)]
 
     def params_of(self, task: Task) -> Params:
         """Return the workspace's parameters, with those that a measurement was made under in their places."""

@@ -1,9 +1,9 @@
 """A folder in which one profile is measured, and which of its measurements are current."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -167,10 +167,6 @@ class Workspace:
     @cached_property
     def _values(self) -> dict[str, Any]:
         return self.params.model_dump(mode="json")
-
-    def value_at(self, path: Sequence[str]) -> Any:
-        """Return a parameter's value, or None if this release has no such parameter."""
-        return reduce(lambda section, name: (section or {}).get(name), path, self._values)
 
     def values_read_by(self, task: Task) -> Read:
         """Return the path and value of each parameter that a measurement and its stimuli depend on."""
