@@ -306,12 +306,16 @@ def test_one_seed_of_three_is_incomplete_unless_it_is_all_that_was_asked_for(pub
 
 def test_rows_that_match_no_expected_cell_are_counted_and_named(published, tmp_path):
     path = saved(tmp_path / "cells.csv", [*published, published[0] | {"cell": "p1_spaec.answer"}])
-    assert re.search(
-        r"1 rows match no expected cell.*\n.*llama-1b p1_spaec.answer", cli("verify", "--cells", path).stdout
-    )
+    assert re.search(r"not judged: 1\..*\n.*llama-1b p1_spaec.answer", cli("verify", "--cells", path).stdout)
     assert [row["cell"] for row in json.loads(cli("verify", "--cells", path, "--json").stdout)["unmatched"]] == [
         "p1_spaec.answer"
     ]
+
+
+def test_many_unpublished_cells_take_one_line_of_the_summary(published, tmp_path):
+    more = [published[0] | {"cell": f"unpublished{n}.answer"} for n in range(100)]
+    done = cli("verify", "--cells", saved(tmp_path / "cells.csv", [*published, *more]))
+    assert done.returncode == 0 and "not judged: 100." in done.stdout and "unpublished0" not in done.stdout
 
 
 def test_a_cell_given_both_pooled_and_for_a_seed_is_refused(published, tmp_path):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from artifact.report.places import ReportFiles
     from artifact.verify.review import Review
 
-LISTED = 40  # Cells that differ. The rest are in verdicts.csv.
+LISTED = 40  # The most cells that a summary names in one list.
 LOG_WIDTH = 160
 
 
@@ -111,15 +111,12 @@ def _absences(review: "Review") -> None:
 
 
 def _unmatched(review: "Review") -> None:
-    by_exhibit: dict[str, list[str]] = {}
-    for cell in review.unmatched:
-        by_exhibit.setdefault(cell.exhibit, []).append(f"{cell.model} {cell.name}")
-    if by_exhibit:
-        say(f"\n{len(review.unmatched)} rows match no expected cell, and are not judged. `verify --json` lists all.")
-    for exhibit, rows in by_exhibit.items():
-        names = list(dict.fromkeys(rows))
-        shown = names if len(review.unmatched) <= LISTED else names[:2]
-        say(f"  {exhibit} ({len(rows)}): {', '.join(shown)}{', …' if shown != names else ''}")
+    """In `paper` these are most cells, as a paper prints few of the values that a run measures."""
+    if not (cells := review.unmatched):
+        return
+    say(f"\nCells with no expected value, which are not judged: {len(cells)}. `artifact verify --json` lists them.")
+    if len(cells) <= LISTED:
+        facts(list(dict.fromkeys((cell.exhibit, f"{cell.model} {cell.name}") for cell in cells)))
 
 
 def _claims(review: "Review") -> None:
