@@ -70,28 +70,28 @@ def test_a_model_that_does_not_count_gets_no_circuit(measured):
 def test_a_count_that_is_held_is_found_used_only_where_it_is(measured):
     found = values(measured, "unread", "followup-use")
     assert found["commas.best.r2"] > 0.99 and found["spaces.best.r2"] > 0.99
-    assert [found[f"commas.{move}.verdict"] for move in ("probe", "shift", "length")] == ["used", "used", "unused"]
+    verdicts = [found[f"commas.{move}.verdict"] for move in ("probe", "shift", "length")]
+    assert verdicts == ["used", "used", "little effect"]
     assert found["commas.shift.L1.slope"] == pytest.approx(1, abs=0.05) and found["commas.shift.L1.lost"] > 0.7
     assert found["commas.random_shift.L1.slope"] < 0.5
-    assert [found[f"spaces.{move}.verdict"] for move in ("probe", "shift")] == ["unused", "unused"]
+    assert [found[f"spaces.{move}.verdict"] for move in ("probe", "shift")] == ["little effect", "little effect"]
 
 
 @pytest.mark.parametrize(
-    ("model", "favoured"), [("overwritten", "overwrite"), ("unread", "geometry"), ("never held", "neither")]
+    ("model", "favoured"), [("overwritten", "overwrite"), ("unread", "geometry"), ("never held", "cannot tell")]
 )
 def test_each_account_is_favoured_where_it_is_true(measured, model, favoured):
     found = values(measured, model, "followup-use")
     assert found["spaces.favoured"] == found["bare.favoured"] == favoured and found["spaces.accuracy"] == 0
-    assert {name for name in ("overwrite", "geometry") if found[f"spaces.{name}"] != "fails"} == {favoured} - {
-        "neither"
-    }
+    assert found["spaces.overwrite"] == ("holds" if model == "overwritten" else "inconclusive")
+    assert found["spaces.geometry"] == ("holds" if model == "unread" else "fails")
     assert (found["spaces.probe.verdict"] == "not read") == (model == "never held")
 
 
 def test_a_count_that_stops_early_is_no_fault_of_geometry_however_well_a_probe_scores(measured):
     found = values(measured, "stops at 6", "followup-use")
     assert found["spaces.best.r2"] > 0.8 and found["spaces.lens.best.right"] == found["spaces.mlp.best.right"] == 0
-    assert (found["spaces.overwrite"], found["spaces.favoured"]) == ("fails", "cannot tell")
+    assert (found["spaces.overwrite"], found["spaces.favoured"]) == ("inconclusive", "cannot tell")
 
 
 @pytest.mark.parametrize(

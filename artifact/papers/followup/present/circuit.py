@@ -123,7 +123,8 @@ def finding(panel: Panel) -> str:
     return (
         f"patching {panel['commas_heads.size']} heads ({panel.text('commas_heads.percent', '.1f')} % of all) carries "
         f"{share('commas.all.commas_heads.patched')} of the count's effect on new lists with commas, against "
-        f"{share('commas.all.random.patched')} for random heads. With spaces, the same heads carry "
+        f"{share('commas.all.random.patched')} for random heads. On their own, with every other head held fixed, "
+        f"they give {share('commas.all.commas_heads.alone')}. With spaces, patching the same heads carries "
         f"{share('spaces.all.commas_heads.patched')}."
     )
 

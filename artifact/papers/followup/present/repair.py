@@ -82,8 +82,7 @@ def finding(panel: Panel) -> str:
     best = max(("writer", "format", "items", "probe"), key=lambda name: panel[f"{name}.all.accuracy"])
     return (
         f"{right('none')} of new lists with spaces get the right answer, and {right('commas')} once commas are added. "
-        f"The best remedy from inside gives {right(best)}, and its verdict is “{panel[f'{best}.verdict']}” "
-        f"({REMEDIES[best].lower()})."
+        f"The best of four untrained edits gives {right(best)} ({REMEDIES[best].lower()}). No trained edit was tried."
     )
 
 

@@ -59,7 +59,8 @@ def use_cells(source: Source, setting: str, known: Mapping[str, Cell]) -> Iterat
         elif move in ("probe", "shift") and known[f"{setting}.best.r2"].value <= limits.no_r2:
             verdict = "not read"
         else:
-            verdict = "unused" if all(bounds(each)[1] < limits.no_effect for each in slopes.values()) else "undecided"
+            small = all(bounds(each)[1] < limits.no_effect for each in slopes.values())
+            verdict = "little effect" if small else "undecided"
         yield replace(max(slopes.values(), key=lambda slope: slope.value), name=f"{setting}.{move}.best.slope")
         yield cell(f"{setting}.{move}.verdict", "exact", verdict, own)
 
@@ -92,6 +93,8 @@ def favoured_cells(source: Source, setting: str, known: Mapping[str, Cell]) -> I
     """Geometry needs a count that no lens shows and no ablation frees, but that a probe reads in lists of one length.
 
     It must read the very count, where the model fails. A count that stops early has a high R² too.
+    The overwrite account cannot fail here: its author claims that the ablation changes the answer, not that it
+    restores the right one.
     """
     limits, rows = source.params.claims, source[f"accounts_{setting}"].query("split == 'test'")
     status = dict.fromkeys(("overwrite", "geometry"), "untestable")
@@ -101,17 +104,13 @@ def favoured_cells(source: Source, setting: str, known: Mapping[str, Cell]) -> I
         few = {test for test, (_, high) in tests.items() if high < limits.does_task}
         r2, (exact, _) = known[f"{setting}.best.r2"].value, bounds(known[f"{setting}.best.exact"])
         held = r2 >= limits.least_r2 and exact > limits.does_task
-        status["overwrite"] = _status(bool(most & {"mlp", "mlps"}), few >= {"mlp", "mlps"})
-        status["geometry"] = _status(few == {*tests} and held, bool(most) or r2 <= limits.no_r2)
-    holding = [name for name, word in status.items() if word == "holds"]
-    favoured = holding[0] if holding else "neither" if {*status.values()} == {"fails"} else "cannot tell"
+        status["overwrite"] = "holds" if most & {"mlp", "mlps"} else "inconclusive"
+        refuted = bool(most) or r2 <= limits.no_r2
+        status["geometry"] = "holds" if few == {*tests} and held else "fails" if refuted else "inconclusive"
+    favoured = next((name for name, word in status.items() if word == "holds"), "cannot tell")
     yield from (
         cell(f"{setting}.{name}", "exact", word, rows) for name, word in (status | {"favoured": favoured}).items()
     )
-
-
-def _status(holds: bool, fails: bool) -> str:
-    return "holds" if holds else "fails" if fails else "inconclusive"
 
 
 def cells(source: Source) -> Iterator[Cell]:
@@ -130,7 +129,7 @@ def table(view: View) -> Table:
 
         yield ["Right answers, %", *in_each("accuracy", ".0f")]
         yield ["Probe's best R², in lists of one length", *in_each("best.r2")]
-        yield ["Share that it reads exactly, at the counts that fail", *in_each("best.exact")]
+        yield ["Share of filled lists that it reads exactly, at the counts that fail", *in_each("best.exact")]
         for move in ("probe", "shift", "length", "whole"):
             words = (panel.text(f"{setting}.{move}.verdict") for setting in SETTINGS)
             slopes = (f"{slope}: {word}" for slope, word in zip(in_each(f"{move}.best.slope"), words, strict=True))
@@ -139,7 +138,7 @@ def table(view: View) -> Table:
         yield ["The same for a random direction", *in_each("best.random_cosine", ".3f")]
         yield ["Counts that the best lens shows", *in_each("lens.best.right")]
         yield from ([f"Mended by zeroing {label}", *in_each(f"{name}.best.right")] for name, label in ABLATIONS.items())
-        yield ["A late MLP overwrites a usable count", *in_each("overwrite")]
+        yield ["Zeroing late MLPs restores the right answer", *in_each("overwrite")]
         yield ["A count is held, but never along the digits' directions", *in_each("geometry")]
         yield ["The evidence favours", *in_each("favoured")]
 
@@ -147,16 +146,14 @@ def table(view: View) -> Table:
 
 
 def finding(panel: Panel) -> str:
-    def verdict(move: str) -> str:
-        return f"{panel.text(f'commas.{move}.verdict')} (slope {panel.text(f'commas.{move}.best.slope', '.2f')})"
-
-    def account(name: str) -> str:
-        return f"“{panel.text(f'spaces.{name}')}” with spaces and “{panel.text(f'bare.{name}')}” on a bare prompt"
+    def slope(move: str) -> str:
+        return with_interval(panel, f"commas.{move}.best.slope")
 
     return (
-        f"with commas, a probe reads the count at R² {panel.text('commas.best.r2', '.2f')}. Its direction is "
-        f"{verdict('probe')}, and the whole state is {verdict('whole')}. That a late MLP overwrites a usable count "
-        f"gets {account('overwrite')}. That the readout's geometry is at fault gets {account('geometry')}."
+        f"with commas, a probe reads the count at R² {panel.text('commas.best.r2', '.2f')}. When the last token's "
+        f"state is moved along the probe's one direction, the answer follows with a slope of {slope('probe')}. When "
+        f"the whole state is replaced by that of another count, the slope is {slope('whole')}. Subspaces of more "
+        "than one direction were not tested."
     )
 
 
