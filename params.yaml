@@ -253,7 +253,7 @@ profiles:
     expected: published
     dtypes: [bf16, fp32]
     seeds: [42, 123, 456]
-    fp32_seeds: 3  # How many of the seeds draw samples in fp32.
+    fp32_seeds: null  # How many of the seeds draw samples in fp32. null takes them all.
     token_budget: 4096
     models:
       routing: [llama-1b, llama-3b, qwen-1.5b, qwen-3b, qwen-7b]
@@ -267,9 +267,9 @@ profiles:
   small: &small
     label: A replication on small models, not the papers' checkpoints
     expected: reference
-    dtypes: [bf16]
+    dtypes: [fp32]
     seeds: [42, 123, 456]
-    fp32_seeds: 1
+    fp32_seeds: null
     token_budget: 1024
     models:
       routing: [smol-1.7b, smol-360m]
@@ -284,7 +284,7 @@ profiles:
     expected: nothing
     dtypes: [bf16]
     seeds: [42]
-    fp32_seeds: 1
+    fp32_seeds: null
     token_budget: 1024
     models:
       routing: [smol-360m]
@@ -298,7 +298,6 @@ profiles:
   followup: &followup
     <<: *small
     label: Our follow-up on a small model, not a result of either paper
-    dtypes: [fp32]
     seeds: [42]
     models: {routing: [], lists: [], images: [], followup: [smol-1.7b]}
     followup:
@@ -347,6 +346,8 @@ tolerances:
   count: {within: 0.25, grounds: "A judgement: a quarter of an item, for a probe's reading. Nothing published has this kind."}
   similarity: {within: 0.05, grounds: "As for probabilities, for cosines and shares of variance. Nothing published has this kind."}
   error: {within: 0.06, grounds: "The authors' two probes of one model differ by 0.058."}
+  # Against our own fp32 reference, this one replaces all of the above, and is also the limit of a near tie.
+  fp32: {within: 0.002, grounds: "Ten times the 0.0002 within which fp32 runs on different CPUs and kernels agree."}
 
 # From the papers' words, as docs/claims.md explains.
 claims:

@@ -61,7 +61,7 @@ def test_a_folder_with_someone_elses_files_is_not_overwritten(tmp_path):
     assert (tmp_path / "params.yaml").read_text() == "mine"
 
 
-@pytest.mark.parametrize("flags", [{"dtype": "fp32"}, {"seeds": [1]}, {"models": ["smol-360m"]}])
+@pytest.mark.parametrize("flags", [{"dtype": "bf16"}, {"seeds": [1]}, {"models": ["smol-360m"]}])
 def test_any_other_selection_keeps_off_the_tracked_outputs(flags):
     assert Selection("small").workspace().root == DATA
     assert Selection("small", **flags).workspace().root.parent == DATA / "runs"

@@ -283,6 +283,47 @@ def test_recording_refuses_changed_parameters_and_leaves_other_exhibits_as_they_
     assert (rows["routing-t1", "type"], rows["routing-t4", "L5.d2"]) == ("C", "8") and ("routing-t4", "old") not in rows
 
 
+def test_a_bf16_run_measures_fp32_for_just_the_exhibits_that_differ_and_still_catches_a_fault(fresh):
+    params, reference = fresh.root / "params.yaml", fresh.root / "paper_tables/reference/small.csv"
+    params.write_text(params.read_text().replace("expected: nothing", "expected: reference"))
+    shutil.copy(params, reference.parent)
+    only, in_fp32 = ["--only", "routing-t1", "routing-t4"], MEASURE.replace("bf16", "fp32")
+    fresh.run("reproduce", "--profile", "small", "--dtype", "all", *only)
+    assert fresh.run("record", "--dtype", "all", *only).returncode == 0
+    shutil.rmtree(*fresh.root.glob("runs/*"))
+    for stored in fresh.root.glob("store/measurements/*/manifest.json"):
+        if json.loads(stored.read_text())["decoder_dtype"] == "float32":
+            shutil.rmtree(stored.parent)
+
+    def run(*dtypes):
+        """Run in bf16, against a reference that has another digit in these precisions."""
+        spoilt = rf"(routing-t4,tiny,(?:{'|'.join(dtypes)}),42,L5\.d2),8"
+        with fresh.edited(reference, text := reference.read_text(), re.sub(spoilt, r"\1,3", text)):
+            done = fresh.run("reproduce", "--profile", "small", *only)
+            assert fresh.run("verify", "--profile", "small", *only).returncode == done.returncode
+            assert fresh.run("verify", "--cells", "results/small/cells.csv", *only).returncode == done.returncode
+        return done
+
+    rounded = run("bf16")
+    assert rounded.returncode == 0 and "8 in bf16 and 8 in fp32" in rounded.stdout, rounded.output
+    assert [stage for stage in rounded.stages if stage.endswith("fp32")] == [in_fp32]
+    assert run("bf16", "fp32").returncode == 1
+
+
+def test_a_clone_has_stages_for_the_other_precision_which_no_exhibit_depends_on(measured, tmp_path):
+    archive, in_fp32 = Archive(shutil.copytree(measured.root, tmp_path / "copy")), MEASURE.replace("bf16", "fp32")
+    assert in_fp32 not in archive.run("repro", "routing-t4@small", module="dvc").stages
+    done = archive.run("repro", in_fp32, module="dvc")
+    assert done.returncode == 0 and (archive.root / "results/small/routing-mechanism/tiny-fp32/manifest.json").exists()
+    assert in_fp32 not in archive.run("repro", in_fp32, module="dvc").stages
+
+
+def test_under_headline_a_difference_from_the_paper_that_fp32_shares_exits_1(fresh):
+    done = fresh.run("reproduce", "--profile", "paper", "--headline", "--only", "routing-t1", "--model", "qwen-1.5b")
+    assert done.returncode == 1 and "measure-routing-behaviour@paper-qwen-1.5b-fp32" in done.stages, done.output
+    assert "no fp32 measurement" not in done.stdout
+
+
 def test_a_new_family_makes_nothing_stale(measured):
     row = measured.root / "artifact/models/families/granite.py"
     row.write_text("from artifact.models.families import Family\nFAMILY = Family()\n")

@@ -6,7 +6,7 @@ import tiny
 
 from artifact.models import hub
 from artifact.models.cards import Card
-from artifact.pipeline import preflight
+from artifact.pipeline import preflight, readying
 from artifact.pipeline.machine import Machine
 from artifact.pipeline.selection import Selection
 
@@ -81,6 +81,14 @@ def test_48_gb_hold_everything_and_24_hold_bf16(diagnose):
     ruled_out = diagnose(gpus(23.5)).ruled_out
     assert {(task.dtype, absence.excused) for task, absence in ruled_out.items()} == {("fp32", True)}
     assert not any(absence.excused for absence in diagnose(gpus(23.5), by_name=True).ruled_out.values())
+
+
+@pytest.mark.parametrize(("memory_gb", "code"), [(8, 0), (5, 3)])
+def test_small_needs_little_more_memory_in_fp32_than_in_bf16_and_is_incomplete_without_it(monkeypatch, memory_gb, code):
+    monkeypatch.setattr(hub, "is_cached", lambda _: True)
+    monkeypatch.setattr("artifact.pipeline.machine.inspect", lambda: Machine([], None, memory_gb, 2, {}))
+    monkeypatch.setattr("artifact.pipeline.trial.faults", lambda *_: {})
+    assert readying.doctor(Selection("small")) == code
 
 
 def test_a_large_model_is_spread_or_refused_before_its_download(diagnose):

@@ -6,13 +6,16 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from artifact.base.memory import container_limit
-from artifact.models import exact, products
+from artifact.models import checkpoint, exact, products
 from artifact.models.arithmetic import cpu_sums_bf16_rows_alike
+from artifact.models.families import FAMILIES
 from artifact.models.model import Model, load
 from artifact.models.products import CpuProducts
+from artifact.models.weights import auto_class
 from artifact.papers.routing.measure.ablating import replace_mlp, zero_mlps
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Run, States
+from artifact.study.running import checked
 
 MESSAGE = 'Count the number of times "apple" appears in this list: apple apple apple. Respond only with the integer.'
 
@@ -30,11 +33,11 @@ def test_a_widened_product_is_the_true_one_rounded_to_bf16(rows, biased):
 
 
 @pytest.mark.skipif(not products.ONEDNN, reason="Rows are reused only with oneDNN.")
-@pytest.mark.parametrize("widened", [True, False])
-def test_reusing_rows_and_holding_weights_change_no_bit(widened, smol_spec, monkeypatch):
+@pytest.mark.parametrize(("dtype", "widened"), [("bf16", True), ("bf16", False), ("fp32", True)])
+def test_reusing_rows_and_holding_weights_change_no_bit(dtype, widened, smol_spec, monkeypatch):
     if not widened and not cpu_sums_bf16_rows_alike():
         pytest.skip("This CPU's bf16 kernels run without these savings.")
-    loaded = load(smol_spec, "bf16")
+    loaded = load(smol_spec, dtype, compact=True)
     model, multiplied = Model(loaded.network.cpu(), loaded.chat), []
     own = CpuProducts(widened=widened)
     multiply = own._multiply
@@ -79,6 +82,31 @@ def test_fp32_activations_from_bf16_weights_are_those_of_an_fp32_model(family):
         < (5e-3 if family.startswith("gemma") else 1e-4)
         < abs(Engine(narrow, 500).read([last])[last] - true).max()
     )
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="On a GPU, fp32 weights are loaded as they are.")
+@pytest.mark.parametrize("stored", [torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_compact_model_gives_the_logits_of_plain_transformers_in_fp32(family, stored, tmp_path):
+    (built := tiny.build(family)).network.to(stored)
+    spec = checkpoint.describe(str(tiny.save(built, tmp_path / family)))
+    model = checked(spec, "fp32", tiny.PARAMS.completion)
+    prompt = model.chat.prompt(MESSAGE)
+    plain = auto_class(family).from_pretrained(spec.repo, dtype=torch.float32, attn_implementation="eager")
+    true = plain(torch.tensor([prompt.ids])).logits[0, -1].detach()
+    last = States.at_end(Run(prompt))
+    with model.frozen():
+        ours = model.unembed(torch.from_numpy(Engine(model, 500).read([last])[last][-1]))
+    torch.testing.assert_close(ours, true, atol=1e-4, rtol=0)
+    assert model.compact == (stored == torch.bfloat16 and not family.startswith("gemma"))
+    model.widen_weights()
+    torch.testing.assert_close(model.network(torch.tensor([prompt.ids])).logits[0, -1], true, atol=1e-4, rtol=0)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="On a GPU, fp32 weights are loaded as they are.")
+def test_a_compact_model_takes_little_more_than_half_the_memory(smol, smol_spec):
+    compact = load(smol_spec, "fp32", compact=True)
+    assert compact.network.get_memory_footprint() < 0.62 * smol.network.get_memory_footprint()
 
 
 def test_attention_by_blocks_is_the_true_one_rounded_to_bf16():
@@ -142,6 +170,6 @@ def test_a_product_in_fp32_is_the_true_one_whatever_its_shape():
     torch.manual_seed(0)
     layer = torch.nn.Linear(300, 70).requires_grad_(False)
     for states in (torch.randn(1, 9, 300), torch.randn(300, 5).T, torch.randn(1, 300)):
-        with products.Fp32Products():
+        with CpuProducts(widened=False):
             product = layer(states)
         torch.testing.assert_close(product, (states.double() @ layer.weight.double().T + layer.bias).float())

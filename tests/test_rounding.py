@@ -1,6 +1,5 @@
 """Noise of the size of bf16's rounding, added to the stored measurements of `small`, makes no headline cell differ."""
 
-import re
 import zlib
 from dataclasses import replace
 from functools import cache
@@ -77,7 +76,7 @@ def test_no_headline_cell_differs_under_rounding_noise_though_many_picks_change(
             c.name,
             c.value,
             c.kind,
-            not re.fullmatch(EXHIBITS[c.exhibit].unsteady or "", c.name),
+            True,
             c.dtype,
             c.seed,
             ties=c.ties,

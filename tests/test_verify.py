@@ -200,14 +200,6 @@ def test_the_committed_cells_agree_with_the_reference_which_holds_both_precision
     assert names["fp32"] == names["bf16"] | {(cell.exhibit, cell.model) for cell in recorded.cells}
 
 
-def test_an_fp32_run_passes_as_a_whole_and_its_claims_search_is_judged_when_named(tmp_path):
-    rows = list(csv.DictReader(REFERENCE.read_text().splitlines()))
-    rows = [row for row in rows if row["dtype"] == "fp32" or row["exhibit"] == "routing-robustness"]
-    first(rows, exhibit="control-map", kind="probability")["value"] = 777
-    flags = ["verify", "--profile", "small", "--cells", saved(tmp_path / "cells.csv", rows)]
-    assert (cli(*flags).returncode, cli(*flags, "--only", "control-map").returncode) == (0, 1)
-
-
 def test_an_exhibit_without_headline_cells_is_decided_by_its_supporting_ones(published, tmp_path):
     wrong = [row | {"value": 777} if row["exhibit"] == "routing-f2" else row for row in published]
     path = saved(tmp_path / "cells.csv", wrong)
@@ -226,7 +218,7 @@ def reference_rows():
     return [
         row
         for row in csv.DictReader(REFERENCE.read_text().splitlines())
-        if row["dtype"] == "bf16" or row["exhibit"] == "routing-robustness"
+        if (row["dtype"] == "fp32" and "followup" not in row["exhibit"]) or row["exhibit"] == "routing-robustness"
     ]
 
 

@@ -52,7 +52,7 @@ def _on_model(case: Planted, claims: Sequence[Claim], params: Path | None, folde
     model = str(build(case, folder / "model"))
     values = params_file.load(params or DATA / "params.yaml").model_dump(mode="json")
     profile = values["profiles"][require_known("profile", PROFILE, values["profiles"])]
-    profile["fp32_seeds"] = len(profile["seeds"])  # One seed has too few images for an interval.
+    profile["fp32_seeds"] = None  # One seed has too few images for an interval.
     files.write(folder / "params.yaml", yaml_text(values))
     selection = Selection(PROFILE, models=[model], dtype="fp32", params=folder / "params.yaml", workdir=folder / "run")
     workspace, exhibits = (

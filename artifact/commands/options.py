@@ -35,7 +35,7 @@ Slurm = Annotated[
 ]
 Force = Annotated[bool, Option("--force", help="Run every stage, also those that are current.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be measured, and stop.")]
-Strict = Annotated[bool, Option("--strict", help="Count supporting cells and fp32, and fail near-tie and disputed.")]
+Strict = Annotated[bool, Option("--strict", help="Count every cell, and fail all that is not a plain match.")]
 
 
 def select(profile: str | None, *, why: str = "as asked", stderr: bool = False, **flags: Any) -> "Selection":

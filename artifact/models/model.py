@@ -24,7 +24,7 @@ from artifact.models.products import CpuProducts, products_for
 from artifact.models.prompts import COMPLETION, SAMPLE, Chat
 from artifact.models.spec import ModelSpec, Part
 from artifact.models.vision import ImageInputs
-from artifact.models.weights import attention_for, load_network
+from artifact.models.weights import attention_for, load_compact, load_network
 
 
 class Model:
@@ -34,6 +34,7 @@ class Model:
         self.network, self.chat = network, chat
         self.family = FAMILIES[network.config.model_type]
         self.back_ends = set[str]()  # Of attention, as they have been used.
+        self.compact = False  # Whether it computes in fp32 from matrices that are kept in bf16.
         self._in_use, self._said = False, set[str]()
         with self.in_use():
             largest = max(chat.tokenizer.vocab_size - 1, *self.chat.prompt(SAMPLE).ids)
@@ -102,7 +103,7 @@ class Model:
 
     @cached_property
     def products(self) -> CpuProducts | None:
-        return products_for(self.device, self.network.dtype)
+        return products_for(self.device, self.dtype)
 
     @cached_property
     def images(self) -> ImageInputs:
@@ -181,6 +182,13 @@ class Model:
         if self.products:
             self.products.forget()
 
+    def widen_weights(self) -> None:
+        """A compact model runs only inside `running`, which allows no gradients. This makes it a plain fp32 one."""
+        if self.compact:
+            self.forget_weights()
+            self.network.float()
+            self.compact = False
+
     def eager_attention(self) -> AbstractContextManager[None]:
         """Only the eager back end returns attention weights."""
         return self._attending("eager")
@@ -228,8 +236,11 @@ def _matching(tokenizer: Any, _size: int, pattern: str) -> list[int]:
     return [index for token, index in tokenizer.get_vocab().items() if begins.match(token)]
 
 
-def load(spec: ModelSpec, dtype: Dtype, completion: str = COMPLETION) -> Model:
-    """Load onto the GPUs if there are any. No code from the checkpoint or the Hub runs."""
+def load(spec: ModelSpec, dtype: Dtype, completion: str = COMPLETION, *, compact: bool = False) -> Model:
+    """Load onto the GPUs if there are any. No code from the checkpoint or the Hub runs.
+
+    With `compact`, an fp32 model on a CPU keeps its matrices in bf16, provided that this rounds nothing.
+    """
     make_deterministic()
     keep_freed_memory()
     transformers.logging.set_verbosity_error()
@@ -245,12 +256,15 @@ def load(spec: ModelSpec, dtype: Dtype, completion: str = COMPLETION) -> Model:
         raise CannotRunError(
             f"The tokenizer in {beside} cannot be read ({briefly(error)}), so name another with --tokenizer."
         ) from None
-    chat, network = Chat.of(reader, spec.date, completion), load_network(spec, folder, dtype)
+    chat = Chat.of(reader, spec.date, completion)
+    compacted = load_compact(spec, folder) if compact and dtype == "fp32" else None
+    network = compacted or load_network(spec, folder, dtype)
     if spec.adapter:
         vocabulary = len(chat.tokenizer) if spec.tokenizer else 0
         network = adapted(network, Part(spec.adapter, ADAPTER_WEIGHTS).folder(), vocabulary)
     model = Model(network.requires_grad_(False), chat)
-    if spec.fp32_decoder:
+    model.compact = compacted is not None
+    if spec.fp32_decoder and dtype == "bf16":
         model.decoder.float()
         network.get_output_embeddings().float()
     return model

@@ -70,6 +70,25 @@ def load_network(spec: ModelSpec, folder: Path, dtype: Dtype) -> Any:
     return network
 
 
+def load_compact(spec: ModelSpec, folder: Path) -> Any | None:
+    """Load an fp32 network whose decoder layers keep their matrices in bf16, for `CpuProducts` to widen as it goes.
+
+    It takes little more than half the memory. Return None on a GPU, and wherever bf16 would round a value.
+    """
+    require_readable(spec.repo, files := contents.weight_files(folder))
+    stored = {tensor.dtype for file in files for tensor in load_state_dict(file, map_location="meta").values()}
+    if torch.cuda.is_available() or spec.adapter or stored != {torch.bfloat16}:
+        return None
+    network, family = load_network(spec, folder, "bf16"), FAMILIES[spec.family]
+    if any(buffer.dtype == torch.bfloat16 for buffer in network.buffers()):  # Such as the scale of Gemma's embedding.
+        return None
+    layers = network.get_submodule(family.decoder).get_submodule(family.layers)
+    matrices = {module.weight for module in layers.modules() if type(module) is torch.nn.Linear}
+    for parameter in set(network.parameters()) - matrices:
+        parameter.data = parameter.data.float()
+    return network
+
+
 def attention_for(config: Any) -> str:
     """Return a back end that takes any mask. Only the eager one caps attention scores, as Gemma 2 asks."""
     return "eager" if getattr(config.get_text_config(), "attn_logit_softcapping", None) else "sdpa"

@@ -31,6 +31,7 @@ Values = Float[Tensor, "position layer width"]
 
 def estimates(engine: Engine, pairs: Sequence[Pair], chosen: Sequence[Component], steps: int) -> np.ndarray:
     """Return each component's estimate of `recovered`."""
+    engine.model.widen_weights()
     moved, gaps, named = np.zeros(len(chosen)), [], list(dict.fromkeys(each.site for each in chosen))
     for pair in progress("attribution", pairs):
         by_site, gap = _of_pair(engine, pair, named, steps)

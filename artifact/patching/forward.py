@@ -16,7 +16,6 @@ from artifact.models import sites
 from artifact.models.hooks import on_input, on_output
 from artifact.models.model import Model
 from artifact.patching import pack_edits
-from artifact.patching.blocks import InBlocks
 from artifact.patching.pack import Node, Pack
 from artifact.patching.schedule import Spot, schedule
 
@@ -72,8 +71,6 @@ def forward(
     with ExitStack() as hooks, model.running():
         embeddings = _embed(model, nodes)
         mask_at = _masks(model, pack, start, embeddings)
-        if model.device.type == "cpu" and model.dtype == torch.float32:
-            hooks.enter_context(InBlocks())
         for index, (layer, step) in enumerate(zip(model.layers, steps, strict=True)):
             hooks.enter_context(on_input(layer, partial(enter, index)))
             for site in (site for site in SITES if site != INPUT and (rounds[site] or asked[index, site])):

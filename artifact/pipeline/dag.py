@@ -7,6 +7,7 @@ from typing import Any
 
 from artifact.base import files
 from artifact.base.paths import PACKAGE
+from artifact.base.schema import DTYPES
 from artifact.base.writing import yaml_text
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, STIMULI
 from artifact.models import identity
@@ -26,6 +27,7 @@ HEADER = """\
 """
 UNCACHED = "{cache: false}"  # Of every output. The first names it, and the others refer to that.
 TRACKED = ("paper", "small")  # Of a params.yaml with several profiles, those that its dvc.yaml has.
+OTHER_PRECISION = ".other-precision"  # See `write_receipt`.
 SOURCES = [PACKAGE, LOCK, *PUBLISHED, *AUTHORS_RUNS, REFERENCE.parent, CHOICES, COMPARISONS]
 Stage = dict[str, Any]
 Stages = Iterator[tuple[str, Stage]]
@@ -35,11 +37,31 @@ def _mark(workspace: Workspace, name: str = "") -> Path:
     return workspace.results / "fingerprints" / name
 
 
+def _staged(workspace: Workspace, groups: Iterable[str] = EXPERIMENTS) -> list[Task]:
+    """Return the measurements that have a stage. A clone has one for each precision, whichever its profiles use."""
+    return workspace.tasks(groups, () if workspace.is_for_one_selection else DTYPES)
+
+
+def write_receipt(workspace: Workspace, task: Task) -> None:
+    """Write what DVC takes for the output of a stage in a precision that the profile does not use.
+
+    Exhibits depend on an experiment's whole folder. So if that stage's measurement were its declared output, DVC would
+    run the stage for every exhibit.
+    """
+    if task in _staged(workspace):
+        files.write(_declared_output(workspace, task, OTHER_PRECISION), workspace.fingerprint(task))
+
+
+def _declared_output(workspace: Workspace, task: Task, suffix: str) -> Path:
+    folder = workspace.folder(task)
+    return workspace.results / f"{folder.parent.name}{suffix}" / folder.name
+
+
 def write_fingerprints(workspace: Workspace) -> None:
     """What the stage `fingerprints` does. Any edit redraws the exhibits, as that runs no model."""
     values = workspace.params.model_dump(mode="json") | {"profiles": workspace.profile.model_dump(mode="json")}
     files.write(workspace.results / "drawing", hashed(files.checksums(*SOURCES), values))
-    for task in workspace.tasks():
+    for task in _staged(workspace):
         files.write(_mark(workspace, "-".join(task)), workspace.fingerprint(task))
     for kind in {*map(workspace.stimuli_of, workspace.tasks())}:
         files.write(_mark(workspace, kind), workspace.stimuli_fingerprint(kind))
@@ -86,15 +108,17 @@ def _measuring(every: list[Workspace], shared: dict[str, Any]) -> Stages:
         task, varies = Task(group, "${item.model}", "${item.dtype}"), experiment.stimuli_for_vision  # type: ignore[arg-type]
         if items := {
             each.stage(own).partition("@")[2]: {"profile": each.name, "model": own.model, "dtype": own.dtype}
+            | {"suffix": "" if own in each.tasks([group]) else OTHER_PRECISION}
             | ({"stimuli": each.stimuli_of(own)} if varies else {})
             for each in every
-            for own in each.tasks([group])
+            for own in _staged(each, [group])
         }:
             shared[among := next((name for name, each in shared.items() if each == items), f"for-{group}")] = items
             deps = [_mark(at, "-".join(task)), at.stimuli_folder("${item.stimuli}" if varies else experiment.stimuli)]
             command = f"measure {at.name} {' '.join(task)}"
+            outs = [_declared_output(at, task, "${item.suffix}")]
             # Without `persist`, DVC would delete a measurement that the store may not have seen yet.
-            yield f"measure-{group}", _stage(at, f"${{{among}}}", command, deps, [at.folder(task)], persist=True)
+            yield f"measure-{group}", _stage(at, f"${{{among}}}", command, deps, outs, persist=True)
 
 
 def _presenting(every: list[Workspace], at: Workspace) -> Stages:

@@ -1,6 +1,7 @@
 """`artifact reproduce`: plan, fetch, measure, judge and write."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from artifact.catalog.papers import EXHIBITS, STIMULI
@@ -42,17 +43,29 @@ def reproduce(selection: Selection, force: bool = False, strict: bool = False, p
 def run(selection: Selection, force: bool, strict: bool, placement: Placement) -> Outcome:
     workspace = selection.workspace()
     tasks = selection.tasks(workspace)
+    due, ran, reused = list[Task](), list[Task](), list[Task]()
+
+    def measure_and_judge(wanted: Sequence[Task], dvc: Dvc) -> Review:
+        missing = [task for task in wanted if not keeping.share(workspace, task) or force]
+        stored, runnable = [t for t in wanted if t not in missing], _fetch(selection, workspace, missing, placement)
+        _measure(workspace, dvc, runnable, stored, placement, force)
+        due.extend(missing)
+        ran.extend(runnable)
+        reused.extend(stored)
+        return _judge(workspace, due, selection.exhibits(workspace), strict)
+
     claim(workspace)
     with dvc_process.holding(workspace.root) as dvc:
         placement.require_free(workspace)
         prepare(workspace, selection.command())
-        due = _plan(workspace, tasks, force)
-        runnable = _fetch(selection, workspace, due, placement)
-        reused = [task for task in tasks if task not in due]
-        _measure(workspace, dvc, runnable, reused, placement, force)
-        review = _judge(workspace, due, selection.exhibits(workspace), strict)
+        dag.write_fingerprints(workspace)
+        review = measure_and_judge(tasks, dvc)
+        if checks := [task for task in dict.fromkeys(chain(*review.check_tasks.values())) if task not in tasks]:
+            exhibits = ", ".join(dict.fromkeys(exhibit for exhibit, _ in review.check_tasks))
+            say(f"Some bf16 values differ in {exhibits}. Their fp32 values will show whether rounding explains that.")
+            review = measure_and_judge(checks, dvc)
         written = _write(review, dvc, force)
-    terminal.stages(len(runnable), [*map(workspace.stage, reused)])
+    terminal.stages(len(ran), [*map(workspace.stage, reused)])
     return Outcome(review, written)
 
 
@@ -67,12 +80,6 @@ def dry_run(selection: Selection, force: bool) -> None:
     say(f"Then {len(exhibits)} exhibits and the report, in {workspace.root}.")
     time = f"Time: {timings.describe(workspace, due, machine.probed_rates())}. " if due else ""
     say(f"{time}Nothing was run or written.")
-
-
-def _plan(workspace: Workspace, tasks: Sequence[Task], force: bool) -> list[Task]:
-    """Take what the store has, and return what is left to measure."""
-    dag.write_fingerprints(workspace)
-    return [task for task in tasks if not keeping.share(workspace, task) or force]
 
 
 def _fetch(selection: Selection, workspace: Workspace, due: Sequence[Task], placement: Placement) -> list[Task]:
@@ -91,9 +98,10 @@ def _measure(
     if stimuli and not dvc.repro(stimuli):
         dvc.explain(stimuli)
     left = placement.measure(workspace, due, force)
-    if force:  # DVC's own stage would take the measurement from the store.
+    # DVC's own stage would take a forced measurement from the store, and there is none for a check in fp32.
+    if force or not {*left} <= {*workspace.tasks()}:
         for task in left:
-            jobs.Stage.of(workspace, jobs.Piece(task), again=True).run()
+            jobs.Stage.of(workspace, jobs.Piece(task), again=force).run()
     elif left and not dvc.repro([*map(workspace.stage, left)]) and NOT_STARTED in map(workspace.last_failure, left):
         dvc.explain([next(workspace.stage(task) for task in left if workspace.last_failure(task) == NOT_STARTED)])
 

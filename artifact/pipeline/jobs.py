@@ -20,6 +20,7 @@ from artifact.models.cards import needed_gb, usable
 from artifact.pipeline import timings
 from artifact.pipeline.asking import stage_environment
 from artifact.pipeline.machine import Machine
+from artifact.pipeline.preflight import weights_held
 from artifact.report.terminal import say
 from artifact.store.workspace import Task, Workspace
 
@@ -101,9 +102,8 @@ def run_here(workspace: Workspace, tasks: Sequence[Task], workers: int, machine:
 
     def memory(task: Task) -> float:
         spec = workspace.params.models[task.model]
-        dtype = spec.decoder_dtype(task.dtype)
-        held = min(HELD_GB, 4 * spec.billions) if dtype == "bf16" and not machine.cards else 0
-        return needed_gb(spec.billions, dtype) + held
+        held = min(HELD_GB, 4 * spec.billions) if not machine.cards else 0
+        return needed_gb(*weights_held(spec, task.dtype, machine)) + held
 
     executor = submitit.LocalExecutor(log_folder(workspace))
     executor.update_parameters(timeout_min=NO_LIMIT_MINUTES, stderr_to_stdout=True)

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from artifact.base.errors import CannotRunError
+from artifact.base.schema import Dtype
 from artifact.models import cards, contents, hub
+from artifact.models.spec import ModelSpec
 from artifact.pipeline import timings
 from artifact.pipeline.machine import LEAST_DRIVER, Machine
 from artifact.store.workspace import Absence, Task, Workspace
+from artifact.verify.departures import is_shipped
 
 RESULTS_GB = 0.2
+WIDENED_SHARE = 0.25  # Of the parameters, about the most that lie outside the decoder's matrices.
 
 
 @dataclass
@@ -25,7 +29,7 @@ class Diagnosis:
         self.ruled_out = dict.fromkeys(tasks, absence) | self.ruled_out
 
 
-def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine | None, fp32_by_name: bool) -> Diagnosis:
+def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine | None, needs_fp32: bool) -> Diagnosis:
     """Without a machine, the stages run elsewhere, and only the disk and the checkpoints are looked at."""
     found = Diagnosis([*_device(machine), *_container(workspace, machine)] if machine else [])
     if machine and (obstacle := _obstacle(machine)):
@@ -38,7 +42,7 @@ def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine | Non
         raise CannotRunError(f"{workspace.root} has under {RESULTS_GB} GB free. Make room, or use --workdir.")
     for key in dict.fromkeys(task.model for task in tasks):
         own = [task for task in tasks if task.model == key]
-        memory = list(_memory(found, workspace, own, machine, fp32_by_name)) if machine else []
+        memory = list(_memory(found, workspace, own, machine, needs_fp32)) if machine else []
         wanted = any(task not in found.ruled_out for task in own)
         try:
             size = _download_gb(workspace, key, disk)
@@ -56,12 +60,23 @@ def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine | Non
     return found
 
 
+def weights_held(spec: ModelSpec, dtype: Dtype, machine: Machine) -> tuple[float, Dtype]:
+    """Return the billions of parameters that a stage holds, and in which precision.
+
+    On a CPU, an fp32 stage leaves the matrices of a bf16 checkpoint as they are. The shipped checkpoints are all
+    in bf16. Any other is counted in full, since its weights may not have been downloaded yet.
+    """
+    if dtype == "fp32" and not machine.cards and is_shipped(spec):
+        return spec.billions * (1 + WIDENED_SHARE), "bf16"
+    return spec.billions, spec.decoder_dtype(dtype)
+
+
 def _memory(
-    found: Diagnosis, workspace: Workspace, own: list[Task], machine: Machine, fp32_by_name: bool
+    found: Diagnosis, workspace: Workspace, own: list[Task], machine: Machine, needs_fp32: bool
 ) -> Iterator[str]:
     spec = workspace.params.models[own[0].model]
     for dtype in dict.fromkeys(task.dtype for task in own):
-        size = spec.billions, spec.decoder_dtype(dtype)
+        size = weights_held(spec, dtype, machine)
         needed, chosen = cards.needed_gb(*size), cards.holding(machine.cards, *size)
         if chosen if machine.cards else needed <= machine.memory_gb:
             yield f"{dtype} needs {needed:.0f} GB{', spread over the GPUs' if chosen[1:] else ''}"
@@ -71,7 +86,9 @@ def _memory(
         else:
             reason = f"In {dtype} it needs {needed:.0f} GB of memory, and there are {machine.memory_gb:.0f}."
             reason += " Free some, or use a larger machine."
-        absence = Absence(reason, dtype == "fp32" and not fp32_by_name)
+        if dtype == "fp32" and "bf16" not in workspace.profile.dtypes:
+            reason += " --dtype bf16 needs less."
+        absence = Absence(reason, dtype == "fp32" and not needs_fp32)
         found.rule_out([task for task in own if task.dtype == dtype], absence)
         yield f"{dtype} needs {needed:.0f} GB, does not fit and will be skipped"
 

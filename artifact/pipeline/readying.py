@@ -10,6 +10,7 @@ from artifact.pipeline.preflight import Diagnosis
 from artifact.pipeline.selection import Selection
 from artifact.report import terminal
 from artifact.report.terminal import say
+from artifact.store.expected import deciding_dtype
 from artifact.store.results import OWN
 from artifact.store.workspace import Absence, Task, Workspace
 
@@ -28,7 +29,7 @@ def fetch(selection: Selection) -> int:
     """Download every model of the selection, whether or not this machine could run it."""
     workspace = selection.workspace()
     tasks = selection.tasks(workspace)
-    diagnosis = preflight.diagnose(workspace, tasks, None, fp32_by_name=True)
+    diagnosis = preflight.diagnose(workspace, tasks, None, needs_fp32=True)
     terminal.facts([line for line in diagnosis.lines if line[0] != "Time"])
     _download(workspace, diagnosis, tasks)
     missing = {**workspace.refused, **{task.model: absence.reason for task, absence in diagnosis.ruled_out.items()}}
@@ -55,7 +56,9 @@ def get_ready(selection: Selection, workspace: Workspace, due: Sequence[Task], *
 def _diagnose(
     selection: Selection, workspace: Workspace, tasks: Sequence[Task], found: machine.Machine | None
 ) -> Diagnosis:
-    diagnosis = preflight.diagnose(workspace, tasks, found, selection.dtype in ("fp32", "all"))
+    profile = workspace.profile
+    needs_fp32 = selection.dtype == "all" or deciding_dtype(profile, profile.dtypes) == "fp32"
+    diagnosis = preflight.diagnose(workspace, tasks, found, needs_fp32)
     diagnosis.lines += [(name, f"will be skipped. {reason}") for name, reason in workspace.refused.items()]
     terminal.facts(diagnosis.lines)
     return diagnosis

@@ -31,7 +31,11 @@ def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
     elif kind in ("measure", "remeasure"):
         from artifact.pipeline.measuring import measure
 
-        measure(workspace, Task(*arguments[:3]), *map(int, arguments[3:]), again=kind == "remeasure")
+        measure(workspace, task := Task(*arguments[:3]), *map(int, arguments[3:]), again=kind == "remeasure")
+        if task not in workspace.tasks():
+            from artifact.pipeline.dag import write_receipt
+
+            write_receipt(workspace, task)
     elif kind == "draw":
         from artifact.report.rendering import Rendering
 

@@ -84,7 +84,7 @@ def _rows(comparison: Comparison) -> Iterator[list[str]]:
         first = comparison.baseline(run)
         for claim in (claim for claim in comparison.claims if claim in run.findings):
             status, before = comparison.status(run, claim), "" if first is run else comparison.status(first, claim)
-            where = [run.label, run.model, run.review.first_dtype, "claims", f"{claim.paper} {claim.number}"]
+            where = [run.label, run.model, run.review.deciding_dtype, "claims", f"{claim.paper} {claim.number}"]
             compared = [first.label, before, "", _yes(status != before)] if before else [""] * 4
             yield [*where, status, "status", "", "", *compared]
     for change in comparison.changes:
@@ -139,7 +139,7 @@ def runs_table(comparison: Comparison) -> Table:
     rows = [
         [
             run.label,
-            run.review.first_dtype,
+            run.review.deciding_dtype,
             ", ".join(map(str, run.review.workspace.profile.seeds)),
             comparison.baseline(run).label if compared[run] else "",
             *(str(counts[run]) if compared[run] else "" for counts in (compared, changed, moved)),

@@ -68,7 +68,7 @@ def as_json(review: Review) -> str:
 
 def write_all(review: Review, folder: Path) -> None:
     to = report_files(review.workspace, folder)
-    files.write(to.cells, rows_text(COLUMNS, (cell.row() for cell in review.cells)))
+    files.write(to.cells, rows_text(COLUMNS, (cell.row() for cell in (*review.cells, *review.checks))))
     files.write(to.verdicts, rows_text(VERDICT_COLUMNS, (verdict.row() for verdict in review.verdicts)))
     files.write(to.claims, rows_text(CLAIM_COLUMNS, claim_rows(review)))
     files.write(to.metrics, json.dumps(metrics(review), indent=2) + "\n")

@@ -14,7 +14,7 @@ from artifact.study.exhibit import Exhibit, Table
 from artifact.verify.review import Review
 from artifact.verify.verdicts import Verdict
 
-AMISS = ("near-tie", "disputed", "differs")
+AMISS = ("near-tie", "rounding", "disputed", "differs")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from rich.table import Table
 if TYPE_CHECKING:
     from artifact.report.places import ReportFiles
     from artifact.verify.review import Review
+    from artifact.verify.verdicts import Verdict
 
 LISTED = 40  # The most cells that a summary names in one list.
 LOG_WIDTH = 160
@@ -90,13 +91,18 @@ def _by_exhibit(review: "Review") -> None:
 
 def _differences(review: "Review") -> None:
     supporting = [verdict for verdict in review.verdicts if verdict.word == "differs" and not verdict.decisive]
-    if not (differing := [*review.failures, *supporting]):
-        return
     columns = ("exhibit", "model", "dtype", "seed", "cell", "expected", "value", "tolerance", "verdict", "decisive")
-    rows = (verdict.row() for verdict in differing[:LISTED])
-    table([*map(str.capitalize, columns)], ([row[name] for name in columns] for row in rows), ["Exhibit"])
-    if len(differing) > LISTED:
-        say(f"And {len(differing) - LISTED} more, which verdicts.csv and `artifact verify --json` list.")
+    _list_verdicts([*review.failures, *supporting], columns)
+    rounded = [verdict for verdict in review.verdicts if verdict.word == "rounding"]
+    rounded.sort(key=lambda verdict: not verdict.decisive)
+    _list_verdicts(rounded, ("exhibit", "model", "seed", "cell", "expected", "note"))
+
+
+def _list_verdicts(verdicts: Sequence["Verdict"], columns: Sequence[str]) -> None:
+    if rows := [verdict.row() for verdict in verdicts[:LISTED]]:
+        table([*map(str.capitalize, columns)], ([row[name] for name in columns] for row in rows), ["Exhibit"])
+    if len(verdicts) > LISTED:
+        say(f"And {len(verdicts) - LISTED} more, which verdicts.csv and `artifact verify --json` list.")
 
 
 def _absences(review: "Review") -> None:

@@ -1,6 +1,7 @@
 """The values that a profile is compared with. Nothing that measures or derives a cell imports this."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -47,8 +48,17 @@ def of(profile: Profile) -> list[Expected]:
     return _reference() if profile.expected == "reference" else []
 
 
-def _matches(cell: str, *patterns: str | None) -> bool:
-    return any(re.fullmatch(pattern, cell) for pattern in patterns if pattern)
+def deciding_dtype(profile: Profile, dtypes: Collection[str]) -> str:
+    """Return which of a run's precisions sets its exit code.
+
+    The papers ran in bf16. Our reference has both precisions, and only fp32 is the same on every machine.
+    """
+    preferred = "fp32" if profile.expected == "reference" else "bf16"
+    return preferred if preferred in dtypes else next(iter(dtypes))
+
+
+def _is_supporting(exhibit: str, cell: str) -> bool:
+    return bool((pattern := EXHIBITS[exhibit].supporting) and re.fullmatch(pattern, cell))
 
 
 @cache
@@ -61,8 +71,7 @@ def _published(published: Published) -> list[Expected]:
             row["cell"],
             parse(row["value"]),
             row["kind"],
-            row["source"] == published.headline_source
-            and not _matches(row["cell"], EXHIBITS[row["exhibit"]].supporting),
+            row["source"] == published.headline_source and not _is_supporting(row["exhibit"], row["cell"]),
             spread=float(row["spread"] or 0),
             alternatives=tuple(parse(text) for text in row["alternatives"].split("|") if text),
             note=row["note"],
@@ -81,7 +90,7 @@ def _reference() -> list[Expected]:
             cell.name,
             cell.value,
             cell.kind,
-            not _matches(cell.name, EXHIBITS[cell.exhibit].supporting, EXHIBITS[cell.exhibit].unsteady),
+            cell.dtype == "fp32" or not _is_supporting(cell.exhibit, cell.name),
             cell.dtype,
             cell.seed,
             ties=cell.ties,

@@ -1,7 +1,7 @@
 """A folder in which one profile is measured, and which of its measurements are current."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -78,12 +78,13 @@ class Workspace:
         """Where a command leaves its hashes of weights for its stages."""
         return self.root / ".dvc" / "tmp" / "weights.json"
 
-    def tasks(self, groups: Iterable[str] = EXPERIMENTS) -> list[Task]:
+    def tasks(self, groups: Iterable[str] = EXPERIMENTS, dtypes: Sequence[Dtype] = ()) -> list[Task]:
+        """Return the measurements of these experiments, in the profile's precisions unless others are given."""
         return [
             Task(group.name, model, dtype)
             for group in map(EXPERIMENTS.__getitem__, groups)
             for model in self.profile.models.of(*group.roles)
-            for dtype in (DTYPES if group.both_dtypes else self.profile.dtypes)
+            for dtype in dtypes or (DTYPES if group.both_dtypes else self.profile.dtypes)
         ]
 
     def stage(self, task: Task) -> str:

@@ -131,7 +131,6 @@ class Exhibit:
     seeds: Callable[[Profile], list[int]] = lambda profile: profile.seeds  # Those under which its cells are due.
     rates: tuple[str, ...] = ()  # The endings of probability cells that count argmaxes, and so can nearly tie.
     supporting: str | None = None  # A pattern for the cells that are not headline cells, whatever their source.
-    unsteady: str | None = None  # A pattern for the cells that other kernels move too far for a reference to bind.
     sequential: str | None = None  # A pattern for the cells that need attention to come before the MLP.
     ours: bool = False  # Whether no paper has it.
     featured: bool = False  # Whether the front page of the results shows its figure.

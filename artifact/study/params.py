@@ -34,7 +34,7 @@ class Profile(Extended):
     expected: Literal["published", "reference", "nothing"]
     dtypes: Several[Dtype]
     seeds: Several[Seed]
-    fp32_seeds: PositiveInt
+    fp32_seeds: PositiveInt | None = None
     token_budget: int = Field(ge=1, le=16384)
     models: Roles
 
@@ -63,6 +63,9 @@ class Tolerances(Section):
     count: Tolerance
     similarity: Tolerance
     error: Tolerance = Tolerance(within=0.06, grounds="The authors' two probes of one model differ by 0.058.")
+    fp32: Tolerance = Tolerance(
+        within=0.002, grounds="Ten times the 0.0002 within which fp32 runs on different CPUs and kernels agree."
+    )
 
 
 def _frames_a_message(text: str) -> str:

@@ -24,7 +24,7 @@ from artifact.study.steps import Steps, described
 
 
 def checked(spec: ModelSpec, dtype: Dtype, completion: str) -> Model:
-    model = load(spec, dtype, completion)
+    model = load(spec, dtype, completion, compact=True)
     self_check(model)
     return model
 
@@ -63,7 +63,7 @@ def run(
         "hub_kernels": model.network.use_kernels,
         "parameters": model.network.num_parameters(),
         "prompt_format": "chat" if model.chat.has_template else "completion",
-        "widened_products": bool(model.products and model.products.widened),
+        "widened_products": bool(dtype == "bf16" and model.products and model.products.widened),
         "decoder_dtype": str(model.dtype).removeprefix("torch."),
         "attention": sorted(model.back_ends),
         "warnings": list(

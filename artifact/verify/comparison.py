@@ -44,7 +44,7 @@ class Run:
         """By exhibit and name, under the first seed where there are several."""
         found: dict[tuple[str, str], Cell] = {}
         for cell in [*self.review.cells, *self.review.further_cells]:
-            if (cell.model, cell.dtype) == (self.model, self.review.first_dtype):
+            if (cell.model, cell.dtype) == (self.model, self.review.deciding_dtype):
                 found.setdefault((cell.exhibit, cell.name), cell)
         return found
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ruamel.yaml import YAML
 
 from artifact.base.paths import DATA
+from artifact.models.spec import ModelSpec
 from artifact.study.params import Params
 
 SHIPPED = DATA / "paper_tables" / "reference" / "params.yaml"  # A copy, since params.yaml itself may be edited.
@@ -30,6 +31,12 @@ def _shipped() -> dict[str, Any]:
 
 def shipped_seeds(profile: str) -> list[int]:
     return _shipped()["profiles"].get(profile, {}).get("seeds", [])
+
+
+def is_shipped(spec: ModelSpec) -> bool:
+    return any(
+        (model["repo"], model["revision"]) == (spec.repo, spec.revision) for model in _shipped()["models"].values()
+    )
 
 
 def departures(params: Params, profile: str) -> list[Departure]:

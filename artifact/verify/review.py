@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -17,6 +17,7 @@ from artifact.store.expected import Expected
 from artifact.store.results import Results, by_default, is_whole, once_measured, presentable, tasks_behind
 from artifact.store.workspace import Absence, Task, Workspace
 from artifact.study.cells import Cell
+from artifact.verify import rounding
 from artifact.verify.claims import Finding, findings, needed_with
 from artifact.verify.departures import Departure, departures, shipped_seeds
 from artifact.verify.verdicts import Verdict, can_tie, judge, tolerance
@@ -35,6 +36,7 @@ class Review:
     results: Results | None = None  # None where the cells come from a file.
     strict: bool = False
     further_cells: Sequence[Cell] = ()  # Outside the selection, but read by its claims.
+    checks_in_file: Sequence[Cell] = ()  # See `checks`.
 
     @classmethod
     def of(cls, results: Results, only: Collection[str] = (), strict: bool = False) -> "Review":
@@ -60,20 +62,25 @@ class Review:
                 raise UsageError(f"{path}, line {line}: {error}") from None
         shown, absent = {cell.exhibit for cell in cells.values()}, Absence(f"{path.name} has no row for these cells.")
         selected = only or by_default(workspace, shown)
-        chosen = [cell for cell in cells.values() if cell.exhibit in selected or not only]
-        held = {cell.dtype for cell in cells.values() if not _in_both_precisions(cell.exhibit)}
-        dtypes = [dtype for dtype in DTYPES if dtype in held] or DTYPES[:1]
-        needed = needed_with(only)
-        further = [cell for cell in cells.values() if cell.exhibit in needed]
-        return cls(workspace, chosen, dtypes, selected, lambda _: absent, None, strict, further)
+        held = {dtype: set[str]() for dtype in DTYPES}
+        for cell in (cell for cell in cells.values() if not _in_both_precisions(cell.exhibit)):
+            held[cell.dtype].add(cell.exhibit)
+        dtypes = [dtype for dtype in DTYPES if held[dtype]] or workspace.profile.dtypes[:1]
+        checks = []
+        if held["fp32"] < held["bf16"] and not strict:  # A bf16 run, with fp32 for just the exhibits that differed.
+            dtypes, checks = ["bf16"], [c for c in cells.values() if c.dtype == "fp32" and c.exhibit in held["fp32"]]
+        own = [cell for cell in cells.values() if cell.dtype in dtypes or _in_both_precisions(cell.exhibit)]
+        chosen, needed = [cell for cell in own if cell.exhibit in selected or not only], needed_with(only)
+        further = [cell for cell in own if cell.exhibit in needed]
+        return cls(workspace, chosen, dtypes, selected, lambda _: absent, None, strict, further, checks)
 
     @cached_property
     def is_whole(self) -> bool:
         return is_whole(self.workspace, self.selected)
 
     @property
-    def first_dtype(self) -> str:
-        return min(self.dtypes, key=DTYPES.index)
+    def deciding_dtype(self) -> str:
+        return expectations.deciding_dtype(self.workspace.profile, self.dtypes)
 
     @cached_property
     def expected(self) -> dict[Key, list[Expected]]:
@@ -97,6 +104,55 @@ class Review:
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
+        """Each expected cell's verdict, with the bf16 differences that fp32 explains marked as rounding."""
+        if not (differing := self._differing_in_bf16):
+            return self._plain_verdicts
+        in_fp32 = replace(self, cells=[*self.cells, *self.checks], dtypes=["fp32"])._plain_verdicts
+        by_reference = self.workspace.profile.expected == "reference"
+        rule = rounding.against_reference if by_reference else rounding.against_published
+        explained = rule(differing, [verdict for verdict in in_fp32 if verdict.dtype == "fp32"])
+        replaced = dict(zip(map(id, differing), explained, strict=True))
+        return [replaced.get(id(verdict), verdict) for verdict in self._plain_verdicts]
+
+    @cached_property
+    def _differing_in_bf16(self) -> list[Verdict]:
+        """The verdicts that fp32 might explain. A cell may be absent because rounding changed what was analysed.
+
+        An exhibit that compares the two precisions is never among them, so it catches a fault of bf16 alone.
+        """
+        measured = {(cell.exhibit, cell.model) for cell in self.cells if cell.dtype == "bf16"}
+        words = ("differs", "not-run") if self.workspace.profile.expected == "reference" else ("differs",)
+        return [
+            verdict
+            for verdict in self._plain_verdicts
+            if verdict.dtype == "bf16" and verdict.word in words and verdict.panel in measured
+            if not _in_both_precisions(verdict.expected.exhibit)
+        ]
+
+    @cached_property
+    def check_tasks(self) -> dict[tuple[str, str], list[Task]]:
+        """For each exhibit and model that would fail a bf16 run, the fp32 measurements that could explain it."""
+        failing = dict.fromkeys(verdict.panel for verdict in self._differing_in_bf16 if verdict.decisive)
+        return {
+            (exhibit, model): [t for t in self.workspace.tasks(EXHIBITS[exhibit].reads, ["fp32"]) if t.model == model]
+            for exhibit, model in failing
+            if "fp32" not in self.dtypes and not self.strict
+        }
+
+    @cached_property
+    def checks(self) -> Sequence[Cell]:
+        """The fp32 cells of a bf16 run, which were measured only to tell rounding from a real difference."""
+        if not (results := self.results):
+            return self.checks_in_file
+        return [
+            cell
+            for (exhibit, model), tasks in self.check_tasks.items()
+            if all(self.workspace.manifest(task) and not results.absence(task) for task in tasks)
+            for cell in results.derive(EXHIBITS[exhibit], (model, "fp32"), tasks)
+        ]
+
+    @cached_property
+    def _plain_verdicts(self) -> list[Verdict]:
         measured: dict[Key, list[Cell]] = defaultdict(list)
         for cell in self.cells:
             measured[cell.exhibit, cell.model, cell.dtype, cell.name].append(cell)
@@ -108,8 +164,9 @@ class Review:
         params, by_seed = self.workspace.params, {row.seed: row for row in rows}
         within = tolerance(rows[0], params.tolerances)
         counts = rows[0].headline or exhibit in self.decided_by_supporting_cells
-        required = self.strict or (counts and dtype == self.first_dtype)
-        decisive = required or (counts and _in_both_precisions(exhibit))
+        required = self.strict or (counts and dtype == self.deciding_dtype)
+        rounds_freely = dtype == "bf16" and self.workspace.profile.expected == "reference"
+        decisive = required or (counts and _in_both_precisions(exhibit) and not rounds_freely)
         kind = "rate" if name.endswith(EXHIBITS[exhibit].rates) else rows[0].kind
         for cell in cells:
             row, ties_count = by_seed.get(cell.seed, rows[0]), can_tie(cell.value, kind, params.models[model].layers)
@@ -161,12 +218,12 @@ class Review:
     @cached_property
     def claims(self) -> list[Finding]:
         cells = [*self.cells, *self.further_cells]
-        return findings(self.workspace.params, self.workspace.profile.models, cells, self.first_dtype)
+        return findings(self.workspace.params, self.workspace.profile.models, cells, self.deciding_dtype)
 
     @cached_property
     def in_other_precision(self) -> tuple[str, list[Finding]]:
         """Return its name and the claims in it: of this run if that has both, and else of the reference."""
-        workspace, other = self.workspace, next(dtype for dtype in DTYPES if dtype != self.first_dtype)
+        workspace, other = self.workspace, next(dtype for dtype in DTYPES if dtype != self.deciding_dtype)
         if other in self.dtypes:
             name, cells = str(other), [*self.cells, *self.further_cells]
         elif workspace.profile.expected == "reference" and self.claims:
@@ -235,7 +292,7 @@ class Review:
 
     @cached_property
     def failures(self) -> list[Verdict]:
-        failing = ("differs", "near-tie", "disputed") if self.strict else ("differs",)
+        failing = ("differs", "near-tie", "rounding", "disputed") if self.strict else ("differs",)
         return [verdict for verdict in self.verdicts if verdict.decisive and verdict.word in failing]
 
     @property
@@ -267,7 +324,8 @@ class Review:
         if words["differs"] or words["not-run"]:
             others = f"Of the others, {words['differs']} differ and {words['not-run']} did not run"
             return f"the cells that set the exit code ran and agree. {others}"
-        return "all that was asked for ran and agrees"
+        apart = f", apart from {words['rounding']} bf16 values that rounding can explain" if words["rounding"] else ""
+        return f"all that was asked for ran and agrees{apart}"
 
     @cached_property
     def counts(self) -> dict[tuple[str, str, str], Counter]:
@@ -283,6 +341,18 @@ class Review:
         profile, lines = self.workspace.profile, []
         if profile.expected == "reference":
             lines.append("These are small models, compared with our own earlier run and not with the papers.")
+        if self.deciding_dtype == "fp32" and any(
+            not verdict.decisive for verdict in self.verdicts if verdict.dtype == "bf16"
+        ):
+            lines.append("The bf16 cells do not set the exit code, because their rounding depends on the machine.")
+        in_fp32 = {(cell.exhibit, cell.model) for cell in (*self.cells, *self.checks) if cell.dtype == "fp32"}
+        if unchecked := dict.fromkeys(
+            v.expected.exhibit for v in self.failures if v.panel not in in_fp32 and not self.strict
+        ):
+            lines.append(
+                f"What differs in {', '.join(unchecked)} may be rounding, but there is no fp32 measurement to show it. "
+                "`artifact reproduce` makes one, if fp32 fits the machine."
+            )
         for paper in PAPERS.values():
             judged = [verdict for verdict in self.verdicts if verdict.paper == paper.name and verdict.cell]
             if judged and paper.published and paper.published.caveat:

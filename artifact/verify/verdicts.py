@@ -10,9 +10,9 @@ from artifact.store.expected import Expected
 from artifact.study.cells import EXACT_KINDS, Cell, show_place
 from artifact.study.params import Tolerances
 
-Word = Literal["match", "near-tie", "disputed", "differs", "not-run"]
-WORDS: tuple[Word, ...] = ("match", "near-tie", "disputed", "differs", "not-run")
-ROUNDING = 1e-9  # So that 0.78 is within 0.05 of 0.73.
+Word = Literal["match", "near-tie", "rounding", "disputed", "differs", "not-run"]
+WORDS: tuple[Word, ...] = ("match", "near-tie", "rounding", "disputed", "differs", "not-run")
+EPSILON = 1e-9  # So that 0.78 is within 0.05 of 0.73.
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,11 @@ class Verdict:
     @property
     def paper(self) -> str:
         return self.expected.exhibit.split("-")[0]
+
+    @property
+    def panel(self) -> tuple[str, str]:
+        """Its exhibit and model."""
+        return self.expected.exhibit, self.expected.model
 
     @property
     def zero_would_match(self) -> bool:
@@ -54,6 +59,8 @@ def bounds(expected: Value) -> tuple[float, float] | None:
 def tolerance(expected: Expected, tolerances: Tolerances) -> float:
     if expected.kind in EXACT_KINDS or not (ends := bounds(expected.value)):
         return 0
+    if expected.dtype == "fp32":
+        return tolerances.fp32.within
     within = getattr(tolerances, expected.kind).within
     if expected.kind == "ratio":
         return within * min(map(abs, ends))
@@ -63,7 +70,7 @@ def tolerance(expected: Expected, tolerances: Tolerances) -> float:
 def agrees(value: Value, expected: Value, within: float) -> bool:
     """NaN agrees with nothing."""
     if ends := bounds(expected):
-        return isinstance(value, int | float) and ends[0] - within - ROUNDING <= value <= ends[1] + within + ROUNDING
+        return isinstance(value, int | float) and ends[0] - within - EPSILON <= value <= ends[1] + within + EPSILON
     return value == expected
 
 
@@ -81,7 +88,8 @@ def judge(
     cell: Cell, expected: Expected, tolerances: Tolerances, *, ties_count: bool, picks: Mapping[str, Value]
 ) -> tuple[Word, str]:
     """`picks` holds the model's expected values by `exhibit/cell`, which say where the cell is expected to be read."""
-    within, limit = tolerance(expected, tolerances), tolerances.near_tie.within
+    within = tolerance(expected, tolerances)
+    limit = (tolerances.fp32 if expected.dtype == "fp32" else tolerances.near_tie).within
 
     def closest(options: Mapping[Value, float], wanted: Value) -> float:
         return min((gap for value, gap in options.items() if agrees(value, wanted, within)), default=math.inf)

@@ -114,7 +114,6 @@ EXHIBITS = [
         {LIST_READING: held_cells},
         figure=held_figure,
         paper_models=MAIN_TEXT,
-        unsteady=r".*\.count",  # The greatest of several means, which may all be small.
     ),
     Exhibit(
         "countscope-f6",
@@ -123,6 +122,5 @@ EXHIBITS = [
         {LIST_READING: depth_cells, IMAGE_PATCHING: depth_cells},
         figure=depth_figure,
         paper_models=MAIN,
-        unsteady=r".*\.(scaled|layer)",  # Dividing by a small peak magnifies rounding.
     ),
 ]

@@ -200,7 +200,6 @@ EXHIBITS = [
         {LIST_PATCHING: metric_cells},
         table=metric_table,
         paper_models=MAIN_TEXT,
-        unsteady="indirect_effect",  # It divides by probabilities near 0.
     ),
     Exhibit(
         "countscope-f9",

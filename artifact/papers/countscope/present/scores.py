@@ -49,13 +49,10 @@ def leaders(probabilities: pd.DataFrame, tie_window: float) -> dict[Any, Reading
 
 
 def half_reached(source: Source, by_layer: pd.Series, whole: float) -> Reading:
-    """Return the first layer with half of the whole. One within its tolerance of that counts as an exact tie."""
-    close = source.params.tolerances.probability.within
+    """Return the first layer with half of the whole. A layer ties if the tolerances of both could change its side."""
+    close = 1.5 * source.params.tolerances.probability.within
     return first(
-        {
-            layer: either(bool(value >= whole / 2), 0 if abs(value - whole / 2) <= close else 1, 0)
-            for layer, value in by_layer.items()
-        }
+        {layer: either(bool(value >= whole / 2), abs(value - whole / 2), close) for layer, value in by_layer.items()}
     )
 
 

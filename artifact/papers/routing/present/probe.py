@@ -129,13 +129,16 @@ def after_embedding(source: Source, depths: Depths) -> list[int]:
 
 @per_seed("setup")
 def error_cells(source: Source) -> Iterator[Cell]:
-    """Section 5.2: the probe's error in the middle layers, and in how many of them it is lower on repeated words."""
+    """Section 5.2: the probe's error in the middle layers, and in how many of them it is lower on repeated words.
+
+    Each error may be off by its tolerance, so a layer could go either way if the two are within twice that.
+    """
     errors = {condition: by_layer(source, "mae", condition) for condition in ("repeated", "unique")}
-    close, lower = source.params.tolerances.error.within, {}
+    close, lower = 2 * source.params.tolerances.error.within, {}
     for layer in after_embedding(source, source.params.routing.reading.middle_layers):
         yield from (cell(f"probe.{name}.L{layer}.mae", "error", each[layer]) for name, each in errors.items())
         gain = errors["unique"][layer].value - errors["repeated"][layer].value
-        lower[layer] = either(bool(gain > 0), 0 if abs(gain) <= close else 1, 0)
+        lower[layer] = either(bool(gain > 0), abs(gain), close)
     count = fold(lambda found, _, is_lower: found + is_lower, 0, lower)
     yield cell("probe.lower_error_layers", "exact", count, source["probe"])
 

@@ -22,7 +22,5 @@ EXHIBITS = [
         table=cell_table,
         sequential=r".*\.(mlp_contribution|fires_on_p2)",
         supporting=r"cot\..*",  # One tie anywhere in a chain of thought rewrites the rest.
-        # Kernels move these as far as their tolerances: differences, errors, and a ratio that a threshold picks.
-        unsteady=r".*\.(entropy_change|mae)|over_attended\..*",
     )
 ]

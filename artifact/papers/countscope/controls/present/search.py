@@ -108,6 +108,5 @@ EXHIBITS = [
         figure=map_figure,
         featured=True,
         paper_models=MAIN,
-        unsteady=".*",  # Each is a difference of means over few prompts. The claims allow for their rounding.
     )
 ]

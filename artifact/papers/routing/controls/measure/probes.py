@@ -82,7 +82,7 @@ def forget_training(model: Model, seed: int) -> None:
             fresh = torch.ones(weight.shape)
         else:  # A norm, whose neutral weight is 1 in Llama and 0 in Gemma.
             fresh = type(model.network.get_submodule(name.removesuffix(".weight")))(len(weight)).weight.data
-        weight.data = fresh.to(weight)
+        weight.data = fresh.bfloat16().to(weight)  # Rounded, so that both precisions get the same weights.
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # One generator keeps only one core busy.
         list(pool.map(redraw, *zip(*model.network.named_parameters(), strict=True)))

@@ -124,7 +124,6 @@ EXHIBITS = [
         table=failure_table,
         sequential=r".*(\.label|_push|delta|deltas|\.writers|\.share\w*|_at)",
         seeds=lambda profile: profile.seeds[:1],
-        unsteady=".*",  # A near tie decides whether a prompt is analysed. The claims allow for that.
     ),
     Exhibit(
         "control-count",
@@ -134,6 +133,5 @@ EXHIBITS = [
         figure=held_figure,
         featured=True,
         seeds=lambda profile: profile.seeds[:1],
-        unsteady=".*",  # One near tie in the sweep changes which counts are probed.
     ),
 ]
