@@ -6,87 +6,100 @@
 vars:
 - run: exec python3 -m artifact.pipeline.stage
   for-routing-behaviour:
-    paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16}
-    paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32}
-    paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16}
-    paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32}
-    paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16}
-    paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32}
-    paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16}
-    paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32}
-    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16}
-    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32}
-    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16}
-    small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16}
+    paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, suffix: ''}
+    paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, suffix: ''}
+    paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, suffix: ''}
+    paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, suffix: ''}
+    paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, suffix: ''}
+    paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, suffix: ''}
+    paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, suffix: ''}
+    paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, suffix: ''}
+    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, suffix: ''}
+    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, suffix: ''}
+    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, suffix: .other-precision}
+    small-smol-1.7b-fp32: {profile: small, model: smol-1.7b, dtype: fp32, suffix: ''}
+    small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, suffix: .other-precision}
+    small-smol-360m-fp32: {profile: small, model: smol-360m, dtype: fp32, suffix: ''}
   for-routing-robustness:
-    paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16}
-    paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32}
-    paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16}
-    paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32}
-    paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16}
-    paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32}
-    paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16}
-    paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32}
-    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16}
-    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32}
-    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16}
-    small-smol-1.7b-fp32: {profile: small, model: smol-1.7b, dtype: fp32}
-    small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16}
-    small-smol-360m-fp32: {profile: small, model: smol-360m, dtype: fp32}
+    paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, suffix: ''}
+    paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, suffix: ''}
+    paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, suffix: ''}
+    paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, suffix: ''}
+    paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, suffix: ''}
+    paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, suffix: ''}
+    paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, suffix: ''}
+    paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, suffix: ''}
+    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, suffix: ''}
+    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, suffix: ''}
+    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, suffix: ''}
+    small-smol-1.7b-fp32: {profile: small, model: smol-1.7b, dtype: fp32, suffix: ''}
+    small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, suffix: ''}
+    small-smol-360m-fp32: {profile: small, model: smol-360m, dtype: fp32, suffix: ''}
   for-lists-accuracy:
-    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16}
-    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32}
-    paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16}
-    paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32}
-    paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16}
-    paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32}
-    paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16}
-    paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32}
-    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16}
-    small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16}
+    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, suffix: ''}
+    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, suffix: ''}
+    paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, suffix: ''}
+    paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, suffix: ''}
+    paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, suffix: ''}
+    paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, suffix: ''}
+    paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, suffix: ''}
+    paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, suffix: ''}
+    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, suffix: .other-precision}
+    small-smol-1.7b-fp32: {profile: small, model: smol-1.7b, dtype: fp32, suffix: ''}
+    small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, suffix: .other-precision}
+    small-smolvlm-256m-fp32: {profile: small, model: smolvlm-256m, dtype: fp32, suffix: ''}
   for-lists-patching:
-    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16}
-    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32}
-    paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16}
-    paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32}
-    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16}
+    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, suffix: ''}
+    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, suffix: ''}
+    paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, suffix: ''}
+    paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, suffix: ''}
+    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, suffix: .other-precision}
+    small-smol-1.7b-fp32: {profile: small, model: smol-1.7b, dtype: fp32, suffix: ''}
   for-images-accuracy:
-    paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16}
-    paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32}
-    paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16}
-    paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32}
-    small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16}
+    paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, suffix: ''}
+    paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, suffix: ''}
+    paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, suffix: ''}
+    paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, suffix: ''}
+    small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, suffix: .other-precision}
+    small-smolvlm-256m-fp32: {profile: small, model: smolvlm-256m, dtype: fp32, suffix: ''}
   for-controls:
-    paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, stimuli: lists}
-    paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, stimuli: lists}
-    paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, stimuli: lists}
-    paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, stimuli: lists}
-    paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, stimuli: lists}
-    paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, stimuli: lists}
-    paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, stimuli: lists}
-    paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, stimuli: lists}
-    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, stimuli: lists}
-    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, stimuli: lists}
-    paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, stimuli: lists}
-    paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, stimuli: lists}
-    paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, stimuli: images}
-    paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, stimuli: images}
-    paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, stimuli: images}
-    paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, stimuli: images}
-    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, stimuli: lists}
-    small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, stimuli: lists}
-    small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, stimuli: images}
+    paper-llama-1b-bf16: {profile: paper, model: llama-1b, dtype: bf16, suffix: '', stimuli: lists}
+    paper-llama-1b-fp32: {profile: paper, model: llama-1b, dtype: fp32, suffix: '', stimuli: lists}
+    paper-llama-3b-bf16: {profile: paper, model: llama-3b, dtype: bf16, suffix: '', stimuli: lists}
+    paper-llama-3b-fp32: {profile: paper, model: llama-3b, dtype: fp32, suffix: '', stimuli: lists}
+    paper-qwen-1.5b-bf16: {profile: paper, model: qwen-1.5b, dtype: bf16, suffix: '', stimuli: lists}
+    paper-qwen-1.5b-fp32: {profile: paper, model: qwen-1.5b, dtype: fp32, suffix: '', stimuli: lists}
+    paper-qwen-3b-bf16: {profile: paper, model: qwen-3b, dtype: bf16, suffix: '', stimuli: lists}
+    paper-qwen-3b-fp32: {profile: paper, model: qwen-3b, dtype: fp32, suffix: '', stimuli: lists}
+    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, suffix: '', stimuli: lists}
+    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, suffix: '', stimuli: lists}
+    paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, suffix: '', stimuli: lists}
+    paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, suffix: '', stimuli: lists}
+    paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, suffix: '', stimuli: images}
+    paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, suffix: '', stimuli: images}
+    paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, suffix: '', stimuli: images}
+    paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, suffix: '', stimuli: images}
+    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, suffix: .other-precision, stimuli: lists}
+    small-smol-1.7b-fp32: {profile: small, model: smol-1.7b, dtype: fp32, suffix: '', stimuli: lists}
+    small-smol-360m-bf16: {profile: small, model: smol-360m, dtype: bf16, suffix: .other-precision, stimuli: lists}
+    small-smol-360m-fp32: {profile: small, model: smol-360m, dtype: fp32, suffix: '', stimuli: lists}
+    small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, suffix: .other-precision, stimuli: 
+        images}
+    small-smolvlm-256m-fp32: {profile: small, model: smolvlm-256m, dtype: fp32, suffix: '', stimuli: images}
   for-controls-map:
-    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, stimuli: lists}
-    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, stimuli: lists}
-    paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, stimuli: lists}
-    paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, stimuli: lists}
-    paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, stimuli: images}
-    paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, stimuli: images}
-    paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, stimuli: images}
-    paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, stimuli: images}
-    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, stimuli: lists}
-    small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, stimuli: images}
+    paper-qwen-7b-bf16: {profile: paper, model: qwen-7b, dtype: bf16, suffix: '', stimuli: lists}
+    paper-qwen-7b-fp32: {profile: paper, model: qwen-7b, dtype: fp32, suffix: '', stimuli: lists}
+    paper-llama3-8b-bf16: {profile: paper, model: llama3-8b, dtype: bf16, suffix: '', stimuli: lists}
+    paper-llama3-8b-fp32: {profile: paper, model: llama3-8b, dtype: fp32, suffix: '', stimuli: lists}
+    paper-qwen-vl-7b-bf16: {profile: paper, model: qwen-vl-7b, dtype: bf16, suffix: '', stimuli: images}
+    paper-qwen-vl-7b-fp32: {profile: paper, model: qwen-vl-7b, dtype: fp32, suffix: '', stimuli: images}
+    paper-internvl-8b-bf16: {profile: paper, model: internvl-8b, dtype: bf16, suffix: '', stimuli: images}
+    paper-internvl-8b-fp32: {profile: paper, model: internvl-8b, dtype: fp32, suffix: '', stimuli: images}
+    small-smol-1.7b-bf16: {profile: small, model: smol-1.7b, dtype: bf16, suffix: .other-precision, stimuli: lists}
+    small-smol-1.7b-fp32: {profile: small, model: smol-1.7b, dtype: fp32, suffix: '', stimuli: lists}
+    small-smolvlm-256m-bf16: {profile: small, model: smolvlm-256m, dtype: bf16, suffix: .other-precision, stimuli: 
+        images}
+    small-smolvlm-256m-fp32: {profile: small, model: smolvlm-256m, dtype: fp32, suffix: '', stimuli: images}
 stages:
   fingerprints:
     foreach: [paper, small]
@@ -127,77 +140,86 @@ stages:
       cmd: ${run} measure ${item.profile} routing-behaviour ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/routing-behaviour-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
-      - results/${item.profile}/routing-behaviour/${item.model}-${item.dtype}: {cache: false, persist: true}
+      - results/${item.profile}/routing-behaviour${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: 
+            true}
   measure-routing-mechanism:
     foreach: ${for-routing-behaviour}
     do:
       cmd: ${run} measure ${item.profile} routing-mechanism ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/routing-mechanism-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
-      - results/${item.profile}/routing-mechanism/${item.model}-${item.dtype}: {cache: false, persist: true}
+      - results/${item.profile}/routing-mechanism${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: 
+            true}
   measure-routing-robustness:
     foreach: ${for-routing-robustness}
     do:
       cmd: ${run} measure ${item.profile} routing-robustness ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/routing-robustness-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
-      - results/${item.profile}/routing-robustness/${item.model}-${item.dtype}: {cache: false, persist: true}
+      - results/${item.profile}/routing-robustness${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: 
+            true}
   measure-lists-accuracy:
     foreach: ${for-lists-accuracy}
     do:
       cmd: ${run} measure ${item.profile} lists-accuracy ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/lists-accuracy-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/lists']
       outs:
-      - results/${item.profile}/lists-accuracy/${item.model}-${item.dtype}: {cache: false, persist: true}
+      - results/${item.profile}/lists-accuracy${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: 
+            true}
   measure-lists-patching:
     foreach: ${for-lists-patching}
     do:
       cmd: ${run} measure ${item.profile} lists-patching ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/lists-patching-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/lists']
       outs:
-      - results/${item.profile}/lists-patching/${item.model}-${item.dtype}: {cache: false, persist: true}
+      - results/${item.profile}/lists-patching${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: 
+            true}
   measure-lists-reading:
     foreach: ${for-lists-patching}
     do:
       cmd: ${run} measure ${item.profile} lists-reading ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/lists-reading-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/lists']
       outs:
-      - results/${item.profile}/lists-reading/${item.model}-${item.dtype}: {cache: false, persist: true}
+      - results/${item.profile}/lists-reading${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: 
+            true}
   measure-images-accuracy:
     foreach: ${for-images-accuracy}
     do:
       cmd: ${run} measure ${item.profile} images-accuracy ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/images-accuracy-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/images']
       outs:
-      - results/${item.profile}/images-accuracy/${item.model}-${item.dtype}: {cache: false, persist: true}
+      - results/${item.profile}/images-accuracy${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: 
+            true}
   measure-images-patching:
     foreach: ${for-images-accuracy}
     do:
       cmd: ${run} measure ${item.profile} images-patching ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/images-patching-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/images']
       outs:
-      - results/${item.profile}/images-patching/${item.model}-${item.dtype}: {cache: false, persist: true}
+      - results/${item.profile}/images-patching${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: 
+            true}
   measure-controls:
     foreach: ${for-controls}
     do:
       cmd: ${run} measure ${item.profile} controls ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/controls-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/${item.stimuli}']
       outs:
-      - results/${item.profile}/controls/${item.model}-${item.dtype}: {cache: false, persist: true}
+      - results/${item.profile}/controls${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: true}
   measure-controls-failures:
     foreach: ${for-routing-behaviour}
     do:
       cmd: ${run} measure ${item.profile} controls-failures ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/controls-failures-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
-      - results/${item.profile}/controls-failures/${item.model}-${item.dtype}: {cache: false, persist: true}
+      - results/${item.profile}/controls-failures${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: 
+            true}
   measure-controls-map:
     foreach: ${for-controls-map}
     do:
       cmd: ${run} measure ${item.profile} controls-map ${item.model} ${item.dtype}
       deps: ['results/${item.profile}/fingerprints/controls-map-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/${item.stimuli}']
       outs:
-      - results/${item.profile}/controls-map/${item.model}-${item.dtype}: {cache: false, persist: true}
+      - results/${item.profile}/controls-map${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: true}
   routing-t1:
     foreach: [paper, small]
     do:

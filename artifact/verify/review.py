@@ -62,7 +62,7 @@ class Review:
                 raise UsageError(f"{path}, line {line}: {error}") from None
         shown, absent = {cell.exhibit for cell in cells.values()}, Absence(f"{path.name} has no row for these cells.")
         selected = only or by_default(workspace, shown)
-        held = {dtype: set[str]() for dtype in DTYPES}
+        held: dict[str, set[str]] = {dtype: set() for dtype in DTYPES}
         for cell in (cell for cell in cells.values() if not _in_both_precisions(cell.exhibit)):
             held[cell.dtype].add(cell.exhibit)
         dtypes = [dtype for dtype in DTYPES if held[dtype]] or workspace.profile.dtypes[:1]
