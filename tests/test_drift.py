@@ -19,10 +19,12 @@ def recorded():
 
 
 def test_a_planted_drift_is_given_as_its_share_of_the_tolerance(recorded):
-    victim = next(cell for cell in recorded.cells if (cell.exhibit, cell.kind) == ("routing-f3", "r2"))
-    cells = [replace(cell, value=cell.value - 0.018) if cell is victim else cell for cell in recorded.cells]
+    victim = next(
+        cell for cell in recorded.cells if (cell.exhibit, cell.dtype, cell.kind) == ("routing-f3", "fp32", "r2")
+    )
+    cells = [replace(cell, value=cell.value - 0.0012) if cell is victim else cell for cell in recorded.cells]
     [line] = [line for line in list(DRIFT["drifts"](replace(recorded, cells=cells)))[1:] if len(line.split()) > 4]
-    assert line.split()[4:] == ["0.60", "routing-f3", victim.model, victim.name]  # The tolerance is 0.03.
+    assert line.split()[4:] == ["0.60", "routing-f3", victim.model, victim.name]  # The tolerance is 0.002.
 
 
 def test_a_claim_that_changes_its_status_is_named(recorded):

@@ -98,8 +98,7 @@ def test_no_headline_cell_differs_under_rounding_noise_though_many_picks_change(
         noisy.source = cache(source)
         cells = [cell for name in PICKING for cell in noisy.cells(EXHIBITS[name])]
         review = Review(results.workspace, cells, ["bf16"], PICKING, lambda _: Absence("It did not come out."))
-        assert [
-            verdict.row() for verdict in review.verdicts if verdict.decisive and verdict.word in ("differs", "not-run")
-        ] == [], seed
+        in_bf16 = [verdict for verdict in review.verdicts if verdict.dtype == "bf16"]
+        assert [verdict.row() for verdict in in_bf16 if verdict.word in ("differs", "not-run")] == [], seed
         tied |= {verdict.expected.cell for verdict in review.verdicts if verdict.word == "near-tie"}
     assert {"most_ignoring.layer", "most_ignoring.top_head", "wrong_answer", "lock_in.layer", "L12.margin"} <= tied

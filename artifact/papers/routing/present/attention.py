@@ -121,11 +121,14 @@ def prose_cells(source: Source) -> Iterator[Cell]:
         yield cell("most_ignoring.top_head", "exact", extreme(by_head, 1, 0, within), rows)
         yield cell("most_ignoring.top_head.ratio", "ratio", by_head.max(), rows)
 
-    lowest = extreme(ratios, -1, 1, within)
-    yield cell("over_attended_layers", "exact", count_above(ratios, threshold, within), rows_of(source, "p2"))
-    for name, pick in {"least": min, "greatest": max}.items():
-        over = pick(ratios[ratios > threshold], default=None)
-        yield cell(f"over_attended.{name}.ratio", "ratio", over, rows_of(source, "p2"))
+    def range_of_top(layers: int) -> Iterator[Cell]:
+        for name, pick in {"least": min, "greatest": max}.items():
+            ratio = pick(sorted(ratios, reverse=True)[:layers], default=None)
+            yield cell(f"over_attended.{name}.ratio", "ratio", ratio, rows_of(source, "p2"))
+
+    lowest, over_attended = extreme(ratios, -1, 1, within), count_above(ratios, threshold, within)
+    yield cell("over_attended_layers", "exact", over_attended, rows_of(source, "p2"))
+    yield from read_at("routing-text/over_attended_layers", over_attended, range_of_top)
     yield cell("most_ignoring.layer", "exact", lowest, rows_of(source, "p2"))
     yield from read_at("routing-text/most_ignoring.layer", lowest, cells_at)
     changes = entropy(heads_weighted_by_mass(p2)) - entropy(heads_weighted_by_mass(p1))
