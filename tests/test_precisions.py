@@ -71,6 +71,11 @@ def test_beside_fp32_no_bf16_cell_of_small_sets_the_exit_code(review):
     assert review("small", rows, strict=True).exit_code == 1
 
 
+def test_a_file_of_both_precisions_that_lacks_an_exhibit_in_fp32_is_incomplete(review):
+    rows = [row for row in recorded("bf16", "fp32") if (row["exhibit"], row["dtype"]) != ("routing-t4", "fp32")]
+    assert review("small", rows).exit_code == 3
+
+
 def test_a_bf16_run_of_small_is_excused_only_by_an_fp32_exhibit_that_agrees_throughout(review):
     first(bf16 := recorded("bf16"), **PROBE_ERROR)["value"] = 0.411  # As on an Ice Lake Xeon.
     alone = review("small", bf16)
@@ -95,6 +100,7 @@ def test_a_bf16_run_of_small_is_excused_only_by_an_fp32_exhibit_that_agrees_thro
         ("probe.repeated.L8.mae", 0.41, "inf", "differs"),
         ("probe.repeated.L8.mae", 0.41, "none", "differs"),
         ("probe.repeated.L8.mae", "nan", 0.12, "differs"),
+        ("probe.repeated.L8.mae", "#N/A", 0.12, "differs"),
         ("probe.lower_error_layers", 1, 4, "rounding"),
         ("probe.lower_error_layers", 1, 2, "differs"),
         ("probe.lower_error_layers", 1, 1, "differs"),

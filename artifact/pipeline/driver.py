@@ -44,26 +44,23 @@ def run(selection: Selection, force: bool, strict: bool, placement: Placement) -
     workspace = selection.workspace()
     tasks = selection.tasks(workspace)
     due, ran, reused = list[Task](), list[Task](), list[Task]()
-
-    def measure_and_judge(wanted: Sequence[Task], dvc: Dvc) -> Review:
-        missing = [task for task in wanted if not keeping.share(workspace, task) or force]
-        stored, runnable = [t for t in wanted if t not in missing], _fetch(selection, workspace, missing, placement)
-        _measure(workspace, dvc, runnable, stored, placement, force)
-        due.extend(missing)
-        ran.extend(runnable)
-        reused.extend(stored)
-        return _judge(workspace, due, selection.exhibits(workspace), strict)
-
     claim(workspace)
     with dvc_process.holding(workspace.root) as dvc:
         placement.require_free(workspace)
         prepare(workspace, selection.command())
         dag.write_fingerprints(workspace)
-        review = measure_and_judge(tasks, dvc)
-        if checks := [task for task in dict.fromkeys(chain(*review.check_tasks.values())) if task not in tasks]:
+        while True:  # First the selection, and then fp32 for any exhibit whose bf16 values differ.
+            stored = [task for task in tasks if keeping.share(workspace, task) and not force]
+            missing = [task for task in tasks if task not in stored]
+            runnable = _fetch(selection, workspace, missing, placement)
+            _measure(workspace, dvc, runnable, stored, placement, force)
+            due, ran, reused = due + missing, ran + runnable, reused + stored
+            review = _judge(workspace, due, selection.exhibits(workspace), strict)
+            tasks = [task for task in dict.fromkeys(chain(*review.check_tasks.values())) if task not in due + reused]
+            if not tasks:
+                break
             exhibits = ", ".join(dict.fromkeys(exhibit for exhibit, _ in review.check_tasks))
             say(f"Some bf16 values differ in {exhibits}. Their fp32 values will show whether rounding explains that.")
-            review = measure_and_judge(checks, dvc)
         written = _write(review, dvc, force)
     terminal.stages(len(ran), [*map(workspace.stage, reused)])
     return Outcome(review, written)

@@ -17,9 +17,9 @@ from artifact.store.expected import Expected
 from artifact.store.results import Results, by_default, is_whole, once_measured, presentable, tasks_behind
 from artifact.store.workspace import Absence, Task, Workspace
 from artifact.study.cells import Cell
-from artifact.verify import rounding
 from artifact.verify.claims import Finding, findings, needed_with
 from artifact.verify.departures import Departure, departures, shipped_seeds
+from artifact.verify.rounding import Fp32Evidence
 from artifact.verify.verdicts import Verdict, can_tie, judge, tolerance
 
 CAUTION = f"{Caution.__name__}: "
@@ -62,17 +62,18 @@ class Review:
                 raise UsageError(f"{path}, line {line}: {error}") from None
         shown, absent = {cell.exhibit for cell in cells.values()}, Absence(f"{path.name} has no row for these cells.")
         selected = only or by_default(workspace, shown)
-        held: dict[str, set[str]] = {dtype: set() for dtype in DTYPES}
-        for cell in (cell for cell in cells.values() if not _in_both_precisions(cell.exhibit)):
-            held[cell.dtype].add(cell.exhibit)
-        dtypes = [dtype for dtype in DTYPES if held[dtype]] or workspace.profile.dtypes[:1]
-        checks = []
-        if held["fp32"] < held["bf16"] and not strict:  # A bf16 run, with fp32 for just the exhibits that differed.
-            dtypes, checks = ["bf16"], [c for c in cells.values() if c.dtype == "fp32" and c.exhibit in held["fp32"]]
-        own = [cell for cell in cells.values() if cell.dtype in dtypes or _in_both_precisions(cell.exhibit)]
-        chosen, needed = [cell for cell in own if cell.exhibit in selected or not only], needed_with(only)
-        further = [cell for cell in own if cell.exhibit in needed]
-        return cls(workspace, chosen, dtypes, selected, lambda _: absent, None, strict, further, checks)
+        chosen, needed = [cell for cell in cells.values() if cell.exhibit in selected or not only], needed_with(only)
+        held = {cell.dtype for cell in cells.values() if not _in_both_precisions(cell.exhibit)}
+        dtypes = [dtype for dtype in DTYPES if dtype in held] or workspace.profile.dtypes[:1]
+        further = [cell for cell in cells.values() if cell.exhibit in needed]
+        whole = cls(workspace, chosen, dtypes, selected, lambda _: absent, None, strict, further)
+        if len(dtypes) == 1:
+            return whole
+        # The file is of a bf16 run if it has fp32 only where such a run would have checked a difference.
+        checks = [cell for cell in chosen if cell.dtype == "fp32" and not _in_both_precisions(cell.exhibit)]
+        own = [cell for cell in chosen if cell.dtype == "bf16" or _in_both_precisions(cell.exhibit)]
+        in_bf16 = replace(whole, cells=own, dtypes=["bf16"], checks_in_file=checks)
+        return in_bf16 if all((cell.exhibit, cell.model) in in_bf16.check_tasks for cell in checks) else whole
 
     @cached_property
     def is_whole(self) -> bool:
@@ -105,34 +106,31 @@ class Review:
     @cached_property
     def verdicts(self) -> list[Verdict]:
         """Each expected cell's verdict, with the bf16 differences that fp32 explains marked as rounding."""
-        if not (differing := self._differing_in_bf16):
+        if not any(map(self._may_be_rounding, self._plain_verdicts)):
             return self._plain_verdicts
         in_fp32 = replace(self, cells=[*self.cells, *self.checks], dtypes=["fp32"])._plain_verdicts
-        by_reference = self.workspace.profile.expected == "reference"
-        rule = rounding.against_reference if by_reference else rounding.against_published
-        explained = rule(differing, [verdict for verdict in in_fp32 if verdict.dtype == "fp32"])
-        replaced = dict(zip(map(id, differing), explained, strict=True))
-        return [replaced.get(id(verdict), verdict) for verdict in self._plain_verdicts]
+        evidence = Fp32Evidence([verdict for verdict in in_fp32 if verdict.dtype == "fp32"])
+        return [
+            evidence.reconsider(verdict) if self._may_be_rounding(verdict) else verdict
+            for verdict in self._plain_verdicts
+        ]
+
+    def _may_be_rounding(self, verdict: Verdict) -> bool:
+        """Never in an exhibit that compares the two precisions, so that a fault of bf16 alone is caught there."""
+        if verdict.dtype != "bf16" or _in_both_precisions(verdict.expected.exhibit):
+            return False
+        # Rounding can change which prompts an exhibit analyses, and so which of the reference's cells it has.
+        absent = verdict.word == "not-run" and self.workspace.profile.expected == "reference"
+        return verdict.word == "differs" or (absent and verdict.panel in self._panels_in_bf16)
 
     @cached_property
-    def _differing_in_bf16(self) -> list[Verdict]:
-        """The verdicts that fp32 might explain. A cell may be absent because rounding changed what was analysed.
-
-        An exhibit that compares the two precisions is never among them, so it catches a fault of bf16 alone.
-        """
-        measured = {(cell.exhibit, cell.model) for cell in self.cells if cell.dtype == "bf16"}
-        words = ("differs", "not-run") if self.workspace.profile.expected == "reference" else ("differs",)
-        return [
-            verdict
-            for verdict in self._plain_verdicts
-            if verdict.dtype == "bf16" and verdict.word in words and verdict.panel in measured
-            if not _in_both_precisions(verdict.expected.exhibit)
-        ]
+    def _panels_in_bf16(self) -> set[tuple[str, str]]:
+        return {(cell.exhibit, cell.model) for cell in self.cells if cell.dtype == "bf16"}
 
     @cached_property
     def check_tasks(self) -> dict[tuple[str, str], list[Task]]:
         """For each exhibit and model that would fail a bf16 run, the fp32 measurements that could explain it."""
-        failing = dict.fromkeys(verdict.panel for verdict in self._differing_in_bf16 if verdict.decisive)
+        failing = dict.fromkeys(v.panel for v in self._plain_verdicts if v.decisive and self._may_be_rounding(v))
         return {
             (exhibit, model): [t for t in self.workspace.tasks(EXHIBITS[exhibit].reads, ["fp32"]) if t.model == model]
             for exhibit, model in failing
@@ -341,18 +339,7 @@ class Review:
         profile, lines = self.workspace.profile, []
         if profile.expected == "reference":
             lines.append("These are small models, compared with our own earlier run and not with the papers.")
-        if self.deciding_dtype == "fp32" and any(
-            not verdict.decisive for verdict in self.verdicts if verdict.dtype == "bf16"
-        ):
-            lines.append("The bf16 cells do not set the exit code, because their rounding depends on the machine.")
-        in_fp32 = {(cell.exhibit, cell.model) for cell in (*self.cells, *self.checks) if cell.dtype == "fp32"}
-        if unchecked := dict.fromkeys(
-            v.expected.exhibit for v in self.failures if v.panel not in in_fp32 and not self.strict
-        ):
-            lines.append(
-                f"What differs in {', '.join(unchecked)} may be rounding, but there is no fp32 measurement to show it. "
-                "`artifact reproduce` makes one, if fp32 fits the machine."
-            )
+        lines += self._about_precisions()
         for paper in PAPERS.values():
             judged = [verdict for verdict in self.verdicts if verdict.paper == paper.name and verdict.cell]
             if judged and paper.published and paper.published.caveat:
@@ -373,6 +360,18 @@ class Review:
         ]:
             lines.append(f"Supporting cells decide where there is no headline cell: {', '.join(names)}.")
         return lines
+
+    def _about_precisions(self) -> Iterator[str]:
+        undecisive = {verdict.dtype for verdict in self.verdicts if not verdict.decisive}
+        if self.deciding_dtype == "fp32" and "bf16" in undecisive:
+            yield "The bf16 cells do not set the exit code, because their rounding depends on the machine."
+        in_fp32 = {(cell.exhibit, cell.model) for cell in (*self.cells, *self.checks) if cell.dtype == "fp32"}
+        unchecked = dict.fromkeys(verdict.expected.exhibit for verdict in self.failures if verdict.panel not in in_fp32)
+        if unchecked and not self.strict:
+            yield (
+                f"What differs in {', '.join(unchecked)} may be rounding, but there is no fp32 measurement to show it. "
+                "`artifact reproduce` makes one, if fp32 fits the machine."
+            )
 
 
 def _in_both_precisions(exhibit: str) -> bool:

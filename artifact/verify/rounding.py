@@ -9,31 +9,35 @@ from dataclasses import replace
 from math import isfinite
 
 from artifact.base.readings import Value, show
-from artifact.verify.verdicts import Verdict, agrees
+from artifact.verify.verdicts import Verdict, agrees, bounds
 
 AGREEING = ("match", "near-tie")
 
 
-def against_published(differing: Sequence[Verdict], in_fp32: Sequence[Verdict]) -> list[Verdict]:
-    """Call a difference rounding if fp32 agrees with the paper, or lies as far from bf16 as bf16 misses it by."""
-    counterparts = {_key(verdict): verdict for verdict in in_fp32}
+class Fp32Evidence:
+    """A run's verdicts in fp32, as evidence about its verdicts in bf16."""
 
-    def reconsidered(verdict: Verdict) -> Verdict:
-        other = counterparts.get(_key(verdict))
-        if not (verdict.cell and other and other.cell):
-            return verdict
-        gap = _gap(verdict.cell.value, other.cell.value)
-        within_gap = agrees(verdict.cell.value, verdict.expected.value, verdict.tolerance + gap)
-        return _as_rounding(verdict, other) if other.word in AGREEING or within_gap else verdict
+    def __init__(self, verdicts: Sequence[Verdict]) -> None:
+        self._by_cell = {_key(verdict): verdict for verdict in verdicts}
+        disagreeing = {verdict.panel for verdict in verdicts if verdict.word not in AGREEING}
+        self._agreeing_panels = {verdict.panel for verdict in verdicts} - disagreeing
 
-    return [*map(reconsidered, differing)]
+    def reconsider(self, bf16: Verdict) -> Verdict:
+        """Return a verdict of `rounding` if that can explain the difference, and otherwise the one given."""
+        fp32 = self._by_cell.get(_key(bf16))
+        if _is_garbled(bf16) or not self._explains(bf16, fp32):
+            return bf16
+        narrow, wide = (show(each.cell.value) if each and each.cell else "absent" for each in (bf16, fp32))
+        note = f"Rounding can explain this: it is {narrow} in bf16 and {wide} in fp32."
+        return replace(bf16, word="rounding", note=note)
 
-
-def against_reference(differing: Sequence[Verdict], in_fp32: Sequence[Verdict]) -> list[Verdict]:
-    """Call a difference rounding if, in fp32, every cell of that exhibit and model agrees with the reference."""
-    counterparts = {_key(verdict): verdict for verdict in in_fp32}
-    sound = {verdict.panel for verdict in in_fp32} - {v.panel for v in in_fp32 if v.word not in AGREEING}
-    return [_as_rounding(v, counterparts.get(_key(v))) if v.panel in sound else v for v in differing]
+    def _explains(self, bf16: Verdict, fp32: Verdict | None) -> bool:
+        if bf16.expected.dtype:  # Our reference has fp32 values too, and the whole exhibit must agree with those.
+            return bf16.panel in self._agreeing_panels
+        if not (bf16.cell and fp32 and fp32.cell):
+            return False
+        gap = _gap(bf16.cell.value, fp32.cell.value)
+        return fp32.word in AGREEING or agrees(bf16.cell.value, bf16.expected.value, bf16.tolerance + gap)
 
 
 def _key(verdict: Verdict) -> tuple:
@@ -46,11 +50,9 @@ def _gap(one: Value, other: Value) -> float:
     return gap if isfinite(gap) else 0
 
 
-def _as_rounding(verdict: Verdict, in_fp32: Verdict | None) -> Verdict:
-    """Rounding gives no NaN or infinity, so those still differ."""
-    if verdict.cell and isinstance(verdict.cell.value, float) and not isfinite(verdict.cell.value):
-        return verdict
-    bf16, fp32 = (show(each.cell.value) if each and each.cell else "absent" for each in (verdict, in_fp32))
-    return replace(
-        verdict, word="rounding", note=f"Rounding can explain this: it is {bf16} in bf16 and {fp32} in fp32."
-    )
+def _is_garbled(verdict: Verdict) -> bool:
+    """Rounding gives no NaN or infinity, and does not turn a number into text."""
+    value = verdict.cell.value if verdict.cell else None
+    if isinstance(value, str):
+        return bounds(verdict.expected.value) is not None
+    return value is not None and not isfinite(value)
