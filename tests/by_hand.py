@@ -27,7 +27,8 @@ def forward(model, run, more=(), inputs=None):
                     scale = clean[layer][position].norm() / donor.norm().clamp(min=1e-12) if patch.rescale else 1
                     states[position] = donor * scale
                 elif isinstance(patch, Add):
-                    states[position] = (states if patch.pile_up else clean[layer])[position] + patch.vectors[layer]
+                    row = list(patch.layers).index(layer) if len(patch.vectors) == len(patch.layers) else layer
+                    states[position] = (states if patch.pile_up else clean[layer])[position] + patch.vectors[row]
                 else:
                     states[position] = 0
         seen.append(states)

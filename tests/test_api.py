@@ -239,8 +239,9 @@ def test_add_takes_one_vector_or_a_row_for_each_patched_layer_or_for_each_layer(
     assert (
         chance([1, 3], rows) == chance([1, 3], rows[[1, 3]].numpy()) == chance([3, 1], rows[[3, 1]]) == expected(rows)
     )
-    assert chance([1, 3], rows[0].double().requires_grad_()) == expected(rows[[0] * 4])
-    for layers, vectors in [((1, 3), rows[:3]), ((1,), rows[:, 0]), ((1,), rows[None]), ((1, 0), rows[:2])]:
+    assert chance([1, 3], rows[0].double()) == expected(rows[[0] * 4])
+    assert chance([3, 2, 1, 0], rows.flip(0)) == chance(range(4), rows)
+    for layers, vectors in [((1, 3), rows[:3]), ((1,), rows[:, 0]), ((1,), rows[None]), ((1,), rows[[0] * 5])]:
         with pytest.raises(UsageError, match="The vectors have the shape"):
             chance(layers, vectors)
 

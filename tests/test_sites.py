@@ -14,7 +14,6 @@ from artifact import api
 from artifact.base.errors import UsageError
 from artifact.base.sites import SITES
 from artifact.models.families import FAMILIES
-from artifact.patching import blocks
 from artifact.patching.alone import packs_exactly
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
@@ -108,7 +107,7 @@ def model():
 
 
 def test_edits_at_several_sites_and_layers_combine_and_a_source_may_be_edited(model, monkeypatch):
-    monkeypatch.setattr(blocks, "QUERIES", 3)
+    monkeypatch.setattr("artifact.models.products.QUERIES_PER_BLOCK", 3)
     network, (target, source, _) = model.model.network, texts(model)
     blanked = "mlp_out", 1, plain.at(AT, torch.zeros_like)
     donated = plain.values(network, source.encoded.ids, "attn_out", 3, blanked)[AT]

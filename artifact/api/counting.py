@@ -154,6 +154,8 @@ class Counter(Scanning):
     @on_the_model_as_it_is
     def probe(self, messages: Sequence[str], counts: Sequence[int]) -> pd.DataFrame:
         """The leave-one-out R² and error of a ridge probe on the last token, at each layer's output."""
+        if isinstance(messages, str) or isinstance(counts, str):
+            raise UsageError("Give a list of messages, and a list of their counts.")
         prompts, counts = [self.prompt(message).encoded for message in messages], list(counts)
         if len(prompts) != len(counts) or min(len(set(counts)), len(set(prompts))) < 3 or pd.isna(counts).any():
             raise UsageError("A probe needs one count for each message, and three or more different ones of each.")

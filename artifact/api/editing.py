@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from artifact.api.edits import Edited, Site, run_at, run_of, some
 from artifact.api.labels import Residuals
@@ -14,7 +13,7 @@ from artifact.api.probes import Probe, single
 from artifact.base.errors import UsageError
 from artifact.base.sites import HEAD, INPUT, NEURON
 from artifact.models import sites
-from artifact.models.prompts import SAMPLE
+from artifact.models.prompts import Prompt
 from artifact.patching.marked import Marked, Tokens
 from artifact.patching.pairs import spellings
 from artifact.patching.runs import (
@@ -24,10 +23,12 @@ from artifact.patching.runs import (
     LogitDifference,
     Readout,
     Reply,
+    Run,
     TokenProbability,
     require_units,
     whole,
 )
+from artifact.patching.tensors import copy_as_fp32
 
 Runs = Marked | Edited | Iterable[Marked | Edited]  # Several are packed together, and give a result each.
 Text = str | tuple[int, ...]  # Or the ids of its tokens.
@@ -49,6 +50,7 @@ class Editing(Loaded):
         """Choose a site to read or edit. With `reply`, an edit also holds at each token written after the prompt."""
         some(tokens)
         sites.require(self.model, site)
+        sites.require_unpruned(self.model, site)
         given: dict[str, Any] = {HEAD: heads, NEURON: neurons}
         for name in (name for name, chosen in given.items() if chosen is not None and name != site):
             raise UsageError(f"`{name}s` goes with the site '{name}', not with '{site}'.")
@@ -81,37 +83,52 @@ class Editing(Loaded):
         return Probe.by_layer(self.at(chosen[0], site, layers, **units), chosen, values)
 
     @on_the_model_as_it_is
-    def unembed(self, states: Any, tokens: list[Text]) -> np.ndarray:
-        """The logit lens: these tokens' logits, were each state the last layer's output."""
-        given, model = torch.from_numpy(np.array(states, np.float32)), self.model
+    def unembed(self, states: Any, tokens: Texts, after: Marked | None = None) -> np.ndarray:
+        """The logit lens: these tokens' logits, were each state the last layer's output.
+
+        Each text is taken as it is written, so `Paris` and ` Paris` are different tokens. With `after`, it gets the
+        token that `logit` would read after that prompt.
+        """
+        given, model = copy_as_fp32(states), self.model
         if given.shape[-1:] != (model.config.hidden_size,):
             raise UsageError(f"A state of the residual stream has {model.config.hidden_size} dimensions.")
         normed = model.final_norm(given.to(model.dtype).reshape(-1, given.shape[-1]))
-        found = model.logits_of(normed, [self._single(None, text) for text in tokens])
+        found = model.logits_of(normed, self._token_ids(tokens, after))
         return found.reshape(*given.shape[:-1], -1).detach().cpu().numpy()
 
     @on_the_model_as_it_is
-    def output_rows(self, tokens: list[Text]) -> np.ndarray:
-        """Each token's row of the unembedding."""
-        rows = self.model.network.get_output_embeddings().weight[[self._single(None, text) for text in tokens]]
+    def output_rows(self, tokens: Texts, after: Marked | None = None) -> np.ndarray:
+        """Each token's row of the unembedding. Texts are read as in `unembed`."""
+        rows = self.model.network.get_output_embeddings().weight[self._token_ids(tokens, after)]
         return rows.float().detach().cpu().numpy()
 
     def logit(self, runs: Runs, token: Texts) -> Any:
         """The logit of one token, as the next."""
-        return self._each(runs, lambda edited, own: Logit(edited.run, self._single(edited, own)), token)
+
+        def readout(edited: Edited, text: Text) -> Readout:
+            run, (text,) = self._before(edited, text)
+            return Logit(run, self._single(text, run.prompt))
+
+        return self._each(runs, readout, token)
 
     def probability(self, runs: Runs, text: Texts) -> Any:
         """The probability that the reply begins with this text's tokens."""
-        return self._each(runs, lambda edited, own: TokenProbability(edited.run, self._spelt(edited, own)), text)
+
+        def readout(edited: Edited, text: Text) -> Readout:
+            run, (text,) = self._before(edited, text)
+            return TokenProbability(run, self._spelt(text, run.prompt))
+
+        return self._each(runs, readout, text)
 
     def logit_difference(self, runs: Runs, right: Texts, wrong: Texts) -> Any:
         """log P(right) − log P(wrong). For single tokens, that is the difference of their logits."""
 
-        def readout(edited: Edited, one: Text, other: Text) -> Readout:
-            spelt: Any = self._spelt(edited, one), self._spelt(edited, other)
+        def readout(edited: Edited, *answers: Text) -> Readout:
+            run, (one, other) = self._before(edited, *answers)
+            spelt: Any = self._spelt(one, run.prompt), self._spelt(other, run.prompt)
             if isinstance(one, str) and isinstance(other, str):
-                spelt = spellings(self.model.chat, edited.prompt.encoded, one, other)
-            return LogitDifference(edited.run, *spelt)
+                spelt = spellings(self.model.chat, run.prompt, one, other)
+            return LogitDifference(run, *spelt)
 
         return self._each(runs, readout, right, wrong)
 
@@ -147,15 +164,36 @@ class Editing(Loaded):
         found = [*map(self._engine.read(asked).__getitem__, asked)]
         return found[0] if isinstance(runs, Marked | Edited) else np.array(found)
 
-    def _single(self, edited: Edited | None, text: Text) -> int:
-        if len(spelt := self._spelt(edited, text)) != 1:
+    def _before(self, edited: Edited, *answers: Text) -> tuple[Run, tuple[Text, ...]]:
+        """Return the run after which these answers are read. Its closing space may have moved to the answers."""
+        texts = [answer for answer in answers if isinstance(answer, str) and answer]
+        prompt, moved = self.model.chat.before_answers(edited.prompt.encoded, *texts)
+        if prompt is edited.prompt.encoded:
+            return edited.run, answers
+        if len(texts) < len(answers) or any(len(prompt) in patch.positions for patch in edited.patches):
+            raise UsageError(
+                f"The prompt ends in a space that belongs to the answer's first token, {moved[0]!r}, so that space can "
+                "be neither edited nor followed by token ids. End the prompt before the space, and begin the answer "
+                "with it."
+            )
+        return Run(prompt, edited.patches), moved
+
+    def _token_ids(self, tokens: Texts, after: Marked | None) -> list[int]:
+        alone = isinstance(tokens, str) or (isinstance(tokens, tuple) and all(isinstance(t, int) for t in tokens))
+        texts: list[Any] = [tokens] if alone else list(tokens)
+        if after is None:
+            return [self._single(text, None) for text in texts]
+        placed = (self._before(run_of(after), text) for text in texts)
+        return [self._single(text, run.prompt) for run, (text,) in placed]
+
+    def _single(self, text: Text, prompt: Prompt | None) -> int:
+        if len(spelt := self._spelt(text, prompt)) != 1:
             raise UsageError(f"{text!r} is {len(spelt)} tokens here, so it has no logit. Use `probability`.")
         return spelt[0]
 
-    def _spelt(self, edited: Edited | None, text: Text) -> tuple[int, ...]:
-        """Without a prompt, a text has the tokens with which it would follow the answer prefix."""
+    def _spelt(self, text: Text, prompt: Prompt | None) -> tuple[int, ...]:
         if isinstance(text, str) and text:
-            return self.model.chat.spelt(text, (edited.prompt if edited else self.prompt(SAMPLE)).encoded.ending)
+            return self.model.chat.bare(text) if prompt is None else self.model.chat.spelt(text, prompt.ending)
         vocabulary = range(len(self.model.network.get_output_embeddings().weight))
         if not (isinstance(text, tuple) and text and all(whole(token, "A token") in vocabulary for token in text)):
             raise UsageError(

@@ -14,6 +14,7 @@ from artifact.patching import maps
 from artifact.patching.engine import Engine, chunks
 from artifact.patching.marked import Marked, Tokens
 from artifact.patching.runs import Activations, Add, Along, NoSuchPlaceError, Patch, Run, Swap, Zero
+from artifact.patching.tensors import copy_as_fp32
 
 PROMPTS_AT_ONCE = 64  # Bounds the memory of a mean.
 
@@ -105,30 +106,44 @@ class Site:
         return self.zero() + self.add(np.divide(total, len(others)))
 
     def add(self, vector: Any) -> Edited:
-        return self._with(Add, vector, True)
+        """Add one vector, a row for each of the site's layers in their order, or an array by token and layer."""
+        return self._with(Add, copy_as_fp32(vector), True)
 
-    def set(self, direction: Any, value: float) -> Edited:
-        """Set the component along a direction, whose own length does not count."""
-        if not (np.ndim(value) == 0 and np.isfinite(value)):
+    def set(self, direction: Any, value: float, *, per_layer: bool = False) -> Edited:
+        """Set the component along a direction, whose own length does not count.
+
+        With `per_layer`, `direction` has a row for each of the site's layers, in their order.
+        """
+        directions, number = copy_as_fp32(direction), copy_as_fp32(value)
+        if number.dim() or not number.isfinite():
             raise UsageError(f"The value along a direction is one finite number, not {value!r:.60}.")
-        return self._with(Along, direction, float(value))
+        if directions.dim() == 2 and len(directions) > 1 and not per_layer:
+            raise UsageError(
+                f"The shape {tuple(directions.shape)} could be a basis of a subspace, or a direction for each layer. "
+                "For the second, pass `per_layer=True`. To remove a subspace, sum one `remove` for each direction of "
+                "an orthonormal basis."
+            )
+        return self._with(Along, directions, float(number))
 
-    def remove(self, direction: Any) -> Edited:
-        return self.set(direction, 0)
+    def remove(self, direction: Any, *, per_layer: bool = False) -> Edited:
+        return self.set(direction, 0, per_layer=per_layer)
 
-    def _with(self, kind: Any, given: Any, option: Any) -> Edited:
-        """Take one vector, one for each layer, or one for each token and layer. The last token's goes on to a reply."""
-        vectors = given.detach().cpu() if isinstance(given, torch.Tensor) else torch.from_numpy(np.array(given, float))
-        positions = self.tokens.positions
-        if vectors.dim() > 3 or (vectors.dim() == 3 and len(vectors) not in (1, len(positions))):
-            raise UsageError(f"The vectors have the shape {tuple(vectors.shape)}, for {len(positions)} tokens.")
+    def _with(self, kind: Any, vectors: torch.Tensor, option: Any) -> Edited:
+        """The last token's vector goes on into a reply."""
+        positions, layers = self.tokens.positions, len(self.layers)
+        by_token = torch.atleast_2d(vectors)[None] if vectors.dim() < 3 else vectors
+        if by_token.dim() > 3 or len(by_token) not in (1, len(positions)) or by_token.shape[1] not in (1, layers):
+            raise UsageError(
+                f"The vectors have the shape {tuple(vectors.shape)}. Give one vector, a row for each chosen layer in "
+                f"the order of `layers` as ({layers}, width), or one for each token and layer as "
+                f"({len(positions)}, {layers}, width)."
+            )
         if not vectors.isfinite().all():
             raise UsageError("The vector holds a value that is not finite. Give another.")
-        each = vectors if vectors.dim() == 3 else vectors[None]
-        groups = [positions] if len(each) == 1 else [(position,) for position in positions]
+        groups = [positions] if len(by_token) == 1 else [(position,) for position in positions]
         patches = (
-            kind(at, self.layers, own, option, reply=self.reply and max(positions) in at, **self._place)
-            for at, own in zip(groups, each, strict=True)
+            kind(at, self.layers, rows, option, reply=self.reply and max(positions) in at, **self._place)
+            for at, rows in zip(groups, by_token, strict=True)
         )
         return self._edited(*patches)
 

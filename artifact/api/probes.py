@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -11,6 +12,7 @@ from sklearn.metrics import r2_score
 from artifact.api.edits import Edited, Site, some
 from artifact.base.errors import UsageError
 from artifact.patching.marked import Tokens
+from artifact.patching.tensors import copy_as_fp32
 
 PENALTIES = np.logspace(-4, 2, 13)  # As shares of the states' total variance, so that their scale does not count.
 
@@ -55,8 +57,10 @@ class Probe:
     def predict(self, tokens: Iterable[Tokens]) -> Float[np.ndarray, " token"]:
         return self.reading(_states(self.site, single(tokens))[:, 0])
 
-    def reading(self, states: Float[np.ndarray, "*state width"]) -> Float[np.ndarray, "*state"]:
-        return states @ self.weights + self.intercept
+    def reading(self, states: Any) -> Float[np.ndarray, "*state"]:
+        return (
+            states if isinstance(states, np.ndarray) else copy_as_fp32(states).numpy()
+        ) @ self.weights + self.intercept
 
     def score(self, tokens: Iterable[Tokens], values: Iterable[float]) -> float:
         """Return R² on tokens that it was not fitted on."""
@@ -95,7 +99,7 @@ def single(tokens: Iterable[Tokens]) -> list[Tokens]:
 def _labelled(tokens: Iterable[Tokens], values: Iterable[float]) -> tuple[list[Tokens], np.ndarray]:
     chosen = single(tokens)
     try:
-        truth = np.array(list(values), float)
+        truth = np.array([] if isinstance(values, str) else [*map(float, values)])
     except (TypeError, ValueError):
         truth = np.empty(0)
     if truth.shape != (len(chosen),) or not np.isfinite(truth).all():

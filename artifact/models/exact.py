@@ -15,11 +15,11 @@ from jaxtyping import Float
 from torch import Tensor
 
 from artifact.base.readings import RIVALS_FOLLOWED, Reading, Value, first_integer, has_answered, with_rivals
-from artifact.base.sites import ATTENTION, INPUT, MIDDLE, MLP, OUTPUT
+from artifact.base.sites import ATTENTION, HEAD, INPUT, MIDDLE, MLP, OUTPUT
 from artifact.models.hooks import on_output, part
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
-from artifact.models.sites import on_site
+from artifact.models.sites import on_site, require_alike
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,7 @@ def forward(model: Model, prompt: Prompt, reply: Sequence[int] = (), cache: Any 
 
 
 def trace(model: Model, prompt: Prompt) -> Trace:
+    require_alike(model, HEAD)
     seen: dict[str, list[Tensor]] = {}
 
     def keep(name: str, pick: Callable[[Any], Tensor] = lambda states: states[0, -1]) -> Callable[[Any], None]:

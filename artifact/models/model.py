@@ -129,6 +129,7 @@ class Model:
         """Those, and the ones in which a space comes first, as in GPT-2."""
         return self._tokens_like("[Ġ▁]?[0-9]")
 
+    @torch.inference_mode(False)  # Attribution takes gradients through the mask.
     def _tokens_like(self, pattern: str) -> Bool[Tensor, " vocab"]:
         mask, tokenizer = (
             torch.zeros(len(self.network.get_output_embeddings().weight), dtype=torch.bool),
@@ -210,7 +211,8 @@ class Model:
 
     def logits_of(self, normed: Float[Tensor, "row d_model"], tokens: list[int]) -> Float[Tensor, "row token"]:
         """Return some tokens' logits alone. They are left in fp32, as bf16 would round away a small effect."""
-        if type(head := self.network.get_output_embeddings()) is not torch.nn.Linear:
+        head = self.network.get_output_embeddings()
+        if type(head) is not torch.nn.Linear or head._forward_hooks or head._forward_pre_hooks:
             return self.unembed(normed)[:, tokens]
         with self.running():
             logits = normed.to(head.weight.device).float() @ head.weight[tokens].float().T
@@ -236,6 +238,7 @@ def _matching(tokenizer: Any, _size: int, pattern: str) -> list[int]:
     return [index for token, index in tokenizer.get_vocab().items() if begins.match(token)]
 
 
+@torch.inference_mode(False)  # No gradient could pass through weights that were made in that mode.
 def load(spec: ModelSpec, dtype: Dtype, completion: str = COMPLETION, *, compact: bool = False) -> Model:
     """Load onto the GPUs if there are any. No code from the checkpoint or the Hub runs.
 

@@ -201,6 +201,17 @@ class Chat:
         kept, whole = self._ids(self.before_number(ending)), self._ids(f"{ending}{n}")
         return whole[len(kept) :] if whole[: len(kept)] == kept and whole != kept else self.bare(n)
 
+    def before_answers(self, prompt: Prompt, *answers: str) -> tuple[Prompt, tuple[str, ...]]:
+        """Move a prompt's closing space to its answers, if the tokenizer would join it to one of them.
+
+        So `in ` followed by `Paris` is read as `in` followed by ` Paris`, which is how the model has seen that text.
+        """
+        kept = self._ids(prompt.ending)
+        joins = any(self._ids(prompt.ending + answer)[: len(kept)] != kept for answer in answers)
+        if not (joins and len(prompt) > 1 and self.decode(prompt.ids[-1:]) == " " and prompt.ending.endswith(" ")):
+            return prompt, answers
+        return prompt.up_to(len(prompt) - 1, prompt.ending[:-1]), tuple(f" {answer}" for answer in answers)
+
     def number(self, n: int, ending: str | None = None) -> tuple[int, ...]:
         """Return those that hold its digits, without a lone space before them. By default there is no prefix."""
         tokens = self.spelt(n, self._ending if ending is None else ending)

@@ -24,10 +24,32 @@ def require(model: Model, site: str) -> None:
         )
 
 
-def width(model: Model, site: str) -> int:
+def require_alike(model: Model, site: str) -> None:
+    if len({width(model, site, layer) for layer in range(len(model.layers))}) > 1:
+        raise UsageError(
+            f"The layers have different numbers of {site}s, as after pruning. Load the unpruned model, and zero those "
+            f"{site}s instead."
+        )
+
+
+def require_unpruned(model: Model, site: str) -> None:
+    """Pruning tools narrow the matrices and leave the config alone, so a head's number would name other dimensions."""
+    require_alike(model, site)
+    config = model.config
+    head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    if site == HEAD and (heads := width(model, site) / head_size) != config.num_attention_heads:
+        raise UsageError(
+            f"Each layer has {heads:g} heads, but the config has {config.num_attention_heads}, as after pruning. Set "
+            f"its `num_attention_heads` to {heads:g}, and its `head_dim` to {head_size}."
+        )
+
+
+def width(model: Model, site: str, layer: int = 0) -> int:
     if site not in (HEAD, NEURON):
         return model.config.hidden_size
-    projection: Any = part(model.layers[0], model.family.after_heads if site == HEAD else model.family.after_neurons)
+    projection: Any = part(
+        model.layers[layer], model.family.after_heads if site == HEAD else model.family.after_neurons
+    )
     return getattr(projection, "nx", None) or projection.in_features  # GPT-2's projections are no `Linear`.
 
 

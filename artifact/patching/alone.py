@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from artifact.base.sites import INPUT
+from artifact.base.sites import HEAD, INPUT
 from artifact.models import exact, sites
 from artifact.models.hooks import Tally, on_output, part
 from artifact.models.model import Model
@@ -91,6 +91,7 @@ class Alone:
 
     def attention(self, run: Run, positions: Sequence[int]) -> Float[Tensor, "position layer head attended"]:
         model, seen = self.model, list[Tensor]()
+        sites.require_alike(model, HEAD)
         with self.editing(run), model.eager_attention(), ExitStack() as hooks:
             for layer in dict.fromkeys(model.layers):
                 module = part(layer, model.family.attention)

@@ -17,6 +17,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from artifact.base.errors import UsageError
 from artifact.base.progress import progress
 from artifact.base.sites import INPUT, MIDDLE
 from artifact.models import exact, sites
@@ -29,8 +30,11 @@ from artifact.patching.runs import Activations, Run
 Values = Float[Tensor, "position layer width"]
 
 
+@torch.inference_mode(False)
 def estimates(engine: Engine, pairs: Sequence[Pair], chosen: Sequence[Component], steps: int) -> np.ndarray:
     """Return each component's estimate of `recovered`."""
+    if any(weight.is_inference() for weight in engine.model.network.parameters()):
+        raise UsageError("The model was made in inference mode, so it allows no gradients. Load it outside that mode.")
     engine.model.widen_weights()
     moved, gaps, named = np.zeros(len(chosen)), [], list(dict.fromkeys(each.site for each in chosen))
     for pair in progress("attribution", pairs):
@@ -78,7 +82,7 @@ def _gradients(
 
     with ExitStack() as stack:
         # On CUDA, the other attention kernels' gradients are not deterministic.
-        for mode in (model.in_use(), torch.inference_mode(False), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH)):
+        for mode in (model.in_use(), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH)):
             stack.enter_context(mode)
         for site in held:
             stack.enter_context(sites.in_each_layer(model, site, partial(hold, site)))

@@ -19,6 +19,7 @@ from transformers import DynamicCache
 from artifact.base.errors import Caution
 from artifact.base.progress import progress
 from artifact.base.sites import INPUT
+from artifact.models import sites
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
 from artifact.patching import scores
@@ -89,7 +90,11 @@ class Engine:
 
     def read(self, readouts: Iterable[Readout], title: str | None = None) -> dict[Readout, Any]:
         waiting, model = list(dict.fromkeys(readouts)), self.model
-        for run in {run for readout in waiting for run in readout.runs()}:
+        runs = {run for readout in waiting for run in readout.runs()}
+        read_at = {readout.site for readout in waiting if isinstance(readout, Activations)}
+        for site in read_at | {patch.site for run in runs for patch in run.patches}:
+            sites.require_unpruned(model, site)
+        for run in runs:
             run.require_fit(model)
         for readout in waiting:
             readout.require_fit(model)

@@ -45,7 +45,10 @@ def scrambled(engine: Engine, source: Tokens, target: Tokens, layers: Sequence[i
         donor = donor[:, torch.randperm(donor.shape[1], generator=generator.manual_seed(at))]
         if rescale:
             donor = donor * own.norm(dim=1, keepdim=True) / donor.norm(dim=1, keepdim=True).clamp(min=1e-12)
-        runs |= {(layer, at): Run(target.prompt.encoded, (Add((at,), (layer,), donor - own),)) for layer in layers}
+        runs |= {
+            (layer, at): Run(target.prompt.encoded, (Add((at,), (layer,), donor[layer] - own[layer]),))
+            for layer in layers
+        }
     return runs
 
 

@@ -1,7 +1,7 @@
 """Pairs of prompts, with the tokens that line up in them and the two answers that tell them apart."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,8 +13,11 @@ from artifact.patching.engine import Engine
 from artifact.patching.runs import LogitDifference, Run, Spelling, Swap, TokenProbability
 
 ALIKE = 0.1  # Logits. A share of a smaller gap says little, and in bf16 is mostly rounding.
-# An answer is taken to be mistyped if with one space more or less it has this probability, and so many times its own.
-LIKELY, TIMES_LIKELIER = 0.05, 100
+# An answer is mistyped if, with one space more or less or as a token id, it has such a probability and so many times
+# its own. A number is seldom the id of a likely token by chance, so that takes less.
+LIKELY, LIKELY_AS_ID, TIMES_LIKELIER = 0.05, 0.001, 100
+IMPLAUSIBLE = 1e-5  # For each token. That is about chance, in a real vocabulary.
+FIRST_WORD_ID = 256  # Smaller ids are mostly punctuation, which is likely after any prompt, and also common as counts.
 NAMED = 5
 
 
@@ -47,10 +50,8 @@ class Pair:
 
     @classmethod
     def _of(cls, chat: Chat, name: str, prompts: list[Prompt], right: str, wrong: str, *, last: int | None) -> "Pair":
-        if all(chat.decode(each.ids[-1:]) == " " for each in prompts) and not (right[0] + wrong[0]).isdecimal():
-            prompts = [each.up_to(len(each) - 1, each.ending[:-1]) for each in prompts]  # A word takes its space along.
-            right, wrong = f" {right}", f" {wrong}"
-        source, target = prompts
+        (source, answers), (target, others) = (chat.before_answers(prompt, right, wrong) for prompt in prompts)
+        right, wrong = answers
         lengths = f"The source has {len(source)} tokens and the target {len(target)}"
         if last is None and len(source) != len(target):
             raise UsageError(
@@ -61,8 +62,8 @@ class Pair:
             raise UsageError(f"{lengths}, so the last {last} cannot be patched. Ask for from 1 to the smaller number.")
         if (source.ids, source.image) == (target.ids, target.image):
             raise UsageError("The source and the target are the same, so they score alike. Change one.")
-        spelt = {spellings(chat, prompt, right, wrong) for prompt in prompts}
-        if len(spelt) > 1:
+        spelt = {spellings(chat, prompt, right, wrong) for prompt in (source, target)}
+        if len(spelt) > 1 or answers != others:
             raise UsageError("The answers take other tokens after each prompt. End both prompts alike.")
         pair = cls(name, source, target, *spelt.pop(), range(-last, 0) if last else range(len(target)), (right, wrong))
         pair.ends()  # Refuses answers that no token tells apart.
@@ -110,27 +111,33 @@ def spellings(chat: Chat, prompt: Prompt, right: str, wrong: str) -> tuple[Spell
 
 def check(engine: Engine, pairs: Sequence[Pair]) -> None:
     """Refuse what would make a scan mean nothing, before it is run."""
-    gaps = []
+    gaps, unlikely = [], []
     for pair in pairs:
-        retyped = [text[1:] if text[0] == " " else f" {text}" for text in pair.answers]
-        chances = {
-            text: TokenProbability(Run(pair.source), engine.model.chat.spelt(text, pair.source.ending))
-            for text in (*pair.answers, *filter(None, retyped))
-        }
+        chat, source = engine.model.chat, Run(pair.source)
+        own = [TokenProbability(source, chat.spelt(text, pair.source.ending)) for text in pair.answers]
+        slips = {TokenProbability(source, slip.tokens): slip for slip in _possible_slips(chat, pair)}
         try:
-            read = engine.read([*pair.ends(), *chances.values()])
+            read = engine.read([*pair.ends(), *own, *slips])
         except UsageError as error:  # A prompt is too long.
             raise type(error)(f"{pair.name}: {error}") from None
-        p = {text: read[each] for text, each in chances.items()}
-        likeliest = max(p, key=p.__getitem__)
-        if p[likeliest] > max(LIKELY, TIMES_LIKELIER * max(map(p.__getitem__, pair.answers))):
-            typed = pair.answers[retyped.index(likeliest)]
-            raise UsageError(
-                f"{pair.name}: the model gives {typed!r} a probability of {p[typed]:.1g}, and {likeliest!r} one of "
-                f"{p[likeliest]:.2f}. A leading space makes another token, so write it as {likeliest!r}."
-            )
+        as_typed = dict(zip(pair.answers, map(read.__getitem__, own), strict=True))
+        for meant in sorted(slips, key=read.__getitem__, reverse=True):
+            if read[meant] > max((slip := slips[meant]).likely, TIMES_LIKELIER * max(as_typed.values())):
+                raise UsageError(
+                    f"{pair.name}: the model gives {slip.typed!r} a probability of {as_typed[slip.typed]:.1g}, and "
+                    f"{slip.meant!r} one of {read[meant]:.2g}. {slip.advice}"
+                )
+        if all(read[answer] < IMPLAUSIBLE ** len(answer.tokens) for answer in own):
+            unlikely.append(pair.name)
         gaps.append(np.subtract(*map(read.__getitem__, pair.ends())))
     require_gap(pairs, gaps)
+    if unlikely:
+        warnings.warn(
+            f"After the source, both answers have a probability under {IMPLAUSIBLE:g} a token in {len(unlikely)} of "
+            f"the pairs, such as {unlikely[0]}. Check that they are text, and not another model's token ids.",
+            Caution,
+            stacklevel=1,
+        )
     if alike := _named(pairs, gaps):
         warnings.warn(
             f"The source does not favour the right answer by {ALIKE} logits more than the target does in {alike}. "
@@ -138,6 +145,26 @@ def check(engine: Engine, pairs: Sequence[Pair]) -> None:
             Caution,
             stacklevel=1,
         )
+
+
+class _Slip(NamedTuple):
+    """What an answer may have been meant as."""
+
+    typed: str
+    meant: str
+    tokens: Spelling
+    likely: float  # The probability from which it is believed.
+    advice: str
+
+
+def _possible_slips(chat: Chat, pair: Pair) -> Iterator[_Slip]:
+    for typed in pair.answers:
+        if meant := typed[1:] if typed[0] == " " else f" {typed}":
+            advice = f"A leading space makes another token, so write it as {meant!r}."
+            yield _Slip(typed, meant, chat.spelt(meant, pair.source.ending), LIKELY, advice)
+        if typed.strip().isdecimal() and FIRST_WORD_ID <= int(typed) < len(chat.tokenizer):
+            advice = "The first is the token id of the second. Write the answers as text."
+            yield _Slip(typed, chat.tokenizer.decode([int(typed)]), (int(typed),), LIKELY_AS_ID, advice)
 
 
 def require_gap(pairs: Sequence[Pair], gaps: Sequence[float]) -> None:

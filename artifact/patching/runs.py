@@ -19,6 +19,7 @@ from artifact.base.sites import INPUT
 from artifact.models import sites
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
+from artifact.patching.tensors import copy_as_fp32
 
 Layers = range | tuple[int, ...]
 Spelling = tuple[int | None, ...]  # Tokens in turn. At the end, None stands for any that is no digit.
@@ -132,31 +133,30 @@ class Swap(Patch):
 
 @dataclass(frozen=True, eq=False)
 class WithVectors(Patch):
-    """`vectors` is one vector for all the layers, a row for each patched layer, or a row for each of the model's."""
+    """`vectors` is one vector for all the layers, or a row for each of `layers` in the order given.
+
+    Where only some layers are patched, it may instead have a row for each layer of the model. It is copied.
+    """
 
     vectors: Float[Tensor, "layer width"]
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = self.vectors if isinstance(self.vectors, Tensor) else torch.from_numpy(np.array(self.vectors))
-        object.__setattr__(self, "vectors", torch.atleast_2d(given.detach().to("cpu", torch.float32)))
+        object.__setattr__(self, "vectors", torch.atleast_2d(copy_as_fp32(self.vectors)))
 
     def at(self, layer: int) -> Float[Tensor, " width"]:
         if len(self.vectors) == 1:
             return self.vectors[0]
-        return self.vectors[layer if len(self.vectors) > max(self.layers) else self.layers.index(layer)]
+        return self.vectors[self.layers.index(layer) if len(self.vectors) == len(self.layers) else layer]
 
     def require_fit(self, model: Model) -> None:
         super().require_fit(model)
-        rows, patched, depth = len(self.vectors), len(self.layers), len(model.layers)
         columns = sites.columns(model, self.site, self.units)
         width = sites.width(model, self.site) if isinstance(columns, slice) else len(columns)
-        # A row for each of the first layers, in another order, could be meant in either way.
-        by_patch = rows == patched and (rows <= max(self.layers) or list(self.layers) == sorted(self.layers))
-        if self.vectors.shape[1:] != (width,) or not (by_patch or rows in (1, depth, depth + 1)):
+        if self.vectors.shape[1:] != (width,) or len(self.vectors) not in (1, len(self.layers), len(model.layers)):
             raise UsageError(
-                f"The vectors have the shape {tuple(self.vectors.shape)}. Give one of ({width},), a row for each "
-                f"patched layer in rising order as ({patched}, {width}), or one for each layer as ({depth}, {width})."
+                f"The vectors have the shape {tuple(self.vectors.shape)}. Give one of ({width},), or a row for each "
+                f"patched layer, in the order of `layers`, as ({len(self.layers)}, {width})."
             )
 
 

@@ -68,6 +68,6 @@ def value(model: Model, term: Term, logits: Float[Tensor, " vocab"]) -> Float[Te
 
 
 def divergence(logits: Float[Tensor, "*row vocab"], reference: Float[Tensor, "*row vocab"]) -> Float[Tensor, "*row"]:
-    """In fp64, since a small divergence is a sum of terms that nearly cancel."""
+    """In fp64, since a small divergence is a sum of terms that nearly cancel. A banned token adds nothing."""
     log_q, log_p = logits.double().log_softmax(dim=-1), reference.double().log_softmax(dim=-1)
-    return (log_p.exp() * (log_p - log_q)).sum(dim=-1)
+    return (log_p.exp() * (log_p - log_q)).masked_fill(log_p.isneginf(), 0).sum(dim=-1)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from artifact.base.sites import INPUT
 from artifact.models.prompts import Chat, Prompt
-from artifact.patching.runs import Add, Along, Patch, Readout, Run, Swap
+from artifact.patching.runs import Add, Along, Patch, Readout, Run, Swap, WithVectors
 
 
 def _id(content: bytes) -> str:
@@ -63,13 +63,17 @@ class Transcript:
         described: dict[str, Any] = {
             "kind": type(patch).__name__.lower(),
             "positions": patch.positions,
-            "layers": [min(patch.layers), max(patch.layers) + 1],
+            "at_layers": list(patch.layers),
         }
         if patch.site != INPUT:
             described |= {"site": patch.site, "units": patch.units}
+        if patch.reply:
+            described["reply"] = True
         if isinstance(patch, Swap):
             source = {"source": self._run(patch.source, ""), "source_positions": patch.source_positions}
             return described | source | {"rescale": patch.rescale}
+        if isinstance(patch, WithVectors):
+            described["vectors"] = _id(patch.vectors.numpy().tobytes())
         if isinstance(patch, Add):
             norms = [round(float(patch.at(layer).norm()), 4) for layer in patch.layers]
             return described | {"norms": norms, "pile_up": patch.pile_up}

@@ -143,19 +143,20 @@ def _pieces(prompt: dict[str, Any], visual: range, marked: set[int]) -> list[tup
 
 
 def _describe_patch(patch: dict[str, Any]) -> str:
-    first, stop = patch["layers"]
-    site = f"the input of layers {ranges(range(first, stop)) or 'none'}"
-    if "site" in patch:
-        units = f" {ranges(patch['units'])}" if patch["units"] else ""
-        site = f"{patch['site']}{units} of layers {ranges(range(first + 1, stop + 1))} (counted from 1)"
-    where = f"At {site}, positions {ranges(patch['positions'])}"
+    # Earlier releases stored only the first layer and the one after the last.
+    layers = patch["at_layers"] if "at_layers" in patch else range(*patch["layers"])
+    units = f" {ranges(patch['units'])}" if patch.get("units") else ""
+    site = f"{patch['site']}{units}" if "site" in patch else "the input"
+    place = f"{site} of layers {ranges(layer + 1 for layer in layers)} (counted from 1)"
+    where = f"At {place}, positions {ranges(patch['positions'])}{' and the reply' * patch.get('reply', False)}"
+    named = f" ({patch['vectors']})" if "vectors" in patch else ""
     if patch["kind"] == "swap":
         norm = ", at their own norms" if patch["rescale"] else ""
         return f"{where} get the states of the source's positions {ranges(patch['source_positions'])}{norm}."
     if patch["kind"] == "add":
-        return f"{where} get a vector added, of norm {', '.join(f'{norm:.3g}' for norm in patch['norms'])}."
+        return f"{where} get a vector{named} added, of norm {', '.join(f'{norm:.3g}' for norm in patch['norms'])}."
     if patch["kind"] == "along":
-        return f"{where} are set to {patch['value']:.3g} along a direction."
+        return f"{where} are set to {patch['value']:.3g} along a direction{named}."
     return f"{where} are zeroed."
 
 

@@ -78,7 +78,7 @@ def additivity(setting: Setting, prompts: dict[str, list[CountingPrompt]], count
         position_means(setting),
         setting.layers(setting.method.additive_layers.layers(len(setting.all_layers))),
     )
-    vectors = {(i, j): means[j - 1] - means[i - 1] for i in COUNTS for j in COUNTS if j - i in SHIFTS}
+    vectors = {(i, j): (means[j - 1] - means[i - 1])[list(layers)] for i in COUNTS for j in COUNTS if j - i in SHIFTS}
     for items, prompt in ((name, prompt) for name, group in prompts.items() for prompt in group):
         for k in SHIFTS:
             rng = stream(prompt.stimulus["seed"], "shift", k, prompt.stimulus["sample"])

@@ -11,6 +11,7 @@ import pandas as pd
 from artifact.api.edits import Edited
 from artifact.api.scanning import Scanning
 from artifact.base.readings import first_integer
+from artifact.models.prompts import SAMPLE
 from artifact.papers.followup.params import DIGITS, Followup
 from artifact.patching.marked import Marked, Tokens
 from artifact.study.experiment import Job, Tables
@@ -47,6 +48,7 @@ class Bench:
         self.job = job
         self.own: Followup = job.profile.followup
         self.model = Scanning(job.model, job.params, job.params.countscope.answer_prefix.get(job.key, ""), job.key)
+        self.sample = self.model.prompt(SAMPLE)  # A digit gets the token that it has after this.
 
     def cases(
         self, kind: str, split: str, form: str, counts: Iterable[int] = DIGITS, wording: str | None = None

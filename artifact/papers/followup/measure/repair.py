@@ -68,7 +68,7 @@ def from_probe(bench: Bench, cases: list[Case]) -> Remedy:
 
     The layer is the one whose probe does best on a word that it was not fitted on.
     """
-    model, rows = bench.model, bench.model.output_rows(DIGIT_TEXTS)
+    model, rows = bench.model, bench.model.output_rows(DIGIT_TEXTS, bench.sample)
     fit, check = ([case for case in cases if (case.word == cases[-1].word) == held] for held in (False, True))
     probes = model.fit_probes([case.last for case in fit], [case.n for case in fit], bench.depths, "resid_post")
     states, truth = bench.states([case.last for case in check]), [case.n for case in check]

@@ -31,7 +31,7 @@ def reading(bench: Bench, setting: str, probes: Probes) -> Iterator[Row]:
     """Read the count in lists of one length, of new words. Also give the direction's cosine with the digits' rows."""
     cases, rng = bench.cases("mixed", "test", setting), bench.rng("cosines", setting)
     states = bench.states([case.last for case in cases])
-    rows = np.stack([*map(unit, bench.model.output_rows(DIGIT_TEXTS))])
+    rows = np.stack([*map(unit, bench.model.output_rows(DIGIT_TEXTS, bench.sample))])
     for layer, probe in probes.items():
         errors = less_their_words_mean(cases, probe.reading(states[:, layer - 1]) - [case.n for case in cases])
         for case, error in zip(cases, errors, strict=True):
@@ -94,7 +94,7 @@ def accounts(bench: Bench, setting: str) -> Iterator[Row]:
     for split in ("fit", "test"):
         cases = bench.cases("plain", split, setting, DIGITS[1:])
         answers, last = bench.answers([case.prompt for case in cases]), [case.last for case in cases]
-        lens = less_their_words_mean(cases, bench.model.unembed(bench.states(last), DIGIT_TEXTS)[..., 1:])
+        lens = less_their_words_mean(cases, bench.model.unembed(bench.states(last), DIGIT_TEXTS, bench.sample)[..., 1:])
         for case, answer, by_layer in zip(cases, answers, lens, strict=True):
             labels = case.labels | {"split": split} | answer
             for layer, top in zip(bench.model.layers, by_layer.argmax(axis=1), strict=True):

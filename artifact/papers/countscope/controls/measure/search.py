@@ -256,7 +256,8 @@ def shifts(setting: Setting, counts: Design) -> Iterator[Row]:
         vectors = {j: means[role, j] - means[role, start] for j in ends if {(role, j), (role, start)} <= means.keys()}
         for source, (window, layers), j in product(sources[items], places.items(), vectors):
             if token := carriers(source, role)[start][:1]:
-                shifted = Run(source.encoded, (Add(token, setting.layers(layers), vectors[j]),))
+                patched = setting.layers(layers)
+                shifted = Run(source.encoded, (Add(token, patched, vectors[j][list(patched)]),))
                 yield trial(
                     f"shift_{items}", role, source, setting.countscope(source, token, run=shifted), j, window=window
                 )

@@ -1,0 +1,25 @@
+"""Taking a user's numbers in whatever form they come."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from artifact.base.errors import UsageError
+
+
+def copy_as_fp32(given: Any) -> Tensor:
+    """Return an fp32 copy on the CPU of a tensor, an array, or nested lists of those or of numbers."""
+    if isinstance(given, Tensor):
+        if given.requires_grad:
+            raise UsageError("This tensor requires gradients, and none can flow through here. Pass its `detach()`.")
+        return given.to("cpu", torch.float32, copy=True)
+    try:
+        if isinstance(given, list | tuple) and not all(isinstance(item, int | float) for item in given):
+            return torch.stack([*map(copy_as_fp32, given)])
+        if not isinstance(given, str | None):
+            return torch.from_numpy(np.array(given, np.float32))
+    except (TypeError, ValueError, RuntimeError):
+        pass
+    raise UsageError(f"Give a tensor, an array, or a list of numbers or of vectors of one shape, not {given!r:.60}.")
