@@ -1,8 +1,9 @@
 # Every value that a run uses. docs/parameters.md explains the sections, and docs/choices.md gives the
-# reason for each choice that a paper leaves open.
+# reason for each choice that a paper leaves open. It has no YAML anchors, because `dvc exp run -S` would change every
+# place that shares one.
 
 models:
-  llama-1b: &checkpoint
+  llama-1b:
     name: Llama-3.2-1B
     repo: meta-llama/Llama-3.2-1B-Instruct
     revision: 9213176726f574b556790deb65791e0c5aa438b6
@@ -12,81 +13,95 @@ models:
     date: 02 Jul 2026
     random_weights: false
   llama-3b:
-    <<: *checkpoint
     name: Llama-3.2-3B
     repo: meta-llama/Llama-3.2-3B-Instruct
     revision: 0cb88a4f764b7a12671c53f0838cd831a0843b95
+    family: llama
     layers: 28
     billions: 3.21
+    date: 02 Jul 2026
+    random_weights: false
   qwen-1.5b:
-    <<: *checkpoint
     name: Qwen2.5-1.5B
     repo: Qwen/Qwen2.5-1.5B-Instruct
     revision: 989aa7980e4cf806f80c7fef2b1adb7bc71aa306
     family: qwen2
     layers: 28
     billions: 1.54
+    date: 02 Jul 2026
+    random_weights: false
   qwen-3b:
-    <<: *checkpoint
     name: Qwen2.5-3B
     repo: Qwen/Qwen2.5-3B-Instruct
     revision: aa8e72537993ba99e69dfaafa59ed015b17504d1
     family: qwen2
     layers: 36
     billions: 3.09
+    date: 02 Jul 2026
+    random_weights: false
   qwen-7b:
-    <<: *checkpoint
     name: Qwen2.5-7B
     repo: Qwen/Qwen2.5-7B-Instruct
     revision: a09a35458c702b33eeacc393d103063234e8bc28
     family: qwen2
     layers: 28
     billions: 7.62
+    date: 02 Jul 2026
+    random_weights: false
   llama3-8b:
-    <<: *checkpoint
     name: Llama-3-8B
     repo: meta-llama/Meta-Llama-3-8B-Instruct
     revision: 8afb486c1db24fe5011ec46dfbe5b5dccdb575c2
+    family: llama
     layers: 32
     billions: 8.03
+    date: 02 Jul 2026
+    random_weights: false
   qwen-vl-7b:
-    <<: *checkpoint
     name: Qwen2.5-VL-7B
     repo: Qwen/Qwen2.5-VL-7B-Instruct
     revision: cc594898137f460bfe9f0759e9844b3ce807cfb5
     family: qwen2_5_vl
     layers: 28
     billions: 8.29
+    date: 02 Jul 2026
+    random_weights: false
   internvl-8b:
-    <<: *checkpoint
     name: InternVL3.5-8B
     repo: OpenGVLab/InternVL3_5-8B-HF
     revision: 741a7d03020411e666c6109218ab71e08151ef86
     family: internvl
     layers: 36
     billions: 8.53
+    date: 02 Jul 2026
+    random_weights: false
   smol-1.7b:
-    <<: *checkpoint
     name: SmolLM2-1.7B
     repo: HuggingFaceTB/SmolLM2-1.7B-Instruct
     revision: 31b70e2e869a7173562077fd711b654946d38674
+    family: llama
     layers: 24
     billions: 1.71
+    date: 02 Jul 2026
+    random_weights: false
   smol-360m:
-    <<: *checkpoint
     name: SmolLM2-360M
     repo: HuggingFaceTB/SmolLM2-360M-Instruct
     revision: a10cc1512eabd3dde888204e902eca88bddb4951
+    family: llama
     layers: 32
     billions: 0.36
+    date: 02 Jul 2026
+    random_weights: false
   smolvlm-256m:
-    <<: *checkpoint
     name: SmolVLM-256M
     repo: HuggingFaceTB/SmolVLM-256M-Instruct
     revision: d039ab0d4b9311b617e8ffec1d06c8464364aeb3
     family: idefics3
     layers: 30
     billions: 0.26
+    date: 02 Jul 2026
+    random_weights: false
     fp32_decoder: true  # In bf16, other kernels alone move its probabilities by a whole tolerance.
 
 # How a model without a chat template gets a message. Its reply follows at once.
@@ -137,7 +152,7 @@ routing:
   # null asks for a value to be found: the first length that fails, the lock-in, the intervened layer,
   # the layer at early_depth, the five lengths around failing_n, or the checkpoint's own repetition penalty.
   models:
-    llama-1b: &routing
+    llama-1b:
       failing_n: 10
       intervened: 14
       table_5_layer: null
@@ -146,12 +161,60 @@ routing:
       ablation_lengths: [8, 9, 10, 11, 12, 15]
       probe_repeated_to: 15
       repetition_penalty: 1.0
-    llama-3b: {<<: *routing, intervened: 26, early: 11}
-    qwen-1.5b: {<<: *routing, intervened: 24, table_5_layer: 23, probe_repeated_to: 13, repetition_penalty: 1.1}
-    qwen-3b: {<<: *routing, intervened: null, probe_repeated_to: 13, repetition_penalty: 1.05}
-    qwen-7b: {<<: *routing, intervened: null, probe_repeated_to: 13, repetition_penalty: 1.05}
-    smol-1.7b: &smol {<<: *routing, failing_n: 7, intervened: null, writer_lengths: [5, 6, 7, 8, 9], ablation_lengths: [5, 6, 7, 8, 9]}
-    smol-360m: *smol
+    llama-3b:
+      failing_n: 10
+      intervened: 26
+      table_5_layer: null
+      early: 11
+      writer_lengths: [7, 8, 9, 10, 11, 12, 15]
+      ablation_lengths: [8, 9, 10, 11, 12, 15]
+      probe_repeated_to: 15
+      repetition_penalty: 1.0
+    qwen-1.5b:
+      failing_n: 10
+      intervened: 24
+      table_5_layer: 23
+      early: null
+      writer_lengths: [7, 8, 9, 10, 11, 12, 15]
+      ablation_lengths: [8, 9, 10, 11, 12, 15]
+      probe_repeated_to: 13
+      repetition_penalty: 1.1
+    qwen-3b:
+      failing_n: 10
+      intervened: null
+      table_5_layer: null
+      early: null
+      writer_lengths: [7, 8, 9, 10, 11, 12, 15]
+      ablation_lengths: [8, 9, 10, 11, 12, 15]
+      probe_repeated_to: 13
+      repetition_penalty: 1.05
+    qwen-7b:
+      failing_n: 10
+      intervened: null
+      table_5_layer: null
+      early: null
+      writer_lengths: [7, 8, 9, 10, 11, 12, 15]
+      ablation_lengths: [8, 9, 10, 11, 12, 15]
+      probe_repeated_to: 13
+      repetition_penalty: 1.05
+    smol-1.7b:
+      failing_n: 7
+      intervened: null
+      table_5_layer: null
+      early: null
+      writer_lengths: [5, 6, 7, 8, 9]
+      ablation_lengths: [5, 6, 7, 8, 9]
+      probe_repeated_to: 15
+      repetition_penalty: 1.0
+    smol-360m:
+      failing_n: 7
+      intervened: null
+      table_5_layer: null
+      early: null
+      writer_lengths: [5, 6, 7, 8, 9]
+      ablation_lengths: [5, 6, 7, 8, 9]
+      probe_repeated_to: 15
+      repetition_penalty: 1.0
   reading:
     over_attended: 1.5
     early_layers: {first: 1, last: 8, of: 28}
@@ -264,7 +327,7 @@ profiles:
     lists: {accuracy: 45, altered: 45, series: 9, grouped: 170, pairs: null, main_pairs: null, shifts: null, depths: null}
     images: {accuracy: 45, sizes: 27, crowd: 22, series: 4, grouped: 170, pairs: null, shifts: null, reasoning_tokens: 300}
     controls: {words: 8, lists: 4, pairs: null, series: 4, mixed: 6}
-  small: &small
+  small:
     label: A replication on small models, not the papers' checkpoints
     expected: reference
     dtypes: [fp32]
@@ -295,11 +358,18 @@ profiles:
     images: {accuracy: 1, sizes: 1, crowd: 1, series: 1, grouped: 1, pairs: 1, shifts: 1, reasoning_tokens: 8}
     controls: {words: 1, lists: 1, pairs: 1, series: 1, mixed: 1}
   # Our own three experiments, which docs/followup.md explains. They read only `models.followup` and `followup`.
-  followup: &followup
-    <<: *small
+  followup:
     label: Our follow-up on a small model, not a result of either paper
+    expected: reference
+    dtypes: [fp32]
     seeds: [42]
+    fp32_seeds: null
+    token_budget: 1024
     models: {routing: [], lists: [], images: [], followup: [smol-1.7b]}
+    routing: {every_seed: false, reasoning_tokens: 64}
+    lists: {accuracy: 3, altered: 1, series: 2, grouped: 8, pairs: 1, main_pairs: 3, shifts: 2, depths: 6}
+    images: {accuracy: 2, sizes: 1, crowd: 2, series: 1, grouped: 2, pairs: 2, shifts: 2, reasoning_tokens: 48}
+    controls: {words: 3, lists: 1, pairs: 2, series: 1, mixed: 2}
     followup:
       # The countscope paper's question, and two of the routing paper's. All is fitted on the first.
       wordings:
@@ -327,10 +397,42 @@ profiles:
         - The committee will meet again next week to decide whether the old bridge should be repaired.
         - If the program cannot find the file, it prints an error message and returns to the main menu.
   followup-paper:
-    <<: *followup
     label: Our follow-up on the papers' text models, not a result of either paper
     expected: nothing
+    dtypes: [fp32]
+    seeds: [42]
+    fp32_seeds: null
+    token_budget: 1024
     models: {routing: [], lists: [], images: [], followup: [llama-1b, llama-3b, qwen-1.5b, qwen-3b, qwen-7b, llama3-8b]}
+    routing: {every_seed: false, reasoning_tokens: 64}
+    lists: {accuracy: 3, altered: 1, series: 2, grouped: 8, pairs: 1, main_pairs: 3, shifts: 2, depths: 6}
+    images: {accuracy: 2, sizes: 1, crowd: 2, series: 1, grouped: 2, pairs: 2, shifts: 2, reasoning_tokens: 48}
+    controls: {words: 3, lists: 1, pairs: 2, series: 1, mixed: 2}
+    followup:
+      wordings:
+        sentence: "Answer the question with just a number only.\nQuestion: How many {words} are there in the following sentence?\n{list}"
+        times: 'Count the number of times "{word}" appears in this list: {list}. Respond only with the integer, nothing else.'
+        list_first: "List: {list}\nHow many times does \"{word}\" appear? Single integer only."
+      bare: times
+      words:
+        fit: {apple: apples, cat: cats, orange: oranges, horse: horses}
+        test: {pear: pears, dog: dogs, fig: figs, cow: cows}
+      counts: {fit: [2, 4, 7, 9], test: [3, 5, 6, 8]}
+      fillers: [car, tree, book, pen, cup, hat, house, moon]
+      draws: 2
+      pairs: 8
+      steps: 3
+      leaders: 48
+      kept: 0.8
+      random: 2
+      depths: 12
+      texts:
+        - The train left the station late, so most of the passengers missed their connection in the city.
+        - To make the sauce, melt some butter in a pan and stir in the flour until it turns pale gold.
+        - She opened the letter slowly, because she already knew what her brother was going to tell her.
+        - Plants take in water through their roots and use the energy of sunlight to make sugar.
+        - The committee will meet again next week to decide whether the old bridge should be repaired.
+        - If the program cannot find the file, it prints an error message and returns to the main menu.
 
 # Never widened to make a run pass.
 tolerances:

@@ -17,7 +17,9 @@ class Handler(BaseHTTPRequestHandler):
         repo, token = "/".join(self.path.split("/")[1:3]), self.headers.get("Authorization", "").split(" ")[-1]
         config = json.dumps({"model_type": repo.split("/")[-1], "num_hidden_layers": 2}).encode()
         if status := self.server.refuse(self.server.requests[-1]):
-            self.reply(status, {"Retry-After": 0})
+            self.reply(
+                status, {"Retry-After": 0} | ({"X-Error-Message": self.server.reason} if self.server.reason else {})
+            )
         elif repo in self.server.folders or self.path.startswith("/api/"):
             self.serve_folder()
         elif repo == "mock/gated" and token != GRANTED:
@@ -71,6 +73,7 @@ def serving(home, **folders):
     """Yields the server, whose `env` points a process at it, with an empty cache and no token."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.folders = [], {f"mock/{name}": folder for name, folder in folders.items()}
+        server.reason = ""  # What it says of a refusal.
         server.refuse = lambda _: None  # Is given a request, and may return a status to answer it with.
         server.env = dict.fromkeys(["HF_TOKEN", "HF_HUB_OFFLINE", "HF_HUB_CACHE"]) | {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",

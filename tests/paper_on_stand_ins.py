@@ -20,7 +20,7 @@ import tiny
 
 from artifact.rehearsal import stand_ins
 from artifact.rehearsal.plan import Rehearsal
-from artifact.rehearsal.shapes import SHAPES
+from artifact.rehearsal.shapes import MAKERS_FILES
 
 
 def params(folder, specs, repo, change):
@@ -41,7 +41,7 @@ def serving(folder, specs, change=lambda values: None, planted=None):
         if key in (planted or {}):
             planted[key](tiny.PARAMS, folder / key)
         else:
-            stand_ins.write(folder / key, tiny.PARAMS, spec)
+            stand_ins.write(folder / key, tiny.PARAMS, spec, key)
     with mock_hub.serving(folder / "home", **{key: folder / key for key in specs}) as server:
         server.flags = ["--profile", "paper", "--params", params(folder, specs, "mock/{}".format, change)]
         server.local_params = params(folder, specs, lambda key: str(folder / key), change)
@@ -50,7 +50,7 @@ def serving(folder, specs, change=lambda values: None, planted=None):
 
 if __name__ == "__main__":
     cards, where, *flags = sys.argv[1:]
-    with serving(root := Path(where).resolve(), {key: tiny.PARAMS.models[key] for key in SHAPES}) as hub:
+    with serving(root := Path(where).resolve(), {key: tiny.PARAMS.models[key] for key in MAKERS_FILES}) as hub:
         changes = hub.env | {"ARTIFACT_STORE": str(root / "store")} | (pretend_gpus.environment(cards) if cards else {})
         env = {name: value for name, value in (os.environ | changes).items() if value is not None}
         command = [sys.executable, "-m", "artifact", "reproduce", *hub.flags, "--workdir", root / "run", *flags]

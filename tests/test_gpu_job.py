@@ -2,12 +2,17 @@
 
 import csv
 import json
+import re
+import shlex
 
 import paper_on_stand_ins
 import pretend_gpus
 import pytest
 import tiny
 
+from artifact.base.errors import Caution
+from artifact.papers.countscope.measure.prefix import PREFIXES
+from artifact.papers.countscope.measure.setting import vet
 from artifact.pipeline.selection import Selection
 from artifact.report.files import write_all
 from artifact.store.results import Results
@@ -99,3 +104,21 @@ def test_a_notebook_that_is_online_asks_the_hub_for_nothing_while_it_loads_and_m
     hub.requests.clear()
     done = tiny.cli(module="notebook", cwd=tmp_path, env=hub.env | pretend_gpus.environment("48"))
     assert done.stdout.startswith("cuda:0") and hub.requests == []
+
+
+def test_a_reply_that_begins_with_no_digit_is_named_before_measuring(tmp_path):
+    def wordy(params, folder):
+        tiny.save(tiny.planted({1: "a"}), folder)
+
+    spec = tiny.PARAMS.models["llama3-8b"].model_copy(update={"layers": 6})
+    with paper_on_stand_ins.serving(tmp_path, {"llama3-8b": spec}, planted={"llama3-8b": wordy}) as hub:
+        done = reproduce(hub, tmp_path, {}, "--only", "countscope-t9", "--model", "llama3-8b", "--dtype", "bf16")
+    assert "of the probability falls on any number" in done.stdout.partition("Running measure")[0], done.output
+
+
+def test_the_advice_on_an_answer_prefix_is_a_flag_that_paper_takes(smol):
+    with pytest.warns(Caution) as caught:
+        vet(smol, Selection("paper").workspace().params, "qwen-7b")
+    flag, change = shlex.split(re.search("With (.*) it is", str(caught[0].message))[1])
+    prefixes = Selection("paper", settings=[change]).workspace().params.countscope.answer_prefix
+    assert flag == "--set" and prefixes["qwen-7b"] in PREFIXES[1:]

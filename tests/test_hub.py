@@ -34,6 +34,13 @@ def test_a_download_that_the_hub_refuses_midway_resumes(served):
     assert fetch(served).returncode == 0
 
 
+@pytest.mark.parametrize("status", [402, 403])
+def test_the_hubs_own_reason_for_a_refusal_is_passed_on(served, status):
+    served.refuse, served.reason = lambda _: status, "Please enable access to public gated repositories."
+    done = fetch(served)
+    assert done.returncode == 3 and served.reason in done.output and "proxy or mirror" not in done.output, done.output
+
+
 def test_an_error_of_xet_is_a_sentence(monkeypatch):
     def fetch(*_, cached_only=False):
         raise FileNotFoundError if cached_only else RuntimeError("Data processing error: CAS service error")

@@ -19,12 +19,14 @@ import psutil
 import pytest
 import tiny
 from dvc.utils.serialize import load_yaml
+from ruamel.yaml import YAML
 
 from artifact.base.paths import DATA
 from artifact.base.writing import yaml_text
 from artifact.pipeline import dag, dvc_process
 from artifact.pipeline.selection import Selection
 from artifact.pipeline.settling import prepare
+from artifact.store import keeping
 
 COPIED = [
     "artifact",
@@ -322,6 +324,35 @@ def test_under_headline_a_difference_from_the_paper_that_fp32_shares_exits_1(fre
     done = fresh.run("reproduce", "--profile", "paper", "--headline", "--only", "routing-t1", "--model", "qwen-1.5b")
     assert done.returncode == 1 and "measure-routing-behaviour@paper-qwen-1.5b-fp32" in done.stages, done.output
     assert "no fp32 measurement" not in done.stdout
+
+
+def test_params_yaml_has_no_anchor_through_which_dvc_would_change_a_second_value():
+    events = YAML(typ="safe", pure=True).parse(DATA / "params.yaml")
+    assert [event.anchor for event in events if getattr(event, "anchor", None)] == []
+
+
+def test_an_experiment_in_a_temporary_copy_uses_the_clones_store(tmp_path, monkeypatch):
+    monkeypatch.delenv("ARTIFACT_STORE")
+    monkeypatch.setattr(keeping, "CLONE", tmp_path / ".dvc/tmp/exps/standalone/tmp123")
+    assert keeping.location() == tmp_path / "store"
+
+
+def test_plain_dvc_stops_where_dvc_yaml_no_longer_fits_and_leaves_the_table(measured, tmp_path):
+    archive = Archive(shutil.copytree(measured.root, tmp_path / "copy"))
+    table = (path := archive.root / "paper_tables/small/routing-t4.csv").read_text()
+    values = load_yaml(params := archive.root / "params.yaml")
+    values["profiles"]["small"]["dtypes"] = ["bf16", "fp32"]
+    params.write_text(yaml_text(values))
+    done = archive.run("repro", "routing-t4@small", module="dvc")
+    assert done.returncode and "run `artifact pipeline`" in done.output and path.read_text() == table
+
+
+def test_plain_dvc_on_a_cpu_downloads_no_model_of_paper(fresh, tmp_path):
+    fresh.run("pipeline")
+    (fresh.root / ".dvc/config.local").write_text("[core]\n    no_scm = true\n")
+    with mock_hub.serving(tmp_path / "home") as server:
+        done = fresh.run("repro", "measure-routing-behaviour@paper-llama-1b-bf16", module="dvc", env=server.env)
+    assert done.returncode and "dvc repro report@small" in done.output and not server.requests
 
 
 def test_a_new_family_makes_nothing_stale(measured):

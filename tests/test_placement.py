@@ -1,20 +1,25 @@
 """Which cards a model goes onto."""
 
+import json
+import math
+
 import pretend_gpus
 import pytest
 import tiny
 import torch
+import transformers
+from safetensors import safe_open
 
 from artifact.base.errors import CannotRunError
-from artifact.models import devices
+from artifact.models import devices, weights
 from artifact.models.cards import BYTES, WORKING_GB
 from artifact.models.model import load
 from artifact.models.weights import auto_class
 from artifact.patching import engine
 from artifact.patching.self_check import self_check
 from artifact.pipeline.selection import Selection
-from artifact.rehearsal import stand_ins, vocabulary
-from artifact.rehearsal.shapes import NARROW_TOWER, SHAPES, TOWERS
+from artifact.rehearsal import stand_ins
+from artifact.rehearsal.shapes import MAKERS_FILES
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +31,7 @@ def all_cards_are_visible(monkeypatch):
 def as_llama_8b(tmp_path_factory):
     """Narrow, but placed as 16.9 GB of weights."""
     folder, spec = tmp_path_factory.mktemp("model") / "llama", tiny.PARAMS.models["llama3-8b"]
-    stand_ins.write(folder, tiny.PARAMS, spec)
+    stand_ins.write(folder, tiny.PARAMS, spec, "llama3-8b")
     return spec.model_copy(update={"repo": str(folder)})
 
 
@@ -72,19 +77,36 @@ def test_no_model_is_offloaded_and_the_refusal_names_the_cause(as_llama_8b, card
 
 @pytest.mark.parametrize("cards", ["24,24", "16,16,16", "30,12.5"])
 @pytest.mark.parametrize("key", ["llama3-8b", "qwen-7b", "qwen-vl-7b", "internvl-8b"])
-def test_at_the_real_widths_each_weight_has_a_card_and_no_card_overflows(key, cards):
+def test_at_the_real_widths_each_weight_has_a_card_and_no_card_overflows(key, cards, tmp_path):
     spec = tiny.PARAMS.models[key]
-    tokenizer, tower = vocabulary.train(tiny.PARAMS, spec.family), TOWERS.get(spec.family, NARROW_TOWER)
-    config, _ = stand_ins.parts(spec.family, spec.layers, tokenizer, SHAPES[key], tower)
+    stand_ins.write(tmp_path / key, tiny.PARAMS, spec, key, None, with_weights=False)
+    config = transformers.AutoConfig.from_pretrained(tmp_path / key)
     with torch.device("meta"):
         skeleton = auto_class(spec.family).from_config(config)
     with pretend_gpus.pretending(cards):
         placed = devices.device_map(skeleton, spec, "fp32")
+    assert skeleton.num_parameters() / 1e9 == pytest.approx(spec.billions, abs=0.01)
     left = [float(free) - WORKING_GB for free in cards.split(",")]
     for name, weight in skeleton.named_parameters():
         (card,) = [card for module, card in placed.items() if name.startswith(f"{module}.")]
         left[card] -= weight.numel() * BYTES["fp32"] / 1e9
     assert min(left) > 0
+
+
+@pytest.mark.parametrize("key", MAKERS_FILES)
+def test_a_stand_in_has_its_makers_files_and_names_and_is_placed_by_its_true_size(key, tmp_path, monkeypatch):
+    spec = tiny.PARAMS.models[key].model_copy(update={"repo": str(tmp_path / key), "layers": 2})
+    stand_ins.write(tmp_path / key, tiny.PARAMS, spec, key)
+    for name, content in MAKERS_FILES[key].items():
+        assert json.loads((tmp_path / key / name).read_text()).keys() == content.keys()
+    with safe_open(tmp_path / key / "model.safetensors", "pt") as file:
+        stored = {name: math.prod(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+    tops = {"qwen-vl-7b": {"visual"}, "internvl-8b": {"vision_tower", "multi_modal_projector", "language_model"}}
+    assert {name.partition(".")[0] for name in stored} - {"model", "lm_head"} == tops.get(key, set())
+    sizes = []
+    monkeypatch.setattr(weights, "device_map", lambda net, *_: sizes.append(net.num_parameters()) or {"": "cpu"})
+    self_check(load(spec, "bf16"))
+    assert sizes == [sum(stored.values())]
 
 
 def test_a_fault_of_the_device_is_not_blamed_on_the_weights(as_llama_8b):
@@ -109,7 +131,7 @@ def test_the_manifest_says_when_packs_were_cut_for_want_of_memory(as_llama_8b, m
 
 def test_weights_that_are_drawn_are_placed_as_those_that_are_read(tmp_path):
     spec = tiny.PARAMS.models["qwen-7b"].model_copy(update={"repo": str(tmp_path / "model"), "random_weights": True})
-    stand_ins.write(tmp_path / "model", tiny.PARAMS, spec, with_weights=False)
+    stand_ins.write(tmp_path / "model", tiny.PARAMS, spec, "qwen-7b", with_weights=False)
     with pretend_gpus.pretending("12,12"):
         first, second = (load(spec, "bf16") for _ in range(2))
         self_check(first)

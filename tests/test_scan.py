@@ -193,7 +193,21 @@ def test_the_command_writes_the_apis_table_and_reuses_the_store_however_the_file
     for file in ("pairs.jsonl", "excel.csv"):
         assert scan(file=file, out=file[:-3]) == {"measured": 0, "from_the_store": 4}
         assert (tmp_path / file[:-3] / "scan.csv").read_bytes() == (tmp_path / "out" / "scan.csv").read_bytes()
-    assert scan("--force")["measured"] == scan("--dtype", "bf16")["measured"] == 4
+    assert scan("--force")["measured"] == scan("--dtype", "bf16", out="bf16")["measured"] == 4
+
+
+def test_a_scan_with_other_flags_or_pairs_leaves_the_earlier_one(folder, scan, tmp_path, monkeypatch):
+    scan()
+    with pytest.raises(UsageError, match="holds a scan with other flags"):
+        scan("--layer", "2")
+    monkeypatch.setattr("artifact.commands.scan.CLONE", tmp_path)
+    (tmp_path / "other").mkdir()
+    pd.read_csv(tmp_path / "pairs.csv", dtype=str)[:3].to_csv(tmp_path / "other/pairs.csv", index=False)
+    for file, layer in [("pairs.csv", 1), ("pairs.csv", 2), ("other/pairs.csv", 1), ("pairs.csv", 2)]:
+        words = [tmp_path / file, "--model", folder, "--site", "mlp_out", "--raw", "--layer", layer]
+        CliRunner().invoke(app, ["scan", *map(str, words)], catch_exceptions=False)
+    assert [pd.read_csv(path)["layer"][0] for path in tmp_path.glob("runs/*/scan.csv")].count(1) == 2
+    assert len(list(tmp_path.glob("runs/*"))) == 3
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
 """Faults that a user can mend. The command line prints them without a traceback."""
 
+import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+NO_MEMORY = "(?i)can(no|')t allocate memory|not enough memory|bad_alloc"  # On a CPU, torch has no exception for it.
 
 
 class UsageError(Exception):
@@ -51,6 +54,11 @@ def exiting_cleanly() -> Iterator[None]:
     except OSError as error:
         print(f"Error: {error}. Mend that, and the same command resumes.", file=sys.stderr)
         sys.exit(CannotRunError.exit_code)
-    except Exception:  # Python would exit with 1, which here means that a value differs.
-        traceback.print_exc()
+    except Exception as error:  # Python would exit with 1, which here means that a value differs.
+        if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and re.search(NO_MEMORY, str(error))):
+            print(
+                "Error: This machine ran out of memory, so free some, or use bf16 or shorter prompts.", file=sys.stderr
+            )
+        else:
+            traceback.print_exc()
         sys.exit(CannotRunError.exit_code)

@@ -1,9 +1,10 @@
 """Writing that a kill or a full disk cannot leave half done."""
 
 import hashlib
+import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
@@ -42,6 +43,23 @@ def holds(path: Path, words: str) -> bool:
 
 def refuse_to_replace(path: Path) -> NoReturn:
     raise UsageError(f"{path} was not written by a run, and would be replaced. Move it, or use another --workdir.")
+
+
+@contextmanager
+def replacing_own(paths: Sequence[Path], ledger: Path) -> Iterator[None]:
+    """Guard a block that may write these files. Each must be absent, or just as an earlier such block left it."""
+    try:
+        written = dict(json.loads(ledger.read_bytes())) if ledger.exists() else {}
+    except (ValueError, TypeError):
+        refuse_to_replace(ledger)
+    names = {path: os.path.relpath(path, ledger.parent) for path in paths}
+    for path in filter(Path.exists, paths):
+        if not path.is_file() or written.get(names[path]) != checksum(path):
+            refuse_to_replace(path)
+    try:
+        yield
+    finally:
+        write(ledger, json.dumps(written | {names[path]: checksum(path) for path in paths if path.is_file()}, indent=2))
 
 
 def _replaced(path: Path) -> Path:

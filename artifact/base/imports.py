@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Collection, Iterator
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 
 from artifact.base.paths import PACKAGE
@@ -26,13 +27,15 @@ def imported_by(module: str, *, for_types: bool = False) -> frozenset[str]:
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                for member in (f"{node.module}.{alias.name}" for alias in node.names):
-                    yield member if source_file(member) else str(node.module)
+                origin = resolve_name("." * node.level + (node.module or ""), package)
+                for member in (f"{origin}.{alias.name}" for alias in node.names):
+                    yield member if source_file(member) else origin
             elif for_types or not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
                 for block in ("body", "orelse", "finalbody", "handlers", "cases"):
                     yield from names(getattr(node, block, []))
 
     file = source_file(module)
+    package = module if file and file.name == "__init__.py" else module.rpartition(".")[0]
     return frozenset(filter(source_file, names(ast.parse(file.read_bytes()).body if file else [])))
 
 

@@ -2,15 +2,28 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ruamel.yaml import YAML
 
+# Where a formula begins. A minus sign is harmless before a number that stands alone, or opens one of our lists.
+FORMULA = re.compile(r"^(?=[=+@\t\r]|-(?![\d.]+(?:e[-+]?\d+)?(?:[:, ][^+*!]*)?$))")
+
+
+def unescaped(entry: str) -> str:
+    """Undo what `csv_text` does to a text that looks like a formula."""
+    return entry[1:] if entry.startswith("'") and FORMULA.match(entry[1:]) else entry
+
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a text as a formula."""
     out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows([header, *rows])
+    escaped = (
+        [FORMULA.sub("'", entry) if isinstance(entry, str) else entry for entry in row] for row in [header, *rows]
+    )
+    csv.writer(out, lineterminator="\n").writerows(escaped)
     return out.getvalue()
 
 

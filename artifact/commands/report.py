@@ -48,11 +48,13 @@ def report(
         raise CannotRunError(f"{workspace} holds no measurement. Run `artifact reproduce`.")
     for review in reviews:
         claim_for_report(review.workspace, from_file=review.results is None)
-    raise Exit(max(map(_write, reviews)))
+    raise Exit(max(_write(review, cells) for review in reviews))
 
 
-def _write(review: "Review") -> int:
-    from artifact.report import files, terminal
+def _write(review: "Review", source: Path | None) -> int:
+    from artifact.report import files, places, terminal
 
-    terminal.summary(review, review.exit_code, files.rebuild(review))
+    with places.guarding_outputs(review, source):
+        written = files.rebuild(review)
+    terminal.summary(review, review.exit_code, written)
     return review.exit_code

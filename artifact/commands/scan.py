@@ -1,12 +1,13 @@
 """`artifact scan`."""
 
 import re
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from artifact.base.errors import require_known
+from artifact.base.errors import UsageError, require_known
 from artifact.base.paths import CLONE
 from artifact.base.sites import SITES
 from artifact.commands.options import Params, Revision, Tokenizer
@@ -44,8 +45,15 @@ def scan(
     scans.require_free(folder)
 
     from artifact.pipeline.scanning import Request, run
+    from artifact.store.fingerprints import hashed
 
     request = Request(model, site, precision, by_position, raw, last, layer, answer_prefix, revision, tokenizer)
+    statistics = {"confidence": values.statistics.confidence, "resamples": values.statistics.resamples}
+    flags = {"request": asdict(request), "statistics": statistics}
+    if workdir and scans.holds_another(folder, flags):
+        raise UsageError(f"{folder} holds a scan with other flags, which would be lost. Give --workdir a new folder.")
+    if not workdir and scans.holds_another(folder, flags | {"rows": rows}):
+        scans.require_free(folder := folder.with_name(f"{folder.name}-{hashed(flags, rows)[:6]}"))
     table, manifest = run(rows, request, values, force)
-    scans.write(folder, table, manifest | {"rows": rows})
+    scans.write(folder, table, manifest := flags | manifest | {"rows": rows})
     scans.summary(folder, table, manifest)

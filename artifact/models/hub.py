@@ -38,6 +38,7 @@ def explaining(repo: str, revision: str | None) -> Iterator[None]:
             problem = "is gated, and the Hub rejects the token. Set HF_TOKEN to a valid one."
         else:
             problem = f"is gated, and the token's account has not been granted its licence. Accept it at {page}."
+        problem += _hubs_reason(error)
     except errors.RevisionNotFoundError:
         problem = f"has no revision {revision}. Choose one from {page}/commits, for params.yaml or --revision."
     except errors.RepositoryNotFoundError:
@@ -46,8 +47,9 @@ def explaining(repo: str, revision: str | None) -> Iterator[None]:
         problem = "lacks config.json or weights that transformers loads. Use a checkpoint that has both."
     except errors.HfHubHTTPError as error:
         status = error.response.status_code
-        problem = f"was refused by the Hub with HTTP {status}. "
-        problem += RESUME if status in PASSING else "Check the token, proxy or mirror."
+        problem = f"was refused by the Hub with HTTP {status}.{_hubs_reason(error)}"
+        if status in PASSING or not _hubs_reason(error):
+            problem += f" {RESUME}" if status in PASSING else " Check the token, proxy or mirror."
     except (httpx2.TransportError, errors.OfflineModeIsEnabled, errors.LocalEntryNotFoundError):
         remedy = "Unset HF_HUB_OFFLINE" if constants.HF_HUB_OFFLINE else "Connect to the network"
         problem = f"is not cached, and the Hub cannot be reached. {remedy}, or point HF_HOME at a cache that has it."
@@ -56,6 +58,11 @@ def explaining(repo: str, revision: str | None) -> Iterator[None]:
     else:
         return
     raise CannotRunError(f"{repo} {problem}")
+
+
+def _hubs_reason(error: Any) -> str:
+    said = " ".join(error.response.headers.get("X-Error-Message", "").split())
+    return f' The Hub says: "{said}"' if said else ""
 
 
 @contextmanager

@@ -41,7 +41,9 @@ def load_network(spec: ModelSpec, folder: Path, dtype: Dtype) -> Any:
     with torch.device("meta"):
         skeleton = auto_class(spec.family).from_config(deepcopy(config), trust_remote_code=False, **options)
     drawn = spec.random_weights and not contents.has_weights(folder)
-    require_readable(spec.repo, contents.weight_files(folder))
+    if any(name.endswith("lm_head.weight") for name in require_readable(spec.repo, contents.weight_files(folder))):
+        head = skeleton.get_output_embeddings()  # It takes its own room on a card, even if the config calls it tied.
+        head.weight = torch.nn.Parameter(torch.empty_like(head.weight))
     torch.manual_seed(0)
     with _without_adapter(folder) as alone:
         network, report = type(skeleton).from_pretrained(
@@ -75,8 +77,7 @@ def load_compact(spec: ModelSpec, folder: Path) -> Any | None:
 
     It takes little more than half the memory. Return None on a GPU, and wherever bf16 would round a value.
     """
-    require_readable(spec.repo, files := contents.weight_files(folder))
-    stored = {tensor.dtype for file in files for tensor in load_state_dict(file, map_location="meta").values()}
+    stored = {*require_readable(spec.repo, contents.weight_files(folder)).values()}
     if torch.cuda.is_available() or spec.adapter or stored != {torch.bfloat16}:
         return None
     network, family = load_network(spec, folder, "bf16"), FAMILIES[spec.family]
@@ -101,11 +102,15 @@ def refuse_tensors(name: str, fault: str, tensors: Collection[str]) -> None:
         raise CannotRunError(f"{name} {fault} ({named}{more}), so save it again, whole, with `save_pretrained`.")
 
 
-def require_readable(name: str, files: list[Path]) -> None:
-    """Open each file without a model or a device, so that only a fault of the file is blamed on it."""
+def require_readable(name: str, files: list[Path]) -> dict[str, torch.dtype]:
+    """Open each file without a model or a device, so that only a fault of the file is blamed on it.
+
+    Return each tensor's dtype, by name.
+    """
+    dtypes: dict[str, torch.dtype] = {}
     for file in files:
         try:
-            load_state_dict(file, map_location="meta", weights_only=True)
+            tensors = load_state_dict(file, map_location="meta", weights_only=True)
         except pickle.UnpicklingError:
             raise CannotRunError(
                 f"The weights of {name} hold more than tensors, so save them as safetensors."
@@ -114,6 +119,8 @@ def require_readable(name: str, files: list[Path]) -> None:
             raise CannotRunError(
                 f"The weights of {name} cannot be read ({file.name}: {briefly(error)}), so save or fetch them again."
             ) from None
+        dtypes |= {key: tensor.dtype for key, tensor in tensors.items() if isinstance(tensor, torch.Tensor)}
+    return dtypes
 
 
 @contextmanager

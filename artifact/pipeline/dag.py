@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from artifact.base import files
-from artifact.base.paths import PACKAGE
+from artifact.base.errors import UsageError
+from artifact.base.paths import CLONE, PACKAGE
 from artifact.base.schema import DTYPES
 from artifact.base.writing import yaml_text
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, STIMULI
@@ -14,7 +15,8 @@ from artifact.models import identity
 from artifact.report.places import CHOICES, COMPARISONS, report_files
 from artifact.report.rendering import outputs
 from artifact.store.expected import AUTHORS_RUNS, PUBLISHED, REFERENCE
-from artifact.store.fingerprints import LOCK, hashed
+from artifact.store.fingerprints import hashed
+from artifact.store.packages import LOCK
 from artifact.store.results import presentable
 from artifact.store.workspace import Task, Workspace
 
@@ -76,6 +78,20 @@ def text(workspace: Workspace) -> str:
     stages = [*_preparing(every, at), *_measuring(every, shared), *_presenting(every, at)]
     written = yaml_text({"vars": [shared], "stages": {name: stage for name, stage in stages if stage["foreach"]}})
     return HEADER + written.replace(UNCACHED, "*plain").replace("*plain", f"&plain {UNCACHED}", 1)
+
+
+def require_current(workspace: Workspace) -> None:
+    """dvc.yaml lists the measurements, so DVC alone cannot follow a change of models or precisions."""
+
+    def measurements(dvc_yaml: str) -> str:
+        return dvc_yaml.partition("\nvars:")[2].partition("\nstages:")[0]
+
+    if measurements((workspace.root / "dvc.yaml").read_text("utf-8")) != measurements(text(workspace)):
+        command = "artifact pipeline" if workspace.root == CLONE else "artifact reproduce"
+        raise UsageError(
+            "dvc.yaml no longer fits params.yaml, as a profile's models or precisions have changed. With that change "
+            f"in params.yaml, run `{command}`, and then DVC again."
+        )
 
 
 def _stage(at: Workspace, each: Any, command: str, deps: list[Path], outs: list[Path], **flags: bool) -> Stage:

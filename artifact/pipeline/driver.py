@@ -18,7 +18,7 @@ from artifact.report.terminal import say
 from artifact.store import keeping
 from artifact.store.results import Results, presentable
 from artifact.store.workspace import Absence, Task, Workspace
-from artifact.verify.review import Review
+from artifact.verify.review import Review, noting_faults
 
 NOT_STARTED = Absence("It was not measured, as the run ended first. The same command resumes it.")
 
@@ -94,6 +94,8 @@ def _measure(
     stimuli = [f"stimuli-{kind}@{workspace.name}" for kind in kinds if force or not workspace.stimuli_are_current(kind)]
     if stimuli and not dvc.repro(stimuli):
         dvc.explain(stimuli)
+    for task in due if force else ():
+        keeping.forget_parts(workspace, task)
     left = placement.measure(workspace, due, force)
     # DVC's own stage would take a forced measurement from the store, and there is none for a check in fp32.
     if force or not {*left} <= {*workspace.tasks()}:
@@ -122,16 +124,17 @@ def _write(review: Review, dvc: Dvc, force: bool) -> ReportFiles:
     with dvc.stages() as (stages, done):
         done += [stages[name] for name in current if name in stages and stages[name].changed()]
         for name in with_needs(workspace, asked) if measured else ():
-            rendering, stage = Rendering.of(results, EXHIBITS[name]), stages[f"{name}@{workspace.name}"]
-            wanted = name in asked or not outputs(workspace, rendering.exhibit)[0].exists()
-            if wanted and (force or rendering.is_partial or stage.changed()):
-                say(f"Running {stage.name}")
-                rendering.write()
-                done += [] if rendering.is_partial else [stage]
+            with noting_faults(name, review.undrawn):
+                rendering, stage = Rendering.of(results, EXHIBITS[name]), stages[f"{name}@{workspace.name}"]
+                wanted = name in asked or not outputs(workspace, rendering.exhibit)[0].exists()
+                if wanted and (force or rendering.is_partial or stage.changed()):
+                    say(f"Running {stage.name}")
+                    rendering.write()
+                    done += [] if rendering.is_partial else [stage]
         stage = stages[f"report@{workspace.name}"]
         # DVC's stage depends on every exhibit, even on those that a run makes only on request.
         as_dvc_would = measured == workspace.tasks() and asked == presentable(workspace) and not review.strict
-        if force or not as_dvc_would or stage.changed():
+        if force or review.undrawn or not as_dvc_would or stage.changed():
             write_all(review, folder)
-            done += [stage] if as_dvc_would else []
+            done += [stage] if as_dvc_would and not review.undrawn else []
     return report_files(workspace, folder)

@@ -12,6 +12,7 @@ from artifact.models import cards, contents, hub
 from artifact.models.spec import ModelSpec
 from artifact.pipeline import timings
 from artifact.pipeline.machine import LEAST_DRIVER, Machine
+from artifact.store import packages
 from artifact.store.workspace import Absence, Task, Workspace
 from artifact.verify.departures import is_shipped
 
@@ -32,6 +33,9 @@ class Diagnosis:
 def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine | None, needs_fp32: bool) -> Diagnosis:
     """Without a machine, the stages run elsewhere, and only the disk and the checkpoints are looked at."""
     found = Diagnosis([*_device(machine), *_container(workspace, machine)] if machine else [])
+    if unlike := packages.unlike_the_lock():
+        note = "Values may differ from ours, and measurements made with other versions are not reused."
+        found.lines.append(("Packages", f"These differ from requirements.lock: {', '.join(unlike)}. {note}"))
     if machine and (obstacle := _obstacle(machine)):
         found.rule_out(tasks, Absence(obstacle))
         return found

@@ -1,9 +1,10 @@
-"""Before measuring: look at the machine, try stand-ins, download, and vet a researcher's own models."""
+"""Before measuring: look at the machine, try stand-ins, download, and vet untried models."""
 
 from collections.abc import Sequence
 
 from artifact.base.errors import CannotRunError, UsageError
 from artifact.catalog import params_file
+from artifact.catalog.papers import PAPERS
 from artifact.models import checkpoint, hub
 from artifact.pipeline import machine, preflight, trial, vetting
 from artifact.pipeline.preflight import Diagnosis
@@ -11,8 +12,8 @@ from artifact.pipeline.selection import Selection
 from artifact.report import terminal
 from artifact.report.terminal import say
 from artifact.store.expected import deciding_dtype
-from artifact.store.results import OWN
 from artifact.store.workspace import Absence, Task, Workspace
+from artifact.study.params import OWN
 
 
 def doctor(selection: Selection) -> int:
@@ -48,9 +49,21 @@ def get_ready(selection: Selection, workspace: Workspace, due: Sequence[Task], *
     if selection.rehearsal:
         selection.rehearsal.write_models(workspace)
     _download(workspace, diagnosis, due)
-    if here and workspace.name == OWN:
+    if here:
         _vet(workspace, diagnosis, due)
     return diagnosis.ruled_out
+
+
+def require_worth_downloading(workspace: Workspace, task: Task) -> None:
+    """Under plain DVC nothing has looked at the machine, and a bare `dvc repro` begins with the largest models."""
+    found = machine.inspect()
+    if workspace.profile.expected == "published" and not found.cards:
+        raise CannotRunError(
+            f"The profile {workspace.name} is meant for a GPU, and there is none. Run `dvc repro report@small`, or "
+            f"to use the CPU all the same, first run `artifact fetch --profile {workspace.name}`."
+        )
+    if absence := preflight.diagnose(workspace, [task], found, needs_fp32=True).ruled_out.get(task):
+        raise CannotRunError(f"{task} cannot run. {absence.reason}")
 
 
 def _diagnose(
@@ -89,12 +102,24 @@ def _download(workspace: Workspace, diagnosis: Diagnosis, tasks: Sequence[Task])
 
 
 def _vet(workspace: Workspace, diagnosis: Diagnosis, tasks: Sequence[Task]) -> None:
-    """Try each of a researcher's own models once. If the only model is refused, that is all there is to say."""
+    """Load once each model that we have not run ourselves, so that its cautions show before its long stages.
+
+    If the only model is refused, that is all there is to say.
+    """
     shipped = params_file.load(params_file.SHIPPED).models
-    own = {
-        task.model: task for task in reversed(tasks) if task not in diagnosis.ruled_out and task.model not in shipped
-    }
-    for key, task in reversed(own.items()):
+    checked = {experiment.name for paper in PAPERS.values() if paper.vet for experiment in paper.experiments}
+
+    def is_untried(task: Task) -> bool:
+        if workspace.name == OWN:
+            return task.model not in shipped
+        return (
+            workspace.profile.expected == "published"
+            and task.group in checked
+            and task in workspace.tasks([task.group])
+        )
+
+    first = {task.model: task for task in reversed(tasks) if task not in diagnosis.ruled_out and is_untried(task)}
+    for key, task in reversed(first.items()):
         try:
             cautions = vetting.vet(workspace, task)
         except CannotRunError as error:

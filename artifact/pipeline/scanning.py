@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -60,13 +60,11 @@ def run(rows: Rows, request: Request, params: Params, force: bool) -> tuple[pd.D
     except torch.OutOfMemoryError:
         raise CannotRunError("The GPU ran out of memory. Stop other work on it, or try --dtype bf16.") from None
     return table, {
-        "request": asdict(request),
         "fingerprint": fingerprint,
         **provenance,
         **devices.facts(model.network),
         "device": "; ".join(sorted(pieces.devices)),
         "prompt_format": "raw" if request.raw else "chat" if model.chat.has_template else "completion",
-        "statistics": {"confidence": params.statistics.confidence, "resamples": params.statistics.resamples},
         **table.attrs,
         "pieces": {"measured": len(pieces.measured), "from_the_store": len(pieces.reused)},
         "warnings": list(dict.fromkeys(described(caught))),

@@ -17,10 +17,10 @@ from artifact.pipeline.own_models import OwnModels
 from artifact.rehearsal.plan import Rehearsal
 from artifact.store import expected
 from artifact.store.fingerprints import hashed
-from artifact.store.results import OWN, by_default, is_whole, on_request, once_measured, presentable, tasks_behind
+from artifact.store.results import by_default, is_whole, on_request, once_measured, presentable, tasks_behind
 from artifact.store.workspace import Task, Workspace
 from artifact.study.cells import Cell
-from artifact.study.params import Params
+from artifact.study.params import OWN, Params
 from artifact.verify.claims import needed_with
 
 

@@ -20,8 +20,9 @@ def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
     from artifact.store.workspace import Task
 
     if kind == "fingerprints":
-        from artifact.pipeline.dag import write_fingerprints
+        from artifact.pipeline.dag import require_current, write_fingerprints
 
+        require_current(workspace)
         write_fingerprints(workspace)
     elif kind == "stimuli":
         from artifact.store import stimuli
@@ -29,9 +30,16 @@ def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
         (name,) = arguments
         stimuli.save(workspace, name, resolve_name(STIMULI[name].entry)(workspace.params, workspace.profile))
     elif kind in ("measure", "remeasure"):
+        from artifact.models import hub
         from artifact.pipeline.measuring import measure
+        from artifact.store import keeping
 
-        measure(workspace, task := Task(*arguments[:3]), *map(int, arguments[3:]), again=kind == "remeasure")
+        task = Task(*arguments[:3])
+        if not (hub.is_cached(workspace.params.models[task.model]) or keeping.has(workspace, task)):
+            from artifact.pipeline.readying import require_worth_downloading
+
+            require_worth_downloading(workspace, task)
+        measure(workspace, task, *map(int, arguments[3:]), again=kind == "remeasure")
         if task not in workspace.tasks():
             from artifact.pipeline.dag import write_receipt
 

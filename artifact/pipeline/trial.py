@@ -22,9 +22,9 @@ def faults(workspace: Workspace, tasks: Sequence[Task]) -> dict[Task, str]:
     """Return the tasks whose stand-in fails, with why. Each is placed as the largest model of its kind will be."""
     specs = {task: workspace.params.models[task.model] for task in tasks}
     largest = {
-        (spec.family, task.dtype): spec for task, spec in sorted(specs.items(), key=lambda pair: pair[1].billions)
+        (spec.family, task.dtype): task for task, spec in sorted(specs.items(), key=lambda pair: pair[1].billions)
     }
-    asked = json.dumps([(spec.model_dump(), dtype) for (_, dtype), spec in largest.items()])
+    asked = json.dumps([(task.model, specs[task].model_dump(), task.dtype) for task in largest.values()])
     with scratch_folder() as scratch:
         try:
             found = ask(__name__, "The trial of the stand-ins broke off", asked, str(scratch))
@@ -34,7 +34,7 @@ def faults(workspace: Workspace, tasks: Sequence[Task]) -> dict[Task, str]:
     return {task: fault for task, spec in specs.items() if (fault := by_kind[spec.family, task.dtype])}
 
 
-def _fault(real: ModelSpec, dtype: Dtype, scratch: Path) -> str | None:
+def _fault(key: str, real: ModelSpec, dtype: Dtype, scratch: Path) -> str | None:
     from artifact.rehearsal import stand_ins
     from artifact.study.running import checked
 
@@ -42,7 +42,7 @@ def _fault(real: ModelSpec, dtype: Dtype, scratch: Path) -> str | None:
     spec = real.model_copy(update={"repo": str(folder), "layers": LAYERS, "adapter": None, "tokenizer": None})
     try:
         if not folder.exists():
-            stand_ins.write(folder, params, spec, REAL_HEADS)
+            stand_ins.write(folder, params, spec, key, REAL_HEADS)
         checked(spec, dtype, params.completion)
     except Exception as error:
         return (
@@ -55,5 +55,5 @@ def _fault(real: ModelSpec, dtype: Dtype, scratch: Path) -> str | None:
 
 if __name__ == "__main__":
     set_up()
-    kinds = [(ModelSpec.model_validate(spec), dtype) for spec, dtype in json.loads(sys.argv[1])]
+    kinds = [(key, ModelSpec.model_validate(spec), dtype) for key, spec, dtype in json.loads(sys.argv[1])]
     print(json.dumps([_fault(*kind, Path(sys.argv[2])) for kind in kinds]))

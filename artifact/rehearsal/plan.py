@@ -8,7 +8,7 @@ from typing import Any
 
 from artifact.base.errors import UsageError
 from artifact.catalog.papers import PAPERS
-from artifact.rehearsal.shapes import SHAPES
+from artifact.rehearsal.shapes import MAKERS_FILES
 from artifact.store.fingerprints import code, hashed
 from artifact.store.workspace import Workspace
 
@@ -28,9 +28,9 @@ class Rehearsal:
         sections = [values[name] for paper in PAPERS.values() for name in paper.sections]  # The tokenizer learns them.
         made_from = code("artifact.rehearsal.stand_ins"), sorted(set(re.findall("[A-Za-z]+", json.dumps(sections))))
         for key in {key for models in profile["models"].values() for key in models}:
-            if key not in SHAPES:
+            if key not in MAKERS_FILES:
                 raise UsageError(
-                    f"There is no stand-in for '{key}'. Rehearse with --model and some of: {', '.join(SHAPES)}."
+                    f"There is no stand-in for '{key}'. Rehearse with --model and some of: {', '.join(MAKERS_FILES)}."
                 )
             spec = values["models"][key]
             spec |= {
@@ -38,7 +38,7 @@ class Rehearsal:
                 "repo": str(root / "results" / "stand-ins" / key),
                 "random_weights": True,
             }
-            spec["revision"] = f"{'full-size' if self.full_size else 'narrow'}-{hashed(key, made_from)}"
+            spec["revision"] = f"{'full-size' if self.full_size else 'narrow'}-{hashed(MAKERS_FILES[key], made_from)}"
             spec["billions"] = spec["billions"] if self.full_size else NARROW_BILLIONS
         profile |= {"label": LABEL, "expected": "nothing"}
         if self.full_size:

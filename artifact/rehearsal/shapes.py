@@ -1,6 +1,15 @@
-"""The widths of the papers' checkpoints, as their config.json files give them."""
+"""The configuration of the papers' checkpoints, and the widths of their stand-ins.
 
-from typing import NamedTuple
+`checkpoints/` holds, for each, the configuration files that its makers published: Meta, Qwen or OpenGVLab.
+"""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+MAKERS_FILES: dict[str, dict[str, Any]] = {
+    path.stem: json.loads(path.read_bytes()) for path in sorted(Path(__file__).with_name("checkpoints").glob("*.json"))
+}
 
 
 class Shape(NamedTuple):
@@ -14,16 +23,4 @@ class Shape(NamedTuple):
 
 NARROW = Shape(32, 2, 1, 64, None)
 REAL_HEADS = Shape(256, 2, 1, 512, None)  # Heads of 128, as in the checkpoints, so that a GPU picks the same kernels.
-SHAPES = {
-    "llama-1b": Shape(2048, 32, 8, 8192, 128256, True),
-    "llama-3b": Shape(3072, 24, 8, 8192, 128256, True),
-    "qwen-1.5b": Shape(1536, 12, 2, 8960, 151936, True),
-    "qwen-3b": Shape(2048, 16, 2, 11008, 151936, True),
-    "qwen-7b": Shape(3584, 28, 4, 18944, 152064),
-    "llama3-8b": Shape(4096, 32, 8, 14336, 128256),
-    "qwen-vl-7b": Shape(3584, 28, 4, 18944, 152064),
-    "internvl-8b": Shape(4096, 32, 8, 12288, 151936),
-}
-# Vision towers by family: blocks, width, heads and the MLP's width.
-NARROW_TOWER = (2, 16, 2, 32)
-TOWERS = {"qwen2_5_vl": (32, 1280, 16, 3420), "internvl": (24, 1024, 16, 4096)}
+NARROW_TOWER = (2, 16, 2, 32)  # A vision tower's blocks, width, heads and the width of its MLP.

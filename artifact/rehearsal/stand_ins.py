@@ -1,5 +1,6 @@
 """Folders that load as the checkpoints do, through their real model and processor classes."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -11,42 +12,70 @@ from artifact.models.random_weights import with_real_scores
 from artifact.models.spec import ModelSpec
 from artifact.models.weights import auto_class
 from artifact.rehearsal import vocabulary
-from artifact.rehearsal.shapes import NARROW, NARROW_TOWER, SHAPES, TOWERS, Shape
+from artifact.rehearsal.shapes import MAKERS_FILES, NARROW, NARROW_TOWER, Shape
 from artifact.store.workspace import Workspace
 from artifact.study.params import Params
 
 Tower = tuple[int, int, int, int]
 TOWER_NAMES = ("num_hidden_layers", "hidden_size", "num_attention_heads", "intermediate_size")
+SIZES = {
+    *(*TOWER_NAMES, "num_key_value_heads", "head_dim", "vocab_size", "layer_types"),
+    *("mrope_section", "depth", "num_heads", "out_hidden_size", "fullatt_block_indexes"),
+}
 
 
 def write_for(workspace: Workspace, full_size: bool) -> None:
     """A full-size stand-in is saved without weights, so that it takes no disk."""
-    params = workspace.params
     for key in workspace.profile.models.of():
-        spec = params.models[key]
-        sizes = (SHAPES[key], TOWERS.get(spec.family, NARROW_TOWER)) if full_size else (NARROW, NARROW_TOWER)
-        write(Path(spec.repo), params, spec, *sizes, with_weights=not full_size)
+        spec = workspace.params.models[key]
+        write(Path(spec.repo), workspace.params, spec, key, None if full_size else NARROW, with_weights=not full_size)
 
 
 def write(
-    folder: Path,
-    params: Params,
-    spec: ModelSpec,
-    shape: Shape = NARROW,
-    tower: Tower = NARROW_TOWER,
-    *,
-    with_weights: bool = True,
+    folder: Path, params: Params, spec: ModelSpec, key: str, shape: Shape | None = NARROW, *, with_weights: bool = True
 ) -> None:
-    """Write a stand-in of this family and depth. Its weights are seeded, and stored in bf16 as the checkpoints' are."""
+    """Write a stand-in of this family and depth. Its weights are seeded, and stored in bf16 as the checkpoints' are.
+
+    If `key` is one of the papers' checkpoints, it gets the makers' files, and their widths if `shape` is None.
+    """
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    config, reader = parts(spec.family, spec.layers, vocabulary.train(params, spec.family), shape, tower)
+    config, reader = parts(spec.family, spec.layers, vocabulary.train(params, spec.family), shape or NARROW)
+    makers = _like_the_makers(key, config, narrowed=shape is not None)
     with files.new_folder(folder) as draft:
         reader.save_pretrained(draft)
         config.save_pretrained(draft)
+        if makers:
+            (draft / "processor_config.json").unlink(missing_ok=True)
+            # InternVL's config does not say that its head is untied. Only its weights do.
+            (draft / "config.json").write_text(json.dumps({"tie_word_embeddings": False} | makers["config.json"]))
+            config = transformers.AutoConfig.from_pretrained(draft)
         if with_weights:
             torch.manual_seed(0)
             with_real_scores(auto_class(spec.family).from_config(config, dtype=torch.bfloat16)).save_pretrained(draft)
+        for name in makers.keys() - (set() if with_weights else {"config.json"}):
+            (draft / name).write_text(json.dumps(makers[name], indent=2))
+
+
+def _like_the_makers(key: str, config: Any, *, narrowed: bool) -> dict[str, Any]:
+    """Return the makers' files, with the token ids of this configuration and, if `narrowed`, its sizes too."""
+    if MAKERS_FILES.get(key, {}).get("config.json", {}).get("model_type") != config.model_type:
+        return {}
+    text = config.get_text_config().to_dict()
+    ours = config.to_dict() | text | {"rope_scaling": text["rope_parameters"]}
+
+    def adapted(theirs: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+        changed = dict(theirs)
+        for name, value in theirs.items():
+            if isinstance(value, dict) and name in own:
+                changed[name] = adapted(value, own[name])
+            elif name.endswith("_token_id"):
+                changed[name] = [own[name]] if isinstance(value, list) else own.get(name)
+            elif name == "initializer_range" or (narrowed and name in SIZES):
+                changed[name] = own[name]
+        return changed
+
+    return {name: adapted(content, ours) for name, content in MAKERS_FILES[key].items()}
 
 
 def parts(family: str, layers: int, tokenizer: Any, shape: Shape = NARROW, tower: Tower = NARROW_TOWER) -> list[Any]:

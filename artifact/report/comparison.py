@@ -38,8 +38,9 @@ MOST_COLUMNS = 8  # With more runs than this, each run is a row.
 
 def require_free(folder: Path) -> None:
     there = [path for path in (folder / f"compare.{end}" for end in ("csv", "html", "md")) if path.exists()]
-    if 0 < len(there) < 3:  # A comparison writes all three.
-        files.refuse_to_replace(there[0])
+    pictures = [path for path in (folder / f"compare-{name}.png" for name in CAPTIONS) if path.exists()]
+    if len(there) < 3 and (others := there + pictures):  # A comparison writes all three.
+        files.refuse_to_replace(others[0])
 
 
 def write(comparison: Comparison, folder: Path, title: str) -> None:

@@ -13,7 +13,7 @@ from artifact.report.markdown import pages
 from artifact.report.page import page
 from artifact.report.places import ReportFiles, folder_of_cells, report_files, results_page
 from artifact.report.rendering import outputs
-from artifact.report.sections import rendering_of, sections, tolerating_gaps
+from artifact.report.sections import rendering_of, sections, tolerating_faults
 from artifact.study.cells import COLUMNS, KEY_COLUMNS
 from artifact.verify.claims import Finding
 from artifact.verify.review import Review
@@ -95,7 +95,7 @@ def rebuild(review: Review) -> ReportFiles:
     for name in review.selected:
         rendering = rendering_of(review, name)
         if rendering.cells or rendering.not_applicable or not rendering.exhibit.reads:
-            with tolerating_gaps(review, outputs(workspace, rendering.exhibit)):
+            with tolerating_faults(review, name, outputs(workspace, rendering.exhibit)):
                 rendering.write()
     write_all(review, folder := folder_of_cells(review, any_selection=False))
     return report_files(workspace, folder)

@@ -50,7 +50,8 @@ def _what_ran(review: Review) -> str:
 
 def _front(review: Review, sections: Sequence[Section], beside: Sequence[Shown]) -> Iterator[str]:
     page, runs = results_page(review.workspace), [(review, sections), *beside]
-    yield from ("# Results", _what_ran(review), SIGNATURE, *map(escape, [*review.staleness(), *review.cautions()]))
+    yield from ("# Results", _what_ran(review), SIGNATURE)
+    yield from map(escape, [*review.devices(), *review.staleness(), *review.cautions()])
     if review.claims:
         yield from ("## Claims", escape(LEGEND), markdown_rows(claims_table(review)))
         papers = (paper for paper in _papers(sections) if PAPERS[paper].claims)

@@ -1,11 +1,14 @@
 """What the report reads and writes, apart from measurements."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 from artifact.base import files
 from artifact.base.errors import UsageError
 from artifact.base.paths import DATA
+from artifact.catalog.papers import EXHIBITS
+from artifact.report.rendering import outputs
 from artifact.store.cells_file import read_cells
 from artifact.store.workspace import Workspace
 from artifact.verify.review import Review
@@ -54,6 +57,21 @@ def results_page(workspace: Workspace) -> Path:
 
 def paper_page(workspace: Workspace, paper: str) -> Path:
     return workspace.tables / f"results-{paper}.md"
+
+
+def guarding_outputs(review: Review, source: Path | None) -> AbstractContextManager[None]:
+    """In a folder that is no workspace, a report replaces only what an earlier report wrote, and never its `source`."""
+    if not (workspace := review.workspace).elsewhere or workspace.elsewhere == workspace.root:
+        return nullcontext()
+    paths = [
+        *report_files(workspace, workspace.tables),
+        results_page(workspace),
+        *dict.fromkeys(paper_page(workspace, EXHIBITS[name].about) for name in review.selected),
+        *(path for name in review.selected for path in outputs(workspace, EXHIBITS[name])),
+    ]
+    if source and any(path.exists() and path.samefile(source) for path in paths):
+        raise UsageError(f"The report would replace its own input, {source}. Give --workdir another folder.")
+    return files.replacing_own(paths, workspace.out / "results" / "written-by-report.json")
 
 
 def claim_for_report(workspace: Workspace, *, from_file: bool) -> None:

@@ -35,6 +35,14 @@ def require_free(folder: Path) -> None:
             files.refuse_to_replace(path)
 
 
+def holds_another(folder: Path, facts: dict[str, Any]) -> bool:
+    """Return whether a folder has the outputs of a scan whose manifest differs from these facts."""
+    if not (folder / MANIFEST).exists():
+        return False
+    earlier = json.loads((folder / MANIFEST).read_bytes())
+    return any(earlier.get(name) != value for name, value in facts.items())
+
+
 def write(folder: Path, table: pd.DataFrame, manifest: dict[str, Any]) -> None:
     import matplotlib.style
 

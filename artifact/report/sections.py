@@ -11,7 +11,7 @@ from artifact.base.paths import PACKAGE
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
 from artifact.report.rendering import Rendering
 from artifact.study.exhibit import Exhibit, Table
-from artifact.verify.review import Review
+from artifact.verify.review import Review, noting_faults
 from artifact.verify.verdicts import Verdict
 
 AMISS = ("near-tie", "rounding", "disputed", "differs")
@@ -55,6 +55,7 @@ class Section:
     figure: Path | None
     verdicts: list[Verdict]
     rows: list[Comparison]
+    findings: list[str]  # What was found on each trained model.
 
     @property
     def counts(self) -> Counter:
@@ -63,13 +64,6 @@ class Section:
     @property
     def amiss(self) -> bool:
         return any(row.amiss for row in self.rows)
-
-    @property
-    def findings(self) -> list[str]:
-        """Say what was found on each trained model."""
-        finding, view = self.exhibit.finding, self.rendering.view
-        trained = [panel for panel in view.panels if not view.params.models[panel.model].random_weights]
-        return [f"{panel.name}: {finding(panel)}" for panel in trained] if finding else []
 
     @property
     def code(self) -> list[str]:
@@ -82,18 +76,22 @@ class Section:
 
 
 @contextmanager
-def tolerating_gaps(review: Review, outputs: Sequence[Path] = ()) -> Iterator[None]:
+def tolerating_faults(review: Review, exhibit: str, outputs: Sequence[Path] = ()) -> Iterator[None]:
     """Someone's file may lack the cells that a table or figure needs, or hold text in them. It is then left out.
 
-    From measurements every cell is there, so the same errors are faults, and are raised.
+    From measurements every cell is there, so an error is a fault of ours, and the review reports it.
     """
-    try:
+    faults: dict[str, str] = review.undrawn if review.results else {}
+    with noting_faults(exhibit, faults):
         yield
-    except (LookupError, ValueError, TypeError):
-        if review.results:
-            raise
-        for path in outputs:
-            path.unlink(missing_ok=True)
+    for path in outputs if faults and not review.results else ():
+        path.unlink(missing_ok=True)
+
+
+def _findings(rendering: Rendering) -> list[str]:
+    finding, view = rendering.exhibit.finding, rendering.view
+    trained = [panel for panel in view.panels if not view.params.models[panel.model].random_weights]
+    return [f"{panel.name}: {finding(panel)}" for panel in trained] if finding else []
 
 
 def rendering_of(review: Review, name: str) -> Rendering:
@@ -106,11 +104,14 @@ def sections(review: Review) -> list[Section]:
     found = []
     for name in (name for name in EXHIBITS if name in review.selected):
         rendering, exhibit, table = rendering_of(review, name), EXHIBITS[name], None
-        with tolerating_gaps(review):
+        findings = []
+        with tolerating_faults(review, name):
             table = exhibit.table(rendering.view) if exhibit.table else None
+            findings = _findings(rendering)
         # A figure on disk with no cells behind it is that of an earlier run.
         figure = rendering.picture
-        drawn = figure if exhibit.figure and figure.exists() and rendering.view.panels else None
+        current = rendering.view.panels and name not in review.undrawn
+        drawn = figure if exhibit.figure and figure.exists() and current else None
         verdicts = [verdict for verdict in review.verdicts if verdict.expected.exhibit == name]
-        found.append(Section(exhibit, rendering, table, drawn, verdicts, comparisons(verdicts)))
+        found.append(Section(exhibit, rendering, table, drawn, verdicts, comparisons(verdicts), findings))
     return found

@@ -107,13 +107,17 @@ def _list_verdicts(verdicts: Sequence["Verdict"], columns: Sequence[str]) -> Non
 
 def _absences(review: "Review") -> None:
     reasons: dict[str, dict[str, None]] = {}
+    exhibits: dict[str, dict[str, None]] = {}
     for task, absence in review.unmeasured.items():
         reasons.setdefault(absence.reason, {})[f"{task.model} in {task.dtype}"] = None
     for verdict in review.verdicts:
         if verdict.word == "not-run" and verdict.decisive:
             reasons.setdefault(verdict.note, {})[f"{verdict.expected.model} in {verdict.dtype}"] = None
+            exhibits.setdefault(verdict.note, {})[verdict.expected.exhibit] = None
     for reason, models in reasons.items():
         say(f"\nNot run, wholly or in part: {', '.join(models)}. {reason}")
+        if reason in exhibits:
+            say(f"The cells are missing from: {', '.join(exhibits[reason])}.")
 
 
 def _unmatched(review: "Review") -> None:

@@ -9,6 +9,7 @@ from artifact.base.errors import UsageError, did_you_mean
 from artifact.base.readings import Reading, parse
 from artifact.base.records import records
 from artifact.base.schema import DTYPES
+from artifact.base.writing import unescaped
 from artifact.study.cells import KEY_COLUMNS, Cell, parse_elsewhere
 
 DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
@@ -21,7 +22,7 @@ def read_cells(path: Path) -> dict[int, Cell]:
     lines: dict[tuple, dict[int | None, int]] = {}
     for line, row in records(path, KEY_COLUMNS):
         try:
-            cell = cells[line] = _cell(row)
+            cell = cells[line] = _cell({name: unescaped(entry) for name, entry in row.items()})
         except ValueError as error:
             raise UsageError(f"{path}, line {line}: {error}") from None
         by_seed = lines.setdefault((cell.exhibit, cell.model, cell.dtype, cell.name), {})

@@ -2,23 +2,26 @@
 
 import hashlib
 import json
-import re
 from functools import cache, reduce
 from operator import getitem
+from pathlib import Path
 from typing import Any
 
 from artifact.base.imports import needed_files
-from artifact.base.paths import DATA
+from artifact.base.paths import PACKAGE
 from artifact.base.syntax import syntax_hash
+from artifact.store import packages
 from artifact.study.experiment import Experiment, Stimuli
 
-LOCK = DATA / "requirements.lock"
-RUNNER = "artifact.study.running"
+RUNNER, STIMULI_FILES = "artifact.study.running", "artifact.store.stimuli"
 READ_BY_THE_RUNNER = ("profiles.{profile}.seeds", "models.{model}", "completion", "tie_window")
-# They only refuse, report, stop or write.
+# They only refuse, report, stop, write or name folders.
 WITHOUT_EFFECT = [
     f"artifact.{name}"
-    for name in ("base.errors", "base.files", "base.progress", "base.stopping", "models.cards", "patching.self_check")
+    for name in (
+        *("base.errors", "base.files", "base.progress", "base.stopping"),
+        *("models.cards", "patching.self_check", "store.workspace"),
+    )
 ]
 Read = list[tuple[list[str], Any]]  # Parameters, each with its path.
 
@@ -29,15 +32,22 @@ def hashed(*parts: Any) -> str:
 
 @cache
 def code(*modules: str) -> str:
-    """Return a hash of the locked versions, and of the syntax of these modules and all that they import."""
-    versions = re.findall(r"(?m)^[\w.-]+==\S+", LOCK.read_text("utf-8"))
-    return hashed(versions, *map(syntax_hash, needed_files(*modules, without=WITHOUT_EFFECT)))
+    """Return a hash of the installed versions, and of the syntax of these modules and all that they import.
+
+    Python also runs the `__init__` of each package around them. Those are hashed, but their imports are not followed,
+    since a paper's imports its tables and figures.
+    """
+    needed = needed_files(*modules, without=WITHOUT_EFFECT)
+    around = {folder / "__init__.py" for file in needed for folder in file.parents if folder.is_relative_to(PACKAGE)}
+    return hashed(packages.releases(), *map(syntax_hash, sorted({*needed, *filter(Path.exists, around)})))
 
 
 def code_of(stage: Stimuli | Experiment, *families: str) -> str:
     module, _, function = stage.entry.partition(":")
     runner = [RUNNER] if isinstance(stage, Experiment) else []
-    return hashed(function, code(module, *runner, *(f"artifact.models.families.{name}" for name in families)))
+    return hashed(
+        function, code(module, STIMULI_FILES, *runner, *(f"artifact.models.families.{name}" for name in families))
+    )
 
 
 def read_by(stage: Stimuli | Experiment, values: dict[str, Any], profile: str, model: str = "") -> Read:

@@ -5,6 +5,7 @@ Nothing in it changes, except that a forced measurement replaces its forerunner.
 
 import fcntl
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,11 +24,10 @@ VARIABLE = "ARTIFACT_STORE"
 
 
 def location() -> Path:
-    return (
-        Path(os.environ.get(VARIABLE) or (CLONE or user_data_path("counting-artifact")) / "store")
-        .expanduser()
-        .resolve()
-    )
+    home = CLONE or user_data_path("counting-artifact")
+    # `dvc exp run --temp` and `--queue` run in a copy inside the clone, and then delete it.
+    home = next((folder.parents[2] for folder in home.parents if folder.match(".dvc/tmp/exps")), home)
+    return Path(os.environ.get(VARIABLE) or home / "store").expanduser().resolve()
 
 
 def name_of(workspace: Workspace, task: Task) -> str:
@@ -42,6 +42,12 @@ def unfinished(workspace: Workspace, task: Task) -> Path:
 def tables(workspace: Workspace, task: Task) -> Path:
     """Return where single tables are kept for runs of the same model and code under other parameters."""
     return location() / "tables" / workspace.model_fingerprint(task)
+
+
+def forget_parts(workspace: Workspace, task: Task) -> None:
+    """Delete the steps and tables that earlier attempts left, so that a forced measurement takes over nothing."""
+    for folder in (unfinished(workspace, task), tables(workspace, task)):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

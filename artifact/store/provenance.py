@@ -10,19 +10,8 @@ from typing import Any
 from artifact.base.paths import CLONE
 from artifact.models import identity
 from artifact.models.spec import ModelSpec
+from artifact.store import packages
 from artifact.store.workspace import Task, Workspace
-
-PACKAGES = (
-    "torch",
-    "torchvision",
-    "transformers",
-    "tokenizers",
-    "accelerate",
-    "peft",
-    "datasets",
-    "scikit-learn",
-    "numpy",
-)
 
 
 def provenance(workspace: Workspace, task: Task) -> dict[str, Any]:
@@ -39,7 +28,7 @@ def made_with(checkpoint: ModelSpec, dtype: str) -> dict[str, Any]:
     return {
         "commit": _commit(),
         "started": datetime.now(UTC).isoformat(timespec="milliseconds"),
-        "packages": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
+        "packages": {"python": platform.python_version()} | packages.installed(),
         "checkpoint": spec.repo,
         "revision": spec.revision,
         "adapter": spec.adapter and spec.adapter.model_dump(),

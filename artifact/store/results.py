@@ -14,9 +14,8 @@ from artifact.store.measurements import Measurement
 from artifact.store.workspace import Absence, Task, Workspace
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Source
-from artifact.study.params import Params
+from artifact.study.params import OWN, Params
 
-OWN = "own"  # The profile of a selection that has a researcher's own model.
 Slot = tuple[str, Dtype]  # A model in a precision.
 
 

@@ -9,6 +9,7 @@ from artifact.base.schema import Dtype, Name, Section, Several
 from artifact.models.prompts import COMPLETION
 from artifact.models.spec import ModelSpec
 
+OWN = "own"  # The profile of a selection that has a researcher's own model.
 Location = tuple[str | int, ...]
 Conflict = tuple[Location, str]  # Values that are sound alone but not together: the one to change, and why.
 Seed = Annotated[int, Field(ge=0, lt=2**32)]

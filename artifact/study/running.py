@@ -50,7 +50,9 @@ def run(
         with warnings.catch_warnings(record=True, action="default") as caught:
             model = checked(params.models[key], dtype, params.completion)
             device = devices.facts(model.network)["device"]
-            steps = Steps(Transcript(model.chat), unfinished, only, shared and shared / device.replace("/", " "))
+            steps = Steps(
+                Transcript(model.chat), unfinished, only, shared and shared / device.replace("/", " "), device
+            )
             job = Job(params, profile, key, dtype, model, stimuli, steps)
             with model.frozen(), model.layers[0].register_forward_pre_hook(tally):
                 tables = resolve_name(experiment.entry)(job) | steps.transcript_tables()
@@ -60,6 +62,7 @@ def run(
     prompts = tables["transcript_prompts"]["id"] if "transcript_prompts" in tables else []
     return tables, {
         **devices.facts(model.network),
+        "device": "; ".join(sorted({device, *(step["device"] for step in steps.records)})),
         "hub_kernels": model.network.use_kernels,
         "parameters": model.network.num_parameters(),
         "prompt_format": "chat" if model.chat.has_template else "completion",

@@ -4,6 +4,7 @@ import json
 import time
 import warnings
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,17 @@ def described(caught: list[warnings.WarningMessage]) -> list[str]:
     return [f"{each.category.__name__}: {each.message}" for each in caught]
 
 
+def _read_step(folder: Path) -> tuple[dict[str, Any], Tables] | None:
+    """Return a finished step's record and tables, or None if any part of it is absent or damaged."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads((folder / "step.json").read_bytes())
+        if all(files.checksum(folder / name) == checksum for name, checksum in record["files"].items()):
+            return record | {"resumed": True}, {
+                Path(name).stem: pd.read_parquet(folder / name) for name in record["files"]
+            }
+    return None
+
+
 class Steps:
     """Without a `folder`, nothing is kept between processes.
 
@@ -37,9 +49,15 @@ class Steps:
     """
 
     def __init__(
-        self, transcript: Transcript, folder: Path | None = None, only: Collection[str] = (), shared: Path | None = None
+        self,
+        transcript: Transcript,
+        folder: Path | None = None,
+        only: Collection[str] = (),
+        shared: Path | None = None,
+        device: str = "",
     ) -> None:
         self.transcript, self.folder, self.only, self.shared = transcript, folder, only, shared
+        self.device = device
         self.borrowed = 0  # Tables.
         self.records: list[dict[str, Any]] = []
         self._transcripts: list[Tables] = []
@@ -49,9 +67,8 @@ class Steps:
         if self.only and name not in self.only:
             return {}
         kept = self.folder / name if self.folder else None
-        if kept and kept.exists():
-            record = json.loads((kept / "step.json").read_bytes()) | {"resumed": True}
-            tables = {path.stem: pd.read_parquet(path) for path in sorted(kept.glob("*.parquet"))}
+        if kept and (earlier := _read_step(kept)):
+            record, tables = earlier
         else:
             started = time.monotonic()
             with warnings.catch_warnings(record=True, action="default") as caught:
@@ -62,12 +79,14 @@ class Steps:
                 "tables": list(tables),
             }
             record |= {"seconds": time.monotonic() - started, "warnings": described(caught), "resumed": False}
+            record["device"] = self.device
             tables |= self.transcript.take()
             if kept:
                 with files.new_folder(kept) as folder:
                     for table_name, table in tables.items():
                         table.to_parquet(folder / f"{table_name}.parquet", index=False)
-                    (folder / "step.json").write_text(json.dumps(record))
+                    checksums = {path.name: files.checksum(path) for path in sorted(folder.iterdir())}
+                    (folder / "step.json").write_text(json.dumps(record | {"files": checksums}))
         self.records.append(record)
         self._transcripts.append({key: table for key, table in tables.items() if key not in record["tables"]})
         return {key: tables[key] for key in record["tables"]}
@@ -76,9 +95,11 @@ class Steps:
         """Return the table that another run made from the very same rows, or else measure it."""
         if not self.shared:
             return measure()
-        if (path := self.shared / f"{identity()}.parquet").exists():
+        path = self.shared / f"{identity()}.parquet"
+        with suppress(OSError, ValueError):  # It is absent or damaged.
+            table = pd.read_parquet(path)
             self.borrowed += 1
-            return pd.read_parquet(path)
+            return table
         table = measure()
         states = any(isinstance(value, np.ndarray) for value in table.head(1).to_numpy().flat)  # They are too large.
         if not states and path.stem == identity():  # It changes where packs had to be cut.

@@ -26,8 +26,7 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 
 def as_csv(table: Table) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
-    return csv_text(table.header, ([re.sub(r"^(?=[=+@]|-\D)", "'", str(entry)) for entry in row] for row in table.rows))
+    return csv_text(table.header, ([*map(str, row)] for row in table.rows))
 
 
 def escape_markdown(entry: Any) -> str:

@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
-from artifact.base.errors import Caution, UsageError, require_known
+from artifact.base.errors import Caution, UsageError, briefly, require_known
 from artifact.base.readings import Value
 from artifact.base.schema import DTYPES
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, PAPERS
@@ -23,6 +25,7 @@ from artifact.verify.rounding import Fp32Evidence
 from artifact.verify.verdicts import Verdict, can_tie, judge, tolerance
 
 CAUTION = f"{Caution.__name__}: "
+NO_ROW = "{} has no row for these cells. If its run had --headline or --only, give those here too."
 Key = tuple[str, str, str, str]  # A cell's exhibit, model, precision and name.
 
 
@@ -37,6 +40,7 @@ class Review:
     strict: bool = False
     further_cells: Sequence[Cell] = ()  # Outside the selection, but read by its claims.
     checks_in_file: Sequence[Cell] = ()  # See `checks`.
+    undrawn: dict[str, str] = field(default_factory=dict)  # The exhibits that a fault kept from coming out, with it.
 
     @classmethod
     def of(cls, results: Results, only: Collection[str] = (), strict: bool = False) -> "Review":
@@ -47,9 +51,16 @@ class Review:
             own = (task for task in workspace.tasks(EXHIBITS[key[0]].reads) if (task.model, task.dtype) == key[1:3])
             return next(filter(None, map(results.absence, own)), Absence("The measurements hold no such cell."))
 
-        cells = [cell for name in EXHIBITS if name in selected for cell in results.cells(EXHIBITS[name])]
-        further = [cell for name in needed_with(selected) for cell in results.cells(EXHIBITS[name])]
-        return cls(workspace, cells, workspace.profile.dtypes, selected, why_absent, results, strict, further)
+        def cells_of(name: str) -> list[Cell]:
+            with noting_faults(name, undrawn):
+                return results.cells(EXHIBITS[name])
+            return []
+
+        undrawn: dict[str, str] = {}
+        cells = [cell for name in EXHIBITS if name in selected for cell in cells_of(name)]
+        further = [cell for name in needed_with(selected) for cell in cells_of(name)]
+        dtypes = workspace.profile.dtypes
+        return cls(workspace, cells, dtypes, selected, why_absent, results, strict, further, undrawn=undrawn)
 
     @classmethod
     def of_file(cls, workspace: Workspace, path: Path, only: Collection[str] = (), strict: bool = False) -> "Review":
@@ -60,7 +71,7 @@ class Review:
                 require_known("model", cell.model, workspace.params.models)
             except UsageError as error:
                 raise UsageError(f"{path}, line {line}: {error}") from None
-        shown, absent = {cell.exhibit for cell in cells.values()}, Absence(f"{path.name} has no row for these cells.")
+        shown, absent = {cell.exhibit for cell in cells.values()}, Absence(NO_ROW.format(path.name))
         selected = only or by_default(workspace, shown)
         chosen, needed = [cell for cell in cells.values() if cell.exhibit in selected or not only], needed_with(only)
         held = {cell.dtype for cell in cells.values() if not _in_both_precisions(cell.exhibit)}
@@ -170,6 +181,9 @@ class Review:
             row, ties_count = by_seed.get(cell.seed, rows[0]), can_tie(cell.value, kind, params.models[model].layers)
             word, note = judge(cell, row, params.tolerances, ties_count=ties_count, picks=self._picks[model, dtype])
             yield Verdict(row, dtype, cell, within, word, note, decisive, cell.seed)
+        # A run says why a measurement is absent. A file cannot, and only the fp32 half of `paper` may not have fitted.
+        optional = dtype != self.deciding_dtype and self.workspace.profile.expected == "published"
+        required = required or (self.results is None and not optional)
         seeds, due = [cell.seed for cell in cells], EXHIBITS[exhibit].seeds(self.workspace.profile)
         if not cells:
             absence = self.why_absent(key)
@@ -237,6 +251,7 @@ class Review:
     def cautions(self) -> list[str]:
         """Say what a reader must know about each model: what was refused, what does not apply, what measuring found."""
         lines = [f"{name} was not run. {reason}" for name, reason in self.workspace.refused.items()]
+        lines += [f"{name} could not be made ({fault}). Please report this." for name, fault in self.undrawn.items()]
         specs = self.workspace.params.models
         for spec in (specs[key] for key in self.workspace.profile.models.of() if specs[key].parallel):
             patterns = {name: EXHIBITS[name].sequential for name in self.selected}
@@ -266,17 +281,27 @@ class Review:
 
     @cached_property
     def stale(self) -> list[Task]:
+        return [task for task in self.results.stale if task in self._manifests] if self.results else []
+
+    @cached_property
+    def _manifests(self) -> dict[Task, dict[str, Any]]:
+        """Of the measurements behind the cells."""
         used = {(cell.experiment, cell.model, cell.dtype) for cell in self.cells}
-        return [task for task in self.results.stale if task in used] if self.results else []
+        measurements = self.results.measurements if self.results else {}
+        return {task: stored.manifest for task, stored in measurements.items() if task in used}
+
+    def devices(self) -> list[str]:
+        """A fingerprint leaves out the device, so one run's measurements may come from several."""
+        named = (name for manifest in self._manifests.values() for name in manifest["device"].split("; "))
+        return [f"Measured on: {'; '.join(devices)}."] if (devices := sorted(set(named))) else []
 
     def provenance(self) -> list[str]:
         """Say which commits measured, and all that could make a result seem newer than it is."""
         if self.results is None:
             return []
-        used = {(cell.experiment, cell.model, cell.dtype) for cell in self.cells}
-        stored = {task: each.manifest for task, each in self.results.measurements.items() if task in used}
+        stored = self._manifests
         commits = dict.fromkeys(manifest["commit"] for manifest in stored.values())
-        lines = [f"Measured by commit {', '.join(commits)}."] if commits else []
+        lines = [f"Measured by commit {', '.join(commits)}.", *self.devices()] if commits else []
         lines += self.staleness()
         for task, manifest in stored.items():
             if changed := self.results.changed_since(task):
@@ -295,8 +320,11 @@ class Review:
 
     @property
     def incomplete(self) -> bool:
-        unexcused = bool(self.workspace.refused) or any(not absence.excused for absence in self.unmeasured.values())
-        return unexcused or any(verdict.decisive and verdict.word == "not-run" for verdict in self.verdicts)
+        return (
+            bool(self.workspace.refused or self.undrawn)
+            or any(not absence.excused for absence in self.unmeasured.values())
+            or any(verdict.decisive and verdict.word == "not-run" for verdict in self.verdicts)
+        )
 
     @property
     def compared(self) -> int:
@@ -372,6 +400,17 @@ class Review:
                 f"What differs in {', '.join(unchecked)} may be rounding, but there is no fp32 measurement to show it. "
                 "`artifact reproduce` makes one, if fp32 fits the machine."
             )
+
+
+@contextmanager
+def noting_faults(exhibit: str, faults: dict[str, str]) -> Iterator[None]:
+    """A fault in one exhibit's code must not cost a long run its verdicts and its report."""
+    try:
+        yield
+    except (UsageError, OSError, MemoryError):  # These are not that exhibit's.
+        raise
+    except Exception as error:
+        faults.setdefault(exhibit, f"{type(error).__name__}: {briefly(error)}")
 
 
 def _in_both_precisions(exhibit: str) -> bool:

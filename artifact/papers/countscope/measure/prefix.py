@@ -1,5 +1,7 @@
 """Whether a model's reply begins with a number. If it does not, every P(n) is read from the distribution's tail."""
 
+import json
+import shlex
 import warnings
 from typing import TYPE_CHECKING
 
@@ -28,7 +30,8 @@ def on_numbers(setting: "Setting", prefixes: tuple[str, ...]) -> dict[str, float
     return found
 
 
-def check_prefix(setting: "Setting") -> None:
+def check_prefix(setting: "Setting", listed_as: str | None = None) -> None:
+    """`listed_as` is the model's key, if it is one of params.yaml. --answer-prefix serves only a researcher's own."""
     (share,) = on_numbers(setting, (setting.answer_prefix,)).values()
     if share >= ENOUGH:
         return
@@ -37,7 +40,9 @@ def check_prefix(setting: "Setting") -> None:
         f"Of the {len(PREFIXES)} prefixes that were tried, the best is {shell_word(best)}, with only {best_share:.2f}."
     )
     if best_share >= ENOUGH:
-        remedy = f"With --answer-prefix {shell_word(best)} it is {best_share:.2f}."
+        change = shlex.quote(f"countscope.answer_prefix.{listed_as}={json.dumps(best)}")
+        flag = f"--set {change}" if listed_as else f"--answer-prefix {shell_word(best)}"
+        remedy = f"With {flag} it is {best_share:.2f}."
     said = f"Only {share:.2f} of the probability falls on any number where P(n) is read, so those values mean little."
     warnings.warn(f"{said} {remedy}", Caution, stacklevel=2)
 

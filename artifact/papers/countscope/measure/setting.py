@@ -25,6 +25,7 @@ from artifact.patching.engine import Engine, Row
 from artifact.patching.runs import Probability, Run, Swap, Zero
 from artifact.patching.transcript import Transcript
 from artifact.study.experiment import Job
+from artifact.study.params import OWN
 from artifact.study.steps import Steps, Tables
 
 Positions = tuple[int, ...]
@@ -81,7 +82,7 @@ class Setting(ABC):
         setting = cls(job.model, params, params.answer_prefix.get(job.key, ""), engine, own)
         setting.steps = job.steps
         if not job.params.models[job.key].random_weights:
-            check_prefix(setting)
+            check_prefix(setting, _listed_as(job.params, job.key))
         return setting
 
     def opening_with(self, answer_prefix: str) -> "Setting":
@@ -172,7 +173,12 @@ def setting_for(model: Model, params: Any, answer_prefix: str, token_budget: int
 
 
 def vet(model: Model, params: Any, key: str) -> None:
-    check_prefix(setting_for(model, params, params.countscope.answer_prefix.get(key, ""), VETTING_BUDGET))
+    setting = setting_for(model, params, params.countscope.answer_prefix.get(key, ""), VETTING_BUDGET)
+    check_prefix(setting, _listed_as(params, key))
+
+
+def _listed_as(params: Any, key: str) -> str | None:
+    return None if OWN in params.profiles else key
 
 
 def distribution(run: Run, name: str = "p") -> Row:

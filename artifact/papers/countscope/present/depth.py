@@ -81,7 +81,7 @@ def depth_figure(view: View) -> Any:
             (textwrap.fill(panel.expected_from, 32), panel.expected, [*map(str, COUNTS)], ""),
         ]
         for ax, (title, values, labels, more) in zip(axes[index * sides : (index + 1) * sides], shown, strict=False):
-            scaled = np.array([style.curve(values, f"L#.decoded{n}.scaled")[1] for n in COUNTS]).T
+            scaled = np.array([style.curve(values, f"L#.decoded{n}.scaled")[1] for n in COUNTS], float).T
             if not scaled.size:
                 ax.set_axis_off()
                 continue
