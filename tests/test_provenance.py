@@ -31,7 +31,9 @@ def fingerprint():
 
 def test_another_installed_version_gives_another_fingerprint_and_is_named_before_measuring(fingerprint, monkeypatch):
     before, versions, workspace = fingerprint(), packages.installed(), Selection("small").workspace()
-    monkeypatch.setattr(packages, "installed", lambda: versions | {"torch": f"{packages.releases()['torch']}+cpu"})
+    monkeypatch.setattr(
+        packages, "installed", lambda: versions | {"torch": versions["torch"].partition("+")[0] + "+cpu"}
+    )
     assert fingerprint() == before
     monkeypatch.setattr(packages, "installed", lambda: versions | {"transformers": "5.0.0"})
     assert fingerprint() != before
