@@ -130,7 +130,7 @@ def test_a_verdict_that_depends_on_a_setting_is_named(tmp_path):
 def test_a_change_within_tolerance_is_told_from_no_change_and_from_one_beyond_it(tmp_path):
     (workspace,) = workspaces_in(tiny.unpacked("format-2", tmp_path / "run"))
     first = Review.of(Results(workspace, stale_too=True), ["routing-f3"])
-    victim = next(cell for cell in first.cells if cell.kind == "r2" and cell.dtype == first.first_dtype)
+    victim = next(cell for cell in first.cells if cell.kind == "r2" and cell.dtype == first.deciding_dtype)
     reviews = {
         str(shift): replace(first, cells=[replace(c, value=c.value - shift) if c is victim else c for c in first.cells])
         for shift in (0, 1e-12, 0.01, 0.1)

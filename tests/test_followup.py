@@ -118,7 +118,7 @@ def test_a_misrouted_count_is_mended_and_one_that_was_never_held_is_not(measured
     ("model", "name", "cell", "said"),
     [
         ("relay", "followup-circuit", "commas.all.commas_heads.patched", r"At head \d of layers [24] "),
-        ("unread", "followup-use", "commas.probe.L2.slope", "At resid_post of layers 2 .* get a vector added"),
+        ("unread", "followup-use", "commas.probe.L2.slope", "At resid_post of layers 2 .* get a vector .* added"),
         ("overwritten", "followup-repair", "writer.all.accuracy", "At mlp_out of layers 5 .* are zeroed"),
     ],
 )

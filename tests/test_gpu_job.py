@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shlex
+from itertools import chain
 
 import paper_on_stand_ins
 import pretend_gpus
@@ -13,6 +14,7 @@ import tiny
 from artifact.base.errors import Caution
 from artifact.papers.countscope.measure.prefix import PREFIXES
 from artifact.papers.countscope.measure.setting import vet
+from artifact.pipeline import stage
 from artifact.pipeline.selection import Selection
 from artifact.report.files import write_all
 from artifact.store.results import Results
@@ -72,6 +74,8 @@ def test_the_papers_architectures_give_the_cells_of_the_cpu(hub, tmp_path, cards
     here = Selection("paper", EXHIBITS, models=models, dtype=dtype, params=hub.local_params, workdir=tmp_path / "cpu")
     with tiny.one_thread():
         workspace = tiny.measure_here(here, {task.group for task in here.tasks(here.workspace())})
+        for task in chain(*Review.of(Results(workspace), EXHIBITS).check_tasks.values()):
+            stage.run(workspace, "measure", *task)
     write_all(Review.of(Results(workspace), EXHIBITS), workspace.results)
     assert tiny.stored_tables(tmp_path / "run") == tiny.stored_tables(workspace.root)
     for name in ("cells", "verdicts"):

@@ -95,7 +95,11 @@ def test_a_fault_in_params_is_named_with_its_line(tmp_path, old, new, message):
 
 
 def test_writer_in_a_file_of_format_1_names_both_layers(tmp_path):
-    older = re.sub(r"\s+table_5_layer: \w+,?", "", TEXT).replace("intervened:", "writer:").replace("r: 24,", "r: 23,")
+    older = (
+        re.sub(r"\s+table_5_layer: \w+,?", "", TEXT)
+        .replace("intervened:", "writer:")
+        .replace("writer: 24", "writer: 23")
+    )
     (tmp_path / "params.yaml").write_text(older)
     own = params_file.load(tmp_path / "params.yaml").routing.models["qwen-1.5b"]
     assert (own.intervened, own.table_5_layer) == (23, None)

@@ -39,6 +39,7 @@ def test_reusing_rows_and_holding_weights_change_no_bit(dtype, widened, smol_spe
         pytest.skip("This CPU's bf16 kernels run without these savings.")
     loaded = load(smol_spec, dtype, compact=True)
     model, multiplied = Model(loaded.network.cpu(), loaded.chat), []
+    model.compact = True  # On a GPU it was not loaded so, and would keep torch's own products in fp32.
     own = CpuProducts(widened=widened)
     multiply = own._multiply
     monkeypatch.setattr("artifact.models.model.products_for", lambda *_: own if widened else None)

@@ -160,8 +160,10 @@ class Model:
             )
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        with self.in_use(), torch.inference_mode(), self.products or nullcontext():
+    def running(self, *, packed: bool = False) -> Iterator[None]:
+        """A plain fp32 network keeps torch's own products outside packs, so as to equal transformers bit for bit."""
+        plain = self.network.dtype == torch.float32 and not (packed or self.compact)
+        with self.in_use(), torch.inference_mode(), (None if plain else self.products) or nullcontext():
             yield
 
     @contextmanager

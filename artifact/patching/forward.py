@@ -68,7 +68,7 @@ def forward(
         present, computed = steps[layer]
         edit_and_read(layer, site, values, present if values.shape[1] == len(present) else computed, set(computed))
 
-    with ExitStack() as hooks, model.running():
+    with ExitStack() as hooks, model.running(packed=True):
         embeddings = _embed(model, nodes)
         mask_at = _masks(model, pack, start, embeddings)
         for index, (layer, step) in enumerate(zip(model.layers, steps, strict=True)):
