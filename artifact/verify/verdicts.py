@@ -59,8 +59,8 @@ def bounds(expected: Value) -> tuple[float, float] | None:
 def tolerance(expected: Expected, tolerances: Tolerances) -> float:
     if expected.kind in EXACT_KINDS or not (ends := bounds(expected.value)):
         return 0
-    if expected.dtype == "fp32":
-        return tolerances.fp32.within
+    if expected.dtype == "fp32":  # A ratio's rounding grows with its size, and one is near 1,700.
+        return tolerances.fp32.within * (max(1, abs(ends[0])) if expected.kind == "ratio" else 1)
     within = getattr(tolerances, expected.kind).within
     if expected.kind == "ratio":
         return within * min(map(abs, ends))
