@@ -41,7 +41,7 @@ def test_in_fp32_every_cell_sets_the_exit_code_and_a_change_of_a_hundredth_is_ca
     rows = recorded("fp32")
     changed = [row for row in rows if row["dtype"] == "fp32" and has_decimals(row)]
     for row in changed:
-        scale = max(1, float(row["value"])) if row["kind"] == "ratio" else 1
+        scale = float(row["value"]) if row["cell"] == "indirect_effect" else 1
         row |= {"value": float(row["value"]) + 0.01 * scale, "ties": "", "elsewhere": ""}
     run = review("small", rows)
     assert all(verdict.decisive for verdict in run.verdicts if verdict.dtype == "fp32")

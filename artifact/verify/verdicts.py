@@ -12,6 +12,7 @@ from artifact.study.params import Tolerances
 
 Word = Literal["match", "near-tie", "rounding", "disputed", "differs", "not-run"]
 WORDS: tuple[Word, ...] = ("match", "near-tie", "rounding", "disputed", "differs", "not-run")
+LARGE_RATIO = 10  # A ratio's rounding grows with its size. At 1,700, fp32 runs differ by 0.004.
 EPSILON = 1e-9  # So that 0.78 is within 0.05 of 0.73.
 
 
@@ -59,8 +60,9 @@ def bounds(expected: Value) -> tuple[float, float] | None:
 def tolerance(expected: Expected, tolerances: Tolerances) -> float:
     if expected.kind in EXACT_KINDS or not (ends := bounds(expected.value)):
         return 0
-    if expected.dtype == "fp32":  # A ratio's rounding grows with its size, and one is near 1,700.
-        return tolerances.fp32.within * (max(1, abs(ends[0])) if expected.kind == "ratio" else 1)
+    if expected.dtype == "fp32":
+        is_large_ratio = expected.kind == "ratio" and abs(ends[0]) > LARGE_RATIO
+        return tolerances.fp32.within * (abs(ends[0]) if is_large_ratio else 1)
     within = getattr(tolerances, expected.kind).within
     if expected.kind == "ratio":
         return within * min(map(abs, ends))

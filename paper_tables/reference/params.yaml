@@ -449,7 +449,7 @@ tolerances:
   similarity: {within: 0.05, grounds: "As for probabilities, for cosines and shares of variance. Nothing published has this kind."}
   error: {within: 0.06, grounds: "The authors' two probes of one model differ by 0.058."}
   # Against our own fp32 reference, this one replaces all of the above, and is also the limit of a near tie.
-  # For a ratio above 1, it is a share of the expected value.
+  # For a ratio above 10, it is a share of the expected value.
   fp32: {within: 0.002, grounds: "Five times the largest drift between fp32 runs with different kernels, 0.0004."}
 
 # From the papers' words, as docs/claims.md explains.
