@@ -188,7 +188,8 @@ class Model:
     def widen_weights(self) -> None:
         """A compact model runs only inside `running`, which allows no gradients. This makes it a plain fp32 one."""
         if self.compact:
-            self.forget_weights()
+            if self.products:
+                self.products.hold_nothing()  # The weights are about to take that memory.
             self.network.float()
             self.compact = False
 

@@ -67,6 +67,10 @@ class CpuProducts(TorchFunctionMode):
             self._saving = False
             self.forget()
 
+    def hold_nothing(self) -> None:
+        self._room = 0
+        self.forget()
+
     def forget_rows(self) -> None:
         self._latest = {}
 

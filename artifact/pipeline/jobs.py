@@ -103,7 +103,7 @@ def run_here(workspace: Workspace, tasks: Sequence[Task], workers: int, machine:
     def memory(task: Task) -> float:
         spec = workspace.params.models[task.model]
         held = min(HELD_GB, 4 * spec.billions) if not machine.cards else 0
-        return needed_gb(*weights_held(spec, task.dtype, machine)) + held
+        return needed_gb(*weights_held(workspace, task, machine)) + held
 
     executor = submitit.LocalExecutor(log_folder(workspace))
     executor.update_parameters(timeout_min=NO_LIMIT_MINUTES, stderr_to_stdout=True)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from artifact.base.errors import CannotRunError
 from artifact.base.schema import Dtype
+from artifact.catalog.papers import EXPERIMENTS
 from artifact.models import cards, contents, hub
-from artifact.models.spec import ModelSpec
 from artifact.pipeline import timings
 from artifact.pipeline.machine import LEAST_DRIVER, Machine
 from artifact.store import packages
@@ -64,23 +64,24 @@ def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine | Non
     return found
 
 
-def weights_held(spec: ModelSpec, dtype: Dtype, machine: Machine) -> tuple[float, Dtype]:
+def weights_held(workspace: Workspace, task: Task, machine: Machine) -> tuple[float, Dtype]:
     """Return the billions of parameters that a stage holds, and in which precision.
 
     On a CPU, an fp32 stage leaves the matrices of a bf16 checkpoint as they are. The shipped checkpoints are all
     in bf16. Any other is counted in full, since its weights may not have been downloaded yet.
     """
-    if dtype == "fp32" and not machine.cards and is_shipped(spec):
+    spec = workspace.params.models[task.model]
+    if task.dtype == "fp32" and is_shipped(spec) and not (machine.cards or EXPERIMENTS[task.group].takes_gradients):
         return spec.billions * (1 + WIDENED_SHARE), "bf16"
-    return spec.billions, spec.decoder_dtype(dtype)
+    return spec.billions, spec.decoder_dtype(task.dtype)
 
 
 def _memory(
     found: Diagnosis, workspace: Workspace, own: list[Task], machine: Machine, needs_fp32: bool
 ) -> Iterator[str]:
-    spec = workspace.params.models[own[0].model]
     for dtype in dict.fromkeys(task.dtype for task in own):
-        size = weights_held(spec, dtype, machine)
+        sizes = (weights_held(workspace, task, machine) for task in own if task.dtype == dtype)
+        size = max(sizes, key=lambda size: cards.needed_gb(*size))
         needed, chosen = cards.needed_gb(*size), cards.holding(machine.cards, *size)
         if chosen if machine.cards else needed <= machine.memory_gb:
             yield f"{dtype} needs {needed:.0f} GB{', spread over the GPUs' if chosen[1:] else ''}"

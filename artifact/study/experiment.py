@@ -44,6 +44,7 @@ class Experiment:
     both_dtypes: bool = False  # Whether it runs in both precisions, whatever the profile's.
     on_request: bool = False  # Whether a profile that has it in its reference runs it only when asked to.
     sampled: bool = False  # Whether seeds draw its samples, so that fp32 takes only `fp32_seeds` of them.
+    takes_gradients: bool = False  # Then its weights take their full size in fp32, on a CPU too.
     # Grows about as its work does, given the profile, the number of seeds and whether the model takes images.
     size: Callable[[Profile, int, bool], float] = lambda profile, seeds, vision: seeds
     parts: tuple[tuple[str, ...], ...] = ()  # Its steps in groups, where jobs on several devices may share them.

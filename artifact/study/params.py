@@ -65,7 +65,7 @@ class Tolerances(Section):
     similarity: Tolerance
     error: Tolerance = Tolerance(within=0.06, grounds="The authors' two probes of one model differ by 0.058.")
     fp32: Tolerance = Tolerance(
-        within=0.002, grounds="Ten times the 0.0002 within which fp32 runs on different CPUs and kernels agree."
+        within=0.002, grounds="Five times the largest drift between fp32 runs with different kernels, 0.0004."
     )
 
 

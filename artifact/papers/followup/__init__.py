@@ -25,6 +25,7 @@ def _experiment(name: str) -> Experiment:
         read,
         roles=("followup",),
         stimuli="followup",
+        takes_gradients=name == "circuit",
         size=lambda profile, *_: len(profile.followup.words.test),
     )
 
