@@ -10,6 +10,7 @@ from artifact.base.paths import DATA
 from artifact.pipeline.selection import Selection
 from artifact.report import files
 from artifact.store.results import Results, presentable
+from artifact.verify import remarks
 from artifact.verify.review import Review
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
@@ -31,7 +32,7 @@ def test_a_folder_gets_every_text_exhibit_and_claim_that_applies_and_no_verdict(
         status for each in review.claims for status in (each.papers_test, each.status)
     }
     assert not review.verdicts and not review.incomplete
-    cautions = " ".join(review.cautions())
+    cautions = " ".join(remarks.cautions(review))
     assert "falls on any number" in cautions and ("no chat template" in cautions) == (family == "gpt2")
     assert ("routing-t4, routing-t5" in cautions) == parallel
     assert [each.claim.number for each in review.claims if "parallel" in each.evidence] == [5, 6, 7, 8] * parallel

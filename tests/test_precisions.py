@@ -13,6 +13,7 @@ from artifact.pipeline.selection import Selection
 from artifact.store.expected import REFERENCE
 from artifact.study.cells import COLUMNS, EXACT_KINDS
 from artifact.study.exhibit import Source
+from artifact.verify import remarks
 from artifact.verify.review import Review
 
 PROBE_ERROR = {"exhibit": "routing-text", "model": "smol-360m", "seed": "42", "cell": "probe.repeated.L16.mae"}
@@ -68,7 +69,7 @@ def test_in_fp32_only_a_tie_as_close_as_its_rounding_excuses_another_answer(revi
 def test_beside_fp32_no_bf16_cell_of_small_sets_the_exit_code(review):
     rows = [row | {"value": 777} if row["dtype"] == "bf16" else row for row in recorded("bf16", "fp32")]
     run = review("small", rows)
-    assert run.exit_code == 0 and "The bf16 cells do not set the exit code" in " ".join(run.caveats())
+    assert run.exit_code == 0 and "The bf16 cells do not set the exit code" in " ".join(remarks.caveats(run))
     assert review("small", rows, strict=True).exit_code == 1
 
 
@@ -80,7 +81,7 @@ def test_a_file_of_both_precisions_that_lacks_an_exhibit_in_fp32_is_incomplete(r
 def test_a_bf16_run_of_small_is_excused_only_by_an_fp32_exhibit_that_agrees_throughout(review):
     first(bf16 := recorded("bf16"), **PROBE_ERROR)["value"] = 0.411  # As on an Ice Lake Xeon.
     alone = review("small", bf16)
-    assert alone.exit_code == 1 and "routing-text may be rounding" in " ".join(alone.caveats())
+    assert alone.exit_code == 1 and "routing-text may be rounding" in " ".join(remarks.caveats(alone))
     check = [row for row in recorded("fp32") if (row["exhibit"], row["model"]) == ("routing-text", "smol-360m")]
     checked = review("small", bf16 + check)
     (note,) = [verdict.note for verdict in checked.verdicts if verdict.word == "rounding"]

@@ -24,6 +24,7 @@ from artifact.store.results import Results
 from artifact.store.workspace import Task
 from artifact.study import running
 from artifact.study.steps import Steps
+from artifact.verify import remarks
 from artifact.verify.review import Review
 
 HOSTILE = "<b>x</b>=1+1"
@@ -221,7 +222,7 @@ def test_report_reads_a_measurement_under_the_parameters_that_it_was_made_with(r
     assert Review.of(Results(workspace), ["routing-t11"]).cells == []
     review = Review.of(Results(workspace, stale_too=True), ["routing-t11"])
     assert review.cells == Review.of(Results(rehearsed), ["routing-t11"]).cells
-    assert any("earlier values of routing.stimuli" in line for line in review.provenance())
+    assert any("earlier values of routing.stimuli" in line for line in remarks.provenance(review))
 
 
 def test_no_parameter_of_an_earlier_release_is_named_as_changed_while_it_has_its_value(tmp_path):

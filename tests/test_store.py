@@ -24,6 +24,7 @@ from artifact.store.finding import workspaces_in
 from artifact.store.results import Results
 from artifact.store.workspace import Absence, Task
 from artifact.study import running
+from artifact.verify import remarks
 from artifact.verify.review import Review
 
 GROUP = "lists-accuracy"
@@ -142,7 +143,7 @@ def test_an_earlier_releases_measurements_enter_the_store_and_never_pass_as_toda
     (workspace,) = workspaces_in(tiny.unpacked(fixture, tmp_path / "run"))
     review = Review.of(Results(workspace, stale_too=True), ["routing-f3"])
     assert review.cells and not review.failures and not review.incomplete
-    assert review.exit_code == 3 and "stale" in review.meaning(3)
+    assert review.exit_code == 3 and "stale" in remarks.meaning(review, 3)
     held = Results(workspace, stale_too=True).measurements
     assert not any(keeping.share(workspace, task) for task in held)
     kept = [json.loads(path.read_text()) for path in store.glob("measurements/*/manifest.json")]

@@ -21,6 +21,7 @@ from artifact.store.expected import PUBLISHED, REFERENCE, Expected
 from artifact.store.results import Results
 from artifact.store.workspace import Task
 from artifact.study.cells import COLUMNS, KEY_COLUMNS, Cell
+from artifact.verify import remarks
 from artifact.verify.departures import SHIPPED
 from artifact.verify.review import Review
 from artifact.verify.verdicts import judge
@@ -209,7 +210,7 @@ def test_an_exhibit_without_headline_cells_is_decided_by_its_supporting_ones(pub
         == 1
     )
     whole = reviewed(path)
-    assert whole.exit_code == 0 and "50 differ" in whole.meaning(0)
+    assert whole.exit_code == 0 and "50 differ" in remarks.meaning(whole, 0)
     one_row = saved(tmp_path / "one.csv", [first(wrong, exhibit="routing-f2")])
     assert reviewed(one_row, only=["routing-f2"]).exit_code == 3
 

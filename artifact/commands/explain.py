@@ -25,11 +25,12 @@ def explain(
     from artifact.catalog.papers import EXHIBITS
     from artifact.report import explanation
     from artifact.report.terminal import say
+    from artifact.verify import remarks
 
     require_known("exhibit", exhibit, EXHIBITS)
     review = _latest_run(exhibit, model, workdir, profile)
     say(f"{EXHIBITS[exhibit].number}. {EXHIBITS[exhibit].caption}\nFrom {review.workspace.results}.")
-    for line in review.provenance():
+    for line in remarks.provenance(review):
         say(line)
     cells = [each for each in review.cells if model in (None, each.model)]
     if cell is None:

@@ -15,6 +15,7 @@ from artifact.report.places import ReportFiles, folder_of_cells, report_files, r
 from artifact.report.rendering import outputs
 from artifact.report.sections import rendering_of, sections, tolerating_faults
 from artifact.study.cells import COLUMNS, KEY_COLUMNS
+from artifact.verify import remarks
 from artifact.verify.claims import Finding
 from artifact.verify.review import Review
 from artifact.verify.verdicts import WORDS
@@ -56,7 +57,7 @@ def as_json(review: Review) -> str:
             "profile": review.workspace.name,
             "exit_code": review.exit_code,
             "counts": metrics(review)["verdicts"],
-            "caveats": [*review.caveats(), *review.provenance(), *review.cautions()],
+            "caveats": [*remarks.caveats(review), *remarks.provenance(review), *remarks.cautions(review)],
             "changed_parameters": [departure._asdict() for departure in review.departures],
             "unmatched": [{name: cell.row()[name] for name in KEY_COLUMNS} for cell in review.unmatched],
             "unmeasured": [task._asdict() | absence._asdict() for task, absence in review.unmeasured.items()],

@@ -14,6 +14,7 @@ from artifact.report.sections import Section
 from artifact.study.exhibit import Exhibit, Table
 from artifact.study.tables import escape_markdown as escape
 from artifact.study.tables import markdown_rows
+from artifact.verify import remarks
 from artifact.verify.calibration import record_of
 from artifact.verify.claims import Finding
 from artifact.verify.review import Review
@@ -51,7 +52,7 @@ def _what_ran(review: Review) -> str:
 def _front(review: Review, sections: Sequence[Section], beside: Sequence[Shown]) -> Iterator[str]:
     page, runs = results_page(review.workspace), [(review, sections), *beside]
     yield from ("# Results", _what_ran(review), SIGNATURE)
-    yield from map(escape, [*review.devices(), *review.staleness(), *review.cautions()])
+    yield from map(escape, [*remarks.devices(review), *remarks.staleness(review), *remarks.cautions(review)])
     if review.claims:
         yield from ("## Claims", escape(LEGEND), markdown_rows(claims_table(review)))
         papers = (paper for paper in _papers(sections) if PAPERS[paper].claims)
@@ -78,7 +79,7 @@ def _front(review: Review, sections: Sequence[Section], beside: Sequence[Shown])
 
 def _paper(review: Review, paper: str, sections: Sequence[Section]) -> Iterator[str]:
     page = paper_page(review.workspace, paper)
-    yield from (f"# Results: {paper}", _what_ran(review), SIGNATURE, *map(escape, review.staleness()))
+    yield from (f"# Results: {paper}", _what_ran(review), SIGNATURE, *map(escape, remarks.staleness(review)))
     yield f"{_link(page, 'The front page', results_page(review.workspace))} sums up the run."
     if claims := [findings for findings in review.by_claim if findings[0].claim.paper == paper]:
         yield "## Claims"

@@ -17,6 +17,7 @@ from artifact.report.rendering import BESIDE
 from artifact.report.sections import Section
 from artifact.report.tracing import NOT_STORED, Trace
 from artifact.store.expected import NAMES
+from artifact.verify import remarks
 from artifact.verify.calibration import record_of
 from artifact.verify.review import Review
 from artifact.verify.verdicts import WORDS
@@ -29,6 +30,7 @@ def templates() -> Environment:
     found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     found.filters["png"] = lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}"
     found.globals |= {"show": show, "words": WORDS, "beside": BESIDE, "not_stored": NOT_STORED, "record_of": record_of}
+    found.globals["remarks"] = remarks
     return found
 
 

@@ -49,6 +49,8 @@ def stages(measured: int, reused: Sequence[str]) -> None:
 
 
 def summary(review: "Review", code: int, written: "ReportFiles | None" = None) -> None:
+    from artifact.verify import remarks
+
     _claims(review)
     if review.verdicts:
         _by_exhibit(review)
@@ -57,14 +59,14 @@ def summary(review: "Review", code: int, written: "ReportFiles | None" = None) -
     _unmatched(review)
     say()
     if review.verdicts:
-        for line in review.caveats():
+        for line in remarks.caveats(review):
             say(line)
         _counts(["Paper", "Cells", "Precision"], review.counts.items())
         say()
     else:
         exhibits = {cell.exhibit for cell in review.cells}
         say(f"{len(review.cells)} cells of {len(exhibits)} exhibits came out. There is nothing to compare them with.")
-    for line in [*review.provenance(), *review.cautions()]:
+    for line in [*remarks.provenance(review), *remarks.cautions(review)]:
         say(line)
     if written:
         say(f"Cells: {written.cells}\nReport: {written.page}")
@@ -72,7 +74,7 @@ def summary(review: "Review", code: int, written: "ReportFiles | None" = None) -
         say("\nThese parameters differ from the shipped ones:")
         for departure in review.departures:
             say(f"  {departure}")
-    say(f"Exit {code}: {review.meaning(code)}.")
+    say(f"Exit {code}: {remarks.meaning(review, code)}.")
 
 
 def _counts(header: list[str], counts: Iterable[tuple[tuple, Counter]]) -> None:

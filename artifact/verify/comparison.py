@@ -13,6 +13,7 @@ from artifact.store.expected import Expected
 from artifact.study.cells import Cell
 from artifact.study.evidence import Claim
 from artifact.verify.claims import Finding
+from artifact.verify.remarks import cautions
 from artifact.verify.review import Review
 from artifact.verify.verdicts import agrees, tolerance
 
@@ -105,8 +106,8 @@ class Comparison:
             return run.label if len(names) == 1 else f"{run.spec.name}, {run.label}"
 
         empty = [f"{run.spec.name} has no measurement in {run.label}." for run in found if not run.cells]
-        cautions = dict.fromkeys(line for review in reviews.values() for line in review.cautions())
-        return cls([Run(label(run), run.review, run.model) for run in measured], [*remarks, *empty, *cautions])
+        said = dict.fromkeys(line for review in reviews.values() for line in cautions(review))
+        return cls([Run(label(run), run.review, run.model) for run in measured], [*remarks, *empty, *said])
 
     def baseline(self, run: Run) -> Run:
         """Return the first run of the same checkpoint. That run itself is set beside the first model of its kind."""

@@ -9,22 +9,21 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from artifact.base.errors import Caution, UsageError, briefly, require_known
+from artifact.base.errors import UsageError, briefly, require_known
 from artifact.base.readings import Value
 from artifact.base.schema import DTYPES
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, PAPERS
 from artifact.store import expected as expectations
 from artifact.store.cells_file import read_cells
 from artifact.store.expected import Expected
-from artifact.store.results import Results, by_default, is_whole, once_measured, presentable, tasks_behind
+from artifact.store.results import Results, by_default, is_whole, once_measured, tasks_behind
 from artifact.store.workspace import Absence, Task, Workspace
 from artifact.study.cells import Cell
 from artifact.verify.claims import Finding, findings, needed_with
-from artifact.verify.departures import Departure, departures, shipped_seeds
+from artifact.verify.departures import Departure, departures
 from artifact.verify.rounding import Fp32Evidence
 from artifact.verify.verdicts import Verdict, can_tie, judge, tolerance
 
-CAUTION = f"{Caution.__name__}: "
 NO_ROW = "{} has no row for these cells. If its run had --headline or --only, give those here too."
 Key = tuple[str, str, str, str]  # A cell's exhibit, model, precision and name.
 
@@ -248,70 +247,16 @@ class Review:
     def by_claim(self) -> list[list[Finding]]:
         return [list(findings) for _, findings in groupby(self.claims, lambda finding: finding.claim)]
 
-    def cautions(self) -> list[str]:
-        """Say what a reader must know about each model: what was refused, what does not apply, what measuring found."""
-        lines = [f"{name} was not run. {reason}" for name, reason in self.workspace.refused.items()]
-        lines += [f"{name} could not be made ({fault}). Please report this." for name, fault in self.undrawn.items()]
-        specs = self.workspace.params.models
-        for spec in (specs[key] for key in self.workspace.profile.models.of() if specs[key].parallel):
-            patterns = {name: EXHIBITS[name].sequential for name in self.selected}
-            parts = [name if cells == ".*" else f"part of {name}" for name, cells in patterns.items() if cells]
-            if parts:
-                lines.append(
-                    f"{spec.name} runs attention and the MLP in parallel, so these do not apply: {', '.join(parts)}."
-                )
-        for task, stored in self.results.measurements.items() if self.results else ():
-            said = [
-                text.removeprefix(CAUTION) for text in stored.manifest.get("warnings", []) if text.startswith(CAUTION)
-            ]
-            if stored.manifest.get("prompt_format") == "completion":
-                said.append(
-                    "It has no chat template, so each message went into the `completion` prompt of params.yaml."
-                )
-            lines += [f"{specs[task.model].name}: {text}" for text in said]
-        return list(dict.fromkeys(lines))
-
-    def staleness(self) -> list[str]:
-        if not self.stale:
-            return []
-        return [
-            f"{len(self.stale)} of the measurements were made with other code, parameters or weights than the present "
-            "ones, and are read as they were stored. `artifact reproduce` measures them again."
-        ]
-
     @cached_property
     def stale(self) -> list[Task]:
-        return [task for task in self.results.stale if task in self._manifests] if self.results else []
+        return [task for task in self.results.stale if task in self.manifests] if self.results else []
 
     @cached_property
-    def _manifests(self) -> dict[Task, dict[str, Any]]:
+    def manifests(self) -> dict[Task, dict[str, Any]]:
         """Of the measurements behind the cells."""
         used = {(cell.experiment, cell.model, cell.dtype) for cell in self.cells}
         measurements = self.results.measurements if self.results else {}
         return {task: stored.manifest for task, stored in measurements.items() if task in used}
-
-    def devices(self) -> list[str]:
-        """A fingerprint leaves out the device, so one run's measurements may come from several."""
-        named = (name for manifest in self._manifests.values() for name in manifest["device"].split("; "))
-        return [f"Measured on: {'; '.join(devices)}."] if (devices := sorted(set(named))) else []
-
-    def provenance(self) -> list[str]:
-        """Say which commits measured, and all that could make a result seem newer than it is."""
-        if self.results is None:
-            return []
-        stored = self._manifests
-        commits = dict.fromkeys(manifest["commit"] for manifest in stored.values())
-        lines = [f"Measured by commit {', '.join(commits)}.", *self.devices()] if commits else []
-        lines += self.staleness()
-        for task, manifest in stored.items():
-            if changed := self.results.changed_since(task):
-                lines.append(f"{task} was measured under earlier values of {', '.join(changed)}.")
-            if failure := self.workspace.last_failure(task):
-                since = f" of {manifest['started'][:19]}" if "started" in manifest else ""
-                lines.append(
-                    f"{task} is the earlier measurement{since}, as a later attempt did not finish. {failure.reason}"
-                )
-        return lines
 
     @cached_property
     def failures(self) -> list[Verdict]:
@@ -336,23 +281,6 @@ class Review:
         """Comparing nothing is never a pass."""
         return 3 if self.incomplete or self.stale or not self.compared else 1 if self.failures else 0
 
-    def meaning(self, code: int) -> str:
-        """Say what an exit code means for this run."""
-        if code == 3 and self.stale and not self.incomplete:
-            return "these results are stale, so they say nothing of the present code and parameters"
-        if code == 3:
-            return "incomplete: something that was asked for did not run" if self.incomplete else "nothing was compared"
-        if code == 1:
-            return "a value differs"
-        if not self.verdicts:
-            return "all that was asked for ran"
-        words = Counter(verdict.word for verdict in self.verdicts)
-        if words["differs"] or words["not-run"]:
-            others = f"Of the others, {words['differs']} differ and {words['not-run']} did not run"
-            return f"the cells that set the exit code ran and agree. {others}"
-        apart = f", apart from {words['rounding']} bf16 values that rounding can explain" if words["rounding"] else ""
-        return f"all that was asked for ran and agrees{apart}"
-
     @cached_property
     def counts(self) -> dict[tuple[str, str, str], Counter]:
         """Verdicts by paper, standing and precision."""
@@ -361,45 +289,6 @@ class Review:
             standing = "headline" if verdict.expected.headline else "supporting"
             counts[verdict.paper, standing, verdict.dtype][verdict.word] += 1
         return dict(sorted(counts.items(), key=lambda item: (list(PAPERS).index(item[0][0]), item[0])))
-
-    def caveats(self) -> list[str]:
-        """What a summary says beside its counts."""
-        profile, lines = self.workspace.profile, []
-        if profile.expected == "reference":
-            lines.append("These are small models, compared with our own earlier run and not with the papers.")
-        lines += self._about_precisions()
-        for paper in PAPERS.values():
-            judged = [verdict for verdict in self.verdicts if verdict.paper == paper.name and verdict.cell]
-            if judged and paper.published and paper.published.caveat:
-                lines.append(paper.published.caveat)
-                if matches := [verdict for verdict in judged if verdict.word == "match"]:
-                    zeros = sum(verdict.zero_would_match for verdict in matches)
-                    lines.append(
-                        f"A result of zero would have earned {zeros} of {paper.name}'s {len(matches)} matches."
-                    )
-        if self.is_whole and (further := [name for name in presentable(self.workspace) if name not in self.selected]):
-            lines.append(f"No claim reads {', '.join(further)}, so they are left out. --all-controls adds them.")
-        if left_out := [seed for seed in shipped_seeds(self.workspace.name) if seed not in profile.seeds]:
-            lines.append(f"The selection leaves out the profile's seeds {', '.join(map(str, left_out))}.")
-        if profile.expected == "reference" and set(profile.seeds) != set(shipped_seeds(self.workspace.name)):
-            lines.append("The reference drew its samples from other seeds, so means may differ by chance.")
-        if names := [
-            name for name in self.selected if name in self.decided_by_supporting_cells & {k[0] for k in self.expected}
-        ]:
-            lines.append(f"Supporting cells decide where there is no headline cell: {', '.join(names)}.")
-        return lines
-
-    def _about_precisions(self) -> Iterator[str]:
-        undecisive = {verdict.dtype for verdict in self.verdicts if not verdict.decisive}
-        if self.deciding_dtype == "fp32" and "bf16" in undecisive:
-            yield "The bf16 cells do not set the exit code, because their rounding depends on the machine."
-        in_fp32 = {(cell.exhibit, cell.model) for cell in (*self.cells, *self.checks) if cell.dtype == "fp32"}
-        unchecked = dict.fromkeys(verdict.expected.exhibit for verdict in self.failures if verdict.panel not in in_fp32)
-        if unchecked and not self.strict:
-            yield (
-                f"What differs in {', '.join(unchecked)} may be rounding, but there is no fp32 measurement to show it. "
-                "`artifact reproduce` makes one, if fp32 fits the machine."
-            )
 
 
 @contextmanager
