@@ -111,7 +111,7 @@ def provenance(review: Review) -> list[str]:
 def devices(review: Review) -> list[str]:
     """A fingerprint leaves out the device, so one run's measurements may come from several."""
     named = (name for manifest in review.manifests.values() for name in manifest["device"].split("; "))
-    return [f"Measured on: {'; '.join(devices)}."] if (devices := sorted(set(named))) else []
+    return [f"Measured on: {'; '.join(distinct)}."] if (distinct := sorted(set(named))) else []
 
 
 def staleness(review: Review) -> list[str]:
