@@ -58,9 +58,8 @@ class Probe:
         return self.reading(_states(self.site, single(tokens))[:, 0])
 
     def reading(self, states: Any) -> Float[np.ndarray, "*state"]:
-        return (
-            states if isinstance(states, np.ndarray) else copy_as_fp32(states).numpy()
-        ) @ self.weights + self.intercept
+        values = states if isinstance(states, np.ndarray) else copy_as_fp32(states).numpy()
+        return values @ self.weights + self.intercept
 
     def score(self, tokens: Iterable[Tokens], values: Iterable[float]) -> float:
         """Return R² on tokens that it was not fitted on."""

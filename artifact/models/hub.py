@@ -46,10 +46,12 @@ def explaining(repo: str, revision: str | None) -> Iterator[None]:
     except errors.RemoteEntryNotFoundError:
         problem = "lacks config.json or weights that transformers loads. Use a checkpoint that has both."
     except errors.HfHubHTTPError as error:
-        status = error.response.status_code
-        problem = f"was refused by the Hub with HTTP {status}.{_hubs_reason(error)}"
-        if status in PASSING or not _hubs_reason(error):
-            problem += f" {RESUME}" if status in PASSING else " Check the token, proxy or mirror."
+        status, reason = error.response.status_code, _hubs_reason(error)
+        problem = f"was refused by the Hub with HTTP {status}.{reason}"
+        if status in PASSING:
+            problem += f" {RESUME}"
+        elif not reason:
+            problem += " Check the token, proxy or mirror."
     except (httpx2.TransportError, errors.OfflineModeIsEnabled, errors.LocalEntryNotFoundError):
         remedy = "Unset HF_HUB_OFFLINE" if constants.HF_HUB_OFFLINE else "Connect to the network"
         problem = f"is not cached, and the Hub cannot be reached. {remedy}, or point HF_HOME at a cache that has it."

@@ -18,7 +18,7 @@ FEW_ROWS = 4  # Up to here, a product is bound by reading the weights, and widen
 SHORT_PASS = 128  # Rows. Beyond it, widening the weights is a small part of a product.
 WEIGHTS_PER_CHUNK = 2**20  # Stays in the CPU's cache once widened. Many rows of states pay for larger chunks.
 QUERIES_PER_BLOCK = 128
-MOST_BYTES_HELD = 4.2e9  # Keeps SmolLM2-1.7B under 10 GB.
+MOST_BYTES_HELD = 4.2e9  # Keeps SmolLM2-1.7B under 10 GB in bf16, and 12 GB in fp32.
 BYTES_LEFT_FREE = 3e9
 WeightIn = tuple[Tensor, torch.dtype]  # Under `Fp32Activations`, one weight is used in both precisions.
 

@@ -206,9 +206,10 @@ class Chat:
 
         So `in ` followed by `Paris` is read as `in` followed by ` Paris`, which is how the model has seen that text.
         """
+        if not (len(prompt) > 1 and prompt.ending.endswith(" ") and self.decode(prompt.ids[-1:]) == " "):
+            return prompt, answers
         kept = self._ids(prompt.ending)
-        joins = any(self._ids(prompt.ending + answer)[: len(kept)] != kept for answer in answers)
-        if not (joins and len(prompt) > 1 and self.decode(prompt.ids[-1:]) == " " and prompt.ending.endswith(" ")):
+        if all(self._ids(prompt.ending + answer)[: len(kept)] == kept for answer in answers):
             return prompt, answers
         return prompt.up_to(len(prompt) - 1, prompt.ending[:-1]), tuple(f" {answer}" for answer in answers)
 

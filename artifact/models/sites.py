@@ -34,10 +34,13 @@ def require_alike(model: Model, site: str) -> None:
 
 def require_unpruned(model: Model, site: str) -> None:
     """Pruning tools narrow the matrices and leave the config alone, so a head's number would name other dimensions."""
-    require_alike(model, site)
+    if site in (HEAD, NEURON):
+        require_alike(model, site)
+    if site != HEAD:
+        return
     config = model.config
     head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    if site == HEAD and (heads := width(model, site) / head_size) != config.num_attention_heads:
+    if (heads := width(model, site) / head_size) != config.num_attention_heads:
         raise UsageError(
             f"Each layer has {heads:g} heads, but the config has {config.num_attention_heads}, as after pruning. Set "
             f"its `num_attention_heads` to {heads:g}, and its `head_dim` to {head_size}."

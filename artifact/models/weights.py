@@ -77,8 +77,9 @@ def load_compact(spec: ModelSpec, folder: Path) -> Any | None:
 
     It takes little more than half the memory. Return None on a GPU, and wherever bf16 would round a value.
     """
-    stored = {*require_readable(spec.repo, contents.weight_files(folder)).values()}
-    if torch.cuda.is_available() or spec.adapter or stored != {torch.bfloat16}:
+    if torch.cuda.is_available() or spec.adapter:
+        return None
+    if {*require_readable(spec.repo, contents.weight_files(folder)).values()} != {torch.bfloat16}:
         return None
     network, family = load_network(spec, folder, "bf16"), FAMILIES[spec.family]
     if any(buffer.dtype == torch.bfloat16 for buffer in network.buffers()):  # Such as the scale of Gemma's embedding.

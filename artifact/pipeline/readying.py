@@ -106,7 +106,7 @@ def _vet(workspace: Workspace, diagnosis: Diagnosis, tasks: Sequence[Task]) -> N
 
     If the only model is refused, that is all there is to say.
     """
-    shipped = params_file.load(params_file.SHIPPED).models
+    shipped = params_file.load(params_file.SHIPPED).models if workspace.name == OWN else {}
     checked = {experiment.name for paper in PAPERS.values() if paper.vet for experiment in paper.experiments}
 
     def is_untried(task: Task) -> bool:
