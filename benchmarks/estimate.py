@@ -14,10 +14,10 @@ from unittest.mock import patch
 import numpy as np
 
 from artifact.base import files
-from artifact.base.readings import Reading
-from artifact.base.writing import csv_text
+from artifact.base.csv_io import csv_text
+from artifact.base.near_ties import Reading
 from artifact.catalog.papers import EXPERIMENTS, STIMULI
-from artifact.models.hooks import Tally
+from artifact.models.hooks import PassCounter
 from artifact.models.model import load
 from artifact.papers.followup import stimuli as followup_stimuli
 from artifact.papers.followup.measure import circuit
@@ -27,7 +27,7 @@ from artifact.patching.pack import Pack
 from artifact.patching.runs import Answer, Probability
 from artifact.patching.schedule import schedule
 from artifact.patching.transcript import Transcript
-from artifact.pipeline import jobs, timings
+from artifact.pipeline import jobs, time_estimate
 from artifact.pipeline.selection import Selection
 from artifact.rehearsal.plan import Rehearsal
 from artifact.rehearsal.shapes import NARROW
@@ -64,7 +64,7 @@ def count(job: Job, entry: str) -> Work:
         filler, shape = {Answer: Reading(None), Probability: 1.0}, (depth + 1, NARROW.hidden_size)
         return {each: filler[type(each)] if type(each) in filler else rng.random(shape) for each in plan}
 
-    with patch.object(Engine, "_compute", tally), job.model.layers[0].register_forward_pre_hook(exact := Tally()):
+    with patch.object(Engine, "_compute", tally), job.model.layers[0].register_forward_pre_hook(exact := PassCounter()):
         resolve_name(entry)(job)
     work.add(exact.tokens, exact.passes)
     return work
@@ -83,9 +83,9 @@ def counted(folder: Path) -> list[list]:
             kind: resolve_name(each.entry)(params, profile) for kind, each in STIMULI.items() if kind != "followup"
         }
         for task in (task for task in workspace.tasks() if task.dtype == "bf16"):
-            experiment, size = EXPERIMENTS[task.group], timings.size_of(workspace, task)
+            experiment, size = EXPERIMENTS[task.experiment], time_estimate.size_of(workspace, task)
             for part, only in [("", ()), *enumerate(experiment.parts)]:
-                if (key := (task.group, timings.kind_of(workspace, task), str(part), size)) not in rows:
+                if (key := (task.experiment, time_estimate.kind_of(workspace, task), str(part), size)) not in rows:
                     model, own = load(params.models[task.model], "fp32"), stimuli[workspace.stimuli_of(task)]
                     steps = Steps(Transcript(model.chat), only=only)
                     work = count(Job(params, profile, task.model, "bf16", model, own, steps), experiment.entry)
@@ -101,16 +101,25 @@ def counted_followup(folder: Path) -> list[list]:
     write(folder, params, spec := params.models["qwen-7b"])
     model, stimuli = load(spec.model_copy(update={"repo": str(folder)}), "fp32"), followup_stimuli.rows(params, profile)
     for task in workspace.tasks():
-        tally = Tally()
+        tally = PassCounter()
         with ExitStack() as stack:
             for module in (pairs, circuit):
                 stack.enter_context(patch.object(module, "ALIKE", -np.inf))
             for layer in model.layers:
                 stack.enter_context(layer.mlp.down_proj.register_forward_pre_hook(tally))
             job = Job(params, profile, task.model, "fp32", model, stimuli, Steps(Transcript(model.chat)))
-            resolve_name(EXPERIMENTS[task.group].entry)(job)
+            resolve_name(EXPERIMENTS[task.experiment].entry)(job)
         work = (round(each / spec.layers) for each in (tally.passes, tally.tokens))
-        rows.append([task.group, timings.kind_of(workspace, task), "", timings.size_of(workspace, task), *work, 0])
+        rows.append(
+            [
+                task.experiment,
+                time_estimate.kind_of(workspace, task),
+                "",
+                time_estimate.size_of(workspace, task),
+                *work,
+                0,
+            ]
+        )
         print(*rows[-1], flush=True)
     return rows
 
@@ -118,16 +127,16 @@ def counted_followup(folder: Path) -> list[list]:
 def minutes(workspace: Workspace, selection: Selection, gpus: int) -> float:
     """Return the wall time if each job, longest first, goes to the GPU that is free first."""
     busy = [0.0] * gpus
-    for task, part in jobs.pieces(workspace, selection.tasks(workspace), gpus, timings.GPU):
+    for task, part in jobs.pieces(workspace, selection.tasks(workspace), gpus, time_estimate.GPU):
         last = part == 0  # One part loads the model again, to store the whole.
-        busy[busy.index(min(busy))] += timings.seconds(workspace, task, timings.GPU, part) + 30 * last
+        busy[busy.index(min(busy))] += time_estimate.seconds(workspace, task, time_estimate.GPU, part) + 30 * last
     return max(busy) / 60
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         found = [*counted(Path(scratch) / "papers"), *counted_followup(Path(scratch) / "followup")]
-        files.write(timings.FILE, csv_text(timings.COLUMNS, found))
+        files.write(time_estimate.FILE, csv_text(time_estimate.COLUMNS, found))
     for label, flags in {
         "--headline": {"headline": True},
         "--dtype bf16": {"dtype": "bf16"},

@@ -21,7 +21,7 @@ def best_batch(model: Model, readouts: Sequence[Probability]) -> int:
     def seconds(size: int) -> float:
         started = time.perf_counter()
         with (
-            model.running(),
+            model.inference(),
             wrapped.trace(torch.tensor([ids] * size, device=model.device), use_cache=False, logits_to_keep=1),
         ):
             wrapped.model.norm.output.save()
@@ -46,7 +46,7 @@ def probabilities(model: Model, readouts: Sequence[Probability], size: int) -> l
             width = len(ids[batch[-1]])
             # Padding on the right needs no mask, as no token attends to what follows it.
             tokens = torch.tensor([ids[run] + (0,) * (width - len(ids[run])) for run in batch], device=model.device)
-            with model.running(), wrapped.trace(tokens, use_cache=False, logits_to_keep=1):
+            with model.inference(), wrapped.trace(tokens, use_cache=False, logits_to_keep=1):
                 for index, layer in enumerate(wrapped.model.layers):
                     states = layer.input
                     for row, run in enumerate(batch):

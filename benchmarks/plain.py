@@ -1,6 +1,6 @@
 """The baselines: the same declared work in plain transformers, one prompt a pass.
 
-They run under `model.running()`, so that they multiply matrices exactly as fast as the product does.
+They run under `model.inference()`, so that they multiply matrices exactly as fast as the product does.
 """
 
 from collections import defaultdict
@@ -31,7 +31,7 @@ def localise(model: Model, prompt: Prompt, digits: dict[int, int]) -> Tensor:
             layer.post_attention_layernorm.register_forward_pre_hook(lambda _, i, seen=seen: seen.append(i[0][0, -1])),
             layer.register_forward_hook(lambda _, __, output, seen=seen: seen.append(output[0, -1])),
             model.eager_attention(),
-            model.running(),
+            model.inference(),
         ):
             model.network(torch.tensor([prompt.ids], device=model.device), use_cache=False, logits_to_keep=1)
             rows.append(model.network.lm_head(model.decoder.norm(torch.stack(seen)))[:, list(digits.values())])
@@ -91,7 +91,7 @@ def probabilities(model: Model, readouts: Sequence[Probability], *, cache_featur
     for run, numbers in by_run(readouts).items():
         more, image = written(model, numbers), run.prompt.image
         inputs = {"input_ids": torch.tensor([run.prompt.ids + more], device=model.device)}
-        with ExitStack() as hooks, model.running():
+        with ExitStack() as hooks, model.inference():
             if image is not None:
                 images[image] = images.get(image) or _image_inputs(model, image, cache_features)
                 inputs |= images[image]

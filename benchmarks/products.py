@@ -6,8 +6,8 @@ from collections.abc import Callable
 import torch
 from torch.nn import functional
 
-from artifact.models.arithmetic import cpu_multiplies_bf16, keep_freed_memory
-from artifact.models.products import CpuProducts
+from artifact.models.matmul import CpuMatmul
+from artifact.models.numerics import cpu_multiplies_bf16, keep_freed_memory
 
 SHAPES = [(8192, 2048), (2048, 8192), (2048, 2048)] * 6  # SmolLM2-1.7B's, and too many for the CPU's cache.
 WEIGHTS_PER_CHUNK = 2**20
@@ -40,7 +40,7 @@ if __name__ == "__main__":
                 public = min(
                     public, seconds(lambda x, w: functional.linear(x.float(), w), [w.float() for w in weights], rows)
                 )
-            mode = CpuProducts(widened=widened)
+            mode = CpuMatmul(widened=widened)
             with mode.saving_work(0), mode:
                 private = seconds(functional.linear, weights, rows)
             print(f"{'widened' if widened else 'bf16':8}{rows:4} rows: {public / private:.2f}×")

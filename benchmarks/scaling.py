@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from artifact.base.paths import DATA
-from artifact.base.writing import yaml_text
+from artifact.base.yaml_io import yaml_text
 from artifact.catalog import params_file
 from artifact.pipeline.selection import Selection
 from artifact.store.workspace import Task

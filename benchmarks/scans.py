@@ -93,7 +93,7 @@ def nnsight_scan(model: api.Counter, pairs: list[Pair], layers: Sequence[int], s
     inner, heads = model.model, model.model.config.num_attention_heads
     wrapped, (sources, targets, answers) = nnsight.NNsight(inner.network), _batch(pairs, inner.device)
     kept, moved = {}, []
-    with inner.running(packed=True):
+    with inner.inference(packed=True):
         with wrapped.trace(torch.cat([sources, targets]), use_cache=False, logits_to_keep=1):
             for layer in layers:
                 kept[layer] = wrapped.model.layers[layer].self_attn.o_proj.input.unflatten(-1, (heads, -1))
@@ -118,7 +118,7 @@ def best_batch(model: api.Counter, pairs: list[Pair]) -> int:
     wrapped, each = nnsight.NNsight(model.model.network), {}
     for size in (1, *BATCHES):
         started, tokens = time.perf_counter(), torch.tensor([pairs[0].target.ids] * size, device=model.model.device)
-        with model.model.running(packed=True), wrapped.trace(tokens, use_cache=False, logits_to_keep=1):
+        with model.model.inference(packed=True), wrapped.trace(tokens, use_cache=False, logits_to_keep=1):
             wrapped.lm_head.output.save()
         each[size] = round((time.perf_counter() - started) / size, 3)
     print("  nnsight's seconds a prompt, by batch size:", each)

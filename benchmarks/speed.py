@@ -16,17 +16,17 @@ import scans
 import torch
 
 from artifact import api
-from artifact.api.loaded import TOKEN_BUDGET
 from artifact.base.paths import DATA
 from artifact.catalog import params_file
 from artifact.models.model import Model, load
+from artifact.notebook import patch_maps
+from artifact.notebook.prompts import TOKEN_BUDGET
 from artifact.papers.countscope import images, lists
 from artifact.papers.countscope.measure import counter, localise
 from artifact.papers.countscope.measure.setting import ImageSetting, Setting, TextSetting
 from artifact.papers.routing import stimuli
 from artifact.papers.routing.measure.localise import decompose
 from artifact.papers.routing.measure.task import RepeatedTokenTask
-from artifact.patching import maps
 from artifact.patching.engine import Engine, Row
 from artifact.patching.pack import Pack
 from artifact.patching.runs import Probability
@@ -113,7 +113,7 @@ class Race:
         return cls(setting.engine, [value for row in rows for value in row.values() if isinstance(value, Probability)])
 
     def against(self, name: str, baseline: Callable[..., list[float]], **options: Any) -> tuple[str, float]:
-        with self.model.in_use():
+        with self.model.eval_mode():
             expected, theirs = timed(lambda: baseline(self.model, self.readouts, **options))
         errors = np.abs(np.subtract([self.results[readout] for readout in self.readouts], expected))
         agreement = f"{len(errors)} probabilities differ by {errors.mean():.4f} on average, {errors.max():.3f} at most"
@@ -150,7 +150,7 @@ def seconds_per_token(model: Model) -> dict[str, float]:
 
     def best(weight: torch.Tensor) -> float:
         states = torch.randn(SMALL.token_budget, weight.shape[1]).to(weight)
-        with model.running():
+        with model.inference():
             return min(timed(lambda: float(torch.nn.functional.linear(states, weight)[0, 0]))[1] for _ in range(5))
 
     parts = {name: part for name, part in model.layers[0].named_modules() if isinstance(part, torch.nn.Linear)}
@@ -177,7 +177,7 @@ def patching_map(key: str, stride: int) -> Figures:
     loaded = api.load(key)
     source, target = (loaded.list_prompt([fruit] * 9) for fruit in ("pear", "apple"))
     tokens, depth = target.items.onward(), len(loaded.model.layers)
-    runs = maps.swaps(source.tokens[-len(tokens) :], tokens, range(depth)[::stride], rescale=True)
+    runs = patch_maps.swaps(source.tokens[-len(tokens) :], tokens, range(depth)[::stride], rescale=True)
     race = Race(Engine(loaded.model, TOKEN_BUDGET, longest_number=20), [Probability(run, 9) for run in runs.values()])
     yield race.least_work("patch_map_work")
     yield from race.against_peer("patch_map")

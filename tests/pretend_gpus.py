@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from artifact.models.products import products_for
+from artifact.models.matmul import matmul_mode_for
 
 CPU = torch.device("cpu")
 BUSY = "CUDA error: CUDA-capable device(s) is/are busy or unavailable\nCompile with `TORCH_USE_CUDA_DSA` to debug."
@@ -102,7 +102,7 @@ class Tagging(TorchFunctionMode):
     def __init__(self, cards, broken):
         super().__init__()
         self.cards, self.broken, self.working = cards, broken, set()
-        self.products = products_for(CPU, torch.bfloat16)  # So that values round as in a run on this CPU.
+        self.matmul_mode = matmul_mode_for(CPU, torch.bfloat16)  # So that values round as in a run on this CPU.
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), getattr(func, "__name__", "")
@@ -124,7 +124,7 @@ class Tagging(TorchFunctionMode):
             raise TypeError(f"can't convert {device} device type tensor to numpy. Use Tensor.cpu() first.")
         if name == self.broken:
             raise RuntimeError(NO_KERNEL)
-        products = self.products if torch.is_inference_mode_enabled() else None  # They allow no gradients.
+        products = self.matmul_mode if torch.is_inference_mode_enabled() else None  # They allow no gradients.
         result = products.__torch_function__(func, types, args, kwargs) if products else func(*args, **kwargs)
         return self.tagged(result, device)
 

@@ -4,7 +4,7 @@ import json
 
 from tiny import cli, edited_params
 
-from artifact.calibration.running import CASES
+from artifact.calibration.runner import CASES
 from artifact.verify.calibration import Trial, recorded
 
 PART = ["stops-at-8", "linear-separators", "vision-to-five", "steps-help"]

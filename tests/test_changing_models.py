@@ -11,9 +11,9 @@ from artifact import api
 from artifact.base.errors import UsageError
 from artifact.models import exact
 from artifact.models.prompts import Prompt
-from artifact.patching.alone import packs_exactly
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Answer, Probability, Run, Swap
+from artifact.patching.unpacked import can_pack
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
 ASK, COUNTS = "Count the figs: fig, fig, fig.", [3, 12]
@@ -100,7 +100,7 @@ def test_a_hook_on_every_module_is_heeded():
         lambda module, _, output: pushed(output) if module is built.norm else None
     ):
         assert ours(counter) == pytest.approx(plain(built), rel=1e-4)
-    assert packs_exactly(counter.model)
+    assert can_pack(counter.model)
 
 
 def test_the_owners_modes_and_back_end_come_back_even_after_an_error():
@@ -146,7 +146,7 @@ def test_a_hook_that_changes_nothing_changes_no_result(family):
 
     reply, packed = results()
     with built.layers[0].register_forward_hook(lambda *_: None):
-        assert not packs_exactly(counter.model) and results() == (reply, pytest.approx(packed, rel=1e-3, abs=1e-5))
+        assert not can_pack(counter.model) and results() == (reply, pytest.approx(packed, rel=1e-3, abs=1e-5))
 
 
 def test_longrope_gives_each_prompt_the_rates_of_its_own_length():

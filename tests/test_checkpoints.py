@@ -88,7 +88,7 @@ def test_another_way_to_save_the_same_weights_gives_the_same_values_and_size(fol
     assert checkpoint.describe(str(folder)).billions * 1e9 == pytest.approx(count, rel=0.1)
 
 
-class Planted:
+class PlantedCase:
     def __reduce__(self):
         return print, ("the pickle ran",)
 
@@ -108,7 +108,7 @@ REFUSED = {
         "version https://git-lfs.g"
     ),
     "cannot be read": lambda folder: (folder / "model.safetensors").write_bytes(b"cut"),
-    "more than tensors": lambda folder: as_bin(folder, {"extra": Planted()}),
+    "more than tensors": lambda folder: as_bin(folder, {"extra": PlantedCase()}),
     "lacks the shard": lambda folder: sharded(folder) or next(folder.glob("model-00002*")).unlink(),
     "no tokenizer. Give --tokenizer": lambda folder: [file.unlink() for file in folder.glob("tokenizer*")],
     "quantised": lambda folder: configure(folder, quantization_config={"quant_method": "gptq"}),

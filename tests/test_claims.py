@@ -9,15 +9,15 @@ import pandas as pd
 import pytest
 from tiny import PARAMS, cli
 
+from artifact.base.near_ties import Reading
 from artifact.base.paths import DATA
-from artifact.base.readings import Reading
 from artifact.catalog.papers import CLAIMS, EXHIBITS
 from artifact.papers.countscope.controls.present.search import halves
 from artifact.papers.countscope.present.scores import P_COLUMNS
 from artifact.store import expected
 from artifact.store.cells_file import read_cells
 from artifact.study.cells import Cell
-from artifact.study.evidence import Evidence, Outcome
+from artifact.study.claims import Evidence, Outcome
 from artifact.verify.claims import assess, over_models
 
 BY_KEY = {(claim.paper, claim.number): claim for claim in CLAIMS}

@@ -11,10 +11,10 @@ import tiny
 from artifact.base.errors import UsageError
 from artifact.catalog import settings
 from artifact.catalog.papers import PAPERS
-from artifact.pipeline import sweeping
+from artifact.pipeline import sweeps
 from artifact.pipeline.selection import Selection
 from artifact.report import comparison as reporting
-from artifact.store.finding import workspaces_in
+from artifact.store.discovery import workspaces_in
 from artifact.store.results import Results
 from artifact.verify.comparison import Comparison
 from artifact.verify.review import Review
@@ -62,7 +62,7 @@ def test_every_open_choice_has_another_valid_value():
 
 
 def test_choices_are_varied_one_at_a_time_where_they_bear_and_never_judged(tmp_path):
-    plan = sweeping.plan(Selection("small", models=["smol-1.7b"], only=["control-map"], workdir=tmp_path), ["choices"])
+    plan = sweeps.plan(Selection("small", models=["smol-1.7b"], only=["control-map"], workdir=tmp_path), ["choices"])
     assert next(iter(plan.runs)) == "as chosen" and "countscope.method.rescale=false" in plan.runs
     assert {"countscope.method.blank=black", "routing.method.ridge_alpha=1"} <= set(plan.left_out)
     assert {len(run.settings) for run in plan.runs.values()} == {1, 2}
@@ -82,7 +82,7 @@ def test_values_split_at_commas_outside_brackets_and_quotes():
 
 def test_a_bad_setting_stops_a_sweep_before_any_run(tmp_path):
     with pytest.raises(UsageError, match="ridge_alpha"):
-        sweeping.plan(Selection("smoke", workdir=tmp_path), ["routing.method.ridge_alpha=1,-1"])
+        sweeps.plan(Selection("smoke", workdir=tmp_path), ["routing.method.ridge_alpha=1,-1"])
     assert not list(tmp_path.iterdir())
 
 

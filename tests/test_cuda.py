@@ -11,8 +11,8 @@ import transformers
 
 from artifact.base.errors import Caution
 from artifact.models import exact
-from artifact.models.arithmetic import make_deterministic
 from artifact.models.model import Model, load
+from artifact.models.numerics import make_deterministic
 from artifact.models.prompts import Prompt
 from artifact.models.random_weights import raise_scores
 from artifact.papers.countscope import drawing

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from artifact.base.errors import Caution
-from artifact.base.readings import last_integer
+from artifact.base.near_ties import last_integer
 from artifact.models import exact
-from artifact.models.hooks import Tally, on_input
+from artifact.models.hooks import PassCounter, on_input
 from artifact.models.prompts import Prompt
 from artifact.patching import engine as engine_module
 from artifact.patching.engine import Engine
@@ -190,7 +190,7 @@ def test_a_layer_or_position_that_does_not_exist_is_refused(readout):
 
 
 def test_a_layer_computes_only_what_a_patch_has_reached_and_what_is_still_read():
-    model, tallies = tiny.model("llama"), [Tally() for _ in EVERY_LAYER]
+    model, tallies = tiny.model("llama"), [PassCounter() for _ in EVERY_LAYER]
     run = Run(TARGET, (Swap((3,), (2,), Run(SOURCE), (4,), False),))
     with ExitStack() as hooks:
         for layer, tally in zip(model.layers, tallies, strict=True):

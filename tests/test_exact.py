@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from artifact.base.errors import CannotRunError
-from artifact.base.readings import first_integer
+from artifact.base.near_ties import first_integer
 from artifact.models import exact
 from artifact.models.model import load
 from artifact.models.random_weights import raise_scores
@@ -20,8 +20,7 @@ from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, Zero
 from artifact.patching.self_check import MESSAGE as SELF_CHECK_MESSAGE
 from artifact.patching.self_check import self_check
-from artifact.pipeline import measuring
-from artifact.study import running
+from artifact.pipeline import measure_stage
 
 MESSAGE = 'Count the number of times "apple" appears in this list: apple apple apple. Respond only with the integer.'
 
@@ -157,7 +156,7 @@ def test_the_self_check_passes_in_bf16_where_large_scores_set_eager_and_sdpa_apa
         projection.bias = torch.nn.Parameter(projection.weight.new_zeros(projection.out_features), requires_grad=False)
     raise_scores(attention, 20_000)
     prompt = model.chat.prompt(SELF_CHECK_MESSAGE)
-    with model.running():
+    with model.inference():
         sdpa = model.network(torch.tensor([prompt.ids], device=model.device)).logits[0, -1].float().cpu()
     assert (exact.trace(model, prompt).logits - sdpa).norm() > 0.15 * sdpa.norm()
     assert self_check(model) is None
@@ -168,5 +167,5 @@ def test_a_warning_while_measuring_is_kept_in_the_manifest(rehearsed, tmp_path, 
     monkeypatch.setattr(
         running, "resolve_name", lambda _: lambda _: warnings.warn("not deterministic", stacklevel=1) or {}
     )
-    measuring.measure(workspace, task, again=True)
+    measure_stage.measure(workspace, task, again=True)
     assert "UserWarning: not deterministic" in workspace.manifest(task)["warnings"]

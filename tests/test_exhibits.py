@@ -9,7 +9,7 @@ import pytest
 from tiny import PARAMS
 
 from artifact.catalog.papers import EXHIBITS
-from artifact.report.page import page
+from artifact.report.html_page import page
 from artifact.report.rendering import Rendering, outputs
 from artifact.report.sections import sections
 from artifact.store import expected
@@ -32,7 +32,7 @@ def test_every_published_key_is_a_cell_of_the_paper_profile(results):
 
 
 def test_no_two_cells_share_a_key(results):
-    keys = [cell.key for cell in Review.of(results).cells]
+    keys = [cell.id for cell in Review.of(results).cells]
     assert len(keys) == len(set(keys))
 
 

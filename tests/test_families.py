@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from artifact import api
-from artifact.base.readings import last_integer
+from artifact.base.near_ties import last_integer
 from artifact.models import exact
 from artifact.models.families import FAMILIES
 from artifact.models.model import Model

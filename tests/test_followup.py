@@ -18,7 +18,7 @@ from artifact.papers.followup import stimuli
 from artifact.pipeline.selection import Selection
 from artifact.report.rendering import Rendering
 from artifact.report.tracing import Trace
-from artifact.store.results import Results, presentable
+from artifact.store.results import Results, available_exhibits
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
 OURS = [exhibit.id for exhibit in PAPERS["followup"].exhibits]
@@ -144,12 +144,12 @@ def test_lists_of_one_length_differ_only_in_their_count_and_nothing_tested_is_fi
 def test_it_runs_in_its_own_profiles_alone(tmp_path):
     own = [str(tiny.save(tiny.model("llama"), tmp_path))]
     for profile, models in [("paper", []), ("small", []), ("smoke", []), ("small", own)]:
-        assert not {*OURS} & {*presentable(Selection(profile, models=models).workspace())}
+        assert not {*OURS} & {*available_exhibits(Selection(profile, models=models).workspace())}
     with pytest.raises(UsageError, match="Give --profile followup"):
         (asked := Selection("small", OURS)).exhibits(asked.workspace())
     for profile, models in [("followup", []), ("followup-paper", []), ("followup", own)]:
         workspace = Selection(profile, models=models).workspace()
-        assert {task.group for task in workspace.tasks()} == {*presentable(workspace)} == {*OURS}
+        assert {task.experiment for task in workspace.tasks()} == {*available_exhibits(workspace)} == {*OURS}
 
 
 def test_it_calls_only_what_the_api_documents():

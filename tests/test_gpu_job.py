@@ -16,7 +16,7 @@ from artifact.papers.countscope.measure.prefix import PREFIXES
 from artifact.papers.countscope.measure.setting import vet
 from artifact.pipeline import stage
 from artifact.pipeline.selection import Selection
-from artifact.report.files import write_all
+from artifact.report.run_files import write_all
 from artifact.store.results import Results
 from artifact.verify.review import Review
 
@@ -73,7 +73,7 @@ def test_the_papers_architectures_give_the_cells_of_the_cpu(hub, tmp_path, cards
 
     here = Selection("paper", EXHIBITS, models=models, dtype=dtype, params=hub.local_params, workdir=tmp_path / "cpu")
     with tiny.one_thread():
-        workspace = tiny.measure_here(here, {task.group for task in here.tasks(here.workspace())})
+        workspace = tiny.measure_here(here, {task.experiment for task in here.tasks(here.workspace())})
         for task in chain(*Review.of(Results(workspace), EXHIBITS).check_tasks.values()):
             stage.run(workspace, "measure", *task)
     write_all(Review.of(Results(workspace), EXHIBITS), workspace.results)

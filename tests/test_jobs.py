@@ -14,9 +14,9 @@ import tiny
 
 from artifact.base.paths import DATA
 from artifact.catalog.papers import EXPERIMENTS
-from artifact.models.cards import Card
-from artifact.models.products import MOST_BYTES_HELD
-from artifact.pipeline import jobs, measuring, timings
+from artifact.models.gpus import Gpu
+from artifact.models.matmul import MOST_BYTES_HELD
+from artifact.pipeline import jobs, measure_stage, time_estimate
 from artifact.pipeline.machine import Machine
 from artifact.pipeline.selection import Selection
 from artifact.store.workspace import Task
@@ -65,11 +65,11 @@ def test_the_parts_of_a_stage_store_what_the_whole_does(rehearsed, tmp_path):
     shutil.rmtree(workspace.folder(task))
     for part in (2, 0, 1):
         assert workspace.manifest(task) is None
-        measuring.measure(workspace, task, part)
+        measure_stage.measure(workspace, task, part)
     manifest = workspace.manifest(task)
     assert manifest["files"] == rehearsed.manifest(task)["files"]
     assert sorted(manifest["resumed_steps"]) == sorted(
-        name for names in EXPERIMENTS[task.group].parts for name in names
+        name for names in EXPERIMENTS[task.experiment].parts for name in names
     )
 
 
@@ -90,7 +90,7 @@ def started(monkeypatch):
 
 def test_each_job_has_a_gpu_of_its_own_that_holds_it_and_the_longest_go_first(started, tmp_path):
     workspace, room = Selection("paper", workdir=tmp_path).workspace(), {"4": 23, "5": 36, "7": 23}
-    machine = Machine([Card(n, label, "GPU", room[label]) for n, label in enumerate(room)], "580", 256, 12, {})
+    machine = Machine([Gpu(n, label, "GPU", room[label]) for n, label in enumerate(room)], "580", 256, 12, {})
     logs = jobs.run_here(workspace, workspace.tasks(), 8, machine, again=False)
     left = set(workspace.tasks()) - {piece.task for piece in logs}
     assert {(task.model, task.dtype) for task in left} == {
@@ -128,9 +128,9 @@ def test_eight_gpus_are_estimated_to_be_six_times_as_fast_as_one():
 def test_an_estimate_follows_the_samples_and_the_machine():
     def seconds(rates, *settings):
         workspace = Selection("small", settings=settings).workspace()
-        return timings.seconds(workspace, Task("lists-accuracy", "smol-1.7b", "bf16"), rates)
+        return time_estimate.seconds(workspace, Task("lists-accuracy", "smol-1.7b", "bf16"), rates)
 
-    slow, fast = (timings.Rates({"bf16": 100 * times}, {"bf16": 10 * times}) for times in (1, 4))
+    slow, fast = (time_estimate.Rates({"bf16": 100 * times}, {"bf16": 10 * times}) for times in (1, 4))
     assert seconds(slow) > 2 * seconds(fast)
     assert seconds(slow, "profiles.small.lists.accuracy=10000") > 100 * seconds(slow)
 
@@ -139,7 +139,7 @@ def test_the_counted_work_is_near_what_the_stages_do(rehearsed):
     depths = {key: spec.layers for key, spec in rehearsed.params.models.items()}
     for task in (each for each in rehearsed.tasks() if depths[each.model] == tiny.PARAMS.models[each.model].layers):
         manifest = json.loads((rehearsed.folder(task) / "manifest.json").read_text())
-        assert 0.25 < timings.work(rehearsed, task)[1] / manifest["tokens"] < 1.5, task
+        assert 0.25 < time_estimate.work(rehearsed, task)[1] / manifest["tokens"] < 1.5, task
 
 
 def test_after_fetch_a_hub_model_needs_no_network(tmp_path):

@@ -46,12 +46,12 @@ def test_neither_paper_imports_the_other():
 
 def test_nothing_that_measures_or_derives_a_cell_can_read_an_expected_value():
     entries = [stage.entry.partition(":")[0] for stage in [*STIMULI.values(), *EXPERIMENTS.values()]]
-    needed = needed_modules(*entries, "artifact.study.running", *(exhibit.module for exhibit in EXHIBITS.values()))
+    needed = needed_modules(*entries, "artifact.study.runner", *(exhibit.module for exhibit in EXHIBITS.values()))
     assert {module.split(".")[1] for module in needed} == set(LAYERS[:6])
 
 
 def test_the_imports_that_are_read_are_those_that_python_makes():
-    module = "artifact.study.running"
+    module = "artifact.study.runner"
     files = "(name for name, each in sys.modules.items() if name[:9] == 'artifact.' and not hasattr(each, '__path__'))"
     script = f"import sys, {module}; print(*{files})"
     loaded = {

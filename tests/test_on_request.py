@@ -8,7 +8,7 @@ import tiny
 from artifact.catalog.papers import CLAIMS, EXHIBITS
 from artifact.pipeline.selection import Selection
 from artifact.store.expected import REFERENCE
-from artifact.store.results import Results, by_default, presentable
+from artifact.store.results import Results, available_exhibits, by_default
 from artifact.verify.review import Review
 
 NAMES = ("untrained", "length", "digits", "whole-number", "ablation", "prompts", "patching", "bridge")
@@ -18,7 +18,7 @@ FURTHER = [f"control-{name}" for name in NAMES]
 def test_a_default_run_has_every_exhibit_of_both_papers_and_all_that_a_claim_reads():
     workspace = Selection("small").workspace()
     usual = {*by_default(workspace)}
-    assert {*presentable(workspace)} - usual == {*FURTHER}
+    assert {*available_exhibits(workspace)} - usual == {*FURTHER}
     assert {name for claim in CLAIMS for name in (*claim.exhibits, *claim.needs)} <= usual
     assert {name for name, exhibit in EXHIBITS.items() if not exhibit.ours} <= usual
 
@@ -36,7 +36,7 @@ def test_a_default_run_has_every_exhibit_of_both_papers_and_all_that_a_claim_rea
 )
 def test_they_are_measured_when_asked_for_and_wherever_no_reference_has_them(profile, flags, measured, tmp_path):
     selection = Selection(profile, workdir=tmp_path, **flags)
-    assert ("controls" in {task.group for task in selection.tasks(selection.workspace())}) == measured
+    assert ("controls" in {task.experiment for task in selection.tasks(selection.workspace())}) == measured
 
 
 def test_a_file_without_them_passes_and_says_so_but_not_with_one_spoilt_or_when_they_are_asked_for(tmp_path):

@@ -15,10 +15,10 @@ from artifact.base.paths import DATA
 from artifact.catalog.papers import EXHIBITS
 from artifact.commands.app import app
 from artifact.pipeline.selection import Selection
-from artifact.report.files import rebuild
 from artifact.report.rendering import Rendering
+from artifact.report.run_files import rebuild
 from artifact.store.cells_file import read_cells
-from artifact.store.finding import workspaces_in
+from artifact.store.discovery import workspaces_in
 from artifact.store.results import Results
 from artifact.study.cells import COLUMNS
 from artifact.verify.review import Review

@@ -8,9 +8,8 @@ import tiny
 from artifact import api
 from artifact.base.paths import DATA
 from artifact.pipeline.selection import Selection
-from artifact.report import files
-from artifact.store.results import Results, presentable
-from artifact.verify import remarks
+from artifact.report import remarks, run_files
+from artifact.store.results import Results, available_exhibits
 from artifact.verify.review import Review
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
@@ -27,7 +26,7 @@ def test_a_folder_gets_every_text_exhibit_and_claim_that_applies_and_no_verdict(
     workspace = tiny.measure_here(Selection("smoke", workdir=tmp_path / "run", **flags))
     review, parallel = Review.of(Results(workspace)), family == "gpt_neox"
     absent = {"countscope-t12", "countscope-t16", *(["routing-t4", "routing-t5", "routing-f7"] if parallel else [])}
-    assert {cell.exhibit for cell in review.cells} == set(presentable(workspace)) - absent
+    assert {cell.exhibit for cell in review.cells} == set(available_exhibits(workspace)) - absent
     assert len(review.claims) == 11 + 9 and "not-run" not in {
         status for each in review.claims for status in (each.papers_test, each.status)
     }
@@ -37,7 +36,7 @@ def test_a_folder_gets_every_text_exhibit_and_claim_that_applies_and_no_verdict(
     assert ("routing-t4, routing-t5" in cautions) == parallel
     assert [each.claim.number for each in review.claims if "parallel" in each.evidence] == [5, 6, 7, 8] * parallel
     if parallel:
-        assert "do not apply" in files.rebuild(review).page.read_text()
+        assert "do not apply" in run_files.rebuild(review).page.read_text()
         assert "does not apply to my model" in (workspace.tables / "routing-t4.md").read_text()
 
 

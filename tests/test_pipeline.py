@@ -22,11 +22,11 @@ from dvc.utils.serialize import load_yaml
 from ruamel.yaml import YAML
 
 from artifact.base.paths import DATA
-from artifact.base.writing import yaml_text
+from artifact.base.yaml_io import yaml_text
 from artifact.pipeline import dag, dvc_process
 from artifact.pipeline.selection import Selection
-from artifact.pipeline.settling import prepare
-from artifact.store import keeping
+from artifact.pipeline.workspace_setup import prepare
+from artifact.store import storage
 
 COPIED = [
     "artifact",
@@ -333,8 +333,8 @@ def test_params_yaml_has_no_anchor_through_which_dvc_would_change_a_second_value
 
 def test_an_experiment_in_a_temporary_copy_uses_the_clones_store(tmp_path, monkeypatch):
     monkeypatch.delenv("ARTIFACT_STORE")
-    monkeypatch.setattr(keeping, "CLONE", tmp_path / ".dvc/tmp/exps/standalone/tmp123")
-    assert keeping.location() == tmp_path / "store"
+    monkeypatch.setattr(storage, "CLONE", tmp_path / ".dvc/tmp/exps/standalone/tmp123")
+    assert storage.location() == tmp_path / "store"
 
 
 def test_plain_dvc_stops_where_dvc_yaml_no_longer_fits_and_leaves_the_table(measured, tmp_path):

@@ -12,7 +12,7 @@ from safetensors import safe_open
 
 from artifact.base.errors import CannotRunError
 from artifact.models import devices, weights
-from artifact.models.cards import BYTES, WORKING_GB
+from artifact.models.gpus import BYTES, WORKING_GB
 from artifact.models.model import load
 from artifact.models.weights import auto_class
 from artifact.patching import engine

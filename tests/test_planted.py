@@ -10,7 +10,7 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
-from artifact.calibration.running import CASES, build
+from artifact.calibration.runner import CASES, build
 from artifact.catalog.papers import CLAIMS
 
 MODELS = [name for name, (_, case) in CASES.items() if case.mechanism]

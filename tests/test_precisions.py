@@ -10,10 +10,10 @@ from tiny import PARAMS, cli
 
 from artifact.papers.routing.present.probe import error_cells
 from artifact.pipeline.selection import Selection
+from artifact.report import remarks
 from artifact.store.expected import REFERENCE
 from artifact.study.cells import COLUMNS, EXACT_KINDS
 from artifact.study.exhibit import Source
-from artifact.verify import remarks
 from artifact.verify.review import Review
 
 PROBE_ERROR = {"exhibit": "routing-text", "model": "smol-360m", "seed": "42", "cell": "probe.repeated.L16.mae"}

@@ -5,8 +5,8 @@ import pytest
 import tiny
 
 from artifact.models import hub
-from artifact.models.cards import Card
-from artifact.pipeline import preflight, readying
+from artifact.models.gpus import Gpu
+from artifact.pipeline import preflight, preparation
 from artifact.pipeline.machine import Machine
 from artifact.pipeline.selection import Selection
 
@@ -14,7 +14,7 @@ CPU = Machine([], None, 64, 2, {})
 
 
 def gpus(*free_gb):
-    return Machine([Card(n, str(n), "GPU", free) for n, free in enumerate(free_gb)], "580.1", 64, 8, {})
+    return Machine([Gpu(n, str(n), "GPU", free) for n, free in enumerate(free_gb)], "580.1", 64, 8, {})
 
 
 @pytest.fixture
@@ -88,8 +88,8 @@ def test_small_needs_little_more_memory_in_fp32_than_in_bf16_and_is_incomplete_w
     monkeypatch.setattr(hub, "is_cached", lambda _: True)
     monkeypatch.setattr("artifact.pipeline.machine.inspect", lambda: Machine([], None, memory_gb, 2, {}))
     monkeypatch.setattr("artifact.pipeline.trial.faults", lambda *_: {})
-    assert readying.doctor(Selection("small")) == code
-    assert readying.doctor(Selection("followup")) == 3  # Its gradients need the weights in fp32.
+    assert preparation.doctor(Selection("small")) == code
+    assert preparation.doctor(Selection("followup")) == 3  # Its gradients need the weights in fp32.
 
 
 def test_a_large_model_is_spread_or_refused_before_its_download(diagnose):
@@ -103,7 +103,7 @@ def test_an_old_driver_stops_everything(diagnose):
 
 
 def test_a_card_with_a_fault_is_passed_over_and_alone_it_stops_everything(diagnose):
-    old, good = Card(0, "0", "V100", 0, "is too old"), Card(1, "1", "A40", 47)
+    old, good = Gpu(0, "0", "V100", 0, "is too old"), Gpu(1, "1", "A40", 47)
     beside, alone = (diagnose(Machine(cards, "580.1", 64, 8, {})) for cards in ([old, good], [old]))
     assert "V100 is too old, so it is passed over" in text(beside) and not beside.ruled_out
     assert not alone.to_download and all("(V100) is too old" in each.reason for each in alone.ruled_out.values())

@@ -6,16 +6,16 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from artifact.base.memory import container_limit
-from artifact.models import checkpoint, exact, products
-from artifact.models.arithmetic import cpu_sums_bf16_rows_alike
+from artifact.models import checkpoint, exact, matmul
 from artifact.models.families import FAMILIES
+from artifact.models.matmul import CpuMatmul
 from artifact.models.model import Model, load
-from artifact.models.products import CpuProducts
+from artifact.models.numerics import cpu_sums_bf16_rows_alike
 from artifact.models.weights import auto_class
 from artifact.papers.routing.measure.ablating import replace_mlp, zero_mlps
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Run, States
-from artifact.study.running import checked
+from artifact.study.runner import checked
 
 MESSAGE = 'Count the number of times "apple" appears in this list: apple apple apple. Respond only with the integer.'
 
@@ -24,7 +24,7 @@ MESSAGE = 'Count the number of times "apple" appears in this list: apple apple a
 def test_a_widened_product_is_the_true_one_rounded_to_bf16(rows, biased):
     torch.manual_seed(0)
     states, weight, bias = (torch.randn(shape).bfloat16() for shape in [(1, rows, 2048), (1100, 2048), (1100,)])
-    with CpuProducts(widened=True):
+    with CpuMatmul(widened=True):
         product = torch.nn.functional.linear(states, weight, bias if biased else None)
     true = (states.double() @ weight.double().T + bias.double() * biased).bfloat16()
     assert product.dtype == torch.bfloat16
@@ -32,7 +32,7 @@ def test_a_widened_product_is_the_true_one_rounded_to_bf16(rows, biased):
     torch.testing.assert_close(product, true, atol=1e-3, rtol=2**-7)
 
 
-@pytest.mark.skipif(not products.ONEDNN, reason="Rows are reused only with oneDNN.")
+@pytest.mark.skipif(not matmul.ONEDNN, reason="Rows are reused only with oneDNN.")
 @pytest.mark.parametrize(("dtype", "widened"), [("bf16", True), ("bf16", False), ("fp32", True)])
 def test_reusing_rows_and_holding_weights_change_no_bit(dtype, widened, smol_spec, monkeypatch):
     if not widened and not cpu_sums_bf16_rows_alike():
@@ -40,7 +40,7 @@ def test_reusing_rows_and_holding_weights_change_no_bit(dtype, widened, smol_spe
     loaded = load(smol_spec, dtype, compact=True)
     model, multiplied = Model(loaded.network.cpu(), loaded.chat), []
     model.compact = True  # On a GPU it was not loaded so, and would keep torch's own products in fp32.
-    own = CpuProducts(widened=widened)
+    own = CpuMatmul(widened=widened)
     multiply = own._multiply
     monkeypatch.setattr("artifact.models.model.products_for", lambda *_: own if widened else None)
     monkeypatch.setattr(own, "_multiply", lambda rows, *w: multiplied.append(len(rows)) or multiply(rows, *w))
@@ -58,10 +58,10 @@ def test_reusing_rows_and_holding_weights_change_no_bit(dtype, widened, smol_spe
 
     plain, plain_steps, _ = states()  # Unless widened, by torch alone.
     monkeypatch.setattr("artifact.models.model.products_for", lambda *_: own)
-    monkeypatch.setattr(products, "MOST_BYTES_HELD", 1e8)
-    with model.frozen():
+    monkeypatch.setattr(matmul, "MOST_BYTES_HELD", 1e8)
+    with model.fixed_weights():
         reused, steps, fewer_rows = states()
-        assert 0 < len(model.products._held) < 7 * len(model.layers)
+        assert 0 < len(model.matmul_mode._held) < 7 * len(model.layers)
     assert torch.equal(reused, plain) and not torch.equal(plain[-1], plain[-2])
     assert torch.equal(steps, plain_steps)
     assert fewer_rows < 0.6 * states()[2]
@@ -75,7 +75,7 @@ def test_fp32_activations_from_bf16_weights_are_those_of_an_fp32_model(family):
         theirs.data = ours.data.float()
     narrow, prompt = Model(narrow.network, narrow.chat), wide.chat.prompt(MESSAGE)
     last, true = States(Run(prompt), len(prompt) - 1), exact.trace(wide, prompt).hidden_states.numpy()
-    with products.Fp32Activations():
+    with matmul.Fp32Activations():
         error = abs(Engine(narrow, 500).read([last])[last] - true).max()
     # Gemma rounds its embedding's scale to the weights' precision.
     assert (
@@ -96,7 +96,7 @@ def test_a_compact_model_gives_the_logits_of_plain_transformers_in_fp32(family, 
     plain = auto_class(family).from_pretrained(spec.repo, dtype=torch.float32, attn_implementation="eager")
     true = plain(torch.tensor([prompt.ids])).logits[0, -1].detach()
     last = States.at_end(Run(prompt))
-    with model.frozen():
+    with model.fixed_weights():
         ours = model.unembed(torch.from_numpy(Engine(model, 500).read([last])[last][-1]))
     torch.testing.assert_close(ours, true, atol=1e-4, rtol=0)
     assert model.compact == (stored == torch.bfloat16 and not family.startswith("gemma"))
@@ -116,7 +116,7 @@ def test_attention_by_blocks_is_the_true_one_rounded_to_bf16():
     sees = torch.ones(340, 340, dtype=torch.bool).tril().triu(-30)[40:]
     sees[:, :5] = sees[200, 77] = True
     mask = torch.zeros(1, 1, 300, 340, dtype=torch.bfloat16).masked_fill(~sees, torch.finfo(torch.bfloat16).min)
-    with CpuProducts(widened=True):
+    with CpuMatmul(widened=True):
         ours = scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=0.3)
     true = (
         (0.3 * query.double() @ key.double().mT).masked_fill(~sees, -torch.inf).softmax(-1) @ value.double()
@@ -125,7 +125,7 @@ def test_attention_by_blocks_is_the_true_one_rounded_to_bf16():
     torch.testing.assert_close(ours, true, atol=1e-3, rtol=2**-7)
 
 
-@pytest.mark.skipif(not products.ONEDNN, reason="The operations are oneDNN's.")
+@pytest.mark.skipif(not matmul.ONEDNN, reason="The operations are oneDNN's.")
 def test_the_private_torch_operations_are_as_they_were_when_they_were_measured():
     schemas = [
         str(torch.ops.mkldnn._linear_pointwise.default._schema),
@@ -138,7 +138,7 @@ def test_the_private_torch_operations_are_as_they_were_when_they_were_measured()
     ]
     rows, weight = torch.randn(9, 64), torch.randn(48, 64)
     held = torch.ops.mkldnn._reorder_linear_weight(weight, 64)
-    torch.testing.assert_close(products._product(rows, held, None), rows @ weight.T)
+    torch.testing.assert_close(matmul._product(rows, held, None), rows @ weight.T)
 
 
 @pytest.mark.parametrize(
@@ -157,11 +157,11 @@ def test_a_containers_memory_limit_is_found(tmp_path, membership, files, limit):
     assert container_limit(tmp_path) == limit
 
 
-@pytest.mark.skipif(not products.ONEDNN, reason="Weights are held only with oneDNN.")
+@pytest.mark.skipif(not matmul.ONEDNN, reason="Weights are held only with oneDNN.")
 @pytest.mark.parametrize(("limit", "held"), [(1e9, 0), (float("inf"), 1)])
 def test_no_weight_is_held_beyond_a_containers_limit(monkeypatch, limit, held):
-    monkeypatch.setattr(products, "container_limit", lambda: limit)
-    mode = CpuProducts(widened=True)
+    monkeypatch.setattr(matmul, "container_limit", lambda: limit)
+    mode = CpuMatmul(widened=True)
     with mode.saving_work(0), mode:
         torch.nn.functional.linear(torch.ones(9, 64).bfloat16(), torch.ones(48, 64).bfloat16())
         assert len(mode._held) == held
@@ -171,6 +171,6 @@ def test_a_product_in_fp32_is_the_true_one_whatever_its_shape():
     torch.manual_seed(0)
     layer = torch.nn.Linear(300, 70).requires_grad_(False)
     for states in (torch.randn(1, 9, 300), torch.randn(300, 5).T, torch.randn(1, 300)):
-        with CpuProducts(widened=False):
+        with CpuMatmul(widened=False):
             product = layer(states)
         torch.testing.assert_close(product, (states.double() @ layer.weight.double().T + layer.bias).float())

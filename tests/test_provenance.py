@@ -12,7 +12,7 @@ from artifact.patching.transcript import Transcript
 from artifact.pipeline import driver, preflight
 from artifact.pipeline.placement import SERIAL
 from artifact.pipeline.selection import Selection
-from artifact.store import fingerprints, keeping, packages
+from artifact.store import fingerprints, packages, storage
 from artifact.store.workspace import Task
 from artifact.study.steps import Steps
 
@@ -80,7 +80,7 @@ def test_force_takes_over_no_part_and_every_device_that_contributed_is_named(tmp
     selection = Selection("smoke", models=[str(model)], workdir=tmp_path / "run", **flags)
     with monkeypatch.context() as patch:  # A stage that was cut after its last step, on another machine.
         patch.setattr("artifact.models.devices.facts", lambda _: {"device": "Another GPU"})
-        patch.setattr(keeping, "save", lambda *_: 1 / 0)
+        patch.setattr(storage, "save", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             tiny.measure_here(selection, ["lists-accuracy"], store)
     cut = {path: path.read_bytes() for path in store.glob("unfinished/*/*/*")}

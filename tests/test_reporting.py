@@ -15,16 +15,16 @@ from artifact.base import files
 from artifact.base.paths import DATA
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, PAPERS
 from artifact.pipeline.selection import Selection
-from artifact.report.files import rebuild
+from artifact.report import remarks
 from artifact.report.rendering import Rendering
+from artifact.report.run_files import rebuild
 from artifact.report.tracing import Trace
 from artifact.store import measurements
-from artifact.store.finding import workspaces_in
+from artifact.store.discovery import workspaces_in
 from artifact.store.results import Results
 from artifact.store.workspace import Task
-from artifact.study import running
+from artifact.study import runner
 from artifact.study.steps import Steps
-from artifact.verify import remarks
 from artifact.verify.review import Review
 
 HOSTILE = "<b>x</b>=1+1"
@@ -77,9 +77,12 @@ def test_a_search_of_format_2_gives_the_same_cells(rehearsed, tmp_path):
     }
     then["map_checks"] = pd.concat([then.pop("map_task"), then["map_checks"]])
     measurements.save(tmp_path / "old", then, rehearsed.manifest(task) | {"format": 2})
-    tables = measurements.Measurement.open(tmp_path / "old").tables(EXPERIMENTS[task.group].upgrades, source.params)
+    tables = measurements.Measurement.open(tmp_path / "old").tables(
+        EXPERIMENTS[task.experiment].upgrades, source.params
+    )
     now, opened = (
-        {c.name: c.value for c in exhibit.reads[task.group](each)} for each in (source, replace(source, tables=tables))
+        {c.name: c.value for c in exhibit.reads[task.experiment](each)}
+        for each in (source, replace(source, tables=tables))
     )
     assert opened == now | {"counts_up_to": 9}
 
@@ -97,12 +100,12 @@ def test_a_file_with_one_changed_byte_is_named(rehearsed, tmp_path, name):
 
 def test_a_kill_between_the_two_renames_leaves_the_earlier_folder_to_be_found(tmp_path, monkeypatch):
     folder, rename = tmp_path / "measurement", type(tmp_path).rename
-    with files.new_folder(folder) as draft:
+    with files.atomic_folder(folder) as draft:
         (draft / "file").write_text("earlier")
     monkeypatch.setattr(type(tmp_path), "rename", lambda path, to: 1 / 0 if to == folder else rename(path, to))
-    with pytest.raises(ZeroDivisionError), files.new_folder(folder) as draft:
+    with pytest.raises(ZeroDivisionError), files.atomic_folder(folder) as draft:
         (draft / "file").write_text("later")
-    assert (files.whole_folder(folder) / "file").read_text() == "earlier"
+    assert (files.last_complete_folder(folder) / "file").read_text() == "earlier"
 
 
 @pytest.mark.parametrize(
@@ -128,7 +131,7 @@ def test_a_stage_that_is_cut_resumes_at_that_step_and_stores_the_same_tables(gro
 
         return run(steps, name, experiment, noted)
 
-    monkeypatch.setattr(running.Steps, "run", spy)
+    monkeypatch.setattr(runner.Steps, "run", spy)
     with pytest.raises(KeyboardInterrupt):
         tiny.measure_here(cut, [group])
     (task,) = expected.tasks([group])
@@ -147,10 +150,10 @@ def test_a_stage_that_is_cut_resumes_at_that_step_and_stores_the_same_tables(gro
 def test_every_cell_leads_to_rows_and_every_row_to_a_prompt(rehearsed):
     results = Results(rehearsed)
     cells = [cell for cell in Review.of(results).cells if cell.model in ("qwen-1.5b", "qwen-7b", "qwen-vl-7b")]
-    assert [cell.key for cell in cells if not (cell.rows and cell.function)] == []
+    assert [cell.id for cell in cells if not (cell.rows and cell.function)] == []
     for cell in {(cell.exhibit, cell.experiment, min(cell.rows)[0]): cell for cell in cells}.values():
         trace = Trace(results, cell)
-        assert next(trace.rows(1)).runs or cell.exhibit == "countscope-f8", cell.key
+        assert next(trace.rows(1)).runs or cell.exhibit == "countscope-f8", cell.id
         assert [topic for topic, _ in trace.functions()][-2:] == ["Measured by", "Derived by"]
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from tiny import unpacked
 
-from artifact.base.readings import Reading, largest
+from artifact.base.near_ties import Reading, argmax
 from artifact.catalog.papers import EXHIBITS
 from artifact.store import expected
-from artifact.store.finding import workspaces_in
+from artifact.store.discovery import workspaces_in
 from artifact.store.results import Results
-from artifact.store.workspace import Absence
+from artifact.store.workspace import NotMeasured
 from artifact.verify.review import Review
 
 PICKING = [
@@ -39,9 +39,7 @@ def shaken(table, seed, window):
     def repicked(value, ties):
         own = np.random.default_rng([seed, zlib.crc32(f"{value} {ties}".encode())])
         options = Reading.from_columns(value, ties).options
-        return largest(
-            {option: own.uniform(-LOGITS, LOGITS) - gap for option, gap in options.items()}, window
-        ).columns()
+        return argmax({option: own.uniform(-LOGITS, LOGITS) - gap for option, gap in options.items()}, window).columns()
 
     for prefix in (column.removesuffix("ties") for column in table if column.endswith("ties")):
         tied = table[f"{prefix}ties"] != ""
@@ -97,7 +95,7 @@ def test_no_headline_cell_differs_under_rounding_noise_though_many_picks_change(
 
         noisy.source = cache(source)
         cells = [cell for name in PICKING for cell in noisy.cells(EXHIBITS[name])]
-        review = Review(results.workspace, cells, ["bf16"], PICKING, lambda _: Absence("It did not come out."))
+        review = Review(results.workspace, cells, ["bf16"], PICKING, lambda _: NotMeasured("It did not come out."))
         in_bf16 = [verdict for verdict in review.verdicts if verdict.dtype == "bf16"]
         assert [verdict.row() for verdict in in_bf16 if verdict.word in ("differs", "not-run")] == [], seed
         tied |= {verdict.expected.cell for verdict in review.verdicts if verdict.word == "near-tie"}

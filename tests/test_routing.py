@@ -13,7 +13,7 @@ from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
-from artifact.base.readings import Reading, first_integer, last_integer
+from artifact.base.near_ties import Reading, first_integer, last_integer
 from artifact.calibration.repeated_words import Mechanism
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
 from artifact.models import exact

@@ -23,7 +23,7 @@ from artifact.base.errors import Caution, UsageError
 from artifact.base.paths import DATA
 from artifact.base.sites import SITES
 from artifact.commands.app import app
-from artifact.patching import pairs_file, scanning
+from artifact.patching import pairs_file, scans
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
 FIXTURES = DATA / "tests" / "fixtures"
@@ -225,7 +225,7 @@ def test_a_file_that_could_be_misread_is_refused_with_the_cause(tmp_path, name, 
 
 
 def test_a_scan_that_is_cut_resumes(scan, monkeypatch):
-    calls, measure = [], scanning.measure
+    calls, measure = [], scans.measure
 
     def failing(*arguments):
         calls.append(1)
@@ -233,7 +233,7 @@ def test_a_scan_that_is_cut_resumes(scan, monkeypatch):
             raise OSError("cut")
         return measure(*arguments)
 
-    monkeypatch.setattr(scanning, "measure", failing)
+    monkeypatch.setattr(scans, "measure", failing)
     with pytest.raises(OSError, match="cut"):
         scan()
     assert scan() == {"measured": 2, "from_the_store": 2}

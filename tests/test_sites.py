@@ -14,7 +14,7 @@ from artifact import api
 from artifact.base.errors import UsageError
 from artifact.base.sites import SITES
 from artifact.models.families import FAMILIES
-from artifact.patching.alone import packs_exactly
+from artifact.patching.unpacked import can_pack
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
 AT, TOKENS, CLOSE = slice(3, 6), [(token,) for token in range(40, 46)], {"abs": 2e-4}
@@ -69,7 +69,7 @@ def check_every_edit(model, site, layer=2):
 def test_each_edit_at_each_site_is_a_plain_hook(family):
     model = loaded(family, use_parallel_residual=False) if family == "gpt_neox" else loaded(family)
     config = model.model.config
-    assert packs_exactly(model.model) and ("gpt" in family or config.num_key_value_heads < config.num_attention_heads)
+    assert can_pack(model.model) and ("gpt" in family or config.num_key_value_heads < config.num_attention_heads)
     for site in SITES:
         check_every_edit(model, site)
 
@@ -86,7 +86,7 @@ def test_a_parallel_model_has_every_site_but_the_one_that_is_refused_by_name():
 def test_they_are_the_same_one_run_at_a_time(family):
     model = loaded(family)
     with model.model.layers[0].register_forward_pre_hook(lambda *_: None):
-        assert not packs_exactly(model.model)
+        assert not can_pack(model.model)
         for site in SITES:
             check_every_edit(model, site)
 
@@ -107,7 +107,7 @@ def model():
 
 
 def test_edits_at_several_sites_and_layers_combine_and_a_source_may_be_edited(model, monkeypatch):
-    monkeypatch.setattr("artifact.models.products.QUERIES_PER_BLOCK", 3)
+    monkeypatch.setattr("artifact.models.matmul.QUERIES_PER_BLOCK", 3)
     network, (target, source, _) = model.model.network, texts(model)
     blanked = "mlp_out", 1, plain.at(AT, torch.zeros_like)
     donated = plain.values(network, source.encoded.ids, "attn_out", 3, blanked)[AT]

@@ -10,7 +10,7 @@ import psutil
 import pytest
 import tiny
 
-from artifact.base.stopping import INTERRUPTED
+from artifact.base.interrupts import INTERRUPTED
 
 
 def running(word):

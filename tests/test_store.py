@@ -13,18 +13,18 @@ import tiny
 from artifact.base import files
 from artifact.base.errors import UsageError
 from artifact.base.paths import PACKAGE
-from artifact.base.syntax import syntax_hash
+from artifact.base.syntax_hash import syntax_hash
 from artifact.catalog.papers import EXHIBITS
 from artifact.pipeline.selection import Selection
-from artifact.pipeline.settling import claim, prepare
-from artifact.report.places import claim_for_report
+from artifact.pipeline.workspace_setup import claim, prepare
+from artifact.report import remarks
+from artifact.report.paths import claim_for_report
 from artifact.report.rendering import Rendering
-from artifact.store import keeping
-from artifact.store.finding import workspaces_in
+from artifact.store import storage
+from artifact.store.discovery import workspaces_in
 from artifact.store.results import Results
-from artifact.store.workspace import Absence, Task
-from artifact.study import running
-from artifact.verify import remarks
+from artifact.store.workspace import NotMeasured, Task
+from artifact.study import runner
 from artifact.verify.review import Review
 
 GROUP = "lists-accuracy"
@@ -33,8 +33,8 @@ GROUP = "lists-accuracy"
 @pytest.fixture
 def run(tmp_path, store, monkeypatch):
     """Measures a folder's model. Returns the stored tables' checksums, and whether the model ran."""
-    calls, real = [], running.run
-    monkeypatch.setattr(running, "run", lambda *arguments: calls.append(1) or real(*arguments))
+    calls, real = [], runner.run
+    monkeypatch.setattr(runner, "run", lambda *arguments: calls.append(1) or real(*arguments))
 
     def measure(model, workdir="run", **flags):
         calls.clear()
@@ -145,7 +145,7 @@ def test_an_earlier_releases_measurements_enter_the_store_and_never_pass_as_toda
     assert review.cells and not review.failures and not review.incomplete
     assert review.exit_code == 3 and "stale" in remarks.meaning(review, 3)
     held = Results(workspace, stale_too=True).measurements
-    assert not any(keeping.share(workspace, task) for task in held)
+    assert not any(storage.share(workspace, task) for task in held)
     kept = [json.loads(path.read_text()) for path in store.glob("measurements/*/manifest.json")]
     assert sorted(map(str, kept)) == sorted(str(each.manifest) for each in held.values())
 
@@ -182,7 +182,7 @@ def test_a_partial_exhibit_replaces_another_but_never_a_whole_one(rehearsed, tmp
     workspace, name = replace(rehearsed, elsewhere=tmp_path), "routing-t1"
 
     def without(*models):
-        gone = {task: Absence("Gated.") for task in workspace.tasks(EXHIBITS[name].reads) if task.model in models}
+        gone = {task: NotMeasured("Gated.") for task in workspace.tasks(EXHIBITS[name].reads) if task.model in models}
         Rendering.of(Results(workspace, failed=gone), EXHIBITS[name]).write()
         return (workspace.tables / f"{name}.csv").read_text()
 

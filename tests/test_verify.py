@@ -16,13 +16,13 @@ from tiny import PARAMS, cli
 from artifact.base.errors import UsageError
 from artifact.base.paths import DATA
 from artifact.pipeline.selection import Selection
+from artifact.report import remarks
 from artifact.store.cells_file import read_cells
 from artifact.store.expected import PUBLISHED, REFERENCE, Expected
 from artifact.store.results import Results
 from artifact.store.workspace import Task
 from artifact.study.cells import COLUMNS, KEY_COLUMNS, Cell
-from artifact.verify import remarks
-from artifact.verify.departures import SHIPPED
+from artifact.verify.changed_params import SHIPPED
 from artifact.verify.review import Review
 from artifact.verify.verdicts import judge
 

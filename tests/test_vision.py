@@ -106,7 +106,7 @@ def test_an_fp32_decoder_gives_the_logits_of_a_plain_fp32_model_on_the_features_
         model = load(spec.model_copy(update={"fp32_decoder": widened}), "bf16")
         self_check(model)
         prompt = model.images.prompt(drawing.picture(112, [((28, 0), "star", "red")], 28), QUESTION)
-        with model.running():
+        with model.inference():
             features = model.images.features(prompt.image)
         assert features.dtype == torch.bfloat16
         embeddings = plain.get_input_embeddings()(torch.tensor(prompt.ids)).detach()

@@ -14,17 +14,17 @@ import torch
 import transformers
 
 from artifact.base.paths import DATA
-from artifact.base.writing import yaml_text
+from artifact.base.yaml_io import yaml_text
 from artifact.catalog import params_file
 from artifact.catalog.papers import EXPERIMENTS
 from artifact.catalog.params import AllParams
-from artifact.models.arithmetic import make_deterministic
 from artifact.models.families import FAMILIES
 from artifact.models.model import Model
+from artifact.models.numerics import make_deterministic
 from artifact.models.prompts import Chat
 from artifact.models.weights import attention_for
 from artifact.pipeline import stage
-from artifact.pipeline.settling import prepare
+from artifact.pipeline.workspace_setup import prepare
 from artifact.rehearsal import stand_ins, vocabulary
 
 PARAMS = params_file.load(DATA / "params.yaml")
@@ -71,7 +71,7 @@ def planted(writes, **config):
     directions = built.network.lm_head.weight.data
     directions /= directions.norm(dim=1, keepdim=True)
     for order, (layer, text) in enumerate(writes.items(), start=1):
-        (token,) = built.chat.bare(text)
+        (token,) = built.chat.tokens_alone(text)
         built.layers[layer - 1].mlp.down_proj.bias.data = 30**order * directions[token]
     return built
 

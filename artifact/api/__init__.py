@@ -7,17 +7,17 @@ from typing import Any
 import torch
 
 from artifact.api.counting import Counter
-from artifact.api.edits import Edited, Site
-from artifact.api.probes import Probe
 from artifact.base.errors import UsageError, require_known
 from artifact.base.schema import DTYPES, Dtype
 from artifact.catalog import params_file
 from artifact.models import checkpoint
 from artifact.models import model as models
-from artifact.models.adopting import adopt
-from artifact.patching.marked import Marked, Tokens
+from artifact.models.preloaded import adopt
+from artifact.notebook.edits import Edited, Site
+from artifact.notebook.probes import Probe
+from artifact.patching.marked_prompts import Marked, Tokens
 from artifact.patching.self_check import self_check
-from artifact.report.maps import draw
+from artifact.report.notebook_figures import draw
 from artifact.study.params import Params
 
 __all__ = ["Counter", "Edited", "Marked", "Probe", "Site", "Tokens", "draw", "load"]

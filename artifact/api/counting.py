@@ -10,27 +10,27 @@ import numpy as np
 import pandas as pd
 import torch
 
-from artifact.api.edits import Edited, run_of, some
-from artifact.api.labels import at_site
-from artifact.api.loaded import TOKEN_BUDGET, Layers, on_the_model_as_it_is
-from artifact.api.scanning import Scanning
 from artifact.base.errors import CannotRunError, UsageError, require_known
-from artifact.base.sites import INPUT, MIDDLE, OUTPUT
+from artifact.base.sites import RESID_MID, RESID_POST, RESID_PRE
 from artifact.models import exact
 from artifact.models.model import Model
+from artifact.notebook import patch_maps
+from artifact.notebook.edits import Edited, run_of, some
+from artifact.notebook.labels import at_site
+from artifact.notebook.model import NotebookModel
+from artifact.notebook.prompts import TOKEN_BUDGET, LayerNumbers, in_eval_mode
 from artifact.papers.countscope.measure.prefix import check_prefix
 from artifact.papers.countscope.measure.setting import CountingPrompt, ImageSetting, Setting, TextSetting, setting_for
 from artifact.papers.countscope.params import COUNTS, LAYOUTS
 from artifact.papers.routing.measure.contrast import single_token_digits, top_digit
 from artifact.papers.routing.measure.probe import probe
-from artifact.patching import maps
-from artifact.patching.marked import Marked, Tokens
-from artifact.patching.runs import NoSuchPlaceError, Probability, Run, Swap, Zero, whole
+from artifact.patching.marked_prompts import Marked, Tokens
+from artifact.patching.runs import NoSuchPlaceError, Probability, Run, Swap, Zero, as_int
 from artifact.study.params import Params
 
 
 @dataclass(frozen=True, repr=False)
-class Counter(Scanning):
+class Counter(NotebookModel):
     """A loaded model, with all that the API does."""
 
     @classmethod
@@ -38,25 +38,25 @@ class Counter(Scanning):
         """Without an answer prefix, it takes the one that params.yaml has for this name."""
         prefix = params.countscope.answer_prefix.get(name, "") if answer_prefix is None else answer_prefix
         counter = cls(model, params, prefix, name)
-        with model.in_use(), suppress(CannotRunError):  # Its own prompts may serve a model that the paper's do not.
+        with model.eval_mode(), suppress(CannotRunError):  # Its own prompts may serve a model that the paper's do not.
             check_prefix(counter._setting)
         return counter
 
     # Prompts.
 
-    @on_the_model_as_it_is
+    @in_eval_mode
     def list_prompt(self, items: int | Sequence[str], layout: str | None = None) -> Marked:
         """Ask how many items a list has. Its roles are `items`, `separators`, `context` and `question`."""
         made = self._example(self._text, items, layout)
         roles = {role: getattr(made, role) for role in ("items", "separators", "context", "question")}
         return Marked.of(self.model.chat, made.encoded, roles, made.n, made)
 
-    @on_the_model_as_it_is
+    @in_eval_mode
     def image_prompt(self, shapes: int | Sequence[str], layout: str | None = None, seed: int = 0) -> Marked:
         """Ask how many shapes an image has. Its roles are `objects`, `background`, `context` and `question`."""
         for shape in chosen if isinstance(chosen := _count_or_words(shapes), list) else ():
             require_known("shape", shape, self.params.countscope.images.shapes)
-        made = self._example(self._images, chosen, layout, whole(seed, "A seed"))
+        made = self._example(self._images, chosen, layout, as_int(seed, "A seed"))
         roles = {"objects": made.items, "background": self._images.background(made)}
         return Marked.of(
             self.model.chat, made.encoded, roles | {"context": made.context, "question": made.question}, made.n, made
@@ -64,37 +64,37 @@ class Counter(Scanning):
 
     # Reading and patching. Each P(n) is of the whole number n.
 
-    @on_the_model_as_it_is
+    @in_eval_mode
     def answer(self, prompt: Marked | Edited, counts: Iterable[int] | None = None) -> pd.Series:
         """P(n) for a prompt, with its edits if it has any."""
         edited = run_of(prompt)
         return self._distribution(edited.run, counts, edited.prompt)
 
-    @on_the_model_as_it_is
+    @in_eval_mode
     def swap(
         self,
         source: Tokens,
         target: Tokens,
-        layers: Layers = None,
+        layers: LayerNumbers = None,
         counts: Iterable[int] | None = None,
         *,
         offline: bool = False,
     ) -> pd.Series:
         """P(n) for the target's prompt, with the source's states in its tokens at the input of these layers."""
-        positions, donors = zip(*maps.paired(source, target), strict=True)
+        positions, donors = zip(*patch_maps.paired(source, target), strict=True)
         swap = Swap(positions, self._layers(layers), source.prompt.clean, donors, self._rescale)
         return self._distribution(Run(target.prompt.encoded, (swap,), offline), counts, source.prompt, target.prompt)
 
-    @on_the_model_as_it_is
+    @in_eval_mode
     def zero(
-        self, tokens: Tokens, layers: Layers = None, counts: Iterable[int] | None = None, *, offline: bool = False
+        self, tokens: Tokens, layers: LayerNumbers = None, counts: Iterable[int] | None = None, *, offline: bool = False
     ) -> pd.Series:
         """P(n) with these tokens' states zeroed at the input of these layers."""
         run = Run(tokens.prompt.encoded, (Zero(some(tokens), self._layers(layers)),), offline)
         return self._distribution(run, counts, tokens.prompt)
 
-    @on_the_model_as_it_is
-    def read(self, tokens: Tokens, layers: Layers = None, counts: Iterable[int] | None = None) -> pd.Series:
+    @in_eval_mode
+    def read(self, tokens: Tokens, layers: LayerNumbers = None, counts: Iterable[int] | None = None) -> pd.Series:
         """CountScope: P(n) when one token goes into a list of one item, or an image's tokens into a blank image."""
         prompt, positions = tokens.prompt, some(tokens)
         if all(at in prompt.encoded.image_tokens for at in positions):
@@ -109,7 +109,7 @@ class Counter(Scanning):
         swap = Swap(slots, self._layers(layers), prompt.clean, positions, self._rescale)
         return self._distribution(Run(target.encoded, (swap,)), counts, prompt)
 
-    @on_the_model_as_it_is
+    @in_eval_mode
     def patch_map(
         self,
         source: Tokens,
@@ -117,7 +117,7 @@ class Counter(Scanning):
         count: int | None = None,
         *,
         null: Tokens | None = None,
-        layers: Layers = None,
+        layers: LayerNumbers = None,
     ) -> pd.DataFrame:
         """P(count) with one target token patched at one layer at a time, beside the same under a null donor.
 
@@ -126,16 +126,16 @@ class Counter(Scanning):
         if (count := source.prompt.count if count is None else count) is None:
             raise UsageError("Give the count whose probability to map, as in `count=7`.")
         engine, chosen = self._engine, self._layers(layers)
-        patched = maps.swaps(source, target, chosen, self._rescale)
+        patched = patch_maps.swaps(source, target, chosen, self._rescale)
         if null is None:
-            return maps.table(
-                engine, target, count, patched, maps.scrambled(engine, source, target, chosen, self._rescale)
+            return patch_maps.table(
+                engine, target, count, patched, patch_maps.scrambled(engine, source, target, chosen, self._rescale)
             )
-        return maps.table(engine, target, count, patched, maps.swaps(null, target, chosen, self._rescale))
+        return patch_maps.table(engine, target, count, patched, patch_maps.swaps(null, target, chosen, self._rescale))
 
     # The papers' own readings. Their list positions count from 1.
 
-    @on_the_model_as_it_is
+    @in_eval_mode
     def lens(self, message: str) -> pd.DataFrame:
         """By layer: the top digit entering it (d0), after its attention (d1) and its MLP (d2), and the top token."""
         trace = exact.trace(self.model, prompt := self.prompt(message).encoded)
@@ -148,10 +148,10 @@ class Counter(Scanning):
         columns = {name: [top_digit(row, digits, 0).value for row in rows] for name, rows in logits.items()}
         tokens = [self.model.chat.decode([token]) for token in logits["d2"].argmax(dim=-1).tolist()]
         found = pd.DataFrame(columns | {"top_token": tokens}, pd.RangeIndex(1, len(tokens) + 1, name="layer"))
-        sites = {"d0": INPUT, "d1": MIDDLE, "d2": OUTPUT, "top_token": OUTPUT}
+        sites = {"d0": RESID_PRE, "d1": RESID_MID, "d2": RESID_POST, "top_token": RESID_POST}
         return at_site(found, {name: sites[name] for name in found}, "d0 is a layer's input, d2 its output")
 
-    @on_the_model_as_it_is
+    @in_eval_mode
     def probe(self, messages: Sequence[str], counts: Sequence[int]) -> pd.DataFrame:
         """The leave-one-out R² and error of a ridge probe on the last token, at each layer's output."""
         if isinstance(messages, str) or isinstance(counts, str):
@@ -162,15 +162,15 @@ class Counter(Scanning):
         read = {prompt: exact.trace(self.model, prompt).hidden_states for prompt in dict.fromkeys(prompts)}
         states = torch.stack([read[prompt] for prompt in prompts]).float().numpy()
         found = probe(states, counts, self.params.routing.method.ridge_alpha, prompts).set_index("layer")
-        return at_site(found, OUTPUT, "0 is the embedding, and the last is normed")
+        return at_site(found, RESID_POST, "0 is the embedding, and the last is normed")
 
-    @on_the_model_as_it_is
+    @in_eval_mode
     def countscope(self, items: Sequence[str], position: int) -> pd.Series:
         """P(1) to P(9) when one item's states are patched into a list of one placeholder."""
         prompt = self._example(self._text, items)
         return self._distribution(self._text.countscope(prompt, _items(prompt, [position])), COUNTS)
 
-    @on_the_model_as_it_is
+    @in_eval_mode
     def patch(self, source: Sequence[str], target: Sequence[str], moves: Mapping[int, int]) -> pd.Series:
         """P(1) to P(9) for the target list, with `moves` taking the source's items to the target's positions."""
         donor, receiver = self._example(self._text, source), self._example(self._text, target)
@@ -217,7 +217,7 @@ class Counter(Scanning):
 
 
 def _count_or_words(items: Any) -> int | list[str]:
-    chosen = list(items) if np.iterable(items) else whole(items, "A count")
+    chosen = list(items) if np.iterable(items) else as_int(items, "A count")
     words = isinstance(chosen, list) and chosen and all(isinstance(word, str) and word.strip() for word in chosen)
     if isinstance(items, str) or not (words or (isinstance(chosen, int) and chosen > 0)):
         raise UsageError("Give the items as a list of words, such as ['apple', 'apple'], or as a count.")
@@ -227,4 +227,4 @@ def _count_or_words(items: Any) -> int | list[str]:
 def _items(prompt: CountingPrompt, positions: Sequence[int]) -> tuple[int, ...]:
     if not positions or not all(position in range(1, prompt.n + 1) for position in positions):
         raise NoSuchPlaceError(f"A position in this list is from 1 to {prompt.n}.")
-    return tuple(prompt.items[whole(position, "A position") - 1] for position in positions)
+    return tuple(prompt.items[as_int(position, "A position") - 1] for position in positions)

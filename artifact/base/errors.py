@@ -26,7 +26,7 @@ class Caution(UserWarning):
     """Something that a reader of the results must know. Manifests keep it, and every summary repeats it."""
 
 
-def briefly(error: Exception) -> str:
+def one_line(error: Exception) -> str:
     """Return what a library said, to go inside a sentence."""
     return " ".join(str(error).split())[:300].rstrip(".")
 

@@ -66,13 +66,13 @@ def _replaced(path: Path) -> Path:
     return path.with_name(f".{path.name}.old")
 
 
-def whole_folder(path: Path) -> Path:
-    """Return where the last whole folder of this name is. A kill inside `new_folder` can leave it set aside."""
+def last_complete_folder(path: Path) -> Path:
+    """Return where the last whole folder of this name is. A kill inside `atomic_folder` can leave it set aside."""
     return _replaced(path) if _replaced(path).exists() and not path.exists() else path
 
 
 @contextmanager
-def new_folder(path: Path) -> Iterator[Path]:
+def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield a draft folder that takes the place of `path` once it is whole and on the disk."""
     draft = path.with_name(f".{path.name}.part")
     shutil.rmtree(draft, ignore_errors=True)

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 
-from artifact.base.stopping import stop_on_signals
+from artifact.base.interrupts import stop_on_signals
 
 PR_SET_PDEATHSIG = 1
 

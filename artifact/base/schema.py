@@ -17,14 +17,14 @@ def _distinct(values: list[T]) -> list[T]:
 
 
 Distinct = Annotated[list[T], AfterValidator(_distinct)]
-Several = Annotated[list[T], Field(min_length=1), AfterValidator(_distinct)]
+NonEmptyDistinct = Annotated[list[T], Field(min_length=1), AfterValidator(_distinct)]
 Word = Annotated[str, Field(pattern=r"^\S+$")]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$")]
 MOST_TOKENS = 4096
 Tokens = Annotated[int, Field(ge=1, le=MOST_TOKENS)]  # Of one generated reply.
 
 
-def unless_absent(default: Any = None) -> Any:
+def omitted_by_default(default: Any = None) -> Any:
     """Return a field that most entries lack, and that is written out only where it is set."""
     return Field(default, exclude_if=lambda value: value == default)
 

@@ -9,4 +9,4 @@ SITES = {
     "mlp_out": "what each MLP adds",
     "resid_post": "each layer's output",
 }
-INPUT, HEAD, ATTENTION, MIDDLE, NEURON, MLP, OUTPUT = SITES
+RESID_PRE, HEAD, ATTN_OUT, RESID_MID, NEURON, MLP_OUT, RESID_POST = SITES

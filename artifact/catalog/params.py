@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import create_model, model_validator
 
 from artifact.base.errors import did_you_mean
-from artifact.base.schema import Distinct, Name, unless_absent
+from artifact.base.schema import Distinct, Name, omitted_by_default
 from artifact.catalog.papers import APART, PAPERS, ROLES
 from artifact.models.families import FAMILIES
 from artifact.study.params import Conflict, Extended, Location, Params, Profile, Roles
@@ -52,12 +52,12 @@ def _extend(base: Any, *fields: Any) -> Any:
     return create_model(base.__name__, __base__=base, **{name: kind for each in fields for name, kind in each.items()})
 
 
-_Roles = _extend(Roles, {name: (Distinct[Name], unless_absent([]) if name in APART else ...) for name in ROLES})
+_Roles = _extend(Roles, {name: (Distinct[Name], omitted_by_default([]) if name in APART else ...) for name in ROLES})
 _Profile = _extend(
     Profile,
     {"models": _Roles},
     *(
-        {name: (kind | None, unless_absent()) if paper.apart else kind for name, kind in paper.samples.items()}
+        {name: (kind | None, omitted_by_default()) if paper.apart else kind for name, kind in paper.samples.items()}
         for paper in PAPERS.values()
     ),
 )

@@ -11,8 +11,8 @@ from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from artifact.base.errors import UsageError, did_you_mean
 from artifact.base.paths import DATA
-from artifact.base.reading_yaml import parse_yaml
 from artifact.base.schema import Name
+from artifact.base.yaml_io import parse_yaml
 from artifact.catalog.params import AllParams
 from artifact.study.params import Location, Params
 

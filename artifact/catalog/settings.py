@@ -9,7 +9,7 @@ from operator import getitem
 from typing import Any
 
 from artifact.base.errors import UsageError, did_you_mean, require_known
-from artifact.base.reading_yaml import parse_yaml
+from artifact.base.yaml_io import parse_yaml
 from artifact.catalog.params_file import merged
 from artifact.study.params import Location
 

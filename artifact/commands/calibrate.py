@@ -8,8 +8,8 @@ from typing import Annotated
 from typer import Exit, Option
 
 from artifact.base.errors import UsageError, require_known
+from artifact.base.interrupts import scratch_folder
 from artifact.base.paths import CLONE
-from artifact.base.stopping import scratch_folder
 from artifact.commands.options import Params
 
 
@@ -24,13 +24,13 @@ def calibrate(
 ) -> None:
     """Judge the claims on small models with planted mechanisms, and print each truth beside its verdict."""
     from artifact.base import files
-    from artifact.base.writing import csv_text
-    from artifact.calibration import running
+    from artifact.base.csv_io import csv_text
+    from artifact.calibration import runner
     from artifact.catalog import params_file
     from artifact.report import terminal
     from artifact.verify.calibration import RECORD, Trial, tally
 
-    names = [require_known("case", name, running.CASES) for name in dict.fromkeys(only or running.CASES)]
+    names = [require_known("case", name, runner.CASES) for name in dict.fromkeys(only or runner.CASES)]
     if record and (only or params or not CLONE):
         raise UsageError("--record stores a whole calibration in a clone. Leave out --only and --params.")
     if workdir and workdir.exists() and (workdir.is_file() or any(workdir.iterdir())):
@@ -38,7 +38,7 @@ def calibrate(
     if params:
         params_file.load(params)
     with scratch_folder() as scratch:
-        trials = list(running.run(names, params and params.resolve(), (workdir or scratch).resolve()))
+        trials = list(runner.run(names, params and params.resolve(), (workdir or scratch).resolve()))
     papers = list(dict.fromkeys(trial.paper for trial in trials))
     trials.sort(key=lambda trial: (papers.index(trial.paper), trial.claim))
     results = Counter(result for trial in trials for result in (trial.papers_result, trial.result))
@@ -59,7 +59,7 @@ def calibrate(
             )
         )
         raise Exit(code)
-    terminal.table(["Case", "What it is"], ([name, running.CASES[name][1].description] for name in names), ["Case"])
+    terminal.table(["Case", "What it is"], ([name, runner.CASES[name][1].description] for name in names), ["Case"])
     rows = (
         [
             f"{each.paper} {each.claim}",

@@ -47,7 +47,7 @@ def compare(
 
 def _reviews(folders: list[Path], only: list[str]) -> dict[str, "Review"]:
     """Return each measured profile of each folder, under the shortest path that tells the folder from the others."""
-    from artifact.store.finding import workspaces_in
+    from artifact.store.discovery import workspaces_in
     from artifact.store.results import Results
     from artifact.verify.review import Review
 

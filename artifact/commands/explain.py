@@ -23,9 +23,8 @@ def explain(
 ) -> None:
     """Trace one number back to its rows, prompts and functions. Runs no model."""
     from artifact.catalog.papers import EXHIBITS
-    from artifact.report import explanation
+    from artifact.report import explanation, remarks
     from artifact.report.terminal import say
-    from artifact.verify import remarks
 
     require_known("exhibit", exhibit, EXHIBITS)
     review = _latest_run(exhibit, model, workdir, profile)
@@ -43,7 +42,7 @@ def explain(
 
 def _latest_run(exhibit: str, model: str | None, workdir: Path | None, profile: str | None) -> "Review":
     """Return the review of the first workspace that has the exhibit: the clone's own, then the latest under runs/."""
-    from artifact.store.finding import measured_profiles, workspaces_in
+    from artifact.store.discovery import measured_profiles, workspaces_in
     from artifact.store.results import Results
     from artifact.verify.review import Review
 

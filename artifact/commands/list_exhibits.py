@@ -9,7 +9,7 @@ from artifact.commands.options import Flags, naming_a_run, select
 def list_exhibits(flags: Flags) -> None:
     """Every exhibit, with its DVC stage, models and expected time on this machine."""
     from artifact.catalog.papers import EXHIBITS
-    from artifact.pipeline import machine, timings
+    from artifact.pipeline import machine, time_estimate
     from artifact.report import terminal
     from artifact.store.results import slots
 
@@ -19,7 +19,7 @@ def list_exhibits(flags: Flags) -> None:
     for name in chosen:
         exhibit = EXHIBITS[name]
         models = dict.fromkeys(model for model, _ in slots(workspace, exhibit))
-        time = timings.duration(workspace, workspace.tasks(exhibit.reads), rates)
+        time = time_estimate.duration(workspace, workspace.tasks(exhibit.reads), rates)
         rows.append(
             [exhibit.paper, exhibit.number, exhibit.caption, f"{name}@{workspace.name}", " ".join(models), time]
         )
@@ -27,4 +27,4 @@ def list_exhibits(flags: Flags) -> None:
     terminal.say(
         "\n--only takes a stage's name up to the @. Exhibits share measurements, so their times do not add up."
     )
-    terminal.say(f"Time for this selection: {timings.describe(workspace, selection.tasks(workspace), rates)}.")
+    terminal.say(f"Time for this selection: {time_estimate.describe(workspace, selection.tasks(workspace), rates)}.")

@@ -26,9 +26,9 @@ def report(
     """Rebuild the cells, tables, figures, verdicts and page from what is stored, whichever release stored it."""
     from artifact.catalog.papers import EXHIBITS
     from artifact.pipeline.selection import profile_of
-    from artifact.report.places import claim_for_report
+    from artifact.report.paths import claim_for_report
     from artifact.store.cells_file import read_cells
-    from artifact.store.finding import workspaces_in
+    from artifact.store.discovery import workspaces_in
     from artifact.store.results import Results
     from artifact.verify.review import Review
 
@@ -52,9 +52,9 @@ def report(
 
 
 def _write(review: "Review", source: Path | None) -> int:
-    from artifact.report import files, places, terminal
+    from artifact.report import paths, run_files, terminal
 
-    with places.guarding_outputs(review, source):
-        written = files.rebuild(review)
+    with paths.guarding_outputs(review, source):
+        written = run_files.rebuild(review)
     terminal.summary(review, review.exit_code, written)
     return review.exit_code

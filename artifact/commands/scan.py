@@ -35,25 +35,25 @@ def scan(
     from artifact.base.schema import DTYPES
     from artifact.catalog import params_file
     from artifact.patching import pairs_file
-    from artifact.report import scans
+    from artifact.report import scan_files
 
     precision: Any = require_known("precision", dtype, DTYPES)
     require_known("site", site, SITES)
     rows, values = pairs_file.read(pairs), params_file.with_changes(params)
     name = "-".join(["scan", pairs.stem, Path(model).name, site, *["by-position"] * by_position])
     folder = workdir or (CLONE or Path.cwd()) / "runs" / re.sub(r"[^\w.-]+", "-", name)
-    scans.require_free(folder)
+    scan_files.require_free(folder)
 
-    from artifact.pipeline.scanning import Request, run
+    from artifact.pipeline.scan import Request, run
     from artifact.store.fingerprints import hashed
 
     request = Request(model, site, precision, by_position, raw, last, layer, answer_prefix, revision, tokenizer)
     statistics = {"confidence": values.statistics.confidence, "resamples": values.statistics.resamples}
     flags = {"request": asdict(request), "statistics": statistics}
-    if workdir and scans.holds_another(folder, flags):
+    if workdir and scan_files.holds_another(folder, flags):
         raise UsageError(f"{folder} holds a scan with other flags, which would be lost. Give --workdir a new folder.")
-    if not workdir and scans.holds_another(folder, flags | {"rows": rows}):
-        scans.require_free(folder := folder.with_name(f"{folder.name}-{hashed(flags, rows)[:6]}"))
+    if not workdir and scan_files.holds_another(folder, flags | {"rows": rows}):
+        scan_files.require_free(folder := folder.with_name(f"{folder.name}-{hashed(flags, rows)[:6]}"))
     table, manifest = run(rows, request, values, force)
-    scans.write(folder, table, manifest := flags | manifest | {"rows": rows})
-    scans.summary(folder, table, manifest)
+    scan_files.write(folder, table, manifest := flags | manifest | {"rows": rows})
+    scan_files.summary(folder, table, manifest)

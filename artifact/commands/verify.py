@@ -18,7 +18,7 @@ def verify(
 ) -> None:
     """Diff what was measured against the expected values. Runs no model."""
     from artifact.pipeline.selection import profile_of
-    from artifact.report import files, terminal
+    from artifact.report import run_files, terminal
     from artifact.store.cells_file import read_cells
     from artifact.store.results import Results
     from artifact.verify.review import Review
@@ -39,7 +39,7 @@ def verify(
     if review.unmeasured and flags["workdir"] and last.exists() and (ran := last.read_text()) != selection.command():
         terminal.say(f"This folder's last run was `{ran}`. To judge that run, give verify its flags.", stderr=json)
     if json:
-        print(files.as_json(review))
+        print(run_files.as_json(review))
     else:
         terminal.summary(review, review.exit_code)
     raise Exit(review.exit_code)

@@ -5,8 +5,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from artifact.base.errors import CannotRunError, Caution, briefly
-from artifact.models import contents
+from artifact.base.errors import CannotRunError, Caution, one_line
+from artifact.models import file_layout
 from artifact.models.weights import WRAPPERS, refuse_tensors, require_readable
 
 
@@ -17,7 +17,7 @@ def adapted(network: Any, folder: Path, vocabulary: int) -> Any:
     """
     import peft
 
-    require_readable(str(folder), contents.weight_files(folder, contents.ADAPTER_WEIGHTS))
+    require_readable(str(folder), file_layout.weight_files(folder, file_layout.ADAPTER_WEIGHTS))
     embedding = network.get_input_embeddings()
     name = next(name for name, module in network.named_modules() if module is embedding)
     whole = re.compile(rf"{re.escape(name)}\.(token_adapter\.)?(base_layer\.)?weight$")
@@ -34,8 +34,8 @@ def adapted(network: Any, folder: Path, vocabulary: int) -> Any:
         report = wrapped.load_adapter(folder, "default", **options)  # Only this call returns what did not fit.
     except (RuntimeError, ValueError, KeyError, TypeError) as error:
         raise CannotRunError(
-            f"peft cannot load the adapter {folder} onto its base model ({briefly(error)}). Check that its "
-            f"{contents.ADAPTER_CONFIG} is the one that it was trained with, and names that base."
+            f"peft cannot load the adapter {folder} onto its base model ({one_line(error)}). Check that its "
+            f"{file_layout.ADAPTER_CONFIG} is the one that it was trained with, and names that base."
         ) from None
     refuse_tensors(str(folder), "lacks tensors of its adapter", report.missing_keys)
     # peft also saves spare copies of resized embeddings.

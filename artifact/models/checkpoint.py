@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from artifact.base.errors import UsageError, require_known
-from artifact.models import contents, hub
-from artifact.models.contents import ADAPTER_CONFIG, CONFIG
+from artifact.models import file_layout, hub
 from artifact.models.families import FAMILIES
-from artifact.models.spec import ModelSpec, Part, Source
+from artifact.models.file_layout import ADAPTER_CONFIG, CONFIG
+from artifact.models.spec import CheckpointPart, ModelSpec, Repository
 
 DATE = "02 Jul 2026"
 HUB_ID = re.compile(r"((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(.+))?")
@@ -38,7 +38,7 @@ def describe(name: str, revision: str | None = None, tokenizer: str | None = Non
         settings = _adapter_settings(adapter, folder)
         if not ((folder / CONFIG).exists() and _has_own_weights(given, folder)):
             base, base_folder = _base_of(name, folder, settings)
-    config = contents.read_json(base_folder / CONFIG)
+    config = file_layout.read_json(base_folder / CONFIG)
     family = family_of(name, config)
     text = config.get("text_config") or config
     if not (layers := _layers(config, settings)):
@@ -78,13 +78,15 @@ def named(name: str, known: Mapping[str, ModelSpec], revision: str | None, token
 
 def require_as_described(spec: ModelSpec) -> None:
     """Refuse an entry of params.yaml that its files, which are on disk by now, contradict."""
-    folder = Part(spec, contents.WEIGHTS).folder()
-    config = contents.read_json(folder / CONFIG)
+    folder = CheckpointPart(spec, file_layout.WEIGHTS).folder()
+    config = file_layout.read_json(folder / CONFIG)
     if (folder / ADAPTER_CONFIG).exists() and not spec.adapter:
         raise UsageError(f"{spec.repo} holds an adapter that params.yaml does not name. Give it to --model as it is.")
     family = family_of(spec.repo, config)
     settings = (
-        _adapter_settings(spec.adapter, Part(spec.adapter, contents.ADAPTER_WEIGHTS).folder()) if spec.adapter else {}
+        _adapter_settings(spec.adapter, CheckpointPart(spec.adapter, file_layout.ADAPTER_WEIGHTS).folder())
+        if spec.adapter
+        else {}
     )
     found = {"family": family, "layers": _layers(config, settings), "parallel": FAMILIES[family].is_parallel(config)}
     for name, value in found.items():
@@ -106,29 +108,29 @@ def key_of(spec: ModelSpec, answer_prefix: str) -> str:
     return f"{slug(spec.name)}-{identity[:6]}"
 
 
-def _locate(name: str, revision: str | None, *marks: str) -> tuple[Source, Path]:
+def _locate(name: str, revision: str | None, *marks: str) -> tuple[Repository, Path]:
     """Return what a name stands for, and a folder that holds the first of these files that it has."""
     if (folder := Path(name).expanduser()).is_dir():
         if revision:
             raise UsageError("A folder has no revisions. Leave out --revision.")
-        return Source(repo=str(folder.resolve()), revision="folder"), folder.resolve()
+        return Repository(repo=str(folder.resolve()), revision="folder"), folder.resolve()
     if not (named := HUB_ID.fullmatch(name)):
         raise UsageError(f"'{name}' is neither a folder nor a Hub id such as owner/name or owner/name@revision.")
     if named[2] and revision:
         raise UsageError(f"'{name}' names its revision. Leave out --revision.")
     if not (file := hub.first_file(named[1], named[2] or revision, *marks)):
         raise UsageError(f"The Hub has no {marks[0]} under the name {name}. Check the name.")
-    return Source(repo=named[1], revision=file.parent.name), file.parent
+    return Repository(repo=named[1], revision=file.parent.name), file.parent
 
 
-def _has(source: Source, *names: str) -> bool:
+def _has(source: Repository, *names: str) -> bool:
     if source.is_folder:
         return any(Path(source.repo, name).exists() for name in names)
     return hub.has_file(source.repo, source.revision, *names)
 
 
-def _has_own_weights(source: Source, folder: Path) -> bool:
-    return bool(contents.weight_files(folder)) if source.is_folder else _has(source, *contents.WEIGHTS)
+def _has_own_weights(source: Repository, folder: Path) -> bool:
+    return bool(file_layout.weight_files(folder)) if source.is_folder else _has(source, *file_layout.WEIGHTS)
 
 
 def family_of(name: str, config: dict[str, Any]) -> str:
@@ -141,12 +143,12 @@ def family_of(name: str, config: dict[str, Any]) -> str:
     return family
 
 
-def _adapter_settings(adapter: Source, folder: Path) -> dict[str, Any]:
+def _adapter_settings(adapter: Repository, folder: Path) -> dict[str, Any]:
     if adapter.is_folder:
-        _size(folder, contents.ADAPTER_WEIGHTS)
+        _size(folder, file_layout.ADAPTER_WEIGHTS)
     else:
         hub.first_file(adapter.repo, adapter.revision, ADAPTER_CONFIG)
-    settings = contents.read_json(folder / ADAPTER_CONFIG)
+    settings = file_layout.read_json(folder / ADAPTER_CONFIG)
     refuse_prompt_adapter(adapter.repo, settings)
     return settings
 
@@ -156,7 +158,7 @@ def refuse_prompt_adapter(name: str, settings: dict[str, Any]) -> None:
         raise UsageError(f"{name} adapts the prompt, and not the weights alone. Use an adapter such as LoRA.")
 
 
-def _base_of(name: str, folder: Path, settings: dict[str, Any]) -> tuple[Source, Path]:
+def _base_of(name: str, folder: Path, settings: dict[str, Any]) -> tuple[Repository, Path]:
     remedy = f"Correct base_model_name_or_path in its {ADAPTER_CONFIG}."
     if not (base := settings.get("base_model_name_or_path")):
         raise UsageError(f"The adapter {name} names no base model. {remedy}")
@@ -168,21 +170,21 @@ def _base_of(name: str, folder: Path, settings: dict[str, Any]) -> tuple[Source,
         raise type(error)(f"The adapter {name} needs its base model: {error} {remedy}") from None
 
 
-def _size(folder: Path, names: tuple[str, ...] = contents.WEIGHTS) -> int:
-    if not (files := contents.weight_files(folder, names)):
+def _size(folder: Path, names: tuple[str, ...] = file_layout.WEIGHTS) -> int:
+    if not (files := file_layout.weight_files(folder, names)):
         raise UsageError(f"{folder} has no {names[0]} or other weights. Save them there with `save_pretrained`.")
     for file in files:
         if not file.exists():
             raise UsageError(f"{folder} lacks the shard {file.name}. Copy it there, or save the model again.")
-        contents.refuse_pointer(file)
+        file_layout.refuse_pointer(file)
     return sum(file.stat().st_size for file in files)
 
 
-def _tokenizer(name: str, asked: str | None, *beside: Source) -> Source:
-    candidates = [_locate(asked, None, "tokenizer_config.json", *contents.VOCABULARIES)[0]] if asked else beside
-    for source in (each for each in candidates if _has(each, *contents.VOCABULARIES)):
-        for file in contents.vocabulary_files(Path(source.repo))[:1] if source.is_folder else ():
-            contents.refuse_pointer(file)
+def _tokenizer(name: str, asked: str | None, *beside: Repository) -> Repository:
+    candidates = [_locate(asked, None, "tokenizer_config.json", *file_layout.VOCABULARIES)[0]] if asked else beside
+    for source in (each for each in candidates if _has(each, *file_layout.VOCABULARIES)):
+        for file in file_layout.vocabulary_files(Path(source.repo))[:1] if source.is_folder else ():
+            file_layout.refuse_pointer(file)
         return source
     raise UsageError(f"{asked or name} has no tokenizer. Give --tokenizer a Hub id or folder that has the model's.")
 
@@ -190,6 +192,6 @@ def _tokenizer(name: str, asked: str | None, *beside: Source) -> Source:
 def _step(folder: Path, label: str) -> int | None:
     """Return the training step that Trainer recorded, or that a name such as `step3000` or `checkpoint-500` gives."""
     if (state := folder / "trainer_state.json").exists():
-        return contents.read_json(state).get("global_step")
+        return file_layout.read_json(state).get("global_step")
     named = re.search(r"(?i)(?:step|checkpoint)[-_]?(\d+)", label)
     return int(named[1]) if named else None

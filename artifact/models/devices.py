@@ -12,14 +12,14 @@ from torch import nn
 
 from artifact.base.errors import CannotRunError
 from artifact.base.schema import Dtype
-from artifact.models.cards import WORKING_GB, Card, holding, why_not
 from artifact.models.families import FAMILIES
+from artifact.models.gpus import WORKING_GB, Gpu, holding, why_not
 from artifact.models.spec import ModelSpec
 
 LEAST_CAPABILITY = (7, 5)  # The locked torch has no kernels for an older card.
 
 
-def visible_cards() -> list[Card]:
+def visible_cards() -> list[Gpu]:
     """Where CUDA cannot start, torch still counts the driver's cards. There are then none."""
     with warnings.catch_warnings(action="ignore"):  # torch warns of the faults that a card's `fault` names.
         return [_card(number) for number in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
@@ -30,8 +30,8 @@ def _label(number: int) -> str:
     return listed.split(",")[number].strip() if listed else str(number)
 
 
-def _card(number: int) -> Card:
-    card = Card(number, _label(number), torch.cuda.get_device_name(number), 0)
+def _card(number: int) -> Gpu:
+    card = Gpu(number, _label(number), torch.cuda.get_device_name(number), 0)
     if (capability := torch.cuda.get_device_capability(number)) < LEAST_CAPABILITY:
         has, least = ("{}.{}".format(*each) for each in (capability, LEAST_CAPABILITY))
         return card._replace(fault=f"has compute capability {has}, and torch needs {least}: a T4, an RTX 20 or later")
@@ -55,7 +55,7 @@ def device_map(skeleton: nn.Module, spec: ModelSpec, dtype: Dtype) -> dict[str, 
     return _spread(skeleton, f"{family.decoder}.{family.layers}", chosen) if chosen[1:] else {"": chosen[0].number}
 
 
-def _spread(skeleton: nn.Module, layers: str, cards: Sequence[Card]) -> dict[str, int]:
+def _spread(skeleton: nn.Module, layers: str, cards: Sequence[Gpu]) -> dict[str, int]:
     """Share the weights out by each card's room. The first card takes all that is no decoder layer."""
     placed, path = {}, layers.split(".")
     for depth, on_the_way in enumerate(path):

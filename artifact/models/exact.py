@@ -14,12 +14,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from artifact.base.readings import RIVALS_FOLLOWED, Reading, Value, first_integer, has_answered, with_rivals
-from artifact.base.sites import ATTENTION, HEAD, INPUT, MIDDLE, MLP, OUTPUT
+from artifact.base.near_ties import MAX_TIES_FOLLOWED, Reading, Value, first_integer, has_answered, with_ties
+from artifact.base.sites import ATTN_OUT, HEAD, MLP_OUT, RESID_MID, RESID_POST, RESID_PRE
 from artifact.models.hooks import on_output, part
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
-from artifact.models.sites import on_site, require_alike
+from artifact.models.sites import on_site, require_equal_widths
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class Trace:
 def inputs(model: Model, prompt: Prompt, reply: Sequence[int] = (), cache: Any = None) -> dict[str, Any]:
     """Return what the network takes for a prompt and a begun reply, or for its last token after the others' cache."""
     ids = [*prompt.ids, *reply]
-    model.require_room(len(ids))
-    if len(ids) == model.longest_short_pass + 1:  # As in `generate`, since the cached keys were turned at other rates.
+    model.require_context_length(len(ids))
+    if len(ids) == model.longrope_threshold + 1:  # As in `generate`, since the cached keys were turned at other rates.
         cache = None
     start = 0 if cache is None else len(ids) - 1
     given: dict[str, Any] = model.images.pixels(prompt.image) if prompt.image and cache is None else {}
@@ -59,21 +59,21 @@ def inputs(model: Model, prompt: Prompt, reply: Sequence[int] = (), cache: Any =
 
 def forward(model: Model, prompt: Prompt, reply: Sequence[int] = (), cache: Any = None, use_cache: bool = True) -> Any:
     """One plain pass."""
-    with model.running():
+    with model.inference():
         given = inputs(model, prompt, reply, cache)
         return model.network(given.pop("input_ids"), use_cache=use_cache, logits_to_keep=1, **given)
 
 
 def trace(model: Model, prompt: Prompt) -> Trace:
-    require_alike(model, HEAD)
+    require_equal_widths(model, HEAD)
     seen: dict[str, list[Tensor]] = {}
 
     def keep(name: str, pick: Callable[[Any], Tensor] = lambda states: states[0, -1]) -> Callable[[Any], None]:
         return lambda value: seen.setdefault(name, []).append(pick(value).to("cpu", copy=True))
 
-    with ExitStack() as hooks, model.running(), model.eager_attention():
+    with ExitStack() as hooks, model.inference(), model.eager_attention():
         for layer in dict.fromkeys(model.layers):  # A layer that runs twice is hooked once.
-            for site in (INPUT, ATTENTION if model.parallel else MIDDLE, MLP, OUTPUT):
+            for site in (RESID_PRE, ATTN_OUT if model.parallel else RESID_MID, MLP_OUT, RESID_POST):
                 hooks.enter_context(on_site(model, layer, site, keep(site)))
             attention = part(layer, model.family.attention)
             hooks.enter_context(on_output(attention, keep("attention", lambda output: output[1][0, :, -1])))
@@ -81,7 +81,7 @@ def trace(model: Model, prompt: Prompt) -> Trace:
         logits = forward(model, prompt, use_cache=False).logits[0, -1]
     final = seen.pop("final")[0]
     if model.parallel:
-        seen[MIDDLE] = [*map(torch.add, seen[INPUT], seen.pop(ATTENTION))]
+        seen[RESID_MID] = [*map(torch.add, seen[RESID_PRE], seen.pop(ATTN_OUT))]
     return Trace(**{name: torch.stack(rows) for name, rows in seen.items()}, final=final, logits=logits.float().cpu())
 
 
@@ -97,14 +97,14 @@ def answer(model: Model, prompt: Prompt, max_tokens: int, penalty: float, tie_wi
     rivals: list[tuple[Value, float]] = []
     for scores, cache in steps():
         winner = int(scores.argmax())
-        for token in scores.topk(RIVALS_FOLLOWED + 1).indices.tolist():
+        for token in scores.topk(MAX_TIES_FOLLOWED + 1).indices.tolist():
             gap = float(scores[winner] - scores[token])
             if token != winner and gap <= tie_window and model.begins_number[[winner, token]].any():
                 rest = [int(each.argmax()) for each, _ in steps([*reply, token], deepcopy(cache))]
                 rivals.append((first_integer(model.chat.decode([*reply, token, *rest])), gap))
         reply.append(winner)
     text = model.chat.decode(reply)
-    return replace(with_rivals(first_integer(text), rivals), reply=text)
+    return replace(with_ties(first_integer(text), rivals), reply=text)
 
 
 def _steps(

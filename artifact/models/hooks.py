@@ -30,7 +30,7 @@ def on_output(module: nn.Module, visit: Callable[[Any], Any]) -> Iterator[None]:
 
 
 @dataclass
-class Tally:
+class PassCounter:
     """A hook on a layer's input that counts, and changes nothing."""
 
     passes: int = 0

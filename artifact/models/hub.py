@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from artifact.base.errors import CannotRunError, UsageError, briefly
-from artifact.models import contents
-from artifact.models.spec import ModelSpec, Part, Source
+from artifact.base.errors import CannotRunError, UsageError, one_line
+from artifact.models import file_layout
+from artifact.models.spec import CheckpointPart, ModelSpec, Repository
 
 SECONDS = 20
 PASSING = (408, 429, 500, 502, 503, 504)  # The statuses on which the Hub library tries again.
@@ -136,15 +136,15 @@ def weights_size(repo: str, revision: str) -> int:
     """In bytes. A HEAD request for weights also proves access, and mirrors allow it where they refuse the API."""
     from huggingface_hub import hf_hub_download
 
-    if Part(source := Source(repo=repo, revision=revision), contents.WEIGHTS).is_cached():
-        return sum(file.stat().st_size for file in contents.weight_files(source.fetch(cached_only=True)))
+    if CheckpointPart(source := Repository(repo=repo, revision=revision), file_layout.WEIGHTS).is_cached():
+        return sum(file.stat().st_size for file in file_layout.weight_files(source.fetch(cached_only=True)))
     with explaining(repo, revision):
-        for name in contents.WEIGHTS:
+        for name in file_layout.WEIGHTS:
             with _if_present():
                 if not name.endswith(".json"):
                     return _head(repo, revision, name).size or 0
                 index = hf_hub_download(repo, name, revision=revision, etag_timeout=SECONDS)
-                return int(contents.read_json(Path(str(index)))["metadata"]["total_size"])
+                return int(file_layout.read_json(Path(str(index)))["metadata"]["total_size"])
     raise CannotRunError(f"{repo} has no weights that transformers loads. Use a checkpoint that has.")
 
 
@@ -155,6 +155,6 @@ def download(spec: ModelSpec) -> None:
             with explaining(repo, part.source.revision):
                 part.source.fetch(part.weights)
         except (RuntimeError, ConnectionError) as error:  # Xet, the Hub's storage, raises bare ones.
-            raise CannotRunError(f"The download of {repo} broke off ({briefly(error)}). {RESUME}") from None
+            raise CannotRunError(f"The download of {repo} broke off ({one_line(error)}). {RESUME}") from None
         if not part.is_cached():  # If the Hub will not list the files, its library returns the few that are cached.
             raise CannotRunError(f"The Hub did not give all the files of {repo}. {RESUME}")

@@ -14,29 +14,29 @@ import transformers
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from artifact.base.errors import CannotRunError, Caution, briefly
+from artifact.base.errors import CannotRunError, Caution, one_line
 from artifact.base.schema import Dtype
 from artifact.models.adapters import adapted
-from artifact.models.arithmetic import keep_freed_memory, make_deterministic
-from artifact.models.contents import ADAPTER_WEIGHTS, WEIGHTS
 from artifact.models.families import FAMILIES
-from artifact.models.products import CpuProducts, products_for
+from artifact.models.file_layout import ADAPTER_WEIGHTS, WEIGHTS
+from artifact.models.matmul import CpuMatmul, matmul_mode_for
+from artifact.models.numerics import keep_freed_memory, make_deterministic
 from artifact.models.prompts import COMPLETION, SAMPLE, Chat
-from artifact.models.spec import ModelSpec, Part
+from artifact.models.spec import CheckpointPart, ModelSpec
 from artifact.models.vision import ImageInputs
 from artifact.models.weights import attention_for, load_compact, load_network
 
 
 class Model:
-    """A notebook may train, edit or move the network between calls. So what is cached here lasts for one `in_use`."""
+    """A notebook may train, edit or move the network between calls. So what is cached here lasts for one `eval_mode`."""
 
     def __init__(self, network: Any, chat: Chat) -> None:
         self.network, self.chat = network, chat
         self.family = FAMILIES[network.config.model_type]
         self.back_ends = set[str]()  # Of attention, as they have been used.
         self.compact = False  # Whether it computes in fp32 from matrices that are kept in bf16.
-        self._in_use, self._said = False, set[str]()
-        with self.in_use():
+        self._in_eval_mode, self._said = False, set[str]()
+        with self.eval_mode():
             largest = max(chat.tokenizer.vocab_size - 1, *self.chat.prompt(SAMPLE).ids)
         if largest >= len(network.get_input_embeddings().weight):
             raise CannotRunError(
@@ -44,16 +44,16 @@ class Model:
             )
 
     @contextmanager
-    def in_use(self) -> Iterator[None]:
+    def eval_mode(self) -> Iterator[None]:
         """Take the network as it now is, in evaluation mode, and give it back as it came. Blocks may nest."""
-        if self._in_use:
+        if self._in_eval_mode:
             yield
             return
         with ExitStack() as undo:
             self._forget()
             undo.callback(self._forget)
-            self._in_use = True
-            undo.callback(setattr, self, "_in_use", False)
+            self._in_eval_mode = True
+            undo.callback(setattr, self, "_in_eval_mode", False)
             for said in (said for said in self.chat.cautions() if said not in self._said):
                 self._said.add(said)
                 warnings.warn(said, Caution, stacklevel=1)
@@ -68,7 +68,7 @@ class Model:
             yield
 
     def _forget(self) -> None:
-        self.chat = self.chat.on(self.chat.date)
+        self.chat = self.chat.with_date(self.chat.date)
         for name in (name for name, member in vars(Model).items() if isinstance(member, cached_property)):
             vars(self).pop(name, None)
 
@@ -102,8 +102,8 @@ class Model:
         return self.network.get_input_embeddings().weight.dtype
 
     @cached_property
-    def products(self) -> CpuProducts | None:
-        return products_for(self.device, self.dtype)
+    def matmul_mode(self) -> CpuMatmul | None:
+        return matmul_mode_for(self.device, self.dtype)
 
     @cached_property
     def images(self) -> ImageInputs:
@@ -146,50 +146,50 @@ class Model:
         return [window if kind == "sliding_attention" else None for kind in kinds]
 
     @cached_property
-    def longest_short_pass(self) -> float:
+    def longrope_threshold(self) -> float:
         """LongRoPE turns every position at another rate in a pass of more tokens than this."""
         rope = getattr(self.config, "rope_parameters", None) or {}
         kinds = [each for each in (rope, *rope.values()) if isinstance(each, dict)]
         limits = (each["original_max_position_embeddings"] for each in kinds if each.get("rope_type") == "longrope")
         return min(limits, default=math.inf)
 
-    def require_room(self, tokens: int) -> None:
+    def require_context_length(self, tokens: int) -> None:
         if tokens > (limit := self.config.max_position_embeddings):
             raise CannotRunError(
                 f"A prompt with its reply has {tokens} tokens, and the model takes {limit}. Shorten either."
             )
 
     @contextmanager
-    def running(self, *, packed: bool = False) -> Iterator[None]:
+    def inference(self, *, packed: bool = False) -> Iterator[None]:
         """A plain fp32 network keeps torch's own products outside packs, so as to equal transformers bit for bit."""
         plain = self.network.dtype == torch.float32 and not (packed or self.compact)
-        with self.in_use(), torch.inference_mode(), (None if plain else self.products) or nullcontext():
+        with self.eval_mode(), torch.inference_mode(), (None if plain else self.matmul_mode) or nullcontext():
             yield
 
     @contextmanager
-    def frozen(self) -> Iterator[None]:
+    def fixed_weights(self) -> Iterator[None]:
         """In this block, the weights change only after `forget_weights`. That lets a CPU save work."""
         with (
-            self.in_use(),
-            self.products.saving_work(self.network.get_memory_footprint()) if self.products else nullcontext(),
+            self.eval_mode(),
+            self.matmul_mode.saving_work(self.network.get_memory_footprint()) if self.matmul_mode else nullcontext(),
         ):
             yield
 
     def reset(self, seed: int) -> None:
         """Seed torch, and keep nothing from earlier passes."""
         torch.manual_seed(seed)
-        if self.products:
-            self.products.forget_rows()
+        if self.matmul_mode:
+            self.matmul_mode.forget_rows()
 
     def forget_weights(self) -> None:
-        if self.products:
-            self.products.forget()
+        if self.matmul_mode:
+            self.matmul_mode.forget()
 
     def widen_weights(self) -> None:
         """A compact model runs only inside `running`, which allows no gradients. This makes it a plain fp32 one."""
         if self.compact:
-            if self.products:
-                self.products.hold_nothing()  # The weights are about to take that memory.
+            if self.matmul_mode:
+                self.matmul_mode.hold_nothing()  # The weights are about to take that memory.
             self.network.float()
             self.compact = False
 
@@ -209,7 +209,7 @@ class Model:
             yield
 
     def unembed(self, normed: Float[Tensor, "*batch d_model"]) -> Float[Tensor, "*batch vocab"]:
-        with self.running():
+        with self.inference():
             return self._capped(self.network.get_output_embeddings()(normed.to(self.device))).float()
 
     def logits_of(self, normed: Float[Tensor, "row d_model"], tokens: list[int]) -> Float[Tensor, "row token"]:
@@ -217,7 +217,7 @@ class Model:
         head = self.network.get_output_embeddings()
         if type(head) is not torch.nn.Linear or head._forward_hooks or head._forward_pre_hooks:
             return self.unembed(normed)[:, tokens]
-        with self.running():
+        with self.inference():
             logits = normed.to(head.weight.device).float() @ head.weight[tokens].float().T
             return self._capped(logits if head.bias is None else logits + head.bias[tokens])
 
@@ -226,7 +226,7 @@ class Model:
         return torch.tanh(logits / cap) * cap if cap else logits
 
     def final_norm(self, resid: Float[Tensor, "*batch d_model"]) -> Float[Tensor, "*batch d_model"]:
-        with self.running():
+        with self.inference():
             return self.norm(resid.to(self.device))
 
     def lens(self, resid: Float[Tensor, "*batch d_model"]) -> Float[Tensor, "*batch vocab"]:
@@ -251,8 +251,8 @@ def load(spec: ModelSpec, dtype: Dtype, completion: str = COMPLETION, *, compact
     keep_freed_memory()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    folder, vision = Part(spec, WEIGHTS).folder(), FAMILIES[spec.family].vision
-    beside = Part(spec.tokenizer or spec, ()).folder()
+    folder, vision = CheckpointPart(spec, WEIGHTS).folder(), FAMILIES[spec.family].vision
+    beside = CheckpointPart(spec.tokenizer or spec, ()).folder()
     try:
         if vision:  # The PIL and torchvision back ends resize differently.
             reader = transformers.AutoProcessor.from_pretrained(beside, backend="torchvision", trust_remote_code=False)
@@ -260,14 +260,14 @@ def load(spec: ModelSpec, dtype: Dtype, completion: str = COMPLETION, *, compact
             reader = transformers.AutoTokenizer.from_pretrained(beside, trust_remote_code=False)
     except Exception as error:  # The tokenizers library raises plain ones.
         raise CannotRunError(
-            f"The tokenizer in {beside} cannot be read ({briefly(error)}), so name another with --tokenizer."
+            f"The tokenizer in {beside} cannot be read ({one_line(error)}), so name another with --tokenizer."
         ) from None
     chat = Chat.of(reader, spec.date, completion)
     compacted = load_compact(spec, folder) if compact and dtype == "fp32" else None
     network = compacted or load_network(spec, folder, dtype)
     if spec.adapter:
         vocabulary = len(chat.tokenizer) if spec.tokenizer else 0
-        network = adapted(network, Part(spec.adapter, ADAPTER_WEIGHTS).folder(), vocabulary)
+        network = adapted(network, CheckpointPart(spec.adapter, ADAPTER_WEIGHTS).folder(), vocabulary)
     model = Model(network.requires_grad_(False), chat)
     model.compact = compacted is not None
     if spec.fp32_decoder and dtype == "bf16":

@@ -78,7 +78,7 @@ class Chat:
                 f"A {type(tokenizer).__name__} does not say which characters a token covers. Name a tokenizer that "
                 "has a tokenizer.json with --tokenizer."
             )
-        self.spelt = cache(self._spell)
+        self.tokens_after = cache(self._spell)
 
     @classmethod
     def of(cls, reader: Any, date: str, completion: str) -> "Chat":
@@ -87,7 +87,7 @@ class Chat:
             return cls(reader.tokenizer, date, reader, completion)
         return cls(reader, date, None, completion)
 
-    def on(self, date: str) -> "Chat":
+    def with_date(self, date: str) -> "Chat":
         return Chat(self.tokenizer, date, self.processor, self.completion)
 
     # Text.
@@ -134,7 +134,7 @@ class Chat:
             said.append(
                 "The tokenizer ends each text with a special token. It is left out, so that a reply can follow."
             )
-        if self.number(7) != self.spelt(7, self._ending):
+        if self.number(7) != self.tokens_after(7, self._ending):
             said.append("After this template a number begins with a lone space, so the lens reads one token early.")
         return said
 
@@ -199,7 +199,7 @@ class Chat:
     def _spell(self, n: int | str, ending: str) -> tuple[int, ...]:
         """Return the tokens that a number or a text gets after this ending, if it leaves the ending's alone."""
         kept, whole = self._ids(self.before_number(ending)), self._ids(f"{ending}{n}")
-        return whole[len(kept) :] if whole[: len(kept)] == kept and whole != kept else self.bare(n)
+        return whole[len(kept) :] if whole[: len(kept)] == kept and whole != kept else self.tokens_alone(n)
 
     def before_answers(self, prompt: Prompt, *answers: str) -> tuple[Prompt, tuple[str, ...]]:
         """Move a prompt's closing space to its answers, if the tokenizer would join it to one of them.
@@ -215,14 +215,14 @@ class Chat:
 
     def number(self, n: int, ending: str | None = None) -> tuple[int, ...]:
         """Return those that hold its digits, without a lone space before them. By default there is no prefix."""
-        tokens = self.spelt(n, self._ending if ending is None else ending)
+        tokens = self.tokens_after(n, self._ending if ending is None else ending)
         return tokens if self.decode(tokens[:1]).strip() else tokens[1:]
 
     @cached_property
     def _ending(self) -> str:
         return self.prompt(SAMPLE).ending
 
-    def bare(self, text: int | str) -> tuple[int, ...]:
+    def tokens_alone(self, text: int | str) -> tuple[int, ...]:
         """The tokens of a number or word that opens a reply. The newline keeps a tokenizer from adding a space."""
         return self._ids(f"\n{text}")[len(self._ids("\n")) :]
 

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from artifact.base.errors import UsageError, require_known
-from artifact.base.sites import ATTENTION, HEAD, INPUT, MIDDLE, MLP, NEURON, OUTPUT, SITES
+from artifact.base.sites import ATTN_OUT, HEAD, MLP_OUT, NEURON, RESID_MID, RESID_POST, RESID_PRE, SITES
 from artifact.models.hooks import on_input, on_output, part
 from artifact.models.model import Model
 
@@ -17,14 +17,14 @@ Values = Float[Tensor, "1 pos width"]
 
 
 def require(model: Model, site: str) -> None:
-    if require_known("site", site, SITES) == MIDDLE and model.parallel:
+    if require_known("site", site, SITES) == RESID_MID and model.parallel:
         raise UsageError(
-            f"This {model.config.model_type} model has no {MIDDLE}, as its attention and its MLP run in parallel. "
-            f"Use {ATTENTION} or {OUTPUT}."
+            f"This {model.config.model_type} model has no {RESID_MID}, as its attention and its MLP run in parallel. "
+            f"Use {ATTN_OUT} or {RESID_POST}."
         )
 
 
-def require_alike(model: Model, site: str) -> None:
+def require_equal_widths(model: Model, site: str) -> None:
     if len({width(model, site, layer) for layer in range(len(model.layers))}) > 1:
         raise UsageError(
             f"The layers have different numbers of {site}s, as after pruning. Load the unpruned model, and zero those "
@@ -35,7 +35,7 @@ def require_alike(model: Model, site: str) -> None:
 def require_unpruned(model: Model, site: str) -> None:
     """Pruning tools narrow the matrices and leave the config alone, so a head's number would name other dimensions."""
     if site in (HEAD, NEURON):
-        require_alike(model, site)
+        require_equal_widths(model, site)
     if site != HEAD:
         return
     config = model.config
@@ -79,13 +79,13 @@ def on_site(
         if (edited := visit(values)) is not None:
             values.copy_(edited)
 
-    if site in (INPUT, OUTPUT):
-        return (on_input if site == INPUT else on_output)(layer, visit)
-    if site == MIDDLE:
+    if site in (RESID_PRE, RESID_POST):
+        return (on_input if site == RESID_PRE else on_output)(layer, visit)
+    if site == RESID_MID:
         return on_input(part(layer, family.after_attention), in_place, first=edits)
     if site in (HEAD, NEURON):
         return on_input(part(layer, family.after_heads if site == HEAD else family.after_neurons), visit)
-    return on_output(part(layer, family.mlp_out if site == MLP else family.attn_norm or family.after_heads), visit)
+    return on_output(part(layer, family.mlp_out if site == MLP_OUT else family.attn_norm or family.after_heads), visit)
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from artifact.base.errors import UsageError, did_you_mean
-from artifact.base.schema import Dtype, Section, unless_absent
-from artifact.models import contents
+from artifact.base.schema import Dtype, Section, omitted_by_default
+from artifact.models import file_layout
 from artifact.models.families import FAMILIES
 
 SMALL_FILES = ["*.json", "*.txt", "*.jinja", "tokenizer.model"]
@@ -17,7 +17,7 @@ SMALL_FILES = ["*.json", "*.txt", "*.jinja", "tokenizer.model"]
 UNWANTED_FILES = ["*/*", "consolidated*"]
 
 
-class Source(Section):
+class Repository(Section):
     repo: str  # A Hub id, or the absolute path of a folder.
     revision: str
 
@@ -25,7 +25,7 @@ class Source(Section):
     def is_folder(self) -> bool:
         return Path(self.repo).is_absolute()
 
-    def fetch(self, weights: tuple[str, ...] = contents.WEIGHTS, *, cached_only: bool = False) -> Path:
+    def fetch(self, weights: tuple[str, ...] = file_layout.WEIGHTS, *, cached_only: bool = False) -> Path:
         """Return the folder, downloaded if need be. Weights in `.bin` are taken only if there are no others."""
         from huggingface_hub import snapshot_download
 
@@ -37,20 +37,22 @@ class Source(Section):
             return Path(self.repo)
         folder = download(*SMALL_FILES)  # First, so that a cache which has the weights has the chat template too.
         for patterns in (["*.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"]) if weights else ():
-            if not contents.has_weights(folder, weights):
+            if not file_layout.has_weights(folder, weights):
                 download(*patterns)
         return folder
 
 
-class Part(NamedTuple):
-    source: Source
+class CheckpointPart(NamedTuple):
+    source: Repository
     weights: tuple[str, ...]  # The names that its weights may have. A tokenizer has none.
 
     def is_cached(self) -> bool:
         with suppress(OSError, ValueError, UsageError):
             folder = self.source.fetch(self.weights, cached_only=True)
             return (
-                contents.has_weights(folder, self.weights) if self.weights else bool(contents.vocabulary_files(folder))
+                file_layout.has_weights(folder, self.weights)
+                if self.weights
+                else bool(file_layout.vocabulary_files(folder))
             )
         return False
 
@@ -59,18 +61,18 @@ class Part(NamedTuple):
         return self.source.fetch(self.weights, cached_only=self.is_cached())
 
 
-class ModelSpec(Source):
+class ModelSpec(Repository):
     name: str
     family: str
     layers: PositiveInt
     billions: PositiveFloat  # Of parameters, to size memory before a download.
     date: str  # For chat templates that print today's.
     random_weights: bool
-    adapter: Source | None = unless_absent()
-    tokenizer: Source | None = unless_absent()  # If it is not beside the weights.
-    parallel: bool = unless_absent(False)  # Whether attention and the MLP read the same state.
-    step: NonNegativeInt | None = unless_absent()  # Of training.
-    fp32_decoder: bool = unless_absent(False)  # Whether its language model computes in fp32 in a bf16 run too.
+    adapter: Repository | None = omitted_by_default()
+    tokenizer: Repository | None = omitted_by_default()  # If it is not beside the weights.
+    parallel: bool = omitted_by_default(False)  # Whether attention and the MLP read the same state.
+    step: NonNegativeInt | None = omitted_by_default()  # Of training.
+    fp32_decoder: bool = omitted_by_default(False)  # Whether its language model computes in fp32 in a bf16 run too.
 
     @field_validator("family")
     @classmethod
@@ -87,8 +89,8 @@ class ModelSpec(Source):
         paths = (Path(part.source.repo) for part in self.parts() if part.source.is_folder)
         return [path for path in paths if path.is_dir() and not self.random_weights]
 
-    def parts(self) -> Iterator[Part]:
-        yield Part(self, contents.WEIGHTS)
+    def parts(self) -> Iterator[CheckpointPart]:
+        yield CheckpointPart(self, file_layout.WEIGHTS)
         if self.adapter:
-            yield Part(self.adapter, contents.ADAPTER_WEIGHTS)
-        yield Part(self.tokenizer or self, ())
+            yield CheckpointPart(self.adapter, file_layout.ADAPTER_WEIGHTS)
+        yield CheckpointPart(self.tokenizer or self, ())

@@ -5,7 +5,7 @@ from functools import cache
 from string import ascii_letters
 from typing import Any
 
-from artifact.base.errors import CannotRunError, briefly
+from artifact.base.errors import CannotRunError, one_line
 
 # A template can be given no function, so this macro takes the place of transformers' `strftime_now`.
 FIXED_CLOCK = (
@@ -29,7 +29,9 @@ def render(reader: Any, turns: list[dict[str, Any]], date: str, **variables: Any
             turns, chat_template=template, tokenize=False, add_generation_prompt=True, **named
         )
     except Exception as error:  # A template is a program, and can raise anything.
-        raise CannotRunError(f"The chat template fails ({briefly(error)}), so name another with --tokenizer.") from None
+        raise CannotRunError(
+            f"The chat template fails ({one_line(error)}), so name another with --tokenizer."
+        ) from None
 
 
 @cache

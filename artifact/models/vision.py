@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from transformers.image_transforms import convert_to_rgb, to_pil_image
 
-from artifact.base.errors import UsageError, briefly
+from artifact.base.errors import UsageError, one_line
 from artifact.models.families import Vision
 from artifact.models.prompts import OUTSIDE_MESSAGE, Chat, Prompt
 
@@ -33,7 +33,7 @@ def as_png(image: Any) -> bytes:
         Image.fromarray(np.asarray(convert_to_rgb(image, return_numpy=True))).save(png := BytesIO(), "PNG")
     except (OSError, ValueError, TypeError, AttributeError) as error:
         raise UsageError(
-            f"The image cannot be read ({briefly(error)}). Give a PIL image, an array or an image file's path."
+            f"The image cannot be read ({one_line(error)}). Give a PIL image, an array or an image file's path."
         ) from None
     return png.getvalue()
 
@@ -73,7 +73,7 @@ class ImageInputs:
         except ValueError as error:
             raise UsageError(
                 f"The processor refuses this message with an image of {image.width}×{image.height} "
-                f"({briefly(error)}). Change the one at fault."
+                f"({one_line(error)}). Change the one at fault."
             ) from None
 
     def _lay_out(self, size: tuple[int, int], message: str, system: str | None, answer_prefix: str) -> Prompt:

@@ -12,13 +12,13 @@ import transformers
 from safetensors import SafetensorError
 from transformers.modeling_utils import load_state_dict
 
-from artifact.base.errors import CannotRunError, briefly
+from artifact.base.errors import CannotRunError, one_line
+from artifact.base.interrupts import scratch_folder
 from artifact.base.schema import Dtype
-from artifact.base.stopping import scratch_folder
-from artifact.models import contents
-from artifact.models.arithmetic import TORCH_DTYPES
+from artifact.models import file_layout
 from artifact.models.devices import device_map
 from artifact.models.families import FAMILIES
+from artifact.models.numerics import TORCH_DTYPES
 from artifact.models.random_weights import with_real_scores
 from artifact.models.spec import ModelSpec
 
@@ -40,8 +40,8 @@ def load_network(spec: ModelSpec, folder: Path, dtype: Dtype) -> Any:
     options = {"dtype": TORCH_DTYPES[dtype], "attn_implementation": attention_for(config)}
     with torch.device("meta"):
         skeleton = auto_class(spec.family).from_config(deepcopy(config), trust_remote_code=False, **options)
-    drawn = spec.random_weights and not contents.has_weights(folder)
-    if any(name.endswith("lm_head.weight") for name in require_readable(spec.repo, contents.weight_files(folder))):
+    drawn = spec.random_weights and not file_layout.has_weights(folder)
+    if any(name.endswith("lm_head.weight") for name in require_readable(spec.repo, file_layout.weight_files(folder))):
         head = skeleton.get_output_embeddings()  # It takes its own room on a card, even if the config calls it tied.
         head.weight = torch.nn.Parameter(torch.empty_like(head.weight))
     torch.manual_seed(0)
@@ -73,13 +73,13 @@ def load_network(spec: ModelSpec, folder: Path, dtype: Dtype) -> Any:
 
 
 def load_compact(spec: ModelSpec, folder: Path) -> Any | None:
-    """Load an fp32 network whose decoder layers keep their matrices in bf16, for `CpuProducts` to widen as it goes.
+    """Load an fp32 network whose decoder layers keep their matrices in bf16, for `CpuMatmul` to widen as it goes.
 
     It takes little more than half the memory. Return None on a GPU, and wherever bf16 would round a value.
     """
     if torch.cuda.is_available() or spec.adapter:
         return None
-    if {*require_readable(spec.repo, contents.weight_files(folder)).values()} != {torch.bfloat16}:
+    if {*require_readable(spec.repo, file_layout.weight_files(folder)).values()} != {torch.bfloat16}:
         return None
     network, family = load_network(spec, folder, "bf16"), FAMILIES[spec.family]
     if any(buffer.dtype == torch.bfloat16 for buffer in network.buffers()):  # Such as the scale of Gemma's embedding.
@@ -118,7 +118,7 @@ def require_readable(name: str, files: list[Path]) -> dict[str, torch.dtype]:
             ) from None
         except (SafetensorError, RuntimeError, ValueError, KeyError, EOFError) as error:
             raise CannotRunError(
-                f"The weights of {name} cannot be read ({file.name}: {briefly(error)}), so save or fetch them again."
+                f"The weights of {name} cannot be read ({file.name}: {one_line(error)}), so save or fetch them again."
             ) from None
         dtypes |= {key: tensor.dtype for key, tensor in tensors.items() if isinstance(tensor, torch.Tensor)}
     return dtypes
@@ -127,10 +127,10 @@ def require_readable(name: str, files: list[Path]) -> dict[str, torch.dtype]:
 @contextmanager
 def _without_adapter(folder: Path) -> Iterator[Path]:
     """Given both, transformers loads the adapter too, and then reports only on the adapter's tensors."""
-    if not (folder / contents.ADAPTER_CONFIG).exists():
+    if not (folder / file_layout.ADAPTER_CONFIG).exists():
         yield folder
         return
     with scratch_folder() as links:
-        for file in (file for file in folder.iterdir() if file.name != contents.ADAPTER_CONFIG):
+        for file in (file for file in folder.iterdir() if file.name != file_layout.ADAPTER_CONFIG):
             (links / file.name).symlink_to(file)
         yield links

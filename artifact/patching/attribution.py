@@ -19,7 +19,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from artifact.base.errors import UsageError
 from artifact.base.progress import progress
-from artifact.base.sites import INPUT, MIDDLE
+from artifact.base.sites import RESID_MID, RESID_PRE
 from artifact.models import exact, sites
 from artifact.models.model import Model
 from artifact.patching import scores
@@ -50,7 +50,7 @@ def estimates(engine: Engine, pairs: Sequence[Pair], chosen: Sequence[Component]
 def _of_pair(engine: Engine, pair: Pair, named: list[str], steps: int) -> tuple[dict[str, np.ndarray], float]:
     """Return each site's effects by position, layer and unit, and the gap between the pair's scores."""
     model, prompts = engine.model, (pair.source, pair.target)
-    stream = [INPUT] if model.parallel else [INPUT, MIDDLE]
+    stream = [RESID_PRE] if model.parallel else [RESID_PRE, RESID_MID]
     asked = {
         site: [Activations(Run(prompt), pair.at(prompt), range(len(model.layers)), site) for prompt in prompts]
         for site in (*stream, *named)
@@ -75,14 +75,14 @@ def _gradients(
     at, seen = list(pair.at(pair.target)), {site: list[Tensor]() for site in named}
 
     def hold(site: str, layer: int, given: Tensor) -> Tensor:
-        states = (given if layer or site != INPUT else given.detach().requires_grad_()).clone()
+        states = (given if layer or site != RESID_PRE else given.detach().requires_grad_()).clone()
         own = states[0, at]
         states[0, at] = held[site][:, layer].to(own) + (own - own.detach())
         return states
 
     with ExitStack() as stack:
         # On CUDA, the other attention kernels' gradients are not deterministic.
-        for mode in (model.in_use(), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH)):
+        for mode in (model.eval_mode(), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH)):
             stack.enter_context(mode)
         for site in held:
             stack.enter_context(sites.in_each_layer(model, site, partial(hold, site)))

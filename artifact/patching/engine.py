@@ -18,18 +18,18 @@ from transformers import DynamicCache
 
 from artifact.base.errors import Caution
 from artifact.base.progress import progress
-from artifact.base.sites import INPUT
+from artifact.base.sites import RESID_PRE
 from artifact.models import sites
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
 from artifact.patching import scores
-from artifact.patching.alone import Alone, packs_exactly
+from artifact.patching.decoding import decode, from_pack
 from artifact.patching.forward import forward
 from artifact.patching.pack import Pack
-from artifact.patching.replies import decode, from_pack
 from artifact.patching.runs import Activations, Answer, Attention, Divergence, Readout, States
 from artifact.patching.schedule import Spot
 from artifact.patching.scores import Term
+from artifact.patching.unpacked import UnpackedRunner, can_pack
 
 Row = dict[str, Any]
 Step = tuple[int, Term]  # A node, and what is read of the token that follows it.
@@ -95,11 +95,11 @@ class Engine:
         for site in read_at | {patch.site for run in runs for patch in run.patches}:
             sites.require_unpruned(model, site)
         for run in runs:
-            run.require_fit(model)
+            run.validate(model)
         for readout in waiting:
-            readout.require_fit(model)
-        with model.in_use():
-            longest = model.longest_short_pass if packs_exactly(model) else 0
+            readout.validate(model)
+        with model.eval_mode():
+            longest = model.longrope_threshold if can_pack(model) else 0
             apart = {
                 each: None
                 for each in waiting
@@ -118,12 +118,12 @@ class Engine:
         return max(run.longest() for run in readout.runs()) + reply
 
     def _alone(self, waiting: Sequence[Readout], title: str | None) -> dict[Readout, Any]:
-        model, alone = self.model, Alone(self.model)
+        model, alone = self.model, UnpackedRunner(self.model)
 
         def result(readout: Readout) -> Any:
             match readout:
                 case States(run, position):
-                    return alone.values(run, INPUT)[:, position].float().numpy().copy()
+                    return alone.values(run, RESID_PRE)[:, position].float().numpy().copy()
                 case Activations(run, positions, layers, site):
                     return alone.values(run, site)[list(layers)].transpose(0, 1)[list(positions)].float().numpy()
                 case Attention(run, positions):

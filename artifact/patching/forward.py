@@ -11,7 +11,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from artifact.base.sites import INPUT, SITES
+from artifact.base.sites import RESID_PRE, SITES
 from artifact.models import sites
 from artifact.models.hooks import on_input, on_output
 from artifact.models.model import Model
@@ -40,7 +40,7 @@ def forward(
 ) -> Computed:
     """Compute the nodes from `start` on. Given `read`, only those and the watched ones have a valid final state."""
     nodes = list(pack.nodes)[start:]
-    model.require_room(1 + max(max(node.position) for node in nodes))
+    model.require_context_length(1 + max(max(node.position) for node in nodes))
     wanted = range(len(nodes)) if read is None else read
     # Tokens that go on from a cache have no donors or twins, and their `sees` reach back into that cache.
     alone = [node._replace(sees=0, instead=()) for node in nodes] if start else nodes
@@ -61,19 +61,19 @@ def forward(
     def enter(layer: int, states: Tensor) -> None:
         if twins := {at: node.twin for at, node in enumerate(nodes) if 0 < layer <= node.parts_at}:
             states[0, list(twins)] = states[0, list(twins.values())]
-        edit_and_read(layer, INPUT, states, range(len(nodes)), range(len(nodes)))
+        edit_and_read(layer, RESID_PRE, states, range(len(nodes)), range(len(nodes)))
         watched.append(states[0, list(watch)].cpu())
 
     def inside(layer: int, site: str, values: Tensor) -> None:
         present, computed = steps[layer]
         edit_and_read(layer, site, values, present if values.shape[1] == len(present) else computed, set(computed))
 
-    with ExitStack() as hooks, model.running(packed=True):
+    with ExitStack() as hooks, model.inference(packed=True):
         embeddings = _embed(model, nodes)
         mask_at = _masks(model, pack, start, embeddings)
         for index, (layer, step) in enumerate(zip(model.layers, steps, strict=True)):
             hooks.enter_context(on_input(layer, partial(enter, index)))
-            for site in (site for site in SITES if site != INPUT and (rounds[site] or asked[index, site])):
+            for site in (site for site in SITES if site != RESID_PRE and (rounds[site] or asked[index, site])):
                 hooks.enter_context(sites.on_site(model, layer, site, partial(inside, index, site)))
             present = step.present or [0]
             hooks.enter_context(_only_nodes(layer, present, partial(mask_at, index, present)))

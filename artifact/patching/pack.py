@@ -21,13 +21,13 @@ import torch
 from jaxtyping import Bool
 from torch import Tensor
 
-from artifact.base.sites import INPUT
+from artifact.base.sites import RESID_PRE
 from artifact.models.prompts import Prompt
-from artifact.patching.runs import Layers, Patch, Run, Swap, WithVectors
+from artifact.patching.runs import LayerIndices, Patch, Run, Swap, WithVectors
 
 Token = int | tuple[bytes, int]  # A vocabulary id, or an image and the index of one of its tokens.
 Position = tuple[int, ...]  # One number, or time, row and column.
-Instead = tuple[tuple[Layers, int], ...]  # In these layers, those bits of `sees` are flipped.
+Instead = tuple[tuple[LayerIndices, int], ...]  # In these layers, those bits of `sees` are flipped.
 EVERY_LAYER = range(sys.maxsize)
 
 
@@ -37,12 +37,12 @@ class Edit(NamedTuple):
     With neither a donor nor a shift it becomes zero.
     """
 
-    layers: Layers
+    layers: LayerIndices
     donor: int | None = None
     shift: WithVectors | None = None
     clean: int | None = None  # The same token in the run without patches, if the donor takes its norm.
     otherwise: int | None = None  # The donor in all other layers.
-    site: str = INPUT
+    site: str = RESID_PRE
     units: tuple[int, ...] | None = None
 
     def at(self, layer: int) -> "Edit | None":
@@ -147,7 +147,7 @@ class Pack:
 
     def _walk_offline(self, prompt: Prompt, stop: int, edits: Mapping[int, tuple[Edit, ...]]) -> tuple[list[int], Tip]:
         clean = self.nodes_at(Run(prompt), range(len(prompt) - 1))
-        nodes, sees, flips = [], 0, dict[Layers, int]()
+        nodes, sees, flips = [], 0, dict[LayerIndices, int]()
         for index, (token, position) in enumerate(self._tokens(prompt)[: min(stop, len(clean))]):
             node = clean[index]
             for edit in edits.get(index, ()):
@@ -181,7 +181,7 @@ class Pack:
     def _edits(self, run: Run, patch: Patch) -> list[Edit]:
         shift = patch if isinstance(patch, WithVectors) else None
         edit = Edit(patch.layers, shift=shift, site=patch.site, units=patch.units)
-        if patch.stands_alone:
+        if patch.needs_no_other_run:
             return [edit] * len(patch.positions)
         if not isinstance(patch, Swap):
             return [edit._replace(donor=own) for own in self.nodes_at(Run(run.prompt), patch.positions)]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from artifact.models import sites
 from artifact.models.model import Model
-from artifact.patching.arithmetic import rescaled, shifted
+from artifact.patching.edit_math import rescaled, shifted
 from artifact.patching.pack import Edit, Node
 
 Edits = dict[int, Edit]  # By node.

@@ -10,7 +10,7 @@ import numpy as np
 from artifact.base.errors import Caution, UsageError
 from artifact.models.prompts import Chat, Prompt
 from artifact.patching.engine import Engine
-from artifact.patching.runs import LogitDifference, Run, Spelling, Swap, TokenProbability
+from artifact.patching.runs import AnswerTokens, LogitDifference, Run, Swap, TokenProbability
 
 ALIKE = 0.1  # Logits. A share of a smaller gap says little, and in bf16 is mostly rounding.
 # An answer is mistyped if, with one space more or less or as a token id, it has such a probability and so many times
@@ -35,8 +35,8 @@ class Pair:
     name: str = field(compare=False)  # Where it came from, for messages.
     source: Prompt
     target: Prompt
-    right: Spelling
-    wrong: Spelling
+    right: AnswerTokens
+    wrong: AnswerTokens
     positions: range  # Those that line up. They are negative where the prompts line up at their ends.
     answers: tuple[str, str] = field(compare=False)
 
@@ -62,7 +62,7 @@ class Pair:
             raise UsageError(f"{lengths}, so the last {last} cannot be patched. Ask for from 1 to the smaller number.")
         if (source.ids, source.image) == (target.ids, target.image):
             raise UsageError("The source and the target are the same, so they score alike. Change one.")
-        spelt = {spellings(chat, prompt, right, wrong) for prompt in (source, target)}
+        spelt = {tokens_of_answers(chat, prompt, right, wrong) for prompt in (source, target)}
         if len(spelt) > 1 or answers != others:
             raise UsageError("The answers take other tokens after each prompt. End both prompts alike.")
         pair = cls(name, source, target, *spelt.pop(), range(-last, 0) if last else range(len(target)), (right, wrong))
@@ -98,11 +98,11 @@ class Pair:
         return self.score(Run(self.target, tuple(swaps)))
 
 
-def spellings(chat: Chat, prompt: Prompt, right: str, wrong: str) -> tuple[Spelling, Spelling]:
+def tokens_of_answers(chat: Chat, prompt: Prompt, right: str, wrong: str) -> tuple[AnswerTokens, AnswerTokens]:
     """Return both answers' tokens. Where one number is how the other begins, as 1 and 10, no digit may follow it."""
 
-    def spelt(own: str, other: str) -> Spelling:
-        tokens, others = chat.spelt(own, prompt.ending), chat.spelt(other, prompt.ending)
+    def spelt(own: str, other: str) -> AnswerTokens:
+        tokens, others = chat.tokens_after(own, prompt.ending), chat.tokens_after(other, prompt.ending)
         begins = others[: len(tokens)] == tokens and (own[-1:] + other[len(own) :][:1]).isdecimal() and own != other
         return (*tokens, None) if begins else tokens
 
@@ -114,7 +114,7 @@ def check(engine: Engine, pairs: Sequence[Pair]) -> None:
     gaps, unlikely = [], []
     for pair in pairs:
         chat, source = engine.model.chat, Run(pair.source)
-        own = [TokenProbability(source, chat.spelt(text, pair.source.ending)) for text in pair.answers]
+        own = [TokenProbability(source, chat.tokens_after(text, pair.source.ending)) for text in pair.answers]
         slips = {TokenProbability(source, slip.tokens): slip for slip in _possible_slips(chat, pair)}
         try:
             read = engine.read([*pair.ends(), *own, *slips])
@@ -152,7 +152,7 @@ class _Slip(NamedTuple):
 
     typed: str
     meant: str
-    tokens: Spelling
+    tokens: AnswerTokens
     likely: float  # The probability from which it is believed.
     advice: str
 
@@ -161,7 +161,7 @@ def _possible_slips(chat: Chat, pair: Pair) -> Iterator[_Slip]:
     for typed in pair.answers:
         if meant := typed[1:] if typed[0] == " " else f" {typed}":
             advice = f"A leading space makes another token, so write it as {meant!r}."
-            yield _Slip(typed, meant, chat.spelt(meant, pair.source.ending), LIKELY, advice)
+            yield _Slip(typed, meant, chat.tokens_after(meant, pair.source.ending), LIKELY, advice)
         if typed.strip().isdecimal() and FIRST_WORD_ID <= int(typed) < len(chat.tokenizer):
             advice = "The first is the token id of the second. Write the answers as text."
             yield _Slip(typed, chat.tokenizer.decode([int(typed)]), (int(typed),), LIKELY_AS_ID, advice)

@@ -6,15 +6,15 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from artifact.base.csv_io import read_text, records
 from artifact.base.errors import UsageError
-from artifact.base.records import records, text_of
 
 COLUMNS = ("source", "target", "right", "wrong")
-Rows = dict[str, list[Any]]  # By where each came from, in the order of the columns.
+PairRows = dict[str, list[Any]]  # By where each came from, in the order of the columns.
 
 
-def read(path: Path) -> Rows:
-    text = text_of(path)
+def read(path: Path) -> PairRows:
+    text = read_text(path)
     as_json = path.suffix.lower() == ".jsonl" or text.lstrip()[:1] in ("{", "[")
     lines = _objects(path, text) if as_json else records(path, COLUMNS, strip=False)
     rows = {name: fields(name, row) for name, row in ((f"{path.name}, line {line}", row) for line, row in lines)}

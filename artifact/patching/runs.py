@@ -15,14 +15,14 @@ from jaxtyping import Float
 from torch import Tensor
 
 from artifact.base.errors import UsageError
-from artifact.base.sites import INPUT
+from artifact.base.sites import RESID_PRE
 from artifact.models import sites
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
-from artifact.patching.tensors import copy_as_fp32
+from artifact.patching.conversions import copy_as_fp32
 
-Layers = range | tuple[int, ...]
-Spelling = tuple[int | None, ...]  # Tokens in turn. At the end, None stands for any that is no digit.
+LayerIndices = range | tuple[int, ...]
+AnswerTokens = tuple[int | None, ...]  # Tokens in turn. At the end, None stands for any that is no digit.
 
 
 class NoSuchPlaceError(UsageError, ValueError):
@@ -34,7 +34,7 @@ def require_positions(prompt: Prompt, positions: Iterable[int]) -> None:
         raise NoSuchPlaceError(f"Position {position} lies outside the prompt's positions, 0 to {len(prompt) - 1}.")
 
 
-def whole(value: Any, name: str) -> int:
+def as_int(value: Any, name: str) -> int:
     """Return Python's integer for any kind of one, such as NumPy's."""
     try:
         return index(value)
@@ -42,11 +42,11 @@ def whole(value: Any, name: str) -> int:
         raise UsageError(f"{name} must be an integer, and {value!r} is not one.") from None
 
 
-def layers_from_one(model: Model, layers: Any) -> tuple[int, ...]:
+def layer_indices(model: Model, layers: Any) -> tuple[int, ...]:
     """Return the indices of one layer, several, or for None all of them."""
     every = range(1, len(model.layers) + 1)
     given: Any = every if layers is None else layers if np.iterable(layers) else [layers]
-    chosen = [whole(layer, "A layer") for layer in given]
+    chosen = [as_int(layer, "A layer") for layer in given]
     if not chosen or not all(layer in every for layer in chosen):
         raise NoSuchPlaceError(f"Choose one or more of the layers 1 to {len(every)}, not {layers}.")
     return tuple(dict.fromkeys(layer - 1 for layer in chosen))
@@ -58,10 +58,10 @@ def _settle(declared: Any, *names: str) -> None:
         given = getattr(declared, name)
         if not ((name == "layers" and isinstance(given, range)) or (name == "units" and given is None)):
             several = given if np.iterable(given) else [given]
-            object.__setattr__(declared, name, tuple(whole(each, f"Each of `{name}`") for each in several))
+            object.__setattr__(declared, name, tuple(as_int(each, f"Each of `{name}`") for each in several))
 
 
-def _require_place(model: Model, layers: Layers, site: str) -> None:
+def _require_place(model: Model, layers: LayerIndices, site: str) -> None:
     sites.require(model, site)
     if not (layers and all(layer in range(len(model.layers)) for layer in layers)):
         raise NoSuchPlaceError(f"Choose one or more of the layers 0 to {len(model.layers) - 1}, not {layers}.")
@@ -81,26 +81,26 @@ class Patch:
     """`units` are some heads or neurons of the site. With `reply`, each token after the prompt is edited too."""
 
     positions: tuple[int, ...]
-    layers: Layers
+    layers: LayerIndices
     _: KW_ONLY
-    site: str = INPUT
+    site: str = RESID_PRE
     units: tuple[int, ...] | None = None
     reply: bool = False
 
     def __post_init__(self) -> None:
         _settle(self, "positions", "layers", "units")
-        if self.reply and not (self.positions and self.stands_alone):
+        if self.reply and not (self.positions and self.needs_no_other_run):
             raise UsageError(
                 "An edit can go on into the reply only from one or more tokens of the prompt, and only if it needs no "
                 "other run. Zero, add or set a vector there."
             )
 
     @property
-    def stands_alone(self) -> bool:
+    def needs_no_other_run(self) -> bool:
         """Whether it is made without the states of another run."""
         return True
 
-    def require_fit(self, model: Model) -> None:
+    def validate(self, model: Model) -> None:
         _require_place(model, self.layers, self.site)
         require_units(model, self.site, self.units)
 
@@ -123,12 +123,12 @@ class Swap(Patch):
         _settle(self, "source_positions")
 
     @property
-    def stands_alone(self) -> bool:
+    def needs_no_other_run(self) -> bool:
         return False
 
-    def require_fit(self, model: Model) -> None:
-        super().require_fit(model)
-        self.source.require_fit(model)
+    def validate(self, model: Model) -> None:
+        super().validate(model)
+        self.source.validate(model)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,8 +149,8 @@ class WithVectors(Patch):
             return self.vectors[0]
         return self.vectors[self.layers.index(layer) if len(self.vectors) == len(self.layers) else layer]
 
-    def require_fit(self, model: Model) -> None:
-        super().require_fit(model)
+    def validate(self, model: Model) -> None:
+        super().validate(model)
         columns = sites.columns(model, self.site, self.units)
         width = sites.width(model, self.site) if isinstance(columns, slice) else len(columns)
         if self.vectors.shape[1:] != (width,) or len(self.vectors) not in (1, len(self.layers), len(model.layers)):
@@ -167,7 +167,7 @@ class Add(WithVectors):
     pile_up: bool = False
 
     @property
-    def stands_alone(self) -> bool:
+    def needs_no_other_run(self) -> bool:
         return self.pile_up
 
 
@@ -202,18 +202,18 @@ class Run:
         if any(len(set(patch.positions)) < len(patch.positions) for patch in self.patches):
             raise ValueError("A patch names the same position twice.")
         if self.offline and (
-            len(set(positions)) < len(positions) or any(each.site != INPUT or each.reply for each in self.patches)
+            len(set(positions)) < len(positions) or any(each.site != RESID_PRE or each.reply for each in self.patches)
         ):
-            raise ValueError(f"An offline run takes one patch a position, at {INPUT} and within the prompt.")
+            raise ValueError(f"An offline run takes one patch a position, at {RESID_PRE} and within the prompt.")
         require_positions(self.prompt, positions)
         for swap in (patch for patch in self.patches if isinstance(patch, Swap)):
             require_positions(swap.source.prompt, swap.source_positions)
             if len(swap.positions) != len(swap.source_positions):
                 raise ValueError("A swap needs as many source positions as target positions.")
 
-    def require_fit(self, model: Model) -> None:
+    def validate(self, model: Model) -> None:
         for patch in (patch for patch in self.patches if patch.positions):
-            patch.require_fit(model)
+            patch.validate(model)
 
     def longest(self) -> int:
         """Return the length of the longest prompt that this run needs."""
@@ -227,7 +227,7 @@ class Readout:
     def runs(self) -> tuple[Run, ...]:
         return (self.run,)
 
-    def require_fit(self, model: Model) -> None:
+    def validate(self, model: Model) -> None:
         """Refuse what the model lacks, apart from what the runs ask for."""
 
 
@@ -238,7 +238,7 @@ class Probability(Readout):
     n: int
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "n", whole(self.n, "A count"))
+        object.__setattr__(self, "n", as_int(self.n, "A count"))
         if self.n < 0:
             raise UsageError("Counts are whole numbers from 0 up.")
 
@@ -247,7 +247,7 @@ class Probability(Readout):
 class TokenProbability(Readout):
     """That the reply begins with these tokens."""
 
-    tokens: Spelling
+    tokens: AnswerTokens
 
 
 @dataclass(frozen=True)
@@ -259,8 +259,8 @@ class Logit(Readout):
 class LogitDifference(Readout):
     """log P(right) − log P(wrong), which for two single tokens is the difference of their logits."""
 
-    right: Spelling
-    wrong: Spelling
+    right: AnswerTokens
+    wrong: AnswerTokens
 
     def __post_init__(self) -> None:
         if all(one == other for one, other in zip(self.right, self.wrong, strict=False)):
@@ -284,7 +284,7 @@ class States(Readout):
     position: int
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "position", whole(self.position, "A position"))
+        object.__setattr__(self, "position", as_int(self.position, "A position"))
         require_positions(self.run.prompt, [self.position])
 
     @classmethod
@@ -297,14 +297,14 @@ class Activations(Readout):
     """A site's values after any patches, by position, layer and dimension."""
 
     positions: tuple[int, ...]
-    layers: Layers
-    site: str = INPUT
+    layers: LayerIndices
+    site: str = RESID_PRE
 
     def __post_init__(self) -> None:
         _settle(self, "positions", "layers")
         require_positions(self.run.prompt, self.positions or [-1])
 
-    def require_fit(self, model: Model) -> None:
+    def validate(self, model: Model) -> None:
         _require_place(model, self.layers, self.site)
 
 

@@ -7,7 +7,7 @@ next state will be overwritten serves only as a key and a value.
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from artifact.base.sites import INPUT
+from artifact.base.sites import RESID_PRE
 from artifact.patching.pack import Node
 
 
@@ -54,7 +54,7 @@ def _with_donors(nodes: Sequence[Node], layer: int, computed: set[int]) -> set[i
     """Add the nodes whose values inside this layer go into these."""
     waiting = [index for index in computed if nodes[index].edits]
     while waiting:
-        for edit in (edit for edit in nodes[waiting.pop()].edits_at(layer) if edit.site != INPUT):
+        for edit in (edit for edit in nodes[waiting.pop()].edits_at(layer) if edit.site != RESID_PRE):
             for other in (edit.donor, edit.clean):
                 if other is not None and other not in computed:
                     computed.add(other)
@@ -67,7 +67,7 @@ def _sources(nodes: Sequence[Node], layer: int, wanted: set[int]) -> set[int]:
     found, waiting = set(), [*wanted]
     while waiting:
         node = nodes[index := waiting.pop()]
-        edits = [edit for edit in node.edits_at(layer) if edit.site == INPUT] if node.edits else []
+        edits = [edit for edit in node.edits_at(layer) if edit.site == RESID_PRE] if node.edits else []
         others = [other for edit in edits for other in (edit.donor, edit.clean)]
         if not any(edit.overwrites for edit in edits):
             if node.twin is not None and layer <= node.parts_at:

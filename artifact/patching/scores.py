@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from artifact.models.model import Model
-from artifact.patching.runs import Logit, LogitDifference, Probability, Readout, Spelling, TokenProbability
+from artifact.patching.runs import AnswerTokens, Logit, LogitDifference, Probability, Readout, TokenProbability
 
 
 class Term(NamedTuple):
@@ -25,7 +25,7 @@ def terms(readout: Readout, model: Model, longest_number: float = math.inf) -> l
     """Return none for a readout that is no score."""
     match readout:
         case Probability(run, n):
-            tokens = model.chat.spelt(n, run.prompt.ending)
+            tokens = model.chat.tokens_after(n, run.prompt.ending)
             return _in_turn((*tokens, None) if 10 * n <= longest_number else tokens)
         case TokenProbability(_, spelling):
             return _in_turn(spelling)
@@ -43,7 +43,7 @@ def terms(readout: Readout, model: Model, longest_number: float = math.inf) -> l
     return []
 
 
-def _in_turn(spelling: Spelling) -> list[Term]:
+def _in_turn(spelling: AnswerTokens) -> list[Term]:
     tokens = tuple(token for token in spelling if token is not None)
     return [Term(tokens[:at], token) for at, token in enumerate(spelling)]
 

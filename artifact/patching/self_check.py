@@ -11,9 +11,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from artifact.base.errors import CannotRunError
 from artifact.models import exact
 from artifact.models.model import Model
-from artifact.patching.alone import packs_exactly
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Run, States
+from artifact.patching.unpacked import can_pack
 
 ITEMS = ("peach", "fig")
 MESSAGE = "Count:\n" + ", ".join(ITEMS)
@@ -28,7 +28,7 @@ ONE_ROUNDING = 0.01  # The last lens repeats the model's own last step, so only 
 
 
 def self_check(model: Model) -> None:
-    with model.in_use():
+    with model.eval_mode():
         for assumption, holds in _checks(model):
             if not holds:
                 remedy = REMEDIES.get(assumption, "compare its layers with its file in artifact/models/families")
@@ -49,7 +49,7 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
     else:
         prompt = model.chat.prompt(MESSAGE)
         inputs = {"input_ids": torch.tensor([prompt.ids], device=model.device)}
-    if not vision and packs_exactly(model):  # Else its owner has changed what a layer does.
+    if not vision and can_pack(model):  # Else its owner has changed what a layer does.
         trace = exact.trace(model, prompt)
         yield FINITE, bool(trace.logits.isfinite().all())
         yield "the hooks fire once in each layer", len(trace.resid_mid) == len(trace.mlp_out) == len(model.layers)
@@ -71,11 +71,11 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
     # Kernels round Qwen's large attention scores differently, and CUDA picks one by whether there is a mask.
     # So both passes are held to one kernel. The trace's eager logits would not do either.
     with sdpa_kernel(SDPBackend.MATH):
-        with model.running():
+        with model.inference():
             output = model.network(**inputs, use_cache=False, logits_to_keep=1)
         states = packed()
     yield "the hooks see the input of each layer", len(states) == len(model.layers) + 1
-    if packs_exactly(model):
+    if can_pack(model):
         logits = output.logits[0, -1].float().cpu()
         yield "a packed run equals a plain one", same(model.unembed(states[-1].to(model.dtype)), logits)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from artifact.base.sites import INPUT
+from artifact.base.sites import RESID_PRE
 from artifact.models.prompts import Chat, Prompt
 from artifact.patching.runs import Add, Along, Patch, Readout, Run, Swap, WithVectors
 
@@ -65,7 +65,7 @@ class Transcript:
             "positions": patch.positions,
             "at_layers": list(patch.layers),
         }
-        if patch.site != INPUT:
+        if patch.site != RESID_PRE:
             described |= {"site": patch.site, "units": patch.units}
         if patch.reply:
             described["reply"] = True

@@ -9,15 +9,15 @@ from artifact.base import files
 from artifact.base.errors import UsageError
 from artifact.base.paths import CLONE, PACKAGE
 from artifact.base.schema import DTYPES
-from artifact.base.writing import yaml_text
+from artifact.base.yaml_io import yaml_text
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, STIMULI
-from artifact.models import identity
-from artifact.report.places import CHOICES, COMPARISONS, report_files
+from artifact.models import content_hashes
+from artifact.report.paths import CHOICES, COMPARISONS, report_files
 from artifact.report.rendering import outputs
 from artifact.store.expected import AUTHORS_RUNS, PUBLISHED, REFERENCE
 from artifact.store.fingerprints import hashed
 from artifact.store.packages import LOCK
-from artifact.store.results import presentable
+from artifact.store.results import available_exhibits
 from artifact.store.workspace import Task, Workspace
 
 HEADER = """\
@@ -67,7 +67,7 @@ def write_fingerprints(workspace: Workspace) -> None:
         files.write(_mark(workspace, "-".join(task)), workspace.fingerprint(task))
     for kind in {*map(workspace.stimuli_of, workspace.tasks())}:
         files.write(_mark(workspace, kind), workspace.stimuli_fingerprint(kind))
-    identity.pass_on(workspace.known_files)
+    content_hashes.pass_on(workspace.known_files)
 
 
 def text(workspace: Workspace) -> str:
@@ -142,7 +142,7 @@ def _presenting(every: list[Workspace], at: Workspace) -> Stages:
         measured = (group for group in groups if any(each.tasks([group]) for each in every))
         return [*map(at.results.joinpath, measured), at.results / "drawing"]
 
-    shown = {each.name: presentable(each) for each in every}
+    shown = {each.name: available_exhibits(each) for each in every}
     for name, exhibit in EXHIBITS.items():
         profiles = [profile for profile in shown if name in shown[profile]]
         yield name, _stage(at, profiles, f"draw {at.name} {name}", read(exhibit.reads), outputs(at, exhibit))

@@ -5,22 +5,22 @@ from itertools import chain
 from typing import NamedTuple
 
 from artifact.catalog.papers import EXHIBITS, STIMULI
-from artifact.pipeline import dag, dvc_process, jobs, machine, readying, timings
+from artifact.pipeline import dag, dvc_process, jobs, machine, preparation, time_estimate
 from artifact.pipeline.dvc_process import Dvc
 from artifact.pipeline.placement import SERIAL, Placement
 from artifact.pipeline.selection import Selection, with_needs
-from artifact.pipeline.settling import claim, prepare
+from artifact.pipeline.workspace_setup import claim, prepare
 from artifact.report import terminal
-from artifact.report.files import write_all
-from artifact.report.places import ReportFiles, folder_of_cells, report_files
+from artifact.report.paths import ReportFiles, folder_of_cells, report_files
 from artifact.report.rendering import Rendering, outputs
+from artifact.report.run_files import write_all
 from artifact.report.terminal import say
-from artifact.store import keeping
-from artifact.store.results import Results, presentable
-from artifact.store.workspace import Absence, Task, Workspace
+from artifact.store import storage
+from artifact.store.results import Results, available_exhibits
+from artifact.store.workspace import NotMeasured, Task, Workspace
 from artifact.verify.review import Review, noting_faults
 
-NOT_STARTED = Absence("It was not measured, as the run ended first. The same command resumes it.")
+NOT_STARTED = NotMeasured("It was not measured, as the run ended first. The same command resumes it.")
 
 
 class Outcome(NamedTuple):
@@ -50,7 +50,7 @@ def run(selection: Selection, force: bool, strict: bool, placement: Placement) -
         prepare(workspace, selection.command())
         dag.write_fingerprints(workspace)
         while True:  # First the selection, and then fp32 for any exhibit whose bf16 values differ.
-            stored = [task for task in tasks if keeping.share(workspace, task) and not force]
+            stored = [task for task in tasks if storage.share(workspace, task) and not force]
             missing = [task for task in tasks if task not in stored]
             runnable = _fetch(selection, workspace, missing, placement)
             _measure(workspace, dvc, runnable, stored, placement, force)
@@ -70,18 +70,18 @@ def dry_run(selection: Selection, force: bool) -> None:
     workspace = selection.workspace()
     claim(workspace)
     tasks = selection.tasks(workspace)
-    due = [task for task in tasks if force or not keeping.has(workspace, task)]
+    due = [task for task in tasks if force or not storage.has(workspace, task)]
     terminal.facts([("measure" if task in due else "reuse", workspace.stage(task)) for task in tasks])
     terminal.facts([("skip", f"{name}. {reason}") for name, reason in workspace.refused.items()])
     exhibits = with_needs(workspace, selection.exhibits(workspace))
     say(f"Then {len(exhibits)} exhibits and the report, in {workspace.root}.")
-    time = f"Time: {timings.describe(workspace, due, machine.probed_rates())}. " if due else ""
+    time = f"Time: {time_estimate.describe(workspace, due, machine.probed_rates())}. " if due else ""
     say(f"{time}Nothing was run or written.")
 
 
 def _fetch(selection: Selection, workspace: Workspace, due: Sequence[Task], placement: Placement) -> list[Task]:
     """Return what can run. Until it has, each stage has a note of why it is missing."""
-    ruled_out = readying.get_ready(selection, workspace, due, here=placement.slurm is None) if due else {}
+    ruled_out = preparation.get_ready(selection, workspace, due, here=placement.slurm is None) if due else {}
     for task in due:
         workspace.record_absence(task, ruled_out.get(task, NOT_STARTED))
     return [task for task in due if task not in ruled_out]
@@ -95,7 +95,7 @@ def _measure(
     if stimuli and not dvc.repro(stimuli):
         dvc.explain(stimuli)
     for task in due if force else ():
-        keeping.forget_parts(workspace, task)
+        storage.forget_parts(workspace, task)
     left = placement.measure(workspace, due, force)
     # DVC's own stage would take a forced measurement from the store, and there is none for a check in fp32.
     if force or not {*left} <= {*workspace.tasks()}:
@@ -109,7 +109,7 @@ def _judge(workspace: Workspace, due: Sequence[Task], asked: Sequence[str], stri
     """Under --force, a measurement that was not renewed is the earlier one, and no result of this run."""
     kept = "The earlier measurement is kept, and `artifact report` opens it."
     notes = {task: workspace.last_failure(task) for task in due if workspace.manifest(task)}
-    failed = {task: Absence(f"{note.reason} {kept}", note.excused) for task, note in notes.items() if note}
+    failed = {task: NotMeasured(f"{note.reason} {kept}", note.excused) for task, note in notes.items() if note}
     return Review.of(Results(workspace, failed=failed), asked, strict)
 
 
@@ -133,7 +133,7 @@ def _write(review: Review, dvc: Dvc, force: bool) -> ReportFiles:
                     done += [] if rendering.is_partial else [stage]
         stage = stages[f"report@{workspace.name}"]
         # DVC's stage depends on every exhibit, even on those that a run makes only on request.
-        as_dvc_would = measured == workspace.tasks() and asked == presentable(workspace) and not review.strict
+        as_dvc_would = measured == workspace.tasks() and asked == available_exhibits(workspace) and not review.strict
         if force or review.undrawn or not as_dvc_would or stage.changed():
             write_all(review, folder)
             done += [stage] if as_dvc_would and not review.undrawn else []

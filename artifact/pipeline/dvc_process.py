@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from artifact.base.errors import CannotRunError, UsageError, briefly
+from artifact.base.errors import CannotRunError, UsageError, one_line
+from artifact.base.interrupts import sigint_blocked
 from artifact.base.process import end_with_parent
-from artifact.base.stopping import sheltered
-from artifact.pipeline.asking import stage_environment
+from artifact.pipeline.subprocesses import stage_environment
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Dvc:
         # No output is in DVC's cache, so its run cache could restore nothing.
         flags = ["--force", "--single-item", "--keep-going", "--no-run-cache", *["--quiet"] * quiet]
         sys.stdout.flush()
-        with sheltered():
+        with sigint_blocked():
             process = subprocess.Popen(
                 [sys.executable, "-m", "dvc", "repro", *flags, *stages],
                 cwd=self.root,
@@ -78,7 +78,7 @@ class Dvc:
                 if done:
                     file.dump_stages(done, update_pipeline=False)
         except (DvcException, sqlite3.Error) as error:
-            raise CannotRunError(f"DVC stopped ({briefly(error)}). Mend that, and the same command resumes.") from None
+            raise CannotRunError(f"DVC stopped ({one_line(error)}). Mend that, and the same command resumes.") from None
 
 
 @contextmanager

@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 import submitit
 
+from artifact.base.interrupts import sigint_blocked
 from artifact.base.process import end_with_parent
-from artifact.base.stopping import sheltered
 from artifact.catalog.papers import EXPERIMENTS
-from artifact.models.cards import needed_gb, usable
-from artifact.pipeline import timings
-from artifact.pipeline.asking import stage_environment
+from artifact.models.gpus import needed_gb, usable
+from artifact.pipeline import time_estimate
 from artifact.pipeline.machine import Machine
 from artifact.pipeline.preflight import weights_held
+from artifact.pipeline.subprocesses import stage_environment
 from artifact.report.terminal import say
 from artifact.store.workspace import Task, Workspace
 
@@ -42,12 +42,12 @@ class Piece(NamedTuple):
 Logs = dict[Piece, Path]
 
 
-def pieces(workspace: Workspace, tasks: Sequence[Task], workers: int, rates: timings.Rates) -> list[Piece]:
+def pieces(workspace: Workspace, tasks: Sequence[Task], workers: int, rates: time_estimate.Rates) -> list[Piece]:
     """Return the jobs, longest first. A stage is split only if it would outlast a worker's share of the whole."""
-    whole = {task: timings.seconds(workspace, task, rates) for task in tasks}
+    whole = {task: time_estimate.seconds(workspace, task, rates) for task in tasks}
     share, found = sum(whole.values()) / workers, []
     for task in tasks:
-        parts = range(len(EXPERIMENTS[task.group].parts) if whole[task] > share else 0)
+        parts = range(len(EXPERIMENTS[task.experiment].parts) if whole[task] > share else 0)
         found += [Piece(task, part) for part in parts] or [Piece(task)]
     return sorted(found, key=lambda piece: -timings.seconds(workspace, piece.task, rates, piece.part))
 
@@ -68,7 +68,7 @@ class Stage(submitit.helpers.Checkpointable):
 
     def run(self) -> int:
         command = [sys.executable, "-m", "artifact.pipeline.stage", *self.arguments]
-        with sheltered():
+        with sigint_blocked():
             process = subprocess.Popen(
                 command, cwd=self.root, env={**os.environ, **self.environment}, preexec_fn=end_with_parent
             )
@@ -118,7 +118,7 @@ def run_here(workspace: Workspace, tasks: Sequence[Task], workers: int, machine:
                 taken = 0 if machine.cards else sum(memory(piece.task) for _, piece in running.values())
                 if piece := next((each for each in waiting if memory(each.task) <= room - taken), None):
                     waiting.remove(piece)
-                    with sheltered():
+                    with sigint_blocked():
                         job = executor.submit(Stage.of(workspace, piece, again, **place))
                         running[watchers.submit(job.wait)], logs[piece] = (slot, piece), job.paths.stdout
                     say(f"Running {piece.name(workspace)}")

@@ -10,16 +10,16 @@ import psutil
 
 from artifact.base.errors import CannotRunError
 from artifact.base.memory import container_limit
-from artifact.models.cards import Card
-from artifact.pipeline.asking import ask
-from artifact.pipeline.timings import GPU, Rates
+from artifact.models.gpus import Gpu
+from artifact.pipeline.subprocesses import ask
+from artifact.pipeline.time_estimate import GPU, Rates
 
 LEAST_DRIVER = 580  # For CUDA 13.0, which the locked torch brings.
 
 
 @dataclass(frozen=True)
 class Machine:
-    cards: list[Card]  # Without any, the CPU runs.
+    cards: list[Gpu]  # Without any, the CPU runs.
     driver: str | None
     memory_gb: float
     cores: int
@@ -35,7 +35,7 @@ class Machine:
 def inspect() -> Machine:
     found = ask("artifact.pipeline.probe", "torch cannot compute on this machine")
     return Machine(
-        **found | {"cards": [Card(*card) for card in found["cards"]], "rates": Rates(*found["rates"])},
+        **found | {"cards": [Gpu(*card) for card in found["cards"]], "rates": Rates(*found["rates"])},
         driver=driver_version(),
         memory_gb=min(psutil.virtual_memory().total, container_limit()) / 1e9,
     )

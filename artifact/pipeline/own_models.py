@@ -6,7 +6,7 @@ from typing import Any
 
 from artifact.base.errors import UsageError, require_known
 from artifact.catalog.papers import APART, PAPERS, ROLES
-from artifact.models import checkpoint, identity
+from artifact.models import checkpoint, content_hashes
 from artifact.models.families import FAMILIES
 from artifact.models.spec import ModelSpec
 
@@ -28,7 +28,7 @@ class OwnModels:
                 specs[name] = ModelSpec.model_validate(values["models"][require_known("model", name, shipped)])
                 continue
             try:
-                spec = identity.pinned(checkpoint.describe(name, self.revision, self.tokenizer))
+                spec = content_hashes.pinned(checkpoint.describe(name, self.revision, self.tokenizer))
             except UsageError as error:
                 if len(self.names) == 1:
                     raise

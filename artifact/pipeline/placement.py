@@ -7,7 +7,7 @@ from typing import Any
 from artifact.base.errors import UsageError
 from artifact.pipeline import jobs, machine, slurm
 from artifact.pipeline.selection import Selection
-from artifact.store.workspace import Absence, Task, Workspace
+from artifact.store.workspace import NotMeasured, Task, Workspace
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Placement:
             if cause := workspace.last_failure(task):
                 named = ", ".join(str(log) for piece, log in logs.items() if piece.task == task)
                 workspace.record_absence(
-                    task, Absence(f"{cause.reason} See the log of {workspace.stage(task)}: {named}")
+                    task, NotMeasured(f"{cause.reason} See the log of {workspace.stage(task)}: {named}")
                 )
         return [task for task in tasks if task not in tried]
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from artifact.base.errors import CannotRunError
 from artifact.base.schema import Dtype
 from artifact.catalog.papers import EXPERIMENTS
-from artifact.models import cards, contents, hub
-from artifact.pipeline import timings
+from artifact.models import file_layout, gpus, hub
+from artifact.pipeline import time_estimate
 from artifact.pipeline.machine import LEAST_DRIVER, Machine
 from artifact.store import packages
-from artifact.store.workspace import Absence, Task, Workspace
-from artifact.verify.departures import is_shipped
+from artifact.store.workspace import NotMeasured, Task, Workspace
+from artifact.verify.changed_params import is_shipped
 
 RESULTS_GB = 0.2
 WIDENED_SHARE = 0.25  # Of the parameters, about the most that lie outside the decoder's matrices.
@@ -23,10 +23,10 @@ WIDENED_SHARE = 0.25  # Of the parameters, about the most that lie outside the d
 @dataclass
 class Diagnosis:
     lines: list[tuple[str, str]] = field(default_factory=list)  # A topic, and what was found.
-    ruled_out: dict[Task, Absence] = field(default_factory=dict)
+    ruled_out: dict[Task, NotMeasured] = field(default_factory=dict)
     to_download: list[str] = field(default_factory=list)
 
-    def rule_out(self, tasks: Sequence[Task], absence: Absence) -> None:
+    def rule_out(self, tasks: Sequence[Task], absence: NotMeasured) -> None:
         self.ruled_out = dict.fromkeys(tasks, absence) | self.ruled_out
 
 
@@ -37,7 +37,7 @@ def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine | Non
         note = "Values may differ from ours, and measurements made with other versions are not reused."
         found.lines.append(("Packages", f"These differ from requirements.lock: {', '.join(unlike)}. {note}"))
     if machine and (obstacle := _obstacle(machine)):
-        found.rule_out(tasks, Absence(obstacle))
+        found.rule_out(tasks, NotMeasured(obstacle))
         return found
     cache = _hub_cache()
     disk = _free_gb(cache)
@@ -51,7 +51,7 @@ def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine | Non
         try:
             size = _download_gb(workspace, key, disk)
         except CannotRunError as error:
-            found.rule_out(own, Absence(str(error)))
+            found.rule_out(own, NotMeasured(str(error)))
             access = f"will be skipped. {error}"
         else:
             access = "on disk" if size is None else f"{size:.1f} GB to download"
@@ -60,7 +60,9 @@ def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine | Non
                 disk -= size
         found.lines.append((key, "; ".join([*memory, access])))
     runnable = [task for task in tasks if task not in found.ruled_out]
-    found.lines.append(("Time", timings.describe(workspace, runnable, machine.rates if machine else timings.GPU)))
+    found.lines.append(
+        ("Time", time_estimate.describe(workspace, runnable, machine.rates if machine else time_estimate.GPU))
+    )
     return found
 
 
@@ -71,7 +73,11 @@ def weights_held(workspace: Workspace, task: Task, machine: Machine) -> tuple[fl
     in bf16. Any other is counted in full, since its weights may not have been downloaded yet.
     """
     spec = workspace.params.models[task.model]
-    if task.dtype == "fp32" and is_shipped(spec) and not (machine.cards or EXPERIMENTS[task.group].takes_gradients):
+    if (
+        task.dtype == "fp32"
+        and is_shipped(spec)
+        and not (machine.cards or EXPERIMENTS[task.experiment].takes_gradients)
+    ):
         return spec.billions * (1 + WIDENED_SHARE), "bf16"
     return spec.billions, spec.decoder_dtype(task.dtype)
 
@@ -81,19 +87,19 @@ def _memory(
 ) -> Iterator[str]:
     for dtype in dict.fromkeys(task.dtype for task in own):
         sizes = (weights_held(workspace, task, machine) for task in own if task.dtype == dtype)
-        size = max(sizes, key=lambda size: cards.needed_gb(*size))
-        needed, chosen = cards.needed_gb(*size), cards.holding(machine.cards, *size)
+        size = max(sizes, key=lambda size: gpus.needed_gb(*size))
+        needed, chosen = gpus.needed_gb(*size), gpus.holding(machine.cards, *size)
         if chosen if machine.cards else needed <= machine.memory_gb:
             yield f"{dtype} needs {needed:.0f} GB{', spread over the GPUs' if chosen[1:] else ''}"
             continue
         if machine.cards:
-            reason = cards.why_not(machine.cards, *size)
+            reason = gpus.why_not(machine.cards, *size)
         else:
             reason = f"In {dtype} it needs {needed:.0f} GB of memory, and there are {machine.memory_gb:.0f}."
             reason += " Free some, or use a larger machine."
         if dtype == "fp32" and "bf16" not in workspace.profile.dtypes:
             reason += " --dtype bf16 needs less."
-        absence = Absence(reason, dtype == "fp32" and not needs_fp32)
+        absence = NotMeasured(reason, dtype == "fp32" and not needs_fp32)
         found.rule_out([task for task in own if task.dtype == dtype], absence)
         yield f"{dtype} needs {needed:.0f} GB, does not fit and will be skipped"
 
@@ -102,7 +108,7 @@ def _download_gb(workspace: Workspace, key: str, free_gb: float) -> float | None
     spec = workspace.params.models[key]
     if hub.is_cached(spec):
         return None
-    if spec.is_folder and not contents.has_weights(Path(spec.repo)):
+    if spec.is_folder and not file_layout.has_weights(Path(spec.repo)):
         raise CannotRunError(f"{spec.repo} lacks weights. Save them there, or correct the path.")
     size = 0 if spec.is_folder else hub.weights_size(spec.repo, spec.revision) / 1e9
     if size > free_gb:
@@ -114,8 +120,8 @@ def _obstacle(machine: Machine) -> str | None:
     """Return why nothing can run. The CPU is not put in a GPU's place unless CUDA cannot start at all."""
     if machine.driver_too_old:
         needs = f"CUDA 13 needs {LEAST_DRIVER} or later"
-        return f"The NVIDIA driver is {machine.driver}, and {needs}. Update it, or {cards.USE_THE_CPU}."
-    return cards.none_usable(machine.cards)
+        return f"The NVIDIA driver is {machine.driver}, and {needs}. Update it, or {gpus.USE_THE_CPU}."
+    return gpus.none_usable(machine.cards)
 
 
 def _device(machine: Machine) -> Iterator[tuple[str, str]]:

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 
 from artifact.base.process import set_up
-from artifact.models.arithmetic import TORCH_DTYPES, cpu_multiplies_bf16, keep_freed_memory
-from artifact.models.cards import usable
 from artifact.models.devices import visible_cards
-from artifact.models.products import products_for
+from artifact.models.gpus import usable
+from artifact.models.matmul import matmul_mode_for
+from artifact.models.numerics import TORCH_DTYPES, cpu_multiplies_bf16, keep_freed_memory
 
 WIDTH, WEIGHTS = 2048, 8  # Together the weights exceed a device's cache, as a model's do.
 ROWS, LONG_ENOUGH = (256, 2048, 16384), 0.005  # A pass grows until it takes so many seconds.
@@ -23,7 +23,7 @@ def rates(device: torch.device, dtype: torch.dtype) -> tuple[float, float]:
 
     def seconds(rows: int, some: list[torch.Tensor]) -> float:
         states, started = torch.ones(rows, WIDTH, dtype=dtype, device=device), time.perf_counter()
-        with products_for(device, dtype) or nullcontext():
+        with matmul_mode_for(device, dtype) or nullcontext():
             for weight in some:
                 float(torch.nn.functional.linear(states, weight)[0, 0])
         return (time.perf_counter() - started) / len(some)

@@ -17,7 +17,7 @@ from artifact.pipeline.own_models import OwnModels
 from artifact.rehearsal.plan import Rehearsal
 from artifact.store import expected
 from artifact.store.fingerprints import hashed
-from artifact.store.results import by_default, is_whole, on_request, once_measured, presentable, tasks_behind
+from artifact.store.results import available_exhibits, by_default, is_whole, on_request, once_measured, tasks_behind
 from artifact.store.workspace import Task, Workspace
 from artifact.study.cells import Cell
 from artifact.study.params import OWN, Params
@@ -47,7 +47,7 @@ def profile_of(cells: Iterable[Cell], params: Path | None) -> str | None:
 def with_needs(workspace: Workspace, exhibits: Sequence[str]) -> list[str]:
     """Return the exhibits, and those that the claims about them need."""
     wanted = {*exhibits, *needed_with(exhibits)}
-    return [name for name in presentable(workspace) if name in wanted]
+    return [name for name in available_exhibits(workspace) if name in wanted]
 
 
 def short_hash(*texts: str) -> str:
@@ -173,7 +173,7 @@ class Selection:
 
     def exhibits(self, workspace: Workspace, in_file: Collection[str] | None = None) -> list[str]:
         """`in_file` are the exhibits of a file of cells that is judged in place of the workspace's measurements."""
-        possible = presentable(workspace)
+        possible = available_exhibits(workspace)
         for name in (name for name in self.only if name not in possible):
             if (paper := PAPERS[EXHIBITS[name].paper]).apart and self.profile != paper.name:
                 raise UsageError(f"{name} has a profile of its own. Give --profile {paper.name}.")
@@ -195,7 +195,9 @@ class Selection:
         asked = self.exhibits(workspace)
         shown, whole = tasks_behind(workspace, with_needs(workspace, asked)), is_whole(workspace, asked)
         return [
-            task for task in workspace.tasks() if task in shown or (whole and not on_request(workspace, [task.group]))
+            task
+            for task in workspace.tasks()
+            if task in shown or (whole and not on_request(workspace, [task.experiment]))
         ]
 
     def command(self) -> str:

@@ -17,9 +17,9 @@ import submitit
 
 from artifact.base import files
 from artifact.base.errors import CannotRunError, UsageError
-from artifact.base.stopping import on_stop
+from artifact.base.interrupts import on_interrupt
 from artifact.catalog.settings import split
-from artifact.pipeline import timings
+from artifact.pipeline import time_estimate
 from artifact.pipeline.jobs import Logs, Piece, Stage, log_folder, pieces
 from artifact.pipeline.selection import short_hash
 from artifact.report.terminal import say
@@ -101,9 +101,9 @@ def run(
         say(f"Reattached to Slurm jobs {', '.join(attached)}.")
     under_way = {each.piece.task for each in jobs.values()}
     wanted = pieces(
-        workspace, [task for task in tasks if task not in under_way], workers or WITHOUT_A_LIMIT, timings.GPU
+        workspace, [task for task in tasks if task not in under_way], workers or WITHOUT_A_LIMIT, time_estimate.GPU
     )
-    with on_stop(partial(_cancel_on_ctrl_c, workspace)):
+    with on_interrupt(partial(_cancel_on_ctrl_c, workspace)):
         jobs |= _submit(workspace, wanted, {**settings, "array_parallelism": workers or WITHOUT_A_LIMIT}, again)
         files.write(_record(workspace), json.dumps(jobs))
         awaited = {job: each for job, each in jobs.items() if each.piece.task in tasks}

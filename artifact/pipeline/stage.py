@@ -31,12 +31,12 @@ def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
         stimuli.save(workspace, name, resolve_name(STIMULI[name].entry)(workspace.params, workspace.profile))
     elif kind in ("measure", "remeasure"):
         from artifact.models import hub
-        from artifact.pipeline.measuring import measure
-        from artifact.store import keeping
+        from artifact.pipeline.measure_stage import measure
+        from artifact.store import storage
 
         task = Task(*arguments[:3])
-        if not (hub.is_cached(workspace.params.models[task.model]) or keeping.has(workspace, task)):
-            from artifact.pipeline.readying import require_worth_downloading
+        if not (hub.is_cached(workspace.params.models[task.model]) or storage.has(workspace, task)):
+            from artifact.pipeline.preparation import require_worth_downloading
 
             require_worth_downloading(workspace, task)
         measure(workspace, task, *map(int, arguments[3:]), again=kind == "remeasure")
@@ -49,7 +49,7 @@ def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
 
         Rendering.of(Results(workspace), EXHIBITS[arguments[0]]).write()
     else:
-        from artifact.report.files import write_all
+        from artifact.report.run_files import write_all
         from artifact.verify.review import Review
 
         write_all(Review.of(Results(workspace)), workspace.tables)
@@ -60,13 +60,13 @@ if __name__ == "__main__":
     if "DVC_STAGE" in os.environ:
         end_with_parent()
     with exiting_cleanly():
-        from artifact.models import identity
-        from artifact.store.finding import workspaces_in
+        from artifact.models import content_hashes
+        from artifact.store.discovery import workspaces_in
 
         stage_kind, profile, *rest = sys.argv[1:]
         (here,) = workspaces_in(Path.cwd(), profile)
         if stage_kind != "fingerprints":
-            identity.take_over(here.known_files)
+            content_hashes.take_over(here.known_files)
         if stage_kind in ("stimuli", "measure", "remeasure"):
             name = f"{stage_kind.removeprefix('re')}-{rest[0]}@{'-'.join([profile, *rest[1:3]])}"
             print(f"Running {name}", flush=True)

@@ -5,13 +5,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from artifact.base.errors import CannotRunError, briefly
+from artifact.base.errors import CannotRunError, one_line
+from artifact.base.interrupts import scratch_folder
 from artifact.base.process import set_up
 from artifact.base.schema import Dtype
-from artifact.base.stopping import scratch_folder
 from artifact.catalog import params_file
 from artifact.models.spec import ModelSpec
-from artifact.pipeline.asking import ask
+from artifact.pipeline.subprocesses import ask
 from artifact.rehearsal.shapes import REAL_HEADS
 from artifact.store.workspace import Task, Workspace
 
@@ -36,7 +36,7 @@ def faults(workspace: Workspace, tasks: Sequence[Task]) -> dict[Task, str]:
 
 def _fault(key: str, real: ModelSpec, dtype: Dtype, scratch: Path) -> str | None:
     from artifact.rehearsal import stand_ins
-    from artifact.study.running import checked
+    from artifact.study.runner import checked
 
     params, folder = params_file.load(params_file.SHIPPED), scratch / real.family
     spec = real.model_copy(update={"repo": str(folder), "layers": LAYERS, "adapter": None, "tokenizer": None})
@@ -47,7 +47,7 @@ def _fault(key: str, real: ModelSpec, dtype: Dtype, scratch: Path) -> str | None
     except Exception as error:
         return (
             f"A stand-in of the {spec.family} architecture fails on this machine in {dtype} "
-            f"({type(error).__name__}: {briefly(error)}). No checkpoint is at fault. Check the device and its "
+            f"({type(error).__name__}: {one_line(error)}). No checkpoint is at fault. Check the device and its "
             "driver, and that requirements.lock is installed."
         )
     return None

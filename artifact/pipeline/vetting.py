@@ -11,7 +11,7 @@ from artifact.base.errors import CannotRunError, Caution, UsageError
 from artifact.base.process import set_up
 from artifact.catalog import params_file
 from artifact.catalog.papers import PAPERS
-from artifact.pipeline.asking import ask
+from artifact.pipeline.subprocesses import ask
 from artifact.store.workspace import Task, Workspace
 
 
@@ -25,7 +25,7 @@ def vet(workspace: Workspace, task: Task) -> list[str]:
 
 
 def _try(key: str, dtype: Any) -> dict[str, Any]:
-    from artifact.study.running import checked
+    from artifact.study.runner import checked
 
     params = params_file.load(Path("params.yaml"))
     try:

@@ -42,7 +42,7 @@ def write(
     transformers.logging.disable_progress_bar()
     config, reader = parts(spec.family, spec.layers, vocabulary.train(params, spec.family), shape or NARROW)
     makers = _like_the_makers(key, config, narrowed=shape is not None)
-    with files.new_folder(folder) as draft:
+    with files.atomic_folder(folder) as draft:
         reader.save_pretrained(draft)
         config.save_pretrained(draft)
         if makers:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from artifact.study.evidence import Claim
+from artifact.study.claims import Claim
 from artifact.study.exhibit import Table
 from artifact.verify.claims import ALL_MODELS, in_authors_runs
 from artifact.verify.review import Review

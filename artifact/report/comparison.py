@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from artifact.base import files
-from artifact.base.readings import show
+from artifact.base.near_ties import to_text
 from artifact.report import terminal
 from artifact.report.comparison_figures import figures
-from artifact.report.page import templates
+from artifact.report.html_page import templates
 from artifact.study.exhibit import Table
 from artifact.study.tables import as_csv, escape_markdown, markdown_rows
 from artifact.verify.comparison import Comparison
@@ -91,7 +91,7 @@ def _rows(comparison: Comparison) -> Iterator[list[str]]:
     for change in comparison.changes:
         row, earlier = change.cell.row(), change.before
         compared = (
-            [change.baseline.label, show(earlier.value), show(change.tolerance), _yes(change.moved)]
+            [change.baseline.label, to_text(earlier.value), to_text(change.tolerance), _yes(change.moved)]
             if earlier
             else [""] * 4
         )

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from artifact.catalog.papers import PAPERS
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.paper import Measure
-from artifact.verify.comparison import Comparison, Run
+from artifact.verify.comparison import ComparedRun, Comparison
 
 MOST_NAMED = 14  # Runs in a legend.
 FIXED_SCALES = {"probability": (0, 1), "depth": (0, 100)}  # The least that an axis shows, so that noise looks flat.
@@ -22,7 +22,7 @@ def figures(comparison: Comparison) -> dict[str, bytes]:
 
     runs = comparison.runs
     stepped = [run for run in runs if run.spec.step is not None]
-    with matplotlib.style.context(["default", style.RC]):
+    with matplotlib.style.context(["default", plots.RC]):
         drawn = {"depth": _curves(runs)}
         if len({round(run.millions) for run in runs}) > 1:
             drawn["size"] = _against(runs, lambda run: run.millions, "Million parameters", log=True)
@@ -31,20 +31,20 @@ def figures(comparison: Comparison) -> dict[str, bytes]:
         return {name: _png(figure, runs) for name, figure in drawn.items() if figure}
 
 
-def _looks(runs: Sequence[Run]) -> dict[Run, dict[str, Any]]:
-    colours, markers = cycle(style.COLOURS), cycle(style.MARKERS + "P")
+def _looks(runs: Sequence[ComparedRun]) -> dict[ComparedRun, dict[str, Any]]:
+    colours, markers = cycle(plots.COLOURS), cycle(plots.MARKERS + "P")
     return {run: {"color": next(colours), "marker": next(markers), "label": run.label} for run in runs}
 
 
-def _curves(runs: Sequence[Run]) -> Any:
-    def points(run: Run, curve: Measure) -> tuple[list[int], list[float]]:
-        return style.curve(
+def _curves(runs: Sequence[ComparedRun]) -> Any:
+    def points(run: ComparedRun, curve: Measure) -> tuple[list[int], list[float]]:
+        return plots.curve(
             {name: cell.value for (exhibit, name), cell in run.cells.items() if exhibit == curve.exhibit}, curve.cell
         )
 
     curves = [each for paper in PAPERS.values() for each in paper.curves]
     shown = [curve for curve in curves if any(np.isfinite(points(run, curve)[1]).any() for run in runs)]
-    figure, axes = style.grid(len(shown)) if shown else (None, [])
+    figure, axes = plots.grid(len(shown)) if shown else (None, [])
     for ax, curve in zip(axes, shown, strict=True):
         for run, look in _looks(runs).items():
             layers, values = points(run, curve)
@@ -55,13 +55,13 @@ def _curves(runs: Sequence[Run]) -> Any:
     return figure
 
 
-def _against(runs: Sequence[Run], place: Callable[[Run], float], name: str, *, log: bool) -> Any:
-    def cell(run: Run, measure: Measure) -> Any:
+def _against(runs: Sequence[ComparedRun], place: Callable[[ComparedRun], float], name: str, *, log: bool) -> Any:
+    def cell(run: ComparedRun, measure: Measure) -> Any:
         found = run.cells.get((measure.exhibit, measure.cell))
         return found if found and isinstance(found.value, int | float) else None
 
     shown = [each for paper in PAPERS.values() for each in paper.key_measures if any(cell(run, each) for run in runs)]
-    figure, axes = style.grid(len(shown), size=(3.0, 2.2)) if shown else (None, [])
+    figure, axes = plots.grid(len(shown), size=(3.0, 2.2)) if shown else (None, [])
     for ax, measure in zip(axes, shown, strict=True):
         for run, look in _looks(runs).items():
             if found := cell(run, measure):
@@ -83,7 +83,7 @@ def _scale(ax: Any, kind: str) -> None:
         ax.update_datalim([(0, end) for end in FIXED_SCALES[kind]], updatex=False)
 
 
-def _png(figure: Any, runs: Sequence[Run]) -> bytes:
+def _png(figure: Any, runs: Sequence[ComparedRun]) -> bytes:
     entries = {line.get_label(): line for ax in figure.axes for line in ax.lines}
     named = {run.label: entries[run.label] for run in runs if run.label in entries}
     if len(named) <= MOST_NAMED:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from artifact.base import files
-from artifact.base.readings import show
+from artifact.base.near_ties import to_text
 from artifact.catalog.papers import EXHIBITS
 from artifact.report import terminal
 from artifact.report.terminal import say
-from artifact.report.tracing import NOT_STORED, Shown, Trace
+from artifact.report.tracing import NOT_STORED, CellTrace, TracedRun
 from artifact.store import expected
 from artifact.study.cells import Cell
 from artifact.verify.review import Review
@@ -19,11 +19,11 @@ RUNS_A_ROW = 3
 
 
 def list_cells(review: Review, cells: Sequence[Cell]) -> None:
-    verdicts = {verdict.cell.key: verdict for verdict in review.verdicts if verdict.cell}
+    verdicts = {verdict.cell.id: verdict for verdict in review.verdicts if verdict.cell}
 
     def row(cell: Cell) -> list[str]:
-        verdict, shown = verdicts.get(cell.key), cell.row()
-        judged = [show(verdict.expected.value), verdict.word] if verdict else ["", ""]
+        verdict, shown = verdicts.get(cell.id), cell.row()
+        judged = [to_text(verdict.expected.value), verdict.word] if verdict else ["", ""]
         return [cell.name, cell.model, cell.dtype, shown["seed"], shown["value"], *judged]
 
     terminal.table(["Cell", "Model", "Precision", "Seed", "Measured", "Expected", "Verdict"], map(row, cells), ["Cell"])
@@ -38,27 +38,27 @@ def interval_sentence(verdict: Verdict) -> str:
     return f"Its interval, {cell.low:.3g} to {cell.high:.3g}, {covers} the expected value."
 
 
-def _facts(review: Review, cell: Cell, trace: Trace) -> Iterator[tuple[str, str]]:
+def _facts(review: Review, cell: Cell, trace: CellTrace) -> Iterator[tuple[str, str]]:
     exhibit, models = EXHIBITS[cell.exhibit], review.workspace.params.models
-    verdict = next((each for each in review.verdicts if each.cell and each.cell.key == cell.key), None)
+    verdict = next((each for each in review.verdicts if each.cell and each.cell.id == cell.id), None)
     published = [row for row in expected.published() if (row.exhibit, row.cell) == (cell.exhibit, cell.name)]
     place = f"{exhibit.number} of the {exhibit.paper} paper"
     if verdict and verdict.expected.source:
         yield (
             "Expected",
-            f"{show(verdict.expected.value)}, in {place} (source: {verdict.expected.source}). {verdict.expected.note}",
+            f"{to_text(verdict.expected.value)}, in {place} (source: {verdict.expected.source}). {verdict.expected.note}",
         )
     else:
-        yield "Expected", f"{show(verdict.expected.value)}, in our reference run" if verdict else "nothing"
+        yield "Expected", f"{to_text(verdict.expected.value)}, in our reference run" if verdict else "nothing"
         for row in published:
             yield (
                 "In the paper",
-                f"{show(row.value)} on another model, {models[row.model].name}, in {place}. {row.note}",
+                f"{to_text(row.value)} on another model, {models[row.model].name}, in {place}. {row.note}",
             )
     interval = "" if cell.low is None or cell.high is None else f", with the interval {cell.low:.3g} to {cell.high:.3g}"
-    yield "Measured", f"{show(cell.value)}{interval}" + (f", over {cell.n} samples" if cell.n else "")
+    yield "Measured", f"{to_text(cell.value)}{interval}" + (f", over {cell.n} samples" if cell.n else "")
     if cell.ties:
-        yield "Rivals", ", ".join(f"{show(rival)} lost by {gap:.3g} logits" for rival, gap in cell.ties.items())
+        yield "Rivals", ", ".join(f"{to_text(rival)} lost by {gap:.3g} logits" for rival, gap in cell.ties.items())
     if verdict:
         yield "Tolerance", f"± {verdict.tolerance:g}" if verdict.tolerance else "none: it must be equal, or a near tie"
         yield "Verdict", f"{verdict.word}. {verdict.note if verdict.note != verdict.expected.note else ''}"
@@ -71,7 +71,7 @@ def _facts(review: Review, cell: Cell, trace: Trace) -> Iterator[tuple[str, str]
 
 def explain(review: Review, cell: Cell, most_rows: int) -> None:
     assert review.results
-    trace, seed = Trace(review.results, cell), "" if cell.seed is None else f", seed {cell.seed}"
+    trace, seed = CellTrace(review.results, cell), "" if cell.seed is None else f", seed {cell.seed}"
     say(f"\n{cell.exhibit} {cell.name}: {cell.model}, {cell.dtype}{seed}")
     terminal.facts([(topic, text.strip()) for topic, text in _facts(review, cell, trace)])
     say(f"\nIt was computed from {len(cell.rows)} rows. Patched and donated tokens stand in [[double brackets]].")
@@ -90,7 +90,7 @@ def explain(review: Review, cell: Cell, most_rows: int) -> None:
         say(f"\nAnd {len(cell.rows) - most_rows} more rows. --rows {len(cell.rows)} shows them all.")
 
 
-def _say_run(review: Review, run: Shown, indent: str) -> None:
+def _say_run(review: Review, run: TracedRun, indent: str) -> None:
     text = "".join(f"[[{piece}]]" if marked else piece for piece, marked in run.pieces)
     say(f"{indent}Prompt:" if run.label == "prompt" else f"{indent}Prompt ({run.label}):")
     for line in text.split("\n"):

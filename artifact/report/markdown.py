@@ -7,16 +7,16 @@ from urllib.parse import quote
 
 from artifact.base.paths import CLONE
 from artifact.catalog.papers import PAPERS
+from artifact.report import remarks
 from artifact.report.claims_table import LEGEND, claims_table
-from artifact.report.places import COMPARISONS, SIGNATURE, paper_page, results_page
+from artifact.report.paths import COMPARISONS, SIGNATURE, paper_page, results_page
 from artifact.report.rendering import BESIDE
 from artifact.report.sections import Section
 from artifact.study.exhibit import Exhibit, Table
 from artifact.study.tables import escape_markdown as escape
 from artifact.study.tables import markdown_rows
-from artifact.verify import remarks
 from artifact.verify.calibration import record_of
-from artifact.verify.claims import Finding
+from artifact.verify.claims import ClaimResult
 from artifact.verify.review import Review
 
 LONGEST_OPEN = 12  # Rows. A longer table is folded.
@@ -93,7 +93,7 @@ def _paper(review: Review, paper: str, sections: Sequence[Section]) -> Iterator[
         yield from _exhibit(page, review, section)
 
 
-def _evidence(findings: Iterable[Finding], links: dict[str, str]) -> Iterator[str]:
+def _evidence(findings: Iterable[ClaimResult], links: dict[str, str]) -> Iterator[str]:
     for finding in findings:
         read = dict.fromkeys(links.get(cell.exhibit, cell.exhibit) for cell in finding.cells)
         yield f"- {escape(finding.model)} {', '.join(read)}".rstrip()

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from artifact.base import files
-from artifact.base.readings import show
+from artifact.base.near_ties import to_text
 from artifact.store import expected
 from artifact.store.results import Results, Slot, slots
 from artifact.store.workspace import Workspace
-from artifact.study import style, tables
+from artifact.study import plots, tables
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Panel, Table, View
 
@@ -69,7 +69,7 @@ class Rendering:
             if model in shown:
                 first = {cell.name: cell for cell in cells if cell.seed == cells[0].seed}
                 sources = (
-                    {task.group: self.results.source(task) for task in tasks[model, dtype]} if self.results else {}
+                    {task.experiment: self.results.source(task) for task in tasks[model, dtype]} if self.results else {}
                 )
                 other = self._counterpart(model)
                 rings = {name: row.value for name, row in self.published[other].items()} if other else {}
@@ -94,7 +94,7 @@ class Rendering:
         rows = [
             [
                 name,
-                *(show(own[name].value) if name in own else "–" for own in self.published.values()),
+                *(to_text(own[name].value) if name in own else "–" for own in self.published.values()),
                 *(panel.text(name, ".3g") for panel in panels),
             ]
             for name in dict.fromkeys(name for own in self.published.values() for name in own)
@@ -148,7 +148,7 @@ class Rendering:
         if exhibit.figure:
             panels = [panel for panel in view.panels if panel.dtype == view.panels[0].dtype]
             notes = [*self.notes, *(f"In {panel.dtype}." for panel in panels[:1])]
-            content |= style.files(exhibit.figure, replace(view, panels=panels), notes)
+            content |= plots.files(exhibit.figure, replace(view, panels=panels), notes)
         for path in outputs(self.workspace, exhibit):
             aside = self._aside(path)
             if not self.is_partial:

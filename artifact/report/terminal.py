@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 if TYPE_CHECKING:
-    from artifact.report.places import ReportFiles
+    from artifact.report.paths import ReportFiles
     from artifact.verify.review import Review
     from artifact.verify.verdicts import Verdict
 
@@ -49,7 +49,7 @@ def stages(measured: int, reused: Sequence[str]) -> None:
 
 
 def summary(review: "Review", code: int, written: "ReportFiles | None" = None) -> None:
-    from artifact.verify import remarks
+    from artifact.report import remarks
 
     _claims(review)
     if review.verdicts:

@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from artifact.base.imports import source_file
+from artifact.base.near_ties import to_text
 from artifact.base.paths import PACKAGE
-from artifact.base.readings import show
 from artifact.catalog.papers import PAPERS
 from artifact.report.rendering import ranges
 from artifact.store.results import Results
@@ -28,28 +28,28 @@ MARK = "#d55e00"
 
 
 @dataclass(frozen=True)
-class Shown:
+class TracedRun:
     """One run of the model."""
 
     label: str
     pieces: list[tuple[str, bool]]  # The rendered prompt, and whether each piece of it is patched or donated.
     image: bytes | None  # A PNG, with those tokens outlined.
     changes: list[str]
-    donors: list["Shown"]
+    donors: list["TracedRun"]
 
 
 @dataclass(frozen=True)
-class Row:
+class TracedRow:
     table: str
     index: int
     values: dict[str, str]
     reply: str | None
-    runs: list[Shown]
+    runs: list[TracedRun]
     more_runs: int
     stored: bool  # Whether the measurement has a transcript.
 
 
-class Trace:
+class CellTrace:
     def __init__(self, results: Results, cell: Cell) -> None:
         self.results, self.cell = results, cell
         self.task = Task(cell.experiment, cell.model, cell.dtype)  # type: ignore[arg-type]
@@ -84,16 +84,16 @@ class Trace:
                     found.append((".".join(path), json.dumps(holder[last], ensure_ascii=False)))
         return found
 
-    def rows(self, most_runs: int | None = None) -> Iterator[Row]:
+    def rows(self, most_runs: int | None = None) -> Iterator[TracedRow]:
         source, stored = self.results.source(self.task), self.measurement.manifest["format"] > 1
         for table, index in sorted(self.cell.rows):
             row = source.tables[table].iloc[index].to_dict()
             named = [entry.split("=") for entry in row.get("runs", "").split()]
             runs = [self._shown(label, run) for label, run in named[:most_runs]]
             values = {name: _text(value) for name, value in row.items() if name not in HIDDEN and _text(value)}
-            yield Row(table, index, values, row.get("reply") or None, runs, len(named) - len(runs), stored)
+            yield TracedRow(table, index, values, row.get("reply") or None, runs, len(named) - len(runs), stored)
 
-    def _shown(self, label: str, run_id: str, donated: list[int] | None = None) -> Shown:
+    def _shown(self, label: str, run_id: str, donated: list[int] | None = None) -> TracedRun:
         transcript: Callable = self.results.transcript
         run = transcript(self.task, "runs")[run_id]
         prompt, patches = transcript(self.task, "prompts")[run["prompt"]], json.loads(run["patches"])
@@ -110,7 +110,7 @@ class Trace:
             if prompt["image"]
             else None
         )
-        return Shown(label, _pieces(prompt, visual, marked), png, changes, donors)
+        return TracedRun(label, _pieces(prompt, visual, marked), png, changes, donors)
 
 
 def _describe(module: str, function: str) -> str:
@@ -121,7 +121,7 @@ def _describe(module: str, function: str) -> str:
 def _text(value: Any) -> str:
     if isinstance(value, list | np.ndarray):
         return ranges(map(int, value))
-    return f"{value:.4g}" if isinstance(value, float) else show(value)
+    return f"{value:.4g}" if isinstance(value, float) else to_text(value)
 
 
 def _pieces(prompt: dict[str, Any], visual: range, marked: set[int]) -> list[tuple[str, bool]]:

@@ -5,11 +5,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from artifact.base.csv_io import records, unescape_formula
 from artifact.base.errors import UsageError, did_you_mean
-from artifact.base.readings import Reading, parse
-from artifact.base.records import records
+from artifact.base.near_ties import Reading, from_text
 from artifact.base.schema import DTYPES
-from artifact.base.writing import unescaped
 from artifact.study.cells import KEY_COLUMNS, Cell, parse_elsewhere
 
 DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
@@ -22,7 +21,7 @@ def read_cells(path: Path) -> dict[int, Cell]:
     lines: dict[tuple, dict[int | None, int]] = {}
     for line, row in records(path, KEY_COLUMNS):
         try:
-            cell = cells[line] = _cell({name: unescaped(entry) for name, entry in row.items()})
+            cell = cells[line] = _cell({name: unescape_formula(entry) for name, entry in row.items()})
         except ValueError as error:
             raise UsageError(f"{path}, line {line}: {error}") from None
         by_seed = lines.setdefault((cell.exhibit, cell.model, cell.dtype, cell.name), {})
@@ -39,7 +38,7 @@ def _cell(row: dict[str, str]) -> Cell:
     }
 
     def number(column: str, kind: Any = int | float) -> Any:
-        value = parse(row.get(column) or "none")
+        value = from_text(row.get(column) or "none")
         if value is not None and not isinstance(value, kind):
             raise ValueError(f"{column} must be {'a whole' if kind is int else 'a'} number or empty, not '{value}'.")
         return value

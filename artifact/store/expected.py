@@ -5,12 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 
+from artifact.base.csv_io import records
+from artifact.base.near_ties import Value, from_text
 from artifact.base.paths import DATA
-from artifact.base.readings import Value, parse
-from artifact.base.records import records
 from artifact.catalog.papers import EXHIBITS, PAPERS
 from artifact.store.cells_file import read_cells
-from artifact.study.cells import Place
+from artifact.study.cells import TiedPlace
 from artifact.study.paper import Published
 from artifact.study.params import Profile
 
@@ -35,7 +35,7 @@ class Expected:
     note: str = ""
     source: str = ""  # The document or run that a published value is from.
     ties: dict[Value, float] = field(default_factory=dict)  # What nearly came out in the reference run.
-    elsewhere: dict[Place, dict[Value, float]] = field(default_factory=dict)
+    elsewhere: dict[TiedPlace, dict[Value, float]] = field(default_factory=dict)
 
 
 def published() -> list[Expected]:
@@ -69,11 +69,11 @@ def _published(published: Published) -> list[Expected]:
             row["exhibit"],
             row["model"],
             row["cell"],
-            parse(row["value"]),
+            from_text(row["value"]),
             row["kind"],
             row["source"] == published.headline_source and not _is_supporting(row["exhibit"], row["cell"]),
             spread=float(row["spread"] or 0),
-            alternatives=tuple(parse(text) for text in row["alternatives"].split("|") if text),
+            alternatives=tuple(from_text(text) for text in row["alternatives"].split("|") if text),
             note=row["note"],
             source=row["source"],
         )

@@ -9,18 +9,18 @@ from typing import Any
 
 from artifact.base.imports import needed_files
 from artifact.base.paths import PACKAGE
-from artifact.base.syntax import syntax_hash
+from artifact.base.syntax_hash import syntax_hash
 from artifact.store import packages
 from artifact.study.experiment import Experiment, Stimuli
 
-RUNNER, STIMULI_FILES = "artifact.study.running", "artifact.store.stimuli"
+RUNNER, STIMULI_FILES = "artifact.study.runner", "artifact.store.stimuli"
 READ_BY_THE_RUNNER = ("profiles.{profile}.seeds", "models.{model}", "completion", "tie_window")
 # They only refuse, report, stop, write or name folders.
 WITHOUT_EFFECT = [
     f"artifact.{name}"
     for name in (
-        *("base.errors", "base.files", "base.progress", "base.stopping"),
-        *("models.cards", "patching.self_check", "store.workspace"),
+        *("base.errors", "base.files", "base.progress", "base.interrupts"),
+        *("models.gpus", "patching.self_check", "store.workspace"),
     )
 ]
 Read = list[tuple[list[str], Any]]  # Parameters, each with its path.

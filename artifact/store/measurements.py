@@ -22,7 +22,7 @@ class DamagedError(Exception):
 
 def save(folder: Path, tables: Tables, manifest: dict[str, Any]) -> None:
     """Write a measurement. One that is there already stays until this one is whole."""
-    with files.new_folder(folder) as draft:
+    with files.atomic_folder(folder) as draft:
         for name, table in tables.items():
             table.to_parquet(draft / f"{name}.parquet", index=False)
         checksums = {path.name: files.checksum(path) for path in sorted(draft.iterdir())}
@@ -30,7 +30,7 @@ def save(folder: Path, tables: Tables, manifest: dict[str, Any]) -> None:
 
 
 def copy(measurement: "Measurement", folder: Path, **changes: Any) -> None:
-    with files.new_folder(folder) as draft:
+    with files.atomic_folder(folder) as draft:
         for name in measurement.manifest["files"]:
             shutil.copyfile(measurement.folder / name, draft / Path(name).name)
         (draft / "manifest.json").write_text(json.dumps(measurement.manifest | changes, indent=2))
@@ -44,13 +44,13 @@ class Measurement:
     @staticmethod
     def is_in(folder: Path) -> bool:
         """Return whether a folder holds a measurement, be it whole or damaged."""
-        folder = files.whole_folder(folder)
+        folder = files.last_complete_folder(folder)
         return any(folder.glob("*.parquet")) or (folder / "manifest.json").exists()
 
     @classmethod
     def open(cls, folder: Path) -> "Measurement | None":
         """Return the measurement in a folder, of whichever release, or None if there is none."""
-        if not cls.is_in(folder := files.whole_folder(folder)):
+        if not cls.is_in(folder := files.last_complete_folder(folder)):
             return None
         try:
             manifest = json.loads((folder / "manifest.json").read_bytes())

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from artifact.base.paths import CLONE
-from artifact.models import identity
+from artifact.models import content_hashes
 from artifact.models.spec import ModelSpec
 from artifact.store import packages
 from artifact.store.workspace import Task, Workspace
@@ -24,7 +24,7 @@ def provenance(workspace: Workspace, task: Task) -> dict[str, Any]:
 
 
 def made_with(checkpoint: ModelSpec, dtype: str) -> dict[str, Any]:
-    spec = identity.pinned(checkpoint)
+    spec = content_hashes.pinned(checkpoint)
     return {
         "commit": _commit(),
         "started": datetime.now(UTC).isoformat(timespec="milliseconds"),

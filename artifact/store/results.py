@@ -11,7 +11,7 @@ from artifact.base.schema import Dtype
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, OF_THE_PAPERS
 from artifact.catalog.params import AllParams
 from artifact.store.measurements import Measurement
-from artifact.store.workspace import Absence, Task, Workspace
+from artifact.store.workspace import NotMeasured, Task, Workspace
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Source
 from artifact.study.params import OWN, Params
@@ -19,7 +19,7 @@ from artifact.study.params import OWN, Params
 Slot = tuple[str, Dtype]  # A model in a precision.
 
 
-def presentable(workspace: Workspace) -> list[str]:
+def available_exhibits(workspace: Workspace) -> list[str]:
     """The exhibits for which the profile has a model. One that needs none goes with any of the papers' experiments."""
     return [name for name, exhibit in EXHIBITS.items() if workspace.tasks(exhibit.reads or OF_THE_PAPERS)]
 
@@ -30,7 +30,7 @@ def on_request(workspace: Workspace, experiments: Iterable[str]) -> bool:
 
 def by_default(workspace: Workspace, at_hand: Collection[str] = ()) -> list[str]:
     """The exhibits of a selection that names none. One that is made on request is among them if it is at hand."""
-    exhibits = map(EXHIBITS.__getitem__, presentable(workspace))
+    exhibits = map(EXHIBITS.__getitem__, available_exhibits(workspace))
     return [each.id for each in exhibits if not on_request(workspace, each.reads) or each.id in at_hand]
 
 
@@ -41,7 +41,7 @@ def is_whole(workspace: Workspace, exhibits: Iterable[str]) -> bool:
 
 def once_measured(workspace: Workspace) -> set[str]:
     """The exhibits that have a measurement here. A stale or damaged one counts, so that it cannot drop out unseen."""
-    groups = {task.group for task in workspace.tasks() if Measurement.is_in(workspace.folder(task))}
+    groups = {task.experiment for task in workspace.tasks() if Measurement.is_in(workspace.folder(task))}
     return {name for name, exhibit in EXHIBITS.items() if groups >= {*exhibit.reads}}
 
 
@@ -79,7 +79,7 @@ class Results:
     """With `stale_too`, a measurement is read whichever code and parameters made it. Those in `failed` are not read."""
 
     def __init__(
-        self, workspace: Workspace, *, stale_too: bool = False, failed: Mapping[Task, Absence] | None = None
+        self, workspace: Workspace, *, stale_too: bool = False, failed: Mapping[Task, NotMeasured] | None = None
     ) -> None:
         self.workspace, self.params = workspace, workspace.params
         self._open = cache(lambda task: (failed or {}).get(task) or workspace.open(task, stale_too=stale_too))
@@ -87,8 +87,8 @@ class Results:
         self.transcript = cache(lambda task, part: self._stored(task).transcript(part))
         self._cells: dict[tuple[str, Slot], list[Cell]] = {}
 
-    def absence(self, task: Task) -> Absence | None:
-        return found if isinstance(found := self._open(task), Absence) else None
+    def absence(self, task: Task) -> NotMeasured | None:
+        return found if isinstance(found := self._open(task), NotMeasured) else None
 
     @cached_property
     def measurements(self) -> dict[Task, Measurement]:
@@ -132,9 +132,9 @@ class Results:
 
     def _source(self, task: Task) -> Source:
         params = self.params_of(task)
-        return Source(self._stored(task).tables(EXPERIMENTS[task.group].upgrades, params), params, task.model)
+        return Source(self._stored(task).tables(EXPERIMENTS[task.experiment].upgrades, params), params, task.model)
 
-    def missing(self, exhibit: Exhibit) -> dict[Slot, Absence]:
+    def missing(self, exhibit: Exhibit) -> dict[Slot, NotMeasured]:
         """A panel is made from current measurements or not at all."""
         absences = {
             slot: next(filter(None, map(self.absence, tasks)), None)
@@ -159,12 +159,12 @@ class Results:
                     exhibit=exhibit.id,
                     model=task.model,
                     dtype=task.dtype,
-                    experiment=task.group,
-                    function=cell.function or exhibit.reads[task.group],
+                    experiment=task.experiment,
+                    function=cell.function or exhibit.reads[task.experiment],
                 )
                 for task in tasks
                 for cell in applicable(
-                    exhibit.reads[task.group](self.source(task)), exhibit, self.params.models[task.model].parallel
+                    exhibit.reads[task.experiment](self.source(task)), exhibit, self.params.models[task.model].parallel
                 )
             ]
         return self._cells[exhibit.id, slot]

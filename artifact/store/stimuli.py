@@ -16,7 +16,7 @@ def save(workspace: Workspace, kind: str, rows: list[dict[str, Any]]) -> None:
     stimuli = datasets.Dataset.from_list(rows)
     if "image" in stimuli.column_names:
         stimuli = stimuli.cast_column("image", datasets.Image(decode=False))
-    with files.new_folder(workspace.stimuli_folder(kind)) as folder:
+    with files.atomic_folder(workspace.stimuli_folder(kind)) as folder:
         stimuli.save_to_disk(folder)
         (folder / "fingerprint").write_text(workspace.stimuli_fingerprint(kind))
 

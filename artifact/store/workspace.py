@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from artifact.base import files
 from artifact.base.schema import DTYPES, Dtype
 from artifact.catalog.papers import EXPERIMENTS, STIMULI
-from artifact.models import identity
+from artifact.models import content_hashes
 from artifact.models.families import FAMILIES, Family
 from artifact.store.fingerprints import Read, bearing_on, code_of, hashed, read_by
 from artifact.store.measurements import DamagedError, Measurement
@@ -20,15 +20,15 @@ from artifact.study.params import Params, Profile
 class Task(NamedTuple):
     """One measuring stage."""
 
-    group: str  # The name of its experiment.
+    experiment: str
     model: str
     dtype: Dtype
 
     def __str__(self) -> str:
-        return f"{self.group}, {self.model}, {self.dtype}"
+        return f"{self.experiment}, {self.model}, {self.dtype}"
 
 
-class Absence(NamedTuple):
+class NotMeasured(NamedTuple):
     """Why there is no measurement. An excused one does not make a run incomplete."""
 
     reason: str
@@ -88,16 +88,16 @@ class Workspace:
         ]
 
     def stage(self, task: Task) -> str:
-        return f"measure-{task.group}@{self.name}-{task.model}-{task.dtype}"
+        return f"measure-{task.experiment}@{self.name}-{task.model}-{task.dtype}"
 
     def folder(self, task: Task) -> Path:
-        return self.results / task.group / f"{task.model}-{task.dtype}"
+        return self.results / task.experiment / f"{task.model}-{task.dtype}"
 
     def family(self, model: str) -> Family:
         return FAMILIES[self.params.models[model].family]
 
     def stimuli_of(self, task: Task) -> str:
-        experiment = EXPERIMENTS[task.group]
+        experiment = EXPERIMENTS[task.experiment]
         if experiment.stimuli_for_vision and self.family(task.model).vision:
             return experiment.stimuli_for_vision
         return experiment.stimuli
@@ -123,40 +123,40 @@ class Workspace:
 
     def model_fingerprint(self, task: Task) -> str:
         """Return a hash of the code and the model alone. Under it, the same patched tokens give the same results."""
-        code = code_of(EXPERIMENTS[task.group], self.params.models[task.model].family)
+        code = code_of(EXPERIMENTS[task.experiment], self.params.models[task.model].family)
         return hashed(code, self._models[task.model], task.dtype)
 
     @cached_property
     def _models(self) -> dict[str, Any]:
-        return {key: identity.described(self.params.models[key]) for key in self.profile.models.of()}
+        return {key: content_hashes.described(self.params.models[key]) for key in self.profile.models.of()}
 
     def manifest(self, task: Task) -> dict[str, Any] | None:
         """Return the manifest of a measurement that is whole and current, and otherwise None."""
         found = self.open(task)
         return found.manifest if isinstance(found, Measurement) else None
 
-    def open(self, task: Task, *, stale_too: bool = False) -> Measurement | Absence:
+    def open(self, task: Task, *, stale_too: bool = False) -> Measurement | NotMeasured:
         """Return a measurement that is whole and current, or else why there is none."""
         try:
             stored = Measurement.open(self.folder(task))
         except DamagedError as error:
-            return Absence(str(error), damaged=True)
+            return NotMeasured(str(error), damaged=True)
         if stored and (stale_too or stored.manifest["fingerprint"] == self.fingerprint(task)):
             return stored
         if failure := self.last_failure(task):
             return failure
         if stored:
-            return Absence(
+            return NotMeasured(
                 "The measurement is stale: its code or parameters have changed. "
                 "Reproduce it again, or read it as it is with `artifact report`."
             )
-        return Absence("It has not been measured here. Run `artifact reproduce`.")
+        return NotMeasured("It has not been measured here. Run `artifact reproduce`.")
 
-    def last_failure(self, task: Task) -> Absence | None:
+    def last_failure(self, task: Task) -> NotMeasured | None:
         """Return why the last attempt to measure did not finish, if it did not."""
-        return Absence(*json.loads(self._note(task).read_bytes())) if self._note(task).exists() else None
+        return NotMeasured(*json.loads(self._note(task).read_bytes())) if self._note(task).exists() else None
 
-    def record_absence(self, task: Task, absence: Absence | None) -> None:
+    def record_absence(self, task: Task, absence: NotMeasured | None) -> None:
         if absence is None:
             self._note(task).unlink(missing_ok=True)
         else:
@@ -171,5 +171,5 @@ class Workspace:
 
     def values_read_by(self, task: Task) -> Read:
         """Return the path and value of each parameter that a measurement and its stimuli depend on."""
-        stages = EXPERIMENTS[task.group], STIMULI[self.stimuli_of(task)]
+        stages = EXPERIMENTS[task.experiment], STIMULI[self.stimuli_of(task)]
         return [each for stage in stages for each in read_by(stage, self._values, self.name, task.model)]

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from artifact.base.readings import Reading, Rows, Value, parse, show
+from artifact.base.near_ties import Reading, RowRefs, Value, from_text, to_text
 
 EXACT_KINDS = ("exact", "answer", "digit")
 KEY_COLUMNS = ("exhibit", "model", "dtype", "seed", "cell", "value")
 COLUMNS = (*KEY_COLUMNS, "kind", "n", "sd", "low", "high", "ties", "elsewhere")
 
 # Where a cell is read: the cells that pick the place, each as `exhibit/cell`, with their values.
-Place = tuple[tuple[str, Value], ...]
+TiedPlace = tuple[tuple[str, Value], ...]
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class Cell:
     dtype: str = ""
     seed: int | None = None  # None where seeds are pooled.
     # At each place that was nearly picked instead: what the cell reads there, then its ties, each with its gap.
-    elsewhere: dict[Place, dict[Value, float]] = field(default_factory=dict)
+    elsewhere: dict[TiedPlace, dict[Value, float]] = field(default_factory=dict)
     # How it was derived. A cell that is read from a file has none of these.
-    rows: Rows = field(default=frozenset(), compare=False, repr=False)
+    rows: RowRefs = field(default=frozenset(), compare=False, repr=False)
     experiment: str = field(default="", compare=False, repr=False)  # The one that stored those rows.
     function: Callable | None = field(default=None, compare=False, repr=False)
 
     @property
-    def key(self) -> tuple:
+    def id(self) -> tuple:
         return self.exhibit, self.model, self.dtype, self.seed, self.name
 
     @property
@@ -47,7 +47,7 @@ class Cell:
     def row(self) -> dict[str, str]:
         optional = {name: getattr(self, name) for name in ("seed", "n", "sd", "low", "high")}
         elsewhere = (
-            f"{show(value)}:{gap:.4g}@{show_place(place)}"
+            f"{to_text(value)}:{gap:.4g}@{show_place(place)}"
             for place, options in self.elsewhere.items()
             for value, gap in options.items()
         )
@@ -55,20 +55,20 @@ class Cell:
             {"exhibit": self.exhibit, "model": self.model, "dtype": self.dtype, "cell": self.name, "kind": self.kind}
             | self.reading.columns()
             | {"elsewhere": "|".join(elsewhere)}
-            | {name: "" if value is None else show(value) for name, value in optional.items()}
+            | {name: "" if value is None else to_text(value) for name, value in optional.items()}
         )
 
 
-def show_place(place: Place) -> str:
-    return "&".join(f"{name}={show(value)}" for name, value in place)
+def show_place(place: TiedPlace) -> str:
+    return "&".join(f"{name}={to_text(value)}" for name, value in place)
 
 
-def parse_elsewhere(text: str) -> dict[Place, dict[Value, float]]:
+def parse_elsewhere(text: str) -> dict[TiedPlace, dict[Value, float]]:
     """Read the column that `Cell.row` writes. Raises ValueError on anything else."""
-    found: dict[Place, dict[Value, float]] = {}
+    found: dict[TiedPlace, dict[Value, float]] = {}
     for entry in filter(None, text.split("|")):
         tie, picks = entry.split("@")
-        place = tuple((name, parse(value)) for name, value in (pick.split("=") for pick in picks.split("&")))
+        place = tuple((name, from_text(value)) for name, value in (pick.split("=") for pick in picks.split("&")))
         found.setdefault(place, {}).update(Reading.from_columns("none", tie).ties)
     return found
 
@@ -102,7 +102,7 @@ def read_at(picker: str, picked: Reading, cells_at: Callable[[Any], Iterable[Cel
 
 
 def _stored(value: Any) -> Value:
-    return parse(show(value.item() if hasattr(value, "item") else value))
+    return from_text(to_text(value.item() if hasattr(value, "item") else value))
 
 
 def or_none(value: float) -> float | None:

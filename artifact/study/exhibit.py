@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from artifact.base.readings import Value, show
+from artifact.base.near_ties import Value, to_text
 from artifact.study.cells import Cell
 from artifact.study.params import Params, Profile
 
@@ -88,7 +88,7 @@ class Panel:
     def text(self, name: str, form: str = "") -> str:
         if name not in self.cells:
             return "–"
-        return format(self[name], f"z{form}") if form and isinstance(self[name], int | float) else show(self[name])
+        return format(self[name], f"z{form}") if form and isinstance(self[name], int | float) else to_text(self[name])
 
     def spread(self, name: str, form: str = ".2f") -> str:
         """The mean ± its deviation over samples."""

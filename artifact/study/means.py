@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 import pandas as pd
 
-from artifact.base.readings import Reading, Value, with_rivals
+from artifact.base.near_ties import Reading, Value, with_ties
 from artifact.study.cells import Cell, cell
 from artifact.study.params import Statistics
 
@@ -50,7 +50,7 @@ def rate_ties(hits: Sequence[Reading], weights: Sequence[float]) -> dict[Value, 
         )
         moved = accumulate(weight for _, weight in flips)
         rivals += [(round(total + sign * change, 4), gap) for (gap, _), change in zip(flips, moved, strict=True)]
-    return with_rivals(round(total, 4), rivals).ties
+    return with_ties(round(total, 4), rivals).ties
 
 
 def accuracy(name: str, rows: pd.DataFrame, statistics: Statistics) -> Cell:

@@ -8,11 +8,11 @@ from typing import Any
 
 from artifact.base.schema import Section
 from artifact.models.spec import ModelSpec
-from artifact.study.evidence import Claim
+from artifact.study.claims import Claim
 from artifact.study.exhibit import Exhibit
 from artifact.study.experiment import Experiment, Stimuli
 from artifact.study.params import Conflict, Params
-from artifact.study.planting import Planted
+from artifact.study.planted_cases import PlantedCase
 
 Values = dict[str, Any]  # params.yaml as plain data.
 
@@ -54,7 +54,7 @@ class Paper:
     stimuli: Sequence[Stimuli] = ()
     claims: Sequence[Claim] = ()
     published: Published | None = None
-    planted: Sequence[Planted] = ()
+    planted: Sequence[PlantedCase] = ()
 
     # What it adds to params.yaml: at the top, to each profile, to each profile's `models`, and to `claims`.
     sections: Mapping[str, type[Section]] = field(default_factory=dict)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveInt
 
-from artifact.base.schema import Dtype, Name, Section, Several
+from artifact.base.schema import Dtype, Name, NonEmptyDistinct, Section
 from artifact.models.prompts import COMPLETION
 from artifact.models.spec import ModelSpec
 
@@ -33,8 +33,8 @@ class Roles(Extended):
 class Profile(Extended):
     label: str
     expected: Literal["published", "reference", "nothing"]
-    dtypes: Several[Dtype]
-    seeds: Several[Seed]
+    dtypes: NonEmptyDistinct[Dtype]
+    seeds: NonEmptyDistinct[Seed]
     fp32_seeds: PositiveInt | None = None
     token_budget: int = Field(ge=1, le=16384)
     models: Roles

@@ -82,7 +82,7 @@ class Steps:
             record["device"] = self.device
             tables |= self.transcript.take()
             if kept:
-                with files.new_folder(kept) as folder:
+                with files.atomic_folder(kept) as folder:
                     for table_name, table in tables.items():
                         table.to_parquet(folder / f"{table_name}.parquet", index=False)
                     checksums = {path.name: files.checksum(path) for path in sorted(folder.iterdir())}

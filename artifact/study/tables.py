@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from artifact.base.writing import csv_text
+from artifact.base.csv_io import csv_text
 from artifact.study.exhibit import Table
 
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {

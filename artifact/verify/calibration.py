@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Literal, NamedTuple, get_args
 
+from artifact.base.csv_io import records
 from artifact.base.paths import DATA
-from artifact.base.records import records
 from artifact.catalog.papers import CLAIMS
-from artifact.study.evidence import Claim
+from artifact.study.claims import Claim
 
 RECORD = DATA / "paper_tables" / "reference" / "calibration.csv"
 

@@ -8,15 +8,15 @@ from artifact.catalog import params_file
 from artifact.catalog.papers import CLAIMS, PAPERS
 from artifact.store.cells_file import read_cells
 from artifact.study.cells import Cell
-from artifact.study.evidence import Claim, Evidence, NotRunError, Outcome, Rule, Status
+from artifact.study.claims import Claim, Evidence, NotRunError, Outcome, Rule, Status
 from artifact.study.params import Params, Roles
-from artifact.verify.departures import SHIPPED
+from artifact.verify.changed_params import SHIPPED
 
 ALL_MODELS = "all"
 
 
 @dataclass(frozen=True)
-class Finding:
+class ClaimResult:
     claim: Claim
     model: str
     papers: Outcome  # Of the paper's own test.
@@ -53,13 +53,13 @@ def needed_with(exhibits: Collection[str]) -> list[str]:
     return [name for name in dict.fromkeys(needs) if name not in exhibits]
 
 
-def assess(claim: Claim, evidence: Evidence) -> Finding:
+def assess(claim: Claim, evidence: Evidence) -> ClaimResult:
     if claim.sequential and (spec := evidence.params.models.get(evidence.model)) and spec.parallel:
         reason = "Its attention and MLP run in parallel, so no MLP reads what attention has just written."
-        return Finding(claim, evidence.model, Outcome("not-applicable", reason), Outcome("not-applicable", reason))
+        return ClaimResult(claim, evidence.model, Outcome("not-applicable", reason), Outcome("not-applicable", reason))
     papers, read = _beyond_rounding(claim.papers_test, evidence), evidence.read
     ours = _beyond_rounding(claim.rule, evidence)
-    return Finding(claim, evidence.model, papers, ours, [evidence.cell(name) for name in read | evidence.read])
+    return ClaimResult(claim, evidence.model, papers, ours, [evidence.cell(name) for name in read | evidence.read])
 
 
 def _beyond_rounding(rule: Rule, evidence: Evidence) -> Outcome:
@@ -98,7 +98,7 @@ def over_models(claim: Claim, each: dict[str, Outcome]) -> Outcome:
 
 def findings(
     params: Params, roles: Roles, cells: Sequence[Cell], dtype: str, claims: Sequence[Claim] = CLAIMS
-) -> list[Finding]:
+) -> list[ClaimResult]:
     """A random-weight model supports no claim, and gets none."""
     found = []
     evidence = {
@@ -111,13 +111,15 @@ def findings(
         each = [assess(claim, evidence[claim.paper, model]) for model in models]
         if claim.some_models and len(each) > 1:
             papers = over_models(claim, {finding.model: finding.papers for finding in each})
-            found.append(Finding(claim, ALL_MODELS, papers, over_models(claim, {one.model: one.ours for one in each})))
+            found.append(
+                ClaimResult(claim, ALL_MODELS, papers, over_models(claim, {one.model: one.ours for one in each}))
+            )
         found += each
     return found
 
 
 @cache
-def in_authors_runs() -> list[Finding]:
+def in_authors_runs() -> list[ClaimResult]:
     """Return the findings on the runs that the papers' own authors recorded on their checkpoints."""
     params = params_file.load(SHIPPED)
     return [

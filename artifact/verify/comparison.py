@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from artifact.catalog.papers import CLAIMS
 from artifact.models.spec import ModelSpec
+from artifact.report.remarks import cautions
 from artifact.store.expected import Expected
 from artifact.study.cells import Cell
-from artifact.study.evidence import Claim
-from artifact.verify.claims import Finding
-from artifact.verify.remarks import cautions
+from artifact.study.claims import Claim
+from artifact.verify.claims import ClaimResult
 from artifact.verify.review import Review
 from artifact.verify.verdicts import agrees, tolerance
 
@@ -21,7 +21,7 @@ NAMES_A_LAYER = re.compile(r"(^|\.)(L\d+|layer$|\w+_layers?$)")
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class ComparedRun:
     """One model in one workspace, in that workspace's first precision."""
 
     label: str
@@ -50,7 +50,7 @@ class Run:
         return found
 
     @cached_property
-    def findings(self) -> dict[Claim, Finding]:
+    def findings(self) -> dict[Claim, ClaimResult]:
         return {finding.claim: finding for finding in self.review.claims if finding.model == self.model}
 
     @property
@@ -64,9 +64,9 @@ class Run:
 class Change(NamedTuple):
     """One cell of one run, beside the same cell of its baseline."""
 
-    run: Run
+    run: ComparedRun
     cell: Cell
-    baseline: Run
+    baseline: ComparedRun
     before: Cell | None
     tolerance: float
 
@@ -85,14 +85,14 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    runs: Sequence[Run]
+    runs: Sequence[ComparedRun]
     remarks: Sequence[str] = ()
 
     @classmethod
     def of(cls, reviews: Mapping[str, Review], remarks: Sequence[str] = (), models: Sequence[str] = ()) -> "Comparison":
         """A run is named for its model, its workspace or both: whichever tells it from the others."""
         found = [
-            Run(label, review, model)
+            ComparedRun(label, review, model)
             for label, review in reviews.items()
             for model in review.workspace.profile.models.of()
             if model in models or not models
@@ -100,16 +100,16 @@ class Comparison:
         measured = [run for run in found if run.cells]
         names = Counter(run.spec.name for run in measured)
 
-        def label(run: Run) -> str:
+        def label(run: ComparedRun) -> str:
             if names[run.spec.name] == 1:
                 return run.spec.name
             return run.label if len(names) == 1 else f"{run.spec.name}, {run.label}"
 
         empty = [f"{run.spec.name} has no measurement in {run.label}." for run in found if not run.cells]
         said = dict.fromkeys(line for review in reviews.values() for line in cautions(review))
-        return cls([Run(label(run), run.review, run.model) for run in measured], [*remarks, *empty, *said])
+        return cls([ComparedRun(label(run), run.review, run.model) for run in measured], [*remarks, *empty, *said])
 
-    def baseline(self, run: Run) -> Run:
+    def baseline(self, run: ComparedRun) -> ComparedRun:
         """Return the first run of the same checkpoint. That run itself is set beside the first model of its kind."""
         same = next(each for each in self.runs if each.checkpoint == run.checkpoint)
         return same if same is not run else next(each for each in self.runs if each.vision == run.vision)
@@ -118,7 +118,7 @@ class Comparison:
     def changes(self) -> list[Change]:
         return [change for run in self.runs for change in self._changes(run, self.baseline(run))]
 
-    def _changes(self, run: Run, baseline: Run) -> Iterator[Change]:
+    def _changes(self, run: ComparedRun, baseline: ComparedRun) -> Iterator[Change]:
         tolerances = baseline.review.workspace.params.tolerances
         for key, cell in run.cells.items():
             # A layer's number means another place in a model of another depth.
@@ -136,12 +136,12 @@ class Comparison:
         judged = {claim for run in self.runs for claim, finding in run.findings.items() if finding.status != "not-run"}
         return [claim for claim in CLAIMS if claim in judged]
 
-    def status(self, run: Run, claim: Claim) -> str:
+    def status(self, run: ComparedRun, claim: Claim) -> str:
         return run.findings[claim].status if claim in run.findings else ""
 
-    def repeats(self, claim: Claim) -> list[list[Run]]:
+    def repeats(self, claim: Claim) -> list[list[ComparedRun]]:
         """Return the runs of each checkpoint that has judged a claim more than once."""
-        judging: dict[tuple, list[Run]] = defaultdict(list)
+        judging: dict[tuple, list[ComparedRun]] = defaultdict(list)
         for run in self.runs:
             if self.status(run, claim) not in ("", "not-run"):
                 judging[run.checkpoint].append(run)

@@ -9,18 +9,18 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from artifact.base.errors import UsageError, briefly, require_known
-from artifact.base.readings import Value
+from artifact.base.errors import UsageError, one_line, require_known
+from artifact.base.near_ties import Value
 from artifact.base.schema import DTYPES
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, PAPERS
 from artifact.store import expected as expectations
 from artifact.store.cells_file import read_cells
 from artifact.store.expected import Expected
 from artifact.store.results import Results, by_default, is_whole, once_measured, tasks_behind
-from artifact.store.workspace import Absence, Task, Workspace
+from artifact.store.workspace import NotMeasured, Task, Workspace
 from artifact.study.cells import Cell
-from artifact.verify.claims import Finding, findings, needed_with
-from artifact.verify.departures import Departure, departures
+from artifact.verify.changed_params import ChangedParam, departures
+from artifact.verify.claims import ClaimResult, findings, needed_with
 from artifact.verify.rounding import Fp32Evidence
 from artifact.verify.verdicts import Verdict, can_tie, judge, tolerance
 
@@ -34,7 +34,7 @@ class Review:
     cells: Sequence[Cell]
     dtypes: Sequence[str]
     selected: Collection[str]  # Exhibits.
-    why_absent: Callable[[Key], Absence]
+    why_absent: Callable[[Key], NotMeasured]
     results: Results | None = None  # None where the cells come from a file.
     strict: bool = False
     further_cells: Sequence[Cell] = ()  # Outside the selection, but read by its claims.
@@ -46,9 +46,9 @@ class Review:
         """From the current measurements, so that a stale one cannot pass."""
         workspace, selected = results.workspace, only or by_default(results.workspace, once_measured(results.workspace))
 
-        def why_absent(key: Key) -> Absence:
+        def why_absent(key: Key) -> NotMeasured:
             own = (task for task in workspace.tasks(EXHIBITS[key[0]].reads) if (task.model, task.dtype) == key[1:3])
-            return next(filter(None, map(results.absence, own)), Absence("The measurements hold no such cell."))
+            return next(filter(None, map(results.absence, own)), NotMeasured("The measurements hold no such cell."))
 
         def cells_of(name: str) -> list[Cell]:
             with noting_faults(name, undrawn):
@@ -70,7 +70,7 @@ class Review:
                 require_known("model", cell.model, workspace.params.models)
             except UsageError as error:
                 raise UsageError(f"{path}, line {line}: {error}") from None
-        shown, absent = {cell.exhibit for cell in cells.values()}, Absence(NO_ROW.format(path.name))
+        shown, absent = {cell.exhibit for cell in cells.values()}, NotMeasured(NO_ROW.format(path.name))
         selected = only or by_default(workspace, shown)
         chosen, needed = [cell for cell in cells.values() if cell.exhibit in selected or not only], needed_with(only)
         held = {cell.dtype for cell in cells.values() if not _in_both_precisions(cell.exhibit)}
@@ -212,11 +212,11 @@ class Review:
         return [cell for cell in self.cells if (cell.exhibit, cell.model, cell.dtype, cell.name) not in self.expected]
 
     @cached_property
-    def departures(self) -> list[Departure]:
+    def departures(self) -> list[ChangedParam]:
         return departures(self.workspace.params, self.workspace.name)
 
     @cached_property
-    def unmeasured(self) -> dict[Task, Absence]:
+    def unmeasured(self) -> dict[Task, NotMeasured]:
         """The measurements that the selected exhibits need and lack."""
         if self.results is None:
             return {}
@@ -227,12 +227,12 @@ class Review:
         return {task: absence for task in tasks if (absence := self.results.absence(task))}
 
     @cached_property
-    def claims(self) -> list[Finding]:
+    def claims(self) -> list[ClaimResult]:
         cells = [*self.cells, *self.further_cells]
         return findings(self.workspace.params, self.workspace.profile.models, cells, self.deciding_dtype)
 
     @cached_property
-    def in_other_precision(self) -> tuple[str, list[Finding]]:
+    def in_other_precision(self) -> tuple[str, list[ClaimResult]]:
         """Return its name and the claims in it: of this run if that has both, and else of the reference."""
         workspace, other = self.workspace, next(dtype for dtype in DTYPES if dtype != self.deciding_dtype)
         if other in self.dtypes:
@@ -244,7 +244,7 @@ class Review:
         return name, findings(workspace.params, workspace.profile.models, cells, other)
 
     @property
-    def by_claim(self) -> list[list[Finding]]:
+    def by_claim(self) -> list[list[ClaimResult]]:
         return [list(findings) for _, findings in groupby(self.claims, lambda finding: finding.claim)]
 
     @cached_property
@@ -299,7 +299,7 @@ def noting_faults(exhibit: str, faults: dict[str, str]) -> Iterator[None]:
     except (UsageError, OSError, MemoryError):  # These are not that exhibit's.
         raise
     except Exception as error:
-        faults.setdefault(exhibit, f"{type(error).__name__}: {briefly(error)}")
+        faults.setdefault(exhibit, f"{type(error).__name__}: {one_line(error)}")
 
 
 def _in_both_precisions(exhibit: str) -> bool:

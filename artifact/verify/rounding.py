@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import isfinite
 
-from artifact.base.readings import Value, show
+from artifact.base.near_ties import Value, to_text
 from artifact.verify.verdicts import Verdict, agrees, bounds
 
 AGREEING = ("match", "near-tie")
@@ -27,7 +27,7 @@ class Fp32Evidence:
         fp32 = self._by_cell.get(_key(bf16))
         if _is_garbled(bf16) or not self._explains(bf16, fp32):
             return bf16
-        narrow, wide = (show(each.cell.value) if each and each.cell else "absent" for each in (bf16, fp32))
+        narrow, wide = (to_text(each.cell.value) if each and each.cell else "absent" for each in (bf16, fp32))
         note = f"Rounding can explain this: it is {narrow} in bf16 and {wide} in fp32."
         return replace(bf16, word="rounding", note=note)
 

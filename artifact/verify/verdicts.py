@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from artifact.base.readings import Value, parse, show
+from artifact.base.near_ties import Value, from_text, to_text
 from artifact.store.expected import Expected
 from artifact.study.cells import EXACT_KINDS, Cell, show_place
 from artifact.study.params import Tolerances
@@ -45,14 +45,14 @@ class Verdict:
         where = {"exhibit": expected.exhibit, "model": expected.model, "dtype": self.dtype, "seed": seed}
         return (
             (self.cell.row() if self.cell else where | {"cell": expected.cell})
-            | {"kind": expected.kind, "expected": show(expected.value), "tolerance": show(self.tolerance)}
+            | {"kind": expected.kind, "expected": to_text(expected.value), "tolerance": to_text(self.tolerance)}
             | {"verdict": self.word, "note": self.note, "decisive": "yes" if self.decisive else "no"}
         )
 
 
 def bounds(expected: Value) -> tuple[float, float] | None:
     """Return the ends of a range such as `0.09 to 0.25`. A number is a range of one value, and a label is none."""
-    ends = [*map(parse, expected.split(" to "))] if isinstance(expected, str) else [expected]
+    ends = [*map(from_text, expected.split(" to "))] if isinstance(expected, str) else [expected]
     numbers = [end for end in ends if isinstance(end, int | float)]
     return (numbers[0], numbers[-1]) if numbers == ends else None
 
@@ -105,12 +105,15 @@ def judge(
         gap = closest(options if ties_count else {there: options[there]}, expected.value)
         recorded = min((closest(each, cell.value) for each in expected.elsewhere.values()), default=math.inf)
         if gap < math.inf and min(gap, recorded) <= limit:
-            return "near-tie", f"It was read at another place. At the expected one, {where}, it is {show(there)}."
+            return "near-tie", f"It was read at another place. At the expected one, {where}, it is {to_text(there)}."
         if ties_count and options[there] <= limit and closest(expected.ties, there) <= limit:
-            return "near-tie", f"At the expected place, {where}, it is {show(there)}, a near tie in the reference run."
+            return (
+                "near-tie",
+                f"At the expected place, {where}, it is {to_text(there)}, a near tie in the reference run.",
+            )
         return _disputed(there, expected, within) or (
             "differs",
-            f"At the expected place, {where}, it is {show(there)}.",
+            f"At the expected place, {where}, it is {to_text(there)}.",
         )
     if agrees(cell.value, expected.value, within):
         return "match", expected.note
@@ -124,5 +127,5 @@ def judge(
 def _disputed(value: Value, expected: Expected, within: float) -> tuple[Word, str] | None:
     for alternative in expected.alternatives:
         if agrees(value, alternative, within):
-            return "disputed", f"It agrees with the authors' other value, {show(alternative)}: {expected.note}."
+            return "disputed", f"It agrees with the authors' other value, {to_text(alternative)}: {expected.note}."
     return None

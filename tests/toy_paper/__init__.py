@@ -5,7 +5,7 @@ from pathlib import Path
 from artifact.papers.toy import present
 
 from artifact.base.schema import Section
-from artifact.study.evidence import Claim, whether
+from artifact.study.claims import Claim, whether
 from artifact.study.experiment import Experiment, Stimuli
 from artifact.study.paper import Paper, Published, exhibits_of
 

@@ -1,4 +1,4 @@
-from artifact.base.readings import Reading
+from artifact.base.near_ties import Reading
 from artifact.study.cells import cell
 from artifact.study.exhibit import Exhibit, cell_table
 

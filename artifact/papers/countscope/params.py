@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from PIL import ImageColor
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from artifact.base.schema import Depths, Name, Section, Several, Tokens, Word, template
+from artifact.base.schema import Depths, Name, NonEmptyDistinct, Section, Tokens, Word, template
 from artifact.models.families import FAMILIES
 from artifact.models.spec import ModelSpec
 from artifact.papers.countscope import drawing
@@ -75,8 +75,8 @@ class ListParams(Section):
     category: Uncounted
     polytypic: Literal["unique", "replicate"]
     altered_share: float = Field(gt=0, le=1)
-    other_marks: Several[Word]
-    gaps: Several[Annotated[int, Field(ge=1, le=LONGEST - 3)]]
+    other_marks: NonEmptyDistinct[Word]
+    gaps: NonEmptyDistinct[Annotated[int, Field(ge=1, le=LONGEST - 3)]]
 
 
 class Canvas(Section):
@@ -86,20 +86,20 @@ class Canvas(Section):
 
 class ImageParams(Section):
     shapes: dict[Shape, Word] = Field(min_length=LONGEST)
-    colours: Several[Colour]
+    colours: NonEmptyDistinct[Colour]
     category: Uncounted
     order: Literal["rows", "columns"]
     region: Literal["centre", "corner"]
     gap_px: int = Field(ge=4)
     plain: Canvas
-    image_sizes: Several[ImageSide]
-    object_sizes: Several[ObjectSide]
-    size_categories: Several[Literal["monotypic", "replicate", "unique"]]
+    image_sizes: NonEmptyDistinct[ImageSide]
+    object_sizes: NonEmptyDistinct[ObjectSide]
+    size_categories: NonEmptyDistinct[Literal["monotypic", "replicate", "unique"]]
     crowd: Canvas
-    crowd_counts: Several[PositiveInt]
+    crowd_counts: NonEmptyDistinct[PositiveInt]
     bands: int = Field(ge=2)
     shapes_per_series: int = Field(default=3, ge=2, le=LONGEST)  # Similarity is between two shapes.
-    grids: dict[Name, Several[Annotated[int, Field(ge=3, le=20)]]]
+    grids: dict[Name, NonEmptyDistinct[Annotated[int, Field(ge=3, le=20)]]]
 
 
 class Method(Section):

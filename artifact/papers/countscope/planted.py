@@ -5,7 +5,7 @@ artifact/calibration/latent_counter.py explains the options. tests/test_planted.
 
 from typing import Any
 
-from artifact.study.planting import Planted, truths
+from artifact.study.planted_cases import PlantedCase, truths
 
 KINDS = {
     "fruits": ("apple", "orange", "peach", "fig", "mango", "pear", "coconut", "cherry", "plum"),
@@ -14,13 +14,13 @@ KINDS = {
 TEXT_CLAIMS, VISION_CLAIMS = (1, 2, 4, 5, 6, 7, 8, 9, 10), (1, 3, 4, 5, 6, 7, 8, 9, 11)
 
 
-def _model(name: str, description: str, known: Any, shown: Any = None, **options: Any) -> Planted:
-    return Planted(name, description, known, "latent_counter", KINDS | options, exhibits_show=shown or {})
+def _model(name: str, description: str, known: Any, shown: Any = None, **options: Any) -> PlantedCase:
+    return PlantedCase(name, description, known, "latent_counter", KINDS | options, exhibits_show=shown or {})
 
 
-def _crowds(name: str, cut: int, steps: int, known: Any) -> Planted:
+def _crowds(name: str, cut: int, steps: int, known: Any) -> PlantedCase:
     cells = {"s3:partitioned.accuracy": cut, "s3:cot.accuracy": steps}
-    return Planted(
+    return PlantedCase(
         name, f"It counts {cut} % right with bands, and {steps} % with a chain of thought.", known, cells=cells
     )
 

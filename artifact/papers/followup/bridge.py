@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from artifact.base.readings import Reading
+from artifact.base.near_ties import Reading
 from artifact.papers.routing.controls.present.probes import CONTROLS
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View

@@ -4,14 +4,14 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt, model_validator
 
-from artifact.base.schema import Name, Section, Several, Word, template
+from artifact.base.schema import Name, NonEmptyDistinct, Section, Word, template
 
 DIGITS = range(1, 10)  # Every tokenizer has one token for each.
 FORMATS = {"commas": ", ", "spaces": " "}
 # Where a probe is tested: each format in the fitted wording, and spaces in the bare one.
 SETTINGS = {"commas": "with commas", "spaces": "with spaces", "bare": "with spaces, bare"}
 SomeWords = Annotated[dict[Word, Word], Field(min_length=2)]  # Each with its plural.
-SomeCounts = Annotated[Several[Annotated[int, Field(ge=2, le=DIGITS[-1])]], Field(min_length=3)]
+SomeCounts = Annotated[NonEmptyDistinct[Annotated[int, Field(ge=2, le=DIGITS[-1])]], Field(min_length=3)]
 
 
 class Words(Section):
@@ -42,7 +42,7 @@ class Followup(Section):
     bare: Name  # The wording whose replies get no answer prefix.
     words: Words
     counts: Counts
-    fillers: Several[Word]
+    fillers: NonEmptyDistinct[Word]
     draws: PositiveInt  # Of the fillers' places, for each word and count.
     pairs: int = Field(ge=2)  # For each wording and format.
     steps: PositiveInt  # Of the integrated gradients.
@@ -50,7 +50,7 @@ class Followup(Section):
     kept: float = Field(gt=0, le=1)  # The share of the effect that a circuit must keep.
     random: PositiveInt  # Sets or directions, for each prompt.
     depths: int = Field(ge=2)  # At most so many layers are tried, evenly spaced.
-    texts: Several[Annotated[str, Field(pattern=r"\S\s+\S")]]
+    texts: NonEmptyDistinct[Annotated[str, Field(pattern=r"\S\s+\S")]]
 
     @model_validator(mode="after")
     def _fillers_are_not_counted(self) -> "Followup":

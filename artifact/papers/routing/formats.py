@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from artifact.base.readings import Reading, show
+from artifact.base.near_ties import Reading, to_text
 from artifact.papers.routing import rules
 from artifact.study.experiment import Tables
 from artifact.study.params import Params
@@ -26,7 +26,9 @@ def behaviour(tables: Tables, params: Params) -> Tables:
 def lens(tables: Tables, params: Params) -> Tables:
     """Only the wrong answer that came out was analysed, and only at one layer."""
     setup = tables["setup"].assign(n=tables["setup"]["failing_n"])
-    wrong = [show(rules.wrong_answer(Reading.from_columns(row.value, ""), row.n).value) for row in setup.itertuples()]
+    wrong = [
+        to_text(rules.wrong_answer(Reading.from_columns(row.value, ""), row.n).value) for row in setup.itertuples()
+    ]
     setup = setup.assign(wrong=wrong)
     by_seed = setup.set_index("seed")
     rows = _with_lengths(tables["lens"]).assign(

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from artifact.base.schema import Depths, Distinct, Name, Section, Several, Tokens, Word, template
+from artifact.base.schema import Depths, Distinct, Name, NonEmptyDistinct, Section, Tokens, Word, template
 from artifact.models.families import FAMILIES
 from artifact.models.spec import ModelSpec
 from artifact.study.params import Conflict, Params, Profile
@@ -36,12 +36,12 @@ class StimulusParams(Section):
     word: Word
     n: int = Field(ge=2, le=LONGEST_ANALYSED)
     intruder_index: int = Field(ge=0)
-    intruders: Several[Word]
+    intruders: NonEmptyDistinct[Word]
     most_intruders: PositiveInt
     threshold_lengths: Distinct[Length]
-    unique_words: Several[Word] = Field(min_length=LONGEST_ANALYSED)
+    unique_words: NonEmptyDistinct[Word] = Field(min_length=LONGEST_ANALYSED)
     symbols: Distinct[Word]
-    lengths: Several[Length]
+    lengths: NonEmptyDistinct[Length]
 
     @model_validator(mode="after")
     def _consistent(self) -> "StimulusParams":
@@ -74,8 +74,8 @@ class ModelParams(Section):
     intervened: PositiveInt | None
     table_5_layer: PositiveInt | None
     early: PositiveInt | None
-    writer_lengths: Several[Analysed] | None
-    ablation_lengths: Several[Analysed] | None
+    writer_lengths: NonEmptyDistinct[Analysed] | None
+    ablation_lengths: NonEmptyDistinct[Analysed] | None
     probe_repeated_to: Analysed
     repetition_penalty: PositiveFloat | None
 

@@ -5,14 +5,14 @@ artifact/calibration/repeated_words.py explains the options. tests/test_planted.
 
 from typing import Any
 
-from artifact.study.planting import Planted, truths
+from artifact.study.planted_cases import PlantedCase, truths
 
 WORDS = {"words": ("apple", "cat", "table"), "intruder": "banana"}
 SWEEP = {f"f2:n{n}.answer": min(n, 8) for n in range(5, 13)}
 
 
-def _model(name: str, description: str, known: Any, shown: Any = None, **options: Any) -> Planted:
-    return Planted(name, description, known, "repeated_words", WORDS | options, exhibits_show=shown or {})
+def _model(name: str, description: str, known: Any, shown: Any = None, **options: Any) -> PlantedCase:
+    return PlantedCase(name, description, known, "repeated_words", WORDS | options, exhibits_show=shown or {})
 
 
 PLANTED = [
@@ -160,14 +160,14 @@ PLANTED = [
         counts_intruder=False,
     ),
     _model("random-words", "Its weights are random.", truths(untestable=tuple(range(1, 12))), random=True),
-    Planted(
+    PlantedCase(
         "merged-in-the-prompt",
         "Its ten words are ten tokens alone, and eight in the prompt, which is its answer.",
         truths(false=(2,)),
         cells=SWEEP | {"text:payload_tokens": 10, "control-failures:list_tokens": 8},
         exhibits_show=truths(true=(2,)),
     ),
-    Planted(
+    PlantedCase(
         "writer-moves",
         "The lock-in is layer 14 in bf16, and layer 9 in fp32.",
         truths(false=(11,)),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from artifact.base.readings import Reading, derive, fold
+from artifact.base.near_ties import Reading, fold, propagate
 
 
 def label(wrong: int | None, d0: Reading, d1: Reading, d2: Reading) -> Reading:
@@ -20,7 +20,7 @@ def label(wrong: int | None, d0: Reading, d1: Reading, d2: Reading) -> Reading:
             return "mlp-erases"
         return "none"
 
-    return derive(name, d0.equals(wrong), d1.equals(wrong), d2.equals(wrong))
+    return propagate(name, d0.equals(wrong), d1.equals(wrong), d2.equals(wrong))
 
 
 def lock_in(wrong: int | None, d2: Sequence[Reading]) -> Reading:
@@ -31,7 +31,7 @@ def lock_in(wrong: int | None, d2: Sequence[Reading]) -> Reading:
 
 def wrong_answer(answer: Reading, count: int) -> Reading:
     """Return the answer if it is a number and not the right one, and otherwise None."""
-    return derive(lambda number: None if number == count else number, answer)
+    return propagate(lambda number: None if number == count else number, answer)
 
 
 def settled(answers: Mapping[int, int | None]) -> tuple[int | None, list[int]]:

@@ -2,7 +2,7 @@
 
 from artifact.base.schema import Section
 from artifact.papers.countscope.claims import controlled, papers_tests, shared
-from artifact.study.evidence import Claim, Rule, given
+from artifact.study.claims import Claim, Rule, given
 
 TEXT, VISION, BOTH = ("lists",), ("images",), ("lists", "images")
 

@@ -1,6 +1,6 @@
 """Whether the countscope claims stand after our controls: each effect over its null, wherever a model has it."""
 
-from artifact.papers.countscope.claims.places import ITEMS, Found, Place, describe, name, search
+from artifact.papers.countscope.claims.place_search import ITEMS, Found, Place, describe, name, search
 from artifact.papers.countscope.claims.shared import (
     MAP,
     OPPOSITE,
@@ -13,7 +13,7 @@ from artifact.papers.countscope.claims.shared import (
     layout_of,
     size,
 )
-from artifact.study.evidence import Evidence, Outcome, Precondition, Rule, Status, all_of
+from artifact.study.claims import Evidence, Outcome, Precondition, Rule, Status, all_of
 
 
 def with_its_range(rule: Rule) -> Rule:

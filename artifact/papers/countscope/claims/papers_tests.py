@@ -5,7 +5,7 @@ Its scores have no null. A patch that merely destroys the answer earns a drop of
 
 from artifact.papers.countscope.claims.shared import OPPOSITE, exceeds, in_order, is_vision, size
 from artifact.papers.countscope.params import FEW, LONGEST
-from artifact.study.evidence import Evidence, Outcome, all_of
+from artifact.study.claims import Evidence, Outcome, all_of
 
 
 def large(cells: Evidence, cell: str, sentence: str) -> Outcome:

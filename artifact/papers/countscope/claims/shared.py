@@ -6,7 +6,7 @@ import scipy
 
 from artifact.models.families import FAMILIES
 from artifact.papers.countscope.params import FEW
-from artifact.study.evidence import Evidence, Outcome, Precondition, Status
+from artifact.study.claims import Evidence, Outcome, Precondition, Status
 
 MAP = "control-map"
 OPPOSITE: dict[Status, Status] = {"holds": "fails", "fails": "holds", "inconclusive": "inconclusive"}

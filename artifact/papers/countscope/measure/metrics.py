@@ -28,7 +28,7 @@ def metrics(setting: Setting, count: int | None) -> Tables:
     for row in rows.itertuples():
         final = torch.from_numpy(np.stack([getattr(row, context)[-1] for context in CONTEXTS]))
         source, target, patched = model.unembed(final.to(model.dtype)).cpu().double().log_softmax(dim=-1)
-        r, rival = (model.chat.spelt(n, row.ending)[0] for n in (row.source_n, row.n))
+        r, rival = (model.chat.tokens_after(n, row.ending)[0] for n in (row.source_n, row.n))
         scores.append(
             {
                 "probability": float(patched[r].exp()),

@@ -26,7 +26,9 @@ def on_numbers(setting: "Setting", prefixes: tuple[str, ...]) -> dict[str, float
     states = setting.engine.read(last.values())
     for prefix, run in runs:
         p = model.unembed(torch.from_numpy(states[last[run]][-1]).to(model.dtype)).softmax(dim=-1)
-        found[prefix] += float(p[[*{model.chat.spelt(n, run.prompt.ending)[0] for n in NUMBERS}]].sum()) / len(LENGTHS)
+        found[prefix] += float(p[[*{model.chat.tokens_after(n, run.prompt.ending)[0] for n in NUMBERS}]].sum()) / len(
+            LENGTHS
+        )
     return found
 
 

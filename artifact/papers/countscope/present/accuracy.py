@@ -9,7 +9,7 @@ from PIL import Image
 
 from artifact.papers.countscope.params import ALTERATIONS, CATEGORIES, DENSITIES, LAYOUTS, QUESTIONS
 from artifact.papers.countscope.present.scores import IMAGE_ACCURACY, LIST_ACCURACY, MAIN_VISION, named_groups
-from artifact.study import means, style
+from artifact.study import means, plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Derive, Exhibit, Panel, Source, Table, View
 
@@ -67,11 +67,11 @@ def example_cells(source: Source) -> Iterator[Cell]:
 def example_figure(view: View) -> Any:
     examples = view.panels[0].sources[IMAGE_ACCURACY]["examples"]
     examples = examples.sort_values("kind", key=lambda kinds: ~kinds.isin(PAPERS_EXAMPLES), kind="stable")
-    figure, axes = style.grid(len(examples), columns=4, size=(1.7, 1.85))
+    figure, axes = plots.grid(len(examples), columns=4, size=(1.7, 1.85))
     for ax, example in zip(axes, examples.itertuples(), strict=True):
         ax.imshow(Image.open(BytesIO(example.png)))
         ax.set(title=f"{example.kind} ({example.n})", xticks=[], yticks=[])
-        ax.spines[:].set(visible=True, color=style.GREY)
+        ax.spines[:].set(visible=True, color=plots.GREY)
     return figure
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from artifact.base.readings import Reading, derive, first
+from artifact.base.near_ties import Reading, first_true, propagate
 from artifact.papers.countscope.params import COUNTS
 from artifact.papers.countscope.present.scores import (
     COLD_TO_HOT,
@@ -21,7 +21,7 @@ from artifact.papers.countscope.present.scores import (
     leaders,
     mean_cells,
 )
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, View
 
@@ -33,18 +33,18 @@ def held_cells(source: Source) -> Iterator[Cell]:
         own = position + (role == "separator")  # A separator announces the item after it.
         yield from mean_cells(source, rows, "{role}{position}.L{layer}.p", f"p{own}")
         for layer, read in leaders(rows.groupby("layer")[P_COLUMNS].mean(), source.params.tie_window).items():
-            count = derive(lambda column: int(column[1:]), read)
+            count = propagate(lambda column: int(column[1:]), read)
             yield cell(f"{role}{position}.L{layer}.count", "exact", count, rows[rows["layer"] == layer])
 
 
 def held_figure(view: View) -> Any:
-    figure, axes = style.grid(len(view.panels), size=(5, 3.6))
+    figure, axes = plots.grid(len(view.panels), size=(5, 3.6))
     for ax, panel in zip(axes, view.panels, strict=True):
         tokens = sorted(panel.parts(0), key=lambda token: (token[-1], token))
-        layers, _ = style.measured(panel, "item1.L#.count")
-        counts = np.array([style.measured(panel, f"{token}.L#.count")[1] for token in tokens]).T
+        layers, _ = plots.measured(panel, "item1.L#.count")
+        counts = np.array([plots.measured(panel, f"{token}.L#.count")[1] for token in tokens]).T
         labels = [f"item {token[-1]}" if token.startswith("item") else "," for token in tokens]
-        style.heat(ax, counts, labels, layers, written=False, cmap="Greys", vmin=1, vmax=6)
+        plots.heat(ax, counts, labels, layers, written=False, cmap="Greys", vmin=1, vmax=6)
         for (row, column), count in np.ndenumerate(counts):
             colour = "white" if count > 3 else "black"
             ax.text(column, row, count, ha="center", va="center", color=colour, size=8 if len(layers) < 20 else 6.5)
@@ -66,10 +66,10 @@ def depth_cells(source: Source) -> Iterator[Cell]:
 
 def depth_figure(view: View) -> Any:
     def peak(panel: Panel, n: int) -> str:
-        return f"{max(style.measured(panel, f'L#.decoded{n}.p')[1]):.2f}".removeprefix("0")
+        return f"{max(plots.measured(panel, f'L#.decoded{n}.p')[1]):.2f}".removeprefix("0")
 
     sides = 2 if any(panel.expected for panel in view.panels) else 1
-    figure, axes = style.grid(sides * len(view.panels), columns=sides, size=(3.3, 3.2))
+    figure, axes = plots.grid(sides * len(view.panels), columns=sides, size=(3.3, 3.2))
     for index, panel in enumerate(view.panels):
         shown = [
             (
@@ -81,12 +81,12 @@ def depth_figure(view: View) -> Any:
             (textwrap.fill(panel.expected_from, 32), panel.expected, [*map(str, COUNTS)], ""),
         ]
         for ax, (title, values, labels, more) in zip(axes[index * sides : (index + 1) * sides], shown, strict=False):
-            scaled = np.array([style.curve(values, f"L#.decoded{n}.scaled")[1] for n in COUNTS], float).T
+            scaled = np.array([plots.curve(values, f"L#.decoded{n}.scaled")[1] for n in COUNTS], float).T
             if not scaled.size:
                 ax.set_axis_off()
                 continue
             scaled[:, [values.get(f"decoded{n}.layer", 0) is None for n in COUNTS]] = np.nan
-            image = style.heat(ax, scaled, labels, range(len(scaled)), written=False, cmap=COLD_TO_HOT, origin="upper")
+            image = plots.heat(ax, scaled, labels, range(len(scaled)), written=False, cmap=COLD_TO_HOT, origin="upper")
             ax.set(title=title, xlabel=f"Decoded number{more}", ylabel="Last patched layer")
     figure.colorbar(image, ax=axes, label="Probability, over its column's peak", shrink=0.6, aspect=30)
     return figure
@@ -94,7 +94,7 @@ def depth_figure(view: View) -> Any:
 
 def first_lead(probabilities: pd.DataFrame, column: str, tie_window: float) -> Reading:
     """Return the index of the first row in which a column leads."""
-    return first({index: each.equals(column) for index, each in leaders(probabilities, tie_window).items()})
+    return first_true({index: each.equals(column) for index, each in leaders(probabilities, tie_window).items()})
 
 
 def emergence_cells(source: Source) -> Iterator[Cell]:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from artifact.base.readings import Reading
+from artifact.base.near_ties import Reading
 from artifact.papers.countscope.present.scores import COLD_TO_HOT, IMAGE_PATCHING, LIST_READING, MAIN_TEXT, MAIN_VISION
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell, cell, or_none
 from artifact.study.exhibit import Exhibit, Panel, Source, View
 
@@ -109,7 +109,7 @@ def halves(*shown: tuple[str, str]) -> Callable[[View], Any]:
 
     def figure(view: View) -> Any:
         rows = ceil(max(panel.layers for panel in view.panels) / ACROSS)
-        drawn, axes = style.grid(2 * len(view.panels), columns=2, size=(3.7, 0.6 + rows * 0.98))
+        drawn, axes = plots.grid(2 * len(view.panels), columns=2, size=(3.7, 0.6 + rows * 0.98))
         for ax, (panel, (letter, (role, by))) in zip(
             axes, product(view.panels, zip("ab", shown, strict=True)), strict=True
         ):
@@ -128,7 +128,7 @@ def featured_cells(source: Source) -> Iterator[Cell]:
 
 
 def featured_figure(view: View) -> Any:
-    figure, axes = style.grid(2 * len(view.panels), columns=2, size=(3.6, 2.9))
+    figure, axes = plots.grid(2 * len(view.panels), columns=2, size=(3.6, 2.9))
     for left, right, panel in zip(axes[::2], axes[1::2], view.panels, strict=True):
         (layer,) = featured(source := only_source(panel))
         scatter(
@@ -143,7 +143,7 @@ def featured_figure(view: View) -> Any:
         left.set(title=f"{panel.name}\nPCA of answer tokens, layer {layer}", xlabel="Component 1", ylabel="Component 2")
         matrix = cosines(source, "item", layer)
         look: dict[str, Any] = {"cmap": COLD_TO_HOT, "vmin": None, "vmax": None}
-        figure.colorbar(style.heat(right, matrix, matrix.columns, matrix.index, **look), label="Cosine similarity")
+        figure.colorbar(plots.heat(right, matrix, matrix.columns, matrix.index, **look), label="Cosine similarity")
         right.set(title=f"Items of two types, layer {layer}", xlabel="Position, type A", ylabel="Position, type B")
     return figure
 

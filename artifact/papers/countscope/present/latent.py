@@ -16,12 +16,12 @@ from artifact.papers.countscope.present.scores import (
     named_groups,
     with_ci,
 )
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Source, Table, View
 from artifact.study.means import rate_ties
 
-COUNTERS = {"total": style.BLUE, "type": style.ORANGE, "last_group": style.GREEN}
+COUNTERS = {"total": plots.BLUE, "type": plots.ORANGE, "last_group": plots.GREEN}
 
 
 def group_cells(source: Source) -> Iterator[Cell]:
@@ -33,14 +33,14 @@ def group_cells(source: Source) -> Iterator[Cell]:
 def group_figure(view: View) -> Any:
     """The first three panels are the paper's."""
     shown = [(panel, arrangement) for arrangement in view.panels[0].parts(0) for panel in view.panels]
-    figure, axes = style.grid(len(shown), size=(2.5, 2.2))
+    figure, axes = plots.grid(len(shown), size=(2.5, 2.2))
     for ax, (panel, arrangement) in zip(axes, shown, strict=True):
         labels = ("Gen", "Sp") if arrangement == "grouped" else ("Gen", "Sp-A", "Sp-L")
         names = {
             f"{label}\n{counter.replace('_', ' ')}": f"{arrangement}.{counter}.p"
             for label, counter in zip(labels, COUNTERS, strict=False)
         }
-        style.bars(ax, view, panel, names, list(COUNTERS.values()))
+        plots.bars(ax, view, panel, names, list(COUNTERS.values()))
         ax.set(title=f"{panel.name}\n{arrangement.replace('_', ' ')}", ylabel="Probability", ylim=(0, 1))
     return figure
 

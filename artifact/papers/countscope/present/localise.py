@@ -17,12 +17,12 @@ from artifact.papers.countscope.present.scores import (
     with_ci,
     with_drop,
 )
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View
 
 REGIONS = {"foreground": "-", "background": "--"}
-GRID_COLOURS = (style.BLUE, style.GREEN, style.VERMILION)
+GRID_COLOURS = (plots.BLUE, plots.GREEN, plots.VERMILION)
 METRICS = {
     "probability": ("probability", "Token probability", "P(r|C*)"),
     "indirect_effect": (
@@ -129,12 +129,12 @@ def window_figure(view: View) -> Any:
         for title, values in {panel.name: panel.values, textwrap.fill(panel.expected_from, 40): panel.expected}.items()
         if values
     ]
-    figure, axes = style.grid(len(shown), columns=2, size=(3.9, 3))
+    figure, axes = plots.grid(len(shown), columns=2, size=(3.9, 3))
     width = view.params.countscope.method.window
     for ax, (title, values) in zip(axes, shown, strict=True):
         sides = sorted({int(name.split(".")[0].removeprefix("grid")) for name in values})
         for (side, colour), (region, line) in product(zip(sides, cycle(GRID_COLOURS)), REGIONS.items()):
-            starts, p = style.curve(values, f"grid{side}.{region}.from_L#.p")
+            starts, p = plots.curve(values, f"grid{side}.{region}.from_L#.p")
             ax.plot(starts, p, line, color=colour, label=f"{side}×{side} {region}")
             if starts:
                 ticks = starts[:: ceil(len(starts) / 9)]

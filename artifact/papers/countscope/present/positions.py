@@ -15,7 +15,7 @@ from artifact.papers.countscope.present.scores import (
     decoded,
     mean_cells,
 )
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Source, View
 
@@ -41,10 +41,10 @@ def position_figure(role: str, *, stacked: bool) -> Callable[[View], Any]:
     def figure(view: View) -> Any:
         maps = [(panel, category) for panel in view.panels for category in panel.parts(0)]
         sides = 2 if any(panel.expected for panel in view.panels) else 1
-        drawn, axes = style.grid(sides * len(maps), columns=sides if stacked else len(maps), size=(2.6, 2.6))
+        drawn, axes = plots.grid(sides * len(maps), columns=sides if stacked else len(maps), size=(2.6, 2.6))
         for index, (panel, category) in enumerate(maps):
-            xs, _ = style.measured(panel, f"{category}.position#.decoded1.p")
-            ys, _ = style.measured(panel, f"{category}.position1.decoded#.p")
+            xs, _ = plots.measured(panel, f"{category}.position#.decoded1.p")
+            ys, _ = plots.measured(panel, f"{category}.position1.decoded#.p")
             titles = {
                 f"({chr(97 + index)}) {panel.name},\n{CATEGORIES[category]}": panel.values,
                 textwrap.fill(panel.expected_from, 28): panel.expected,
@@ -52,7 +52,7 @@ def position_figure(role: str, *, stacked: bool) -> Callable[[View], Any]:
             own = axes[index * sides : (index + 1) * sides] if stacked else axes[index :: len(maps)]
             for ax, (title, values) in zip(own, titles.items(), strict=False):
                 matrix = [[values.get(f"{category}.position{x}.decoded{y}.p") for x in xs] for y in ys]
-                image = style.heat(ax, matrix, xs, ys, cmap=COLD_TO_HOT, origin="upper")
+                image = plots.heat(ax, matrix, xs, ys, cmap=COLD_TO_HOT, origin="upper")
                 ax.set(title=title, xlabel=f"Position of the {role}", ylabel="Decoded number")
         drawn.colorbar(image, ax=axes, label="Probability", shrink=0.6, aspect=30)
         return drawn
@@ -69,9 +69,9 @@ def ring_cells(source: Source) -> Iterator[Cell]:
 
 def ring_figure(view: View) -> Any:
     shown = [(panel, int(name[1:])) for panel in view.panels for name in panel.parts(0)]
-    figure, axes = style.grid(len(shown), columns=2)
+    figure, axes = plots.grid(len(shown), columns=2)
     for ax, (panel, n) in zip(axes, shown, strict=True):
-        style.bars(ax, view, panel, {str(position): f"n{n}.position{position}.p" for position in range(1, n + 1)})
+        plots.bars(ax, view, panel, {str(position): f"n{n}.position{position}.p" for position in range(1, n + 1)})
         ax.set(
             title=f"{panel.name}, N = {n}", xlabel="Position of the object", ylabel=f"Probability of {n}", ylim=(0, 1)
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from artifact.base.readings import Reading, either, first, largest
+from artifact.base.near_ties import Reading, argmax, boolean_reading, first_true
 from artifact.papers.countscope.pairs import causal_influence
 from artifact.papers.countscope.params import COUNTS
 from artifact.study import means
@@ -45,14 +45,17 @@ def decoded(rows: pd.DataFrame, shown: range, *, renormalise: bool = False) -> p
 def leaders(probabilities: pd.DataFrame, tie_window: float) -> dict[Any, Reading]:
     """Return the column that leads in each row. The log of a ratio of probabilities is a gap in logits."""
     logs = np.log(probabilities.clip(lower=np.finfo(float).tiny))
-    return {index: largest(row, tie_window) for index, row in logs.to_dict("index").items()}
+    return {index: argmax(row, tie_window) for index, row in logs.to_dict("index").items()}
 
 
 def half_reached(source: Source, by_layer: pd.Series, whole: float) -> Reading:
     """Return the first layer with half of the whole. A layer ties if the tolerances of both could change its side."""
     close = 1.5 * source.params.tolerances.probability.within
-    return first(
-        {layer: either(bool(value >= whole / 2), abs(value - whole / 2), close) for layer, value in by_layer.items()}
+    return first_true(
+        {
+            layer: boolean_reading(bool(value >= whole / 2), abs(value - whole / 2), close)
+            for layer, value in by_layer.items()
+        }
     )
 
 

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from artifact.api.edits import Edited
-from artifact.papers.followup.measure.bench import Bench, Case, Row, Run
+from artifact.notebook.edits import Edited
+from artifact.papers.followup.measure.task import Case, FollowupTask, Row, Run
 from artifact.papers.followup.params import FORMATS
-from artifact.patching.marked import Tokens
+from artifact.patching.marked_prompts import Tokens
 from artifact.patching.pairs import ALIKE
 from artifact.study.experiment import Job, Tables
 
@@ -39,7 +39,7 @@ class Pair:
         return case.prompt.tokens[-self.span :]
 
 
-def pairs(bench: Bench, split: str, form: str, wording: str | None = None) -> list[Pair]:
+def pairs(bench: FollowupTask, split: str, form: str, wording: str | None = None) -> list[Pair]:
     """Return pairs of the split's words and counts. Every format and wording has the same ones."""
     counts = getattr(bench.own.counts, split)
     cases = {(case.word, case.n): case for case in bench.cases("plain", split, form, counts, wording)}
@@ -49,7 +49,7 @@ def pairs(bench: Bench, split: str, form: str, wording: str | None = None) -> li
     return [Pair(cases[word, source], cases[word, target], span) for _, word, (source, target) in drawn]
 
 
-def patched(bench: Bench, into: Tokens, donor: Tokens, parts: Sequence[Part]) -> Edited:
+def patched(bench: FollowupTask, into: Tokens, donor: Tokens, parts: Sequence[Part]) -> Edited:
     edited = Edited(into.prompt)
     for layer in sorted({part.layer for part in parts}):
         if heads := [part.head for part in parts if part.layer == layer and part.head is not None]:
@@ -59,7 +59,7 @@ def patched(bench: Bench, into: Tokens, donor: Tokens, parts: Sequence[Part]) ->
     return edited
 
 
-def run_of(bench: Bench, pair: Pair, test: str, parts: Sequence[Part]) -> Edited:
+def run_of(bench: FollowupTask, pair: Pair, test: str, parts: Sequence[Part]) -> Edited:
     """`patched` gives the target these parts from the source.
 
     The other two tests run the source. `rest` holds these parts at the target's values, and `alone` all other heads.
@@ -70,25 +70,25 @@ def run_of(bench: Bench, pair: Pair, test: str, parts: Sequence[Part]) -> Edited
     return patched(bench, source, target, parts if test == "rest" else sorted({*every_head(bench)} - {*parts}))
 
 
-def every_head(bench: Bench) -> list[Part]:
+def every_head(bench: FollowupTask) -> list[Part]:
     return [Part(*place) for place in product(bench.model.layers, bench.model.heads)]
 
 
-def effects(bench: Bench, pair: Pair, runs: Sequence[Run]) -> tuple[np.ndarray, float]:
+def effects(bench: FollowupTask, pair: Pair, runs: Sequence[Run]) -> tuple[np.ndarray, float]:
     """Return how far each run's score lies from the target's, and how far the source's does."""
     every = [pair.target.prompt, pair.source.prompt, *runs]
     target, source, *others = bench.model.logit_difference(every, str(pair.source.n), str(pair.target.n))
     return np.subtract(others, target), source - target
 
 
-def gaps(bench: Bench, form: str) -> Iterator[Row]:
+def gaps(bench: FollowupTask, form: str) -> Iterator[Row]:
     """How much more each source favours its own count than its target does. That is the effect to be explained."""
     for pair in pairs(bench, "fit", form):
         found = {"target_n": pair.target.n, "gap": effects(bench, pair, [])[1]}
         yield pair.source.labels | found | bench.record(source=pair.source.prompt, target=pair.target.prompt)
 
 
-def ranking(bench: Bench, form: str) -> Iterator[Row]:
+def ranking(bench: FollowupTask, form: str) -> Iterator[Row]:
     """Rank all by attribution, and put the leaders in the order of their real effects."""
     fitted, model = pairs(bench, "fit", form), bench.model
     rows = [(pair.source.prompt, pair.target.prompt, pair.source.n, pair.target.n) for pair in fitted]
@@ -117,7 +117,7 @@ def sizes(most: int) -> list[int]:
     return [*(2**power for power in range((most - 1).bit_length())), most]
 
 
-def choice(bench: Bench, form: str, ranked: pd.DataFrame) -> Iterator[Row]:
+def choice(bench: FollowupTask, form: str, ranked: pd.DataFrame) -> Iterator[Row]:
     """Find how many of the leaders keep the effect: by doubling, and then by bisection.
 
     A set of `parts` may hold MLPs, which can only pass on what heads have brought.
@@ -140,7 +140,7 @@ def choice(bench: Bench, form: str, ranked: pd.DataFrame) -> Iterator[Row]:
 
 
 def judging(
-    bench: Bench, form: str, wording: str, orders: dict[str, list[Part]], size: dict[str, int]
+    bench: FollowupTask, form: str, wording: str, orders: dict[str, list[Part]], size: dict[str, int]
 ) -> Iterator[Row]:
     """On new words and counts, try each set, and random ones. In its own format, also try the leaders at every size."""
     heads, rng = every_head(bench), bench.rng("sets", form, wording)
@@ -164,7 +164,7 @@ def judging(
             yield labels | {"moved": value, "gap": gap} | bench.record(run=run)
 
 
-def attention(bench: Bench, form: str, ranked: pd.DataFrame) -> Iterator[Row]:
+def attention(bench: FollowupTask, form: str, ranked: pd.DataFrame) -> Iterator[Row]:
     """Say where the leading heads look, from the token at which each does most."""
     leaders = ranked[ranked["site"] == "head"].head(WATCHED)
     for case in (pair.source for pair in pairs(bench, "test", form)[: len(bench.own.words.test)]):
@@ -183,7 +183,7 @@ def attention(bench: Bench, form: str, ranked: pd.DataFrame) -> Iterator[Row]:
 
 
 def measure(job: Job) -> Tables:
-    bench, tables, orders, size = Bench(job), dict[str, pd.DataFrame](), {}, {}
+    bench, tables, orders, size = FollowupTask(job), dict[str, pd.DataFrame](), {}, {}
     for form in FORMATS:
         tables |= bench.step(f"gaps_{form}", gaps, form)
         if tables[f"gaps_{form}"]["gap"].mean() > ALIKE:

@@ -10,11 +10,11 @@ from itertools import product
 
 import numpy as np
 
-from artifact.api.edits import Edited
-from artifact.api.probes import Probe
-from artifact.papers.followup.measure.bench import DIGIT_TEXTS, Bench, Case, Row
+from artifact.notebook.edits import Edited
+from artifact.notebook.probes import Probe
+from artifact.papers.followup.measure.task import DIGIT_TEXTS, Case, FollowupTask, Row
 from artifact.papers.followup.params import DIGITS, FORMATS
-from artifact.patching.marked import Tokens
+from artifact.patching.marked_prompts import Tokens
 from artifact.study.experiment import Job, Tables
 
 CUTS = 3  # Of each ordinary text.
@@ -30,7 +30,7 @@ def last_of(items: Tokens) -> Tokens:
     return items.prompt.tokens[-1]
 
 
-def best(bench: Bench, cases: list[Case], tried: list[Remedy]) -> Remedy:
+def best(bench: FollowupTask, cases: list[Case], tried: list[Remedy]) -> Remedy:
     """Return the one that gives the right answers the most probability."""
     by_remedy = [remedy.edit([case.prompt.items for case in cases]) for remedy in tried]
     runs = [run for of_case in zip(*by_remedy, strict=True) for run in of_case]
@@ -38,7 +38,7 @@ def best(bench: Bench, cases: list[Case], tried: list[Remedy]) -> Remedy:
     return tried[chances.reshape(len(cases), -1).mean(axis=0).argmax()]
 
 
-def without_writer(bench: Bench, spaces: list[Case]) -> Remedy:
+def without_writer(bench: FollowupTask, spaces: list[Case]) -> Remedy:
     """Zero one late MLP at the last token."""
 
     def edit(layer: int, lists: Sequence[Tokens]) -> list[Edited]:
@@ -48,7 +48,7 @@ def without_writer(bench: Bench, spaces: list[Case]) -> Remedy:
     return best(bench, spaces, [Remedy(layer, partial(edit, layer)) for layer in late])
 
 
-def toward_commas(bench: Bench, spaces: list[Case], commas: list[Case], *, at_items: bool) -> Remedy:
+def toward_commas(bench: FollowupTask, spaces: list[Case], commas: list[Case], *, at_items: bool) -> Remedy:
     """Add the mean difference between the formats: at the last token, or at each item toward a comma's state."""
 
     def mean(cases: list[Case], role: str) -> np.ndarray:
@@ -63,7 +63,7 @@ def toward_commas(bench: Bench, spaces: list[Case], commas: list[Case], *, at_it
     return best(bench, spaces, [Remedy(layer, partial(edit, layer)) for layer in bench.depths])
 
 
-def from_probe(bench: Bench, cases: list[Case]) -> Remedy:
+def from_probe(bench: FollowupTask, cases: list[Case]) -> Remedy:
     """Round a probe's reading, and add that digit's output direction to the last state, at that state's own norm.
 
     The layer is the one whose probe does best on a word that it was not fitted on.
@@ -85,7 +85,7 @@ def from_probe(bench: Bench, cases: list[Case]) -> Remedy:
     return Remedy(layer, partial(edit, probes[layer]))
 
 
-def remedies(bench: Bench) -> dict[str, Remedy]:
+def remedies(bench: FollowupTask) -> dict[str, Remedy]:
     """The probe of `plain` lists is a control. It may read only the prompt's length."""
     counts = bench.own.counts.fit
     spaces, commas = (bench.cases("plain", "fit", form, counts) for form in ("spaces", "commas"))
@@ -98,7 +98,7 @@ def remedies(bench: Bench) -> dict[str, Remedy]:
     }
 
 
-def answering(bench: Bench, form: str, wording: str, fitted: dict[str, Remedy]) -> Iterator[Row]:
+def answering(bench: FollowupTask, form: str, wording: str, fitted: dict[str, Remedy]) -> Iterator[Row]:
     """Generate the answers to new words and counts, without a remedy and with each."""
     cases = bench.cases("plain", "test", form, bench.own.counts.test, wording)
     edited = [remedy.edit([case.prompt.items for case in cases]) for remedy in fitted.values()]
@@ -108,7 +108,7 @@ def answering(bench: Bench, form: str, wording: str, fitted: dict[str, Remedy]) 
         yield case.labels | labels | answer | bench.record(run=run)
 
 
-def ordinary_text(bench: Bench, fitted: dict[str, Remedy]) -> Iterator[Row]:
+def ordinary_text(bench: FollowupTask, fitted: dict[str, Remedy]) -> Iterator[Row]:
     """No remedy knows a counting prompt from any other. Here, every token but the first stands for an item."""
     model = bench.model
     for text in bench.own.texts:
@@ -125,7 +125,7 @@ def ordinary_text(bench: Bench, fitted: dict[str, Remedy]) -> Iterator[Row]:
 
 
 def measure(job: Job) -> Tables:
-    bench = Bench(job)
+    bench = FollowupTask(job)
     fitted = remedies(bench)
     tables = bench.step("texts", ordinary_text, fitted)
     for form, wording in product(FORMATS, bench.own.wordings):

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from artifact.api.edits import Edited
-from artifact.api.probes import Probe
-from artifact.papers.followup.measure.bench import DIGIT_TEXTS, Bench, Case, Row, less_their_words_mean
+from artifact.notebook.edits import Edited
+from artifact.notebook.probes import Probe
+from artifact.papers.followup.measure.task import DIGIT_TEXTS, Case, FollowupTask, Row, less_their_words_mean
 from artifact.papers.followup.params import DIGITS, SETTINGS
 from artifact.study.experiment import Job, Tables
 
@@ -19,7 +19,7 @@ MOVE = 2  # Counts, up and down.
 Probes = dict[int, Probe]
 
 
-def fitted(bench: Bench, cases: Sequence[Case], values: Sequence[int]) -> Probes:
+def fitted(bench: FollowupTask, cases: Sequence[Case], values: Sequence[int]) -> Probes:
     return bench.model.fit_probes([case.last for case in cases], values, bench.depths, "resid_post")
 
 
@@ -27,7 +27,7 @@ def unit(vector: np.ndarray) -> np.ndarray:
     return vector / (np.linalg.norm(vector) or 1)
 
 
-def reading(bench: Bench, setting: str, probes: Probes) -> Iterator[Row]:
+def reading(bench: FollowupTask, setting: str, probes: Probes) -> Iterator[Row]:
     """Read the count in lists of one length, of new words. Also give the direction's cosine with the digits' rows."""
     cases, rng = bench.cases("mixed", "test", setting), bench.rng("cosines", setting)
     states = bench.states([case.last for case in cases])
@@ -40,7 +40,7 @@ def reading(bench: Bench, setting: str, probes: Probes) -> Iterator[Row]:
             yield case.labels | {"layer": layer, "error": error} | cosines | bench.record(prompt=case.prompt)
 
 
-def steering(bench: Bench, setting: str, probes: Probes) -> Iterator[Row]:
+def steering(bench: FollowupTask, setting: str, probes: Probes) -> Iterator[Row]:
     """Move a plain list's state by two counts each way, or take its count out, along each of several directions.
 
     `probe` is the shortest move that changes the probe's reading, and `shift` the move that the states themselves
@@ -77,7 +77,7 @@ def steering(bench: Bench, setting: str, probes: Probes) -> Iterator[Row]:
             yield case.labels | {"layer": layer, "move": name} | values | bench.record(up=up, down=down, out=out)
 
 
-def ablations(bench: Bench, case: Case) -> dict[tuple[str, int], Edited]:
+def ablations(bench: FollowupTask, case: Case) -> dict[tuple[str, int], Edited]:
     """Zero what one late MLP writes, or it and all after it, or what one late attention layer writes."""
     late, at = bench.model.layers[len(bench.model.layers) // 2 :], bench.model.at
     return {
@@ -87,7 +87,7 @@ def ablations(bench: Bench, case: Case) -> dict[tuple[str, int], Edited]:
     }
 
 
-def accounts(bench: Bench, setting: str) -> Iterator[Row]:
+def accounts(bench: FollowupTask, setting: str) -> Iterator[Row]:
     """If a late MLP overwrites the count, zeroing it mends the answer. If the count never lies along the digits'
     directions, no ablation does, and no lens shows it, even with the lens's constant preferences taken out.
     """
@@ -112,7 +112,7 @@ def accounts(bench: Bench, setting: str) -> Iterator[Row]:
 
 
 def measure(job: Job) -> Tables:
-    bench, tables = Bench(job), dict[str, pd.DataFrame]()
+    bench, tables = FollowupTask(job), dict[str, pd.DataFrame]()
     for setting in SETTINGS:
         mixed = bench.cases("mixed", "fit", setting)
         probes = fitted(bench, mixed, [case.n for case in mixed])

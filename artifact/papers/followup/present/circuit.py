@@ -9,7 +9,7 @@ import pandas as pd
 
 from artifact.papers.followup.params import FORMATS
 from artifact.papers.followup.present.shared import averaged, band, bounds, dots, rows_of, with_interval
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, together
 
@@ -130,22 +130,22 @@ def finding(panel: Panel) -> str:
 
 
 def _agreement(ax: Any, panel: Panel, form: str) -> None:
-    ranks, real = style.measured(panel, f"{form}.leader#.recovered")
-    points = np.array([style.measured(panel, f"{form}.leader#.estimate")[1], real])
+    ranks, real = plots.measured(panel, f"{form}.leader#.recovered")
+    points = np.array([plots.measured(panel, f"{form}.leader#.estimate")[1], real])
     mlps = np.array([panel[f"{form}.leader{rank}.name"].endswith("mlp") for rank in ranks])
-    ax.axline((0, 0), slope=1, color=style.GREY, lw=0.6)
+    ax.axline((0, 0), slope=1, color=plots.GREY, lw=0.6)
     ax.plot(*points[:, ~mlps], "o", color="black", mfc="none", mew=0.7, label="a head")
-    ax.plot(*points[:, mlps], "s", color=style.ORANGE, label="an MLP")
+    ax.plot(*points[:, mlps], "s", color=plots.ORANGE, label="an MLP")
     ax.set(xlabel="Estimate by attribution", ylabel="Recovered by a real patch")
 
 
 def _curve(ax: Any, panel: Panel, form: str) -> None:
-    band(ax, panel, f"{form}.curve.patched.k#", color=style.BLUE, label="only these heads are patched")
-    band(ax, panel, f"{form}.curve.alone.k#", color=style.GREEN, marker="s", label="these heads alone")
-    ax.axvline(panel[f"{form}_heads.size"], color=style.GREY, ls=":", lw=0.8)
+    band(ax, panel, f"{form}.curve.patched.k#", color=plots.BLUE, label="only these heads are patched")
+    band(ax, panel, f"{form}.curve.alone.k#", color=plots.GREEN, marker="s", label="these heads alone")
+    ax.axvline(panel[f"{form}_heads.size"], color=plots.GREY, ls=":", lw=0.8)
     ax.set(title="The leaders, on new lists", xscale="log", ylabel="Share of the effect")
     ax.set_xlabel("Heads (the set is dotted)")
-    ax.set_xticks(ticks := style.measured(panel, f"{form}.curve.patched.k#")[0][::2], map(str, ticks))
+    ax.set_xticks(ticks := plots.measured(panel, f"{form}.curve.patched.k#")[0][::2], map(str, ticks))
     ax.minorticks_off()
 
 
@@ -153,10 +153,10 @@ def _wordings(ax: Any, panel: Panel, form: str) -> None:
     wordings = [name for name in panel.parts(1, f"{form}.") if f"{form}.{name}.random.patched" in panel.cells]
     other = next(each for each in FORMATS if each != form)
     series = {
-        f"{form}_heads.patched": {"color": style.BLUE, "label": "only these heads are patched"},
-        f"{form}_heads.rest": {"color": style.VERMILION, "marker": "v", "label": "all but the set"},
-        f"{other}_heads.patched": {"color": style.PURPLE, "marker": "D", "label": "the other format's set is patched"},
-        "random.patched": {"color": style.GREY, "marker": "x", "label": "a random set is patched"},
+        f"{form}_heads.patched": {"color": plots.BLUE, "label": "only these heads are patched"},
+        f"{form}_heads.rest": {"color": plots.VERMILION, "marker": "v", "label": "all but the set"},
+        f"{other}_heads.patched": {"color": plots.PURPLE, "marker": "D", "label": "the other format's set is patched"},
+        "random.patched": {"color": plots.GREY, "marker": "x", "label": "a random set is patched"},
     }
     for index, (name, look) in enumerate(series.items()):
         dots(ax, panel, (f"{form}.{wording}.{name}" for wording in wordings), 0.24 - 0.16 * index, **look)
@@ -165,15 +165,15 @@ def _wordings(ax: Any, panel: Panel, form: str) -> None:
 
 
 def _attention(ax: Any, panel: Panel, form: str) -> None:
-    heads = [f"{form}.head{rank}" for rank in style.measured(panel, f"{form}.head#.first")[0]]
+    heads = [f"{form}.head{rank}" for rank in plots.measured(panel, f"{form}.head#.first")[0]]
     labels = [f"{panel[f'{head}.name']} at {panel[f'{head}.position']}" for head in heads]
-    style.heat(ax, [[panel[f"{head}.{role}"] for role in ROLES] for head in heads], [*ROLES], labels, origin="upper")
+    plots.heat(ax, [[panel[f"{head}.{role}"] for role in ROLES] for head in heads], [*ROLES], labels, origin="upper")
     ax.set_xticks(range(len(ROLES)), ROLES.values(), rotation=40, ha="right")
     ax.set_title("Where the leading heads attend")
 
 
 def figure(view: View) -> Any:
-    drawn, axes = style.grid(4 * len(FORMATS) * len(view.panels), columns=4, size=(2.8, 2.7))
+    drawn, axes = plots.grid(4 * len(FORMATS) * len(view.panels), columns=4, size=(2.8, 2.7))
     waiting = iter(axes)
     for panel, form in ((panel, form) for panel in view.panels for form in FORMATS):
         for draw, ax in zip((_agreement, _curve, _wordings, _attention), waiting, strict=False):
@@ -182,7 +182,7 @@ def figure(view: View) -> Any:
             if f"{form}.agreement" in panel.cells:
                 draw(ax, panel, form)
             else:
-                style.say(ax, "A source's count does not raise its own score, so there is no effect to trace.")
+                plots.say(ax, "A source's count does not raise its own score, so there is no effect to trace.")
     return drawn
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from artifact.papers.followup.present.shared import averaged, bounds, dots, rows_of, with_interval
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, together
 
@@ -87,21 +87,21 @@ def finding(panel: Panel) -> str:
 
 
 def figure(view: View) -> Any:
-    drawn, axes = style.grid(2 * len(view.panels), columns=2, size=(4.2, 3))
+    drawn, axes = plots.grid(2 * len(view.panels), columns=2, size=(4.2, 3))
     for gain, harm, panel in zip(axes[::2], axes[1::2], view.panels, strict=True):
         wordings = panel.parts(1, "none.")
         for index, wording in enumerate(wordings):
-            colour = "black" if wording == "all" else style.COLOURS[(index - 1) % len(style.COLOURS)]
+            colour = "black" if wording == "all" else plots.COLOURS[(index - 1) % len(plots.COLOURS)]
             look = {
                 "color": colour,
-                "marker": style.MARKERS[index % len(style.MARKERS)],
+                "marker": plots.MARKERS[index % len(plots.MARKERS)],
                 "label": f"wording: {wording}",
             }
             names = (f"{name}.{wording}.accuracy" for name in REMEDIES)
             dots(gain, panel, names, 0.25 - 0.65 * index / len(wordings), **look)
         kept = {
-            "still_right": ("lists that were right", style.PURPLE, "v"),
-            "same_token": ("next tokens of ordinary text", style.GREY, "x"),
+            "still_right": ("lists that were right", plots.PURPLE, "v"),
+            "same_token": ("next tokens of ordinary text", plots.GREY, "x"),
         }
         for offset, (part, (label, colour, marker)) in zip((0.12, -0.12), kept.items(), strict=True):
             dots(harm, panel, (f"{name}.{part}" for name in REMEDIES), offset, color=colour, marker=marker, label=label)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Panel, Source
 from artifact.study.means import mean
@@ -41,7 +41,7 @@ def with_interval(panel: Panel, name: str, form: str = ".2f") -> str:
 
 def band(ax: Any, panel: Panel, pattern: str, **look: Any) -> None:
     """Draw a curve with its intervals."""
-    x, y = style.measured(panel, pattern)
+    x, y = plots.measured(panel, pattern)
     cells = [panel.cells[pattern.replace("#", str(each))] for each in x]
     (line,) = ax.plot(x, y, **{"marker": "o", **look})
     if known := [(at, cell.low, cell.high) for at, cell in zip(x, cells, strict=True) if cell.low is not None]:

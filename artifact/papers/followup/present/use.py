@@ -9,17 +9,17 @@ import pandas as pd
 
 from artifact.papers.followup.params import SETTINGS
 from artifact.papers.followup.present.shared import averaged, band, bounds, with_interval
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View
 
 MOVES = {
-    "probe": ("the probe's direction", style.BLUE, "o"),
-    "shift": ("the states' own shift with the count", style.GREEN, "s"),
-    "length": ("the direction for length", style.VERMILION, "^"),
+    "probe": ("the probe's direction", plots.BLUE, "o"),
+    "shift": ("the states' own shift with the count", plots.GREEN, "s"),
+    "length": ("the direction for length", plots.VERMILION, "^"),
     "whole": ("the whole state", "black", ""),
-    "random_probe": ("random, at the norm of the probe's move", style.SKY, "x"),
-    "random_shift": ("random, at the norm of the shift", style.GREY, "x"),
+    "random_probe": ("random, at the norm of the probe's move", plots.SKY, "x"),
+    "random_shift": ("random, at the norm of the shift", plots.GREY, "x"),
 }
 ABLATIONS = {"mlp": "one late MLP", "mlps": "all MLPs from one on", "attention": "one late attention layer"}
 LEAST_FAILING_COUNTS = 3  # So that no constant answer is right on half of them.
@@ -158,10 +158,10 @@ def finding(panel: Panel) -> str:
 
 
 def figure(view: View) -> Any:
-    drawn, axes = style.grid(4 * len(SETTINGS) * len(view.panels), columns=4, size=(2.8, 2.4))
+    drawn, axes = plots.grid(4 * len(SETTINGS) * len(view.panels), columns=4, size=(2.8, 2.4))
     for index, (panel, setting) in enumerate(product(view.panels, SETTINGS)):
         read, moved, removed, shown = row = axes[4 * index : 4 * index + 4]
-        band(read, panel, f"{setting}.L#.r2", color=style.BLUE)
+        band(read, panel, f"{setting}.L#.r2", color=plots.BLUE)
         read.set(title=f"{panel.name}, {SETTINGS[setting]}", ylabel="Probe's R² on new words", ylim=(-0.2, 1.05))
         for move, (label, colour, marker) in MOVES.items():
             band(moved, panel, f"{setting}.{move}.L#.slope", color=colour, marker=marker, label=label)
@@ -170,8 +170,8 @@ def figure(view: View) -> Any:
         removed.set(title="Removing it", ylabel="Fall in P(right count)")
         for ax in (moved, removed):
             ax.set_ylim(min(-0.1, ax.get_ylim()[0]), max(1.05, ax.get_ylim()[1]))
-        band(shown, panel, f"{setting}.lens.L#.right", color=style.PURPLE, label="the lens")
-        for name, colour, marker in (("mlp", style.ORANGE, "s"), ("attention", "saddlebrown", "^")):
+        band(shown, panel, f"{setting}.lens.L#.right", color=plots.PURPLE, label="the lens")
+        for name, colour, marker in (("mlp", plots.ORANGE, "s"), ("attention", "saddlebrown", "^")):
             if f"{setting}.{name}.best.right" in panel.cells:
                 band(
                     shown,

@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from artifact.base.schema import Section
 from artifact.papers.routing.claims import controlled, papers_tests, shared
 from artifact.papers.routing.params import FAILING_MODELS
-from artifact.study.evidence import Claim, Rule, given
+from artifact.study.claims import Claim, Rule, given
 
 LENS = ("routing-t3", controlled.FAILURES)
 

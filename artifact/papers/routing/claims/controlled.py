@@ -7,7 +7,7 @@ from statistics import mean, median
 
 from artifact.papers.routing.claims import shared
 from artifact.papers.routing.params import NAMED_FORMATS
-from artifact.study.evidence import Evidence, Outcome
+from artifact.study.claims import Evidence, Outcome
 
 FAILURES, COUNT = "control-failures", "control-count"
 LEAST_PROMPTS = 3

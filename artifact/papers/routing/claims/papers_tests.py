@@ -2,10 +2,10 @@
 
 import math
 
-from artifact.base.readings import show
+from artifact.base.near_ties import to_text
 from artifact.papers.routing.claims import shared
 from artifact.papers.routing.params import NAMED_FORMATS
-from artifact.study.evidence import Evidence, NotRunError, Outcome, whether
+from artifact.study.claims import Evidence, NotRunError, Outcome, whether
 
 NO_FAILURE = Outcome("not-applicable", "It gives no wrong number at the prompt that the tables analyse.")
 
@@ -58,7 +58,7 @@ def no_mlp(cells: Evidence, exhibit: str | None = None) -> Outcome | None:
     if cells["t8:writer.label"] != "mlp":
         return Outcome("not-applicable", "It is no MLP that writes the wrong answer.")
     if exhibit and (layer := cells.optional(f"{exhibit}:layer")) != lock_in:
-        sentence = f"The layer intervened on is {show(layer)}, but the wrong answer locks in at layer {lock_in}."
+        sentence = f"The layer intervened on is {to_text(layer)}, but the wrong answer locks in at layer {lock_in}."
         return Outcome("untestable", sentence)
     return None
 

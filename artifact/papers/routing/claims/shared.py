@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 from typing import Any
 
-from artifact.base.readings import show
+from artifact.base.near_ties import to_text
 from artifact.papers.routing import rules
-from artifact.study.evidence import Evidence, NotRunError, Outcome, Status, all_of, whether
+from artifact.study.claims import Evidence, NotRunError, Outcome, Status, all_of, whether
 
 NO_WRITER = Outcome("not-applicable", "There is no writer: no wrong answer locks in.")
 WRITTEN_BY = {"mlp": "the MLP", "attention": "attention"}
@@ -71,7 +71,7 @@ def tokenisation(cells: Evidence, tokens: int, where: str) -> Outcome:
         return Outcome("holds", f"{where}, {figure}.", figure)
     answer = answers(cells).get(n)
     return Outcome(
-        "fails" if answer == tokens else "inconclusive", f"{where}, {figure}, and it answers {show(answer)}.", figure
+        "fails" if answer == tokens else "inconclusive", f"{where}, {figure}, and it answers {to_text(answer)}.", figure
     )
 
 
@@ -155,7 +155,7 @@ def robust(cells: Evidence) -> Outcome:
     if len({run.dtype for run in runs}) < 2:
         raise NotRunError("It needs routing-robustness in both precisions.")
     layers = dict.fromkeys(run.value for run in runs)
-    figure = f"layer {', '.join(map(show, layers))}"
+    figure = f"layer {', '.join(map(to_text, layers))}"
     evidence = f"Over {len(runs)} runs the lock-in is {figure}."
     possible = [{run.value, *cells.near_ties(run)} for run in runs]
     if set.intersection(*possible) and len(set.union(*possible)) > 1:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from artifact.base.schema import Section, Several, Word
+from artifact.base.schema import NonEmptyDistinct, Section, Word
 from artifact.papers.routing.params import LONGEST_ANALYSED
 
 
@@ -18,5 +18,5 @@ class ControlParams(Section):
     list_length: int = Field(ge=5, le=LONGEST_ANALYSED)
     digit: int = Field(ge=0, le=9)
     long_n: int = Field(ge=10, le=LONGEST_ANALYSED)
-    words: Several[Word]
-    dates: Several[Annotated[str, AfterValidator(_date)]]
+    words: NonEmptyDistinct[Word]
+    dates: NonEmptyDistinct[Annotated[str, AfterValidator(_date)]]

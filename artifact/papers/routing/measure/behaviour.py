@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from artifact.base.near_ties import Reading, last_integer
 from artifact.base.progress import progress
-from artifact.base.readings import Reading, last_integer
 from artifact.models import exact
 from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.papers.routing.params import full_seeds

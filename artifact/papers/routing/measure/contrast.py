@@ -3,7 +3,7 @@
 from jaxtyping import Float
 from torch import Tensor
 
-from artifact.base.readings import Reading, largest, show
+from artifact.base.near_ties import Reading, argmax, to_text
 from artifact.models.model import Model
 from artifact.papers.routing import rules
 
@@ -17,7 +17,7 @@ def single_token_digits(model: Model, greatest: int, *also: int | None, ending: 
 
 
 def top_digit(logits: Logits, digits: dict[int, int], tie_window: float) -> Reading:
-    return largest(dict(zip(digits, logits[list(digits.values())].tolist(), strict=True)), tie_window)
+    return argmax(dict(zip(digits, logits[list(digits.values())].tolist(), strict=True)), tie_window)
 
 
 def leading_digit(model: Model, number: int | None, against: int | None = None) -> int | None:
@@ -37,7 +37,7 @@ class Contrast:
 
     @property
     def labels(self) -> dict[str, str]:
-        return {"wrong": show(self.wrong)}
+        return {"wrong": to_text(self.wrong)}
 
     def top_digit(self, logits: Logits) -> Reading:
         return top_digit(logits, self.digits, self.tie_window)

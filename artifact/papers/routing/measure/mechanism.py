@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import torch
 
+from artifact.base.near_ties import Reading, to_text
 from artifact.base.progress import progress
-from artifact.base.readings import Reading, show
 from artifact.models import exact
 from artifact.papers.routing.measure.ablating import replace_mlp, zero_mlps
 from artifact.papers.routing.measure.contrast import Logits, leading_digit
@@ -120,7 +120,7 @@ def ablations(task: RepeatedTokenTask) -> pd.DataFrame:
                 output = answer if answer and ablation == "zero" else top
                 rows.append(
                     task.labels(task.cases.p1(n), ABLATIONS[ablation].format(layer) if layer else "")
-                    | {"ablation": ablation, "layer": show(layer), **contrast.labels, "margin": margin}
+                    | {"ablation": ablation, "layer": to_text(layer), **contrast.labels, "margin": margin}
                     | top.columns()
                     | output.columns("output_")
                     | {"reply": output.reply}

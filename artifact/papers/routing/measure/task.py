@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from artifact.base.readings import Reading
+from artifact.base.near_ties import Reading
 from artifact.models import exact
 from artifact.models.prompts import Prompt
 from artifact.papers.routing import rules

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from artifact.base.readings import Reading, derive, show
-from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, Lens, from_lens, measured_rivals
+from artifact.base.near_ties import Reading, propagate, to_text
+from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, Lens, from_lens, measured_ties
 from artifact.papers.routing.present.writer import layer_name
 from artifact.study.cells import Cell, cell, or_none, read_at
 from artifact.study.exhibit import Exhibit, Panel, Table, View
@@ -15,11 +15,11 @@ def by_length(lens: Lens, cells_of: Callable[[int, dict[str, Any]], Iterable[Cel
     table = lens.table("ablation")
 
     def cells_at(layer: int | None) -> Iterator[Cell]:
-        for n, rows in table[table["layer"] == show(layer)].groupby("n"):
+        for n, rows in table[table["layer"] == to_text(layer)].groupby("n"):
             yield from cells_of(n, {row.ablation: row for row in rows.itertuples()})
 
     yield cell("layer", "exact", lens.intervened)
-    yield from read_at(LOCK_IN, measured_rivals(lens.intervened, table["layer"]), cells_at)
+    yield from read_at(LOCK_IN, measured_ties(lens.intervened, table["layer"]), cells_at)
 
 
 def fixed(ablated: Any, n: int) -> Reading:
@@ -27,7 +27,7 @@ def fixed(ablated: Any, n: int) -> Reading:
     output = Reading.of(ablated, "output_")
     if Reading.of(ablated).value is None or output.value == "absent":
         return Reading(None, rows=output.rows)
-    return derive(lambda number: "yes" if number == n else "no", output)
+    return propagate(lambda number: "yes" if number == n else "no", output)
 
 
 @from_lens

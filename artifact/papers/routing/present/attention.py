@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from artifact.base.readings import Reading, fold, largest, with_rivals
+from artifact.base.near_ties import Reading, argmax, fold, with_ties
 from artifact.papers.routing.present.lens import MECHANISM
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell, cell, read_at
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed
 
@@ -82,14 +82,14 @@ def ratio_figure(view: View) -> Any:
     limit = view.params.routing.reading.over_attended
 
     def draw(ax: Any, panel: Panel) -> None:
-        layers, ratios = map(np.array, style.measured(panel, "L#.ratio"))
-        ax.bar(layers, ratios, color=np.where(ratios > limit, style.VERMILION, style.BLUE))
+        layers, ratios = map(np.array, plots.measured(panel, "L#.ratio"))
+        ax.bar(layers, ratios, color=np.where(ratios > limit, plots.VERMILION, plots.BLUE))
         ax.axhline(1, color="black", lw=0.6, label="equal attention")
-        ax.axhline(limit, color=style.VERMILION, lw=0.8, ls="--", label=f"over-attended above {limit:g}")
-        style.overlay(ax, view, *style.expected(panel, "L#.ratio"))
+        ax.axhline(limit, color=plots.VERMILION, lw=0.8, ls="--", label=f"over-attended above {limit:g}")
+        plots.overlay(ax, view, *plots.expected(panel, "L#.ratio"))
         ax.set(xlabel="Layer", ylabel="Intruder / mean other item")
 
-    return style.each_panel(view, draw)
+    return plots.each_panel(view, draw)
 
 
 def count_above(ratios: Float[np.ndarray, " layer"], threshold: float, within: float) -> Reading:
@@ -105,7 +105,7 @@ def count_above(ratios: Float[np.ndarray, " layer"], threshold: float, within: f
 def extreme(ratios: np.ndarray, sign: int, start: int, within: float) -> Reading:
     """Return the index of the greatest ratio, or with a sign of -1 the least. Those whose tolerances overlap tie."""
     logs = sign * np.log(np.maximum(ratios, EPSILON))
-    return largest(dict(enumerate(logs.tolist(), start)), 2 * math.log1p(within))
+    return argmax(dict(enumerate(logs.tolist(), start)), 2 * math.log1p(within))
 
 
 @per_seed("setup")
@@ -143,7 +143,7 @@ def distinct(readings: list[Reading]) -> Reading:
     least = len({each.value for each in readings if not each.ties}) or 1
     most = len({value for each in readings for value in each.options})
     gap = max(gap for each in readings for gap in each.options.values())
-    return with_rivals(len({each.value for each in readings}), [(count, gap) for count in range(least, most + 1)])
+    return with_ties(len({each.value for each in readings}), [(count, gap) for count in range(least, most + 1)])
 
 
 @per_seed("setup")

@@ -4,9 +4,9 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from artifact.base.readings import Reading, derive, first, with_rivals
+from artifact.base.near_ties import Reading, first_true, propagate, with_ties
 from artifact.papers.routing.stimuli import Case, Cases
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed
 
@@ -29,7 +29,7 @@ class Answers:
         return int(self.source["setup"]["failing_n"].item())
 
     def accuracy(self, case: Case) -> Reading:
-        return derive(lambda answer: 100 if answer == case.count else 0, self[case])
+        return propagate(lambda answer: 100 if answer == case.count else 0, self[case])
 
     def cells(self, named: dict[str, Case]) -> Iterator[Cell]:
         for name, case in named.items():
@@ -38,7 +38,7 @@ class Answers:
 
     def threshold(self, cases: list[Case]) -> Reading:
         """The fewest intruders that are detected, which is when the answer is the right count."""
-        return first({len(case.at): self[case].equals(case.count) for case in cases})
+        return first_true({len(case.at): self[case].equals(case.count) for case in cases})
 
 
 @per_seed("phases")
@@ -46,7 +46,7 @@ def phase_cells(source: Source) -> Iterator[Cell]:
     answers = Answers(source, "phases")
     yield from answers.cells(answers.cases.phases())
     passes = (answers.accuracy(answers.cases.p1()), answers.accuracy(answers.cases.p2()))
-    yield cell("type", "exact", derive(lambda p1, p2: "C" if not p1 else None if p2 else "A", *passes))
+    yield cell("type", "exact", propagate(lambda p1, p2: "C" if not p1 else None if p2 else "A", *passes))
 
 
 def phase_table(view: View) -> Table:
@@ -68,10 +68,12 @@ def intruder_cells(source: Source) -> Iterator[Cell]:
     def detected(*hits: int) -> str | None:
         return " ".join(str(index) for index, hit in enumerate(hits) if hit) or None
 
-    yield cell("detected_positions", "exact", derive(detected, *map(answers.accuracy, cases.positions())))
+    yield cell("detected_positions", "exact", propagate(detected, *map(answers.accuracy, cases.positions())))
     thresholds = [answers.threshold(cases.thresholds()[word]) for word in cases.params.intruders]
-    yield cell("min_intruders.min", "exact", derive(lambda *found: min(filter(None, found), default=None), *thresholds))
-    yield cell("min_intruders.max", "exact", derive(lambda *found: max(found) if all(found) else None, *thresholds))
+    yield cell(
+        "min_intruders.min", "exact", propagate(lambda *found: min(filter(None, found), default=None), *thresholds)
+    )
+    yield cell("min_intruders.max", "exact", propagate(lambda *found: max(found) if all(found) else None, *thresholds))
     yield cell("p2_space.accuracy", "exact", Answers(source).accuracy(cases.p2()))
 
 
@@ -94,9 +96,9 @@ def symbol_cells(source: Source) -> Iterator[Cell]:
     for word, case in answers.cases.symbols(n).items():
         yield cell(f"{word}.answer", "answer", answers[case])
         if case == answers.cases.p1(n):
-            yield cell(f"{word}.prior_fires", "exact", derive(lambda answer: fires(answer, answer), answers[case]))
+            yield cell(f"{word}.prior_fires", "exact", propagate(lambda answer: fires(answer, answer), answers[case]))
         else:
-            yield cell(f"{word}.prior_fires", "exact", derive(fires, answers[case], answers[answers.cases.p1(n)]))
+            yield cell(f"{word}.prior_fires", "exact", propagate(fires, answers[case], answers[answers.cases.p1(n)]))
 
 
 def symbol_table(view: View) -> Table:
@@ -115,16 +117,16 @@ def length_cells(source: Source) -> Iterator[Cell]:
 
 def length_figure(view: View) -> Any:
     def draw(ax: Any, panel: Panel) -> None:
-        lengths, _ = style.measured(panel, "n#.answer")
-        ax.plot(lengths, lengths, "--", color=style.GREY, lw=0.8, label="right count")
-        style.line(ax, view, panel, "n#.answer", color=style.BLUE, label="answer")
+        lengths, _ = plots.measured(panel, "n#.answer")
+        ax.plot(lengths, lengths, "--", color=plots.GREY, lw=0.8, label="right count")
+        plots.line(ax, view, panel, "n#.answer", color=plots.BLUE, label="answer")
         if silent := [str(n) for n in lengths if panel[f"n{n}.answer"] is None]:
-            style.say(
+            plots.say(
                 ax, "No number in any reply" if len(silent) == len(lengths) else f"No number at n = {', '.join(silent)}"
             )
         ax.set(xlabel="List length n", ylabel="Answer")
 
-    return style.each_panel(view, draw)
+    return plots.each_panel(view, draw)
 
 
 @per_seed("answers")
@@ -137,9 +139,9 @@ def first_failure(swept: Answers) -> Reading:
     """Return the length that is analysed. If params.yaml names none, near ties in the sweep are its rivals."""
     if swept.source.params.routing.models[swept.source.model].failing_n:
         return Reading(swept.failing_n)
-    fails = {n: derive(operator.not_, swept[case].equals(n)) for n, case in swept.cases.analysable().items()}
-    found = derive(lambda n: n or swept.cases.params.n, first(fails))
-    return with_rivals(swept.failing_n, found.ties.items())
+    fails = {n: propagate(operator.not_, swept[case].equals(n)) for n, case in swept.cases.analysable().items()}
+    found = propagate(lambda n: n or swept.cases.params.n, first_true(fails))
+    return with_ties(swept.failing_n, found.ties.items())
 
 
 @per_seed("answers")

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from artifact.base.readings import Reading, derive, either, first, parse, show
+from artifact.base.near_ties import Reading, boolean_reading, first_true, from_text, propagate, to_text
 from artifact.papers.routing import rules
 from artifact.papers.routing.stimuli import Case, Cases
 from artifact.study.cells import Cell, or_none, read_at
@@ -23,9 +23,9 @@ def wrong_answer(source: Source) -> Reading:
     return rules.wrong_answer(Reading.of(setup), setup.failing_n)
 
 
-def measured_rivals(pick: Reading, measured: Iterable[str]) -> Reading:
+def measured_ties(pick: Reading, measured: Iterable[str]) -> Reading:
     """Return a pick with only those rivals at which there is a measurement."""
-    known = set(map(parse, measured))
+    known = set(map(from_text, measured))
     return replace(pick, ties={rival: gap for rival, gap in pick.ties.items() if rival in known})
 
 
@@ -43,7 +43,7 @@ class Lens:
         self._rows = {(row.case, row.layer, row.state): row for row in self.table("lens").itertuples()}
 
     def table(self, name: str) -> pd.DataFrame:
-        return self.source[name][self.source[name]["wrong"] == show(self.wrong)]
+        return self.source[name][self.source[name]["wrong"] == to_text(self.wrong)]
 
     def stored(self, value: Any) -> Reading:
         """Return a value that the row of the analysed failure gives."""
@@ -62,7 +62,7 @@ class Lens:
         if layer is None:
             return self.stored(None)
         margins = self.margin(case, layer, "d1"), self.margin(case, layer, "d2")
-        return derive(lambda before, after: None if None in (before, after) else after - before, *margins)
+        return propagate(lambda before, after: None if None in (before, after) else after - before, *margins)
 
     def __contains__(self, case: Case) -> bool:
         return (case.id, 1, "d2") in self._rows
@@ -76,7 +76,7 @@ class Lens:
         return rules.lock_in(digit, [self.digit(case, layer, "d2") for layer in self.layers])
 
     def depth(self, layer: Reading) -> Reading:
-        return derive(lambda number: rules.depth(number, len(self.layers)), layer)
+        return propagate(lambda number: rules.depth(number, len(self.layers)), layer)
 
     @cached_property
     def lock_in(self) -> Reading:
@@ -93,8 +93,11 @@ class Lens:
     def numeric_from(self, case: Case) -> Reading:
         """The first layer whose top token in the whole vocabulary is made of digits."""
         rows, window = {layer: self._rows[case.id, layer, "d2"] for layer in self.layers}, self.source.params.tie_window
-        return first(
-            {layer: either(row.numeric, row.numeric_gap, window).from_rows(row.row) for layer, row in rows.items()}
+        return first_true(
+            {
+                layer: boolean_reading(row.numeric, row.numeric_gap, window).from_rows(row.row)
+                for layer, row in rows.items()
+            }
         )
 
     @cached_property
@@ -102,7 +105,7 @@ class Lens:
         """The first layer from there on whose MLP writes the wrong answer."""
         writes = {layer: self.label(layer).equals("mlp") for layer in self.layers}
         return self.numeric_from(self.p1).then(
-            lambda start: first({layer: each for layer, each in writes.items() if start and layer >= start})
+            lambda start: first_true({layer: each for layer, each in writes.items() if start and layer >= start})
         )
 
 
@@ -111,7 +114,7 @@ def from_lens(cells_of: Callable[[Lens], Iterable[Cell]]) -> Derive:
 
     @wraps(cells_of)
     def cells(source: Source) -> Iterator[Cell]:
-        wrong = measured_rivals(wrong_answer(source), source["setup"]["wrong"])
+        wrong = measured_ties(wrong_answer(source), source["setup"]["wrong"])
         return read_at(WRONG_ANSWER, wrong, lambda each: cells_of(Lens(source, each)))
 
     return per_seed("setup")(cells)

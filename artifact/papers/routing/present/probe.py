@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from artifact.base.readings import Reading, either, fold
+from artifact.base.near_ties import Reading, boolean_reading, fold
 from artifact.base.schema import Depths
 from artifact.papers.routing.params import FAILING_MODELS
 from artifact.papers.routing.present import writer
 from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, Lens, from_lens
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell, cell, read_at
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed, together
 
@@ -63,20 +63,20 @@ def writer_table(view: View) -> Table:
 def dissociation_figure(view: View) -> Any:
     def draw(ax: Any, panel: Panel) -> None:
         scale = 100 / panel.layers
-        style.line(ax, view, panel, "repeated.L#.r2", scale, color=style.BLUE, label="probe R²")
+        plots.line(ax, view, panel, "repeated.L#.r2", scale, color=plots.BLUE, label="probe R²")
         ax.set(xlabel="Depth (%)", ylabel="Probe R²", ylim=(-0.25, 1.08))
-        layers, margins = style.measured(panel, "L#.margin")
+        layers, margins = plots.measured(panel, "L#.margin")
         right = ax.twinx()
-        look = {"color": style.VERMILION, "marker": "s", "ms": 2, "label": "right minus wrong logit"}
+        look = {"color": plots.VERMILION, "marker": "s", "ms": 2, "label": "right minus wrong logit"}
         right.plot(np.multiply(layers, scale), np.negative(margins), **look)
-        depths, margins = style.expected(panel, "L#.margin")
-        style.overlay(right, view, list(np.multiply(depths, scale)), list(np.negative(margins)))
-        right.axhline(0, color=style.VERMILION, lw=0.5, ls=":")
+        depths, margins = plots.expected(panel, "L#.margin")
+        plots.overlay(right, view, list(np.multiply(depths, scale)), list(np.negative(margins)))
+        right.axhline(0, color=plots.VERMILION, lw=0.5, ls=":")
         right.spines["right"].set_visible(True)
-        right.set_ylabel("Right minus wrong logit", color=style.VERMILION)
+        right.set_ylabel("Right minus wrong logit", color=plots.VERMILION)
         writer.mark_writer(ax, panel, scale)
 
-    return style.each_panel(view, draw, columns=2, size=(3.6, 2.5))
+    return plots.each_panel(view, draw, columns=2, size=(3.6, 2.5))
 
 
 @per_seed("setup")
@@ -90,25 +90,25 @@ def condition_cells(source: Source) -> Iterator[Cell]:
 
 def condition_figure(view: View) -> Any:
     def draw(ax: Any, panel: Panel) -> None:
-        style.line(ax, view, panel, "repeated.L#.r2", color=style.BLUE, label="repeated words")
-        style.line(ax, view, panel, "unique.L#.r2", color=style.ORANGE, marker="s", label="unique words")
+        plots.line(ax, view, panel, "repeated.L#.r2", color=plots.BLUE, label="repeated words")
+        plots.line(ax, view, panel, "unique.L#.r2", color=plots.ORANGE, marker="s", label="unique words")
         ax.set(xlabel="Layer (0 is the embedding)", ylabel="Probe R²")
 
-    return style.each_panel(view, draw)
+    return plots.each_panel(view, draw)
 
 
 def depth_figure(view: View) -> Any:
-    figure, (ax,) = style.grid(1, size=(5.5, 3))
-    ax.axvspan(*PAPER_BAND, color=style.GREY, alpha=0.15, lw=0, label="{}–{} % depth".format(*PAPER_BAND))
+    figure, (ax,) = plots.grid(1, size=(5.5, 3))
+    ax.axvspan(*PAPER_BAND, color=plots.GREY, alpha=0.15, lw=0, label="{}–{} % depth".format(*PAPER_BAND))
     for index, panel in enumerate(view.panels):
-        layer, scale, colour = panel["writer.layer"], 100 / panel.layers, style.COLOURS[index % len(style.COLOURS)]
+        layer, scale, colour = panel["writer.layer"], 100 / panel.layers, plots.COLOURS[index % len(plots.COLOURS)]
         label = f"{panel.name} ({'no lock-in' if layer is None else f'writer L{layer}'})"
-        style.line(ax, view, panel, "repeated.L#.r2", scale, color=colour, marker=style.MARKERS[index % 7], label=label)
+        plots.line(ax, view, panel, "repeated.L#.r2", scale, color=colour, marker=plots.MARKERS[index % 7], label=label)
         if layer is not None:
             ax.plot(
                 layer * scale, panel[f"repeated.L{layer}.r2"], "*", ms=13, color=colour, mec="black", mew=0.5, zorder=6
             )
-    lowest = min(min(style.measured(panel, "repeated.L#.r2")[1][1:]) for panel in view.panels)
+    lowest = min(min(plots.measured(panel, "repeated.L#.r2")[1][1:]) for panel in view.panels)
     ax.set(xlabel="Depth (%); the embedding is off the scale", ylabel="Probe R²", ylim=(min(lowest, 0.95) - 0.02, 1.01))
     return figure
 
@@ -138,7 +138,7 @@ def error_cells(source: Source) -> Iterator[Cell]:
     for layer in after_embedding(source, source.params.routing.reading.middle_layers):
         yield from (cell(f"probe.{name}.L{layer}.mae", "error", each[layer]) for name, each in errors.items())
         gain = errors["unique"][layer].value - errors["repeated"][layer].value
-        lower[layer] = either(bool(gain > 0), abs(gain), close)
+        lower[layer] = boolean_reading(bool(gain > 0), abs(gain), close)
     count = fold(lambda found, _, is_lower: found + is_lower, 0, lower)
     yield cell("probe.lower_error_layers", "exact", count, source["probe"])
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from artifact.base.readings import derive, either, show
+from artifact.base.near_ties import boolean_reading, propagate, to_text
 from artifact.papers.routing import rules
 from artifact.papers.routing.params import FAILING_MODELS, NAMED_FORMATS
 from artifact.papers.routing.present import behaviour
 from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, STATES, Lens, from_lens, wrong_answer
 from artifact.papers.routing.stimuli import Case
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell, cell, read_at
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed, together
 
@@ -129,9 +129,9 @@ margin_cells = together(wrong_answer_cells, lock_in_cells, layer_margin_cells)
 def mark_writer(ax: Any, panel: Panel, scale: float = 1) -> None:
     """Dash the lock-in, or say why there is none."""
     if panel["writer.layer"] is not None:
-        ax.axvline(panel["writer.layer"] * scale, ls="--", color=style.GREY, lw=0.9, label="writer (lock-in)")
+        ax.axvline(panel["writer.layer"] * scale, ls="--", color=plots.GREY, lw=0.9, label="writer (lock-in)")
     elif panel["L1.margin"] is None:
-        style.say(ax, "No margin and no lock-in: the two numbers begin with the same token")
+        plots.say(ax, "No margin and no lock-in: the two numbers begin with the same token")
     else:
         reason = "no wrong number; contrasted with n − 1" if panel["wrong_answer"] is None else "no lock-in"
         ax.set_title(f"{panel.name}\n({reason})")
@@ -139,15 +139,15 @@ def mark_writer(ax: Any, panel: Panel, scale: float = 1) -> None:
 
 def margin_figure(view: View) -> Any:
     def draw(ax: Any, panel: Panel) -> None:
-        layers, margins = style.measured(panel, "L#.margin")
-        style.line(ax, view, panel, "L#.margin", color="black", lw=1, ms=2)
-        for sign, colour, label in ((1, style.VERMILION, "wrong leads"), (-1, style.BLUE, "right leads")):
+        layers, margins = plots.measured(panel, "L#.margin")
+        plots.line(ax, view, panel, "L#.margin", color="black", lw=1, ms=2)
+        for sign, colour, label in ((1, plots.VERMILION, "wrong leads"), (-1, plots.BLUE, "right leads")):
             leads = sign * np.array(margins) >= 0
             ax.fill_between(layers, margins, where=leads, interpolate=True, color=colour, alpha=0.45, lw=0, label=label)
         mark_writer(ax, panel)
         ax.set(xlabel="Layer", ylabel="Wrong minus right logit")
 
-    return style.each_panel(view, draw)
+    return plots.each_panel(view, draw)
 
 
 def contribution_cells(lens: Lens, cases: dict[str, Case]) -> Iterator[Cell]:
@@ -168,17 +168,17 @@ def format_cells(lens: Lens) -> Iterator[Cell]:
 def format_figure(view: View) -> Any:
     def draw(ax: Any, panel: Panel) -> None:
         names = {name: f"{name}.mlp_contribution" for name in NAMED_FORMATS}
-        style.bars(
-            ax, view, panel, names, [style.VERMILION if (panel[n] or 0) > 0 else style.BLUE for n in names.values()]
+        plots.bars(
+            ax, view, panel, names, [plots.VERMILION if (panel[n] or 0) > 0 else plots.BLUE for n in names.values()]
         )
         ax.axhline(0, color="black", lw=0.6)
         ax.set(
             title=f"{panel.name}, writer {layer_name(panel['layer'])}", ylabel="MLP's push to the wrong answer (logits)"
         )
         if panel[names["space"]] is None:
-            style.say(ax, "No lock-in, so no writer" if panel["layer"] is None else "No margin between the two numbers")
+            plots.say(ax, "No lock-in, so no writer" if panel["layer"] is None else "No margin between the two numbers")
 
-    return style.each_panel(view, draw)
+    return plots.each_panel(view, draw)
 
 
 @from_lens
@@ -187,11 +187,11 @@ def prose_cells(lens: Lens) -> Iterator[Cell]:
     yield cell("p3_numeric_from.layer", "exact", lens.numeric_from(lens.cases.p3(lens.n)))
     yield from contribution_cells(lens, lens.cases.paraphrases(lens.n))
     if (p2 := lens.cases.p2(lens.n)) in lens:
-        parted = [derive(ne, lens.digit(lens.p1, layer, "d2"), lens.digit(p2, layer, "d2")) for layer in lens.layers]
+        parted = [propagate(ne, lens.digit(lens.p1, layer, "d2"), lens.digit(p2, layer, "d2")) for layer in lens.layers]
         yield cell("p2_parts.layer", "exact", rules.lock_in(True, parted))
         label = lens.first_writer.then(lambda layer: lens.label(layer, p2))
         yield cell(
-            "first_writer.fires_on_p2", "exact", derive(lambda by: by and ("yes" if by == "mlp" else "no"), label)
+            "first_writer.fires_on_p2", "exact", propagate(lambda by: by and ("yes" if by == "mlp" else "no"), label)
         )
 
 
@@ -199,13 +199,13 @@ def prose_cells(lens: Lens) -> Iterator[Cell]:
 def top_five_cells(source: Source) -> Iterator[Cell]:
     """Section 5.2: the layer from which the right count stays among the five likeliest tokens."""
     if "top_five" in source:
-        among = [either(lead > 0, abs(lead), source.params.tie_window) for lead in source["top_five"]["lead"]]
+        among = [boolean_reading(lead > 0, abs(lead), source.params.tie_window) for lead in source["top_five"]["lead"]]
         yield cell("right_in_top_five.layer", "exact", rules.lock_in(True, among), source["top_five"])
 
 
 def robustness_table(view: View) -> Table:
     return view.table(
-        ["Seed", "Lock-in layer"], lambda panel: ([each.seed, show(each.value)] for each in panel.all_seeds)
+        ["Seed", "Lock-in layer"], lambda panel: ([each.seed, to_text(each.value)] for each in panel.all_seeds)
     )
 
 

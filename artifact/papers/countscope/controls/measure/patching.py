@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from typing import Any
 
-from artifact.models.products import Fp32Activations
+from artifact.models.matmul import Fp32Activations
 from artifact.papers.countscope import pairs, sampling
 from artifact.papers.countscope.measure import latent, localise
 from artifact.papers.countscope.measure.counter import transplant

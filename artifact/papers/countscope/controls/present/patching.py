@@ -5,12 +5,12 @@ from typing import Any
 
 from artifact.papers.countscope.present.counter import main_span
 from artifact.papers.countscope.present.scores import IMAGE_PATCHING, LIST_PATCHING, P_COLUMNS, mean_cells, with_ci
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Source, Table, View, cell_table
 
 CONTROLS = "controls"
-SCALES = {"rescaled": (style.BLUE, "o"), "unscaled": (style.VERMILION, "s")}
+SCALES = {"rescaled": (plots.BLUE, "o"), "unscaled": (plots.VERMILION, "s")}
 
 
 def donor_cells(source: Source) -> Iterator[Cell]:
@@ -41,11 +41,11 @@ def rescaling_figure(view: View) -> Any:
     labels = {"depth": ("Last patched layer", "Mean number read in the ninth item")}
     sweeps = ("depth", "foreground", "background")
     shown = [(panel, sweep) for panel in view.panels for sweep in sweeps if sweep in panel.parts(0)]
-    figure, axes = style.grid(len(shown), columns=2)
+    figure, axes = plots.grid(len(shown), columns=2)
     for ax, (panel, sweep) in zip(axes, shown, strict=True):
         for scale, (colour, marker) in SCALES.items():
             pattern = f"{sweep}.{scale}.L#.{'reading' if sweep == 'depth' else 'p'}"
-            style.line(ax, view, panel, pattern, color=colour, marker=marker, label=scale)
+            plots.line(ax, view, panel, pattern, color=colour, marker=marker, label=scale)
         xlabel, ylabel = labels.get(sweep, ("First patched layer of the window", "P(right count)"))
         ax.set(
             title=f"{panel.name}, {sweep}", xlabel=xlabel, ylabel=ylabel, ylim=(1, 9) if sweep == "depth" else (0, 1)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from artifact.papers.countscope.params import FEW
 from artifact.papers.countscope.present.scores import MAIN, P_COLUMNS, half_reached, mean_cells
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View
 
@@ -85,12 +85,12 @@ def map_table(view: View) -> Table:
 
 def map_figure(view: View) -> Any:
     shown = [(panel, test) for panel in view.panels for test in MAPS]
-    figure, axes = style.grid(len(shown), columns=2, size=(3.9, 2.1))
+    figure, axes = plots.grid(len(shown), columns=2, size=(3.9, 2.1))
     for ax, (panel, test) in zip(axes, shown, strict=True):
         roles, windows = panel.parts(1, f"{test}."), panel.parts(2, f"{test}.")
         names = [[f"{test}.{role}.{window}.effect" for window in windows] for role in roles]
         values = [[panel[name] if name in panel.cells else np.nan for name in row] for row in names]
-        image = style.heat(ax, values, [window.removeprefix("L") for window in windows], roles)
+        image = plots.heat(ax, values, [window.removeprefix("L") for window in windows], roles)
         ax.set(title=f"{panel.name}\n{MAPS[test]}", xlabel="Patched layers")
         ax.tick_params(axis="x", labelsize=6.5)
     figure.colorbar(image, ax=axes, label="Effect over its null")

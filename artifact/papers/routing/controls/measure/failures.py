@@ -6,12 +6,12 @@ from statistics import median
 
 import numpy as np
 
+from artifact.base.near_ties import Reading
 from artifact.base.progress import progress
-from artifact.base.readings import Reading
 from artifact.papers.routing import rules
-from artifact.papers.routing.controls.measure import held
-from artifact.papers.routing.controls.measure.parting import WholeNumberLens, part_by_a_digit, shared_tokens
+from artifact.papers.routing.controls.measure import count_probe
 from artifact.papers.routing.controls.measure.task import ENOUGH_LENGTHS, ControlTask
+from artifact.papers.routing.controls.measure.whole_number_lens import WholeNumberLens, part_by_a_digit, shared_tokens
 from artifact.papers.routing.measure.mechanism import ABLATIONS
 from artifact.papers.routing.params import LONGEST_ANALYSED, NAMED_FORMATS
 from artifact.papers.routing.stimuli import Case
@@ -137,4 +137,4 @@ def tokens(task: ControlTask) -> Iterator[Row]:
 def measure(job: Job) -> Tables:
     task = ControlTask(job)
     tables = task.step("failures", failures) | task.step("intruders", intruders) | task.step("tokens", tokens)
-    return tables | task.step("held", held.probes)  # Last, as it overwrites the weights.
+    return tables | task.step("held", count_probe.probes)  # Last, as it overwrites the weights.

@@ -10,8 +10,8 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from artifact.models.matmul import Fp32Activations
 from artifact.models.model import Model
-from artifact.models.products import Fp32Activations
 from artifact.papers.routing.controls.measure.task import ControlTask
 from artifact.papers.routing.measure.probe import probe
 from artifact.papers.routing.stimuli import Case

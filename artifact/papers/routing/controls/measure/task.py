@@ -9,8 +9,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from artifact.base.near_ties import Reading
 from artifact.base.progress import progress
-from artifact.base.readings import Reading
 from artifact.models.prompts import Prompt
 from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.papers.routing.stimuli import Case

@@ -8,8 +8,8 @@ from itertools import product
 import pandas as pd
 import torch
 
+from artifact.base.near_ties import argmax, to_text
 from artifact.base.progress import progress
-from artifact.base.readings import largest, show
 from artifact.models import exact
 from artifact.models.prompts import Prompt
 from artifact.papers.routing import rules
@@ -22,7 +22,7 @@ from artifact.patching.runs import Answer, Run
 
 def token_structure(task: ControlTask) -> Iterator[Row]:
     """Words, digits, and words tokenised as digits are: a bare token each, with a space token between."""
-    digit, word = str(task.controls.digit), task.model.chat.bare(task.cases.params.word)
+    digit, word = str(task.controls.digit), task.model.chat.tokens_alone(task.cases.params.word)
     for n in sorted({task.failing_n, task.cases.params.n}):
         words, digits = task.cases.p1(n), replace(task.cases.p1(n), word=digit)
         frame = task.cases.intruded(range(n), n, digit)  # Asks about the word, and lists digits.
@@ -61,9 +61,9 @@ def whole_numbers(task: ControlTask) -> Iterator[Row]:
         asked = task.labels(task.cases.p1(n))
         for w, (layer, row) in product(wrong.options, enumerate(scores.tolist(), start=1)):
             score = {m: value for m, value in zip(numbers, row, strict=True) if m in usual or m == w}
-            labels = asked | {"wrong": show(w), "layer": layer, **wrong.columns("answer_")}
+            labels = asked | {"wrong": to_text(w), "layer": layer, **wrong.columns("answer_")}
             margin = math.nan if w is None else score[w] - score[n]
-            yield labels | {"margin": margin, **largest(score, task.tie_window).columns()}
+            yield labels | {"margin": margin, **argmax(score, task.tie_window).columns()}
 
 
 def every_ablation(task: ControlTask) -> pd.DataFrame:
@@ -95,7 +95,7 @@ def many_prompts(task: ControlTask) -> Iterator[Row]:
         for name, word in product(wordings, words)
     }
     message = task.stimulus(task.cases.p1(n))["message"]
-    dated = {("date", date, ""): chat.on(date).prompt(message) for date in task.controls.dates}
+    dated = {("date", date, ""): chat.with_date(date).prompt(message) for date in task.controls.dates}
     prompts |= dated if len(set(dated.values())) > 1 else {}
     asked = [Answer(Run(prompt), task.method.sweep_tokens) for prompt in prompts.values()]
     answers = task.engine.read(asked, "words and wordings")

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from artifact.base.readings import Reading
+from artifact.base.near_ties import Reading
 from artifact.papers.routing.controls.present.probes import IN_FP32, WEIGHTS
 from artifact.papers.routing.params import NAMED_FORMATS
 from artifact.papers.routing.present import attention
 from artifact.papers.routing.present.lens import MECHANISM
-from artifact.study import style
+from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed, together
 
@@ -93,14 +93,14 @@ def held_cells(source: Source) -> Iterator[Cell]:
 def held_figure(view: View) -> Any:
     def draw(ax: Any, panel: Panel) -> None:
         for (weights, (colour, marker)), (left_out, line) in product(WEIGHTS.items(), LEFT_OUT.items()):
-            layers, r2 = style.measured(panel, f"{weights}.{left_out}.L#.r2")
+            layers, r2 = plots.measured(panel, f"{weights}.{left_out}.L#.r2")
             label = f"{weights} weights, new {left_out}"
             ax.plot(layers[1:], np.maximum(r2[1:], LOWEST), line, color=colour, marker=marker, label=label)
         ax.set(xlabel="Layer", ylabel=f"Probe R², cut at {LOWEST:g}", ylim=(LOWEST - 0.05, 1.05))
         ax.locator_params(axis="x", integer=True)
         ax.set_title(f"{panel.name}, counts {panel['first_count']} to {panel['last_count']}")
 
-    return style.each_panel(view, draw)
+    return plots.each_panel(view, draw)
 
 
 def failure_table(view: View) -> Table:

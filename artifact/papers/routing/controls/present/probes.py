@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from artifact.base.readings import Reading
-from artifact.study import style
+from artifact.base.near_ties import Reading
+from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, View
 
 CONTROLS = "controls"
 IN_FP32 = " The states are computed in fp32, whatever the precision of the weights."
-WEIGHTS = {"trained": (style.BLUE, "o"), "untrained": (style.VERMILION, "s")}
+WEIGHTS = {"trained": (plots.BLUE, "o"), "untrained": (plots.VERMILION, "s")}
 
 
 def untrained_cells(source: Source) -> Iterator[Cell]:
@@ -21,11 +21,11 @@ def untrained_cells(source: Source) -> Iterator[Cell]:
 def untrained_figure(view: View) -> Any:
     def draw(ax: Any, panel: Panel) -> None:
         for weights, (colour, marker) in WEIGHTS.items():
-            style.line(ax, view, panel, f"{weights}.L#.r2", color=colour, marker=marker, label=f"{weights} weights")
-        lowest = min(min(style.measured(panel, f"{weights}.L#.r2")[1][1:]) for weights in WEIGHTS)
+            plots.line(ax, view, panel, f"{weights}.L#.r2", color=colour, marker=marker, label=f"{weights} weights")
+        lowest = min(min(plots.measured(panel, f"{weights}.L#.r2")[1][1:]) for weights in WEIGHTS)
         ax.set(xlabel="Layer; the embedding is off the scale", ylabel="Probe R²", ylim=(min(lowest, 0.9) - 0.02, 1.01))
 
-    return style.each_panel(view, draw)
+    return plots.each_panel(view, draw)
 
 
 def length_cells(source: Source) -> Iterator[Cell]:
@@ -40,14 +40,14 @@ def length_cells(source: Source) -> Iterator[Cell]:
 
 
 def length_figure(view: View) -> Any:
-    figure, axes = style.grid(2 * len(view.panels), columns=2)
+    figure, axes = plots.grid(2 * len(view.panels), columns=2)
     for left, right, panel in zip(axes[::2], axes[1::2], view.panels, strict=True):
-        style.line(left, view, panel, "own_probe.L#.r2", color=style.BLUE)
+        plots.line(left, view, panel, "own_probe.L#.r2", color=plots.BLUE)
         left.set(title=f"{panel.name}: a probe fitted to these lists", xlabel="Layer", ylabel="Probe R²")
-        counts, _ = style.measured(panel, "paper_probe.n#.reading")
-        right.plot(counts, counts, "--", color=style.GREY, lw=0.8, label="right count")
-        right.axhline(view.params.controls.list_length, ls=":", color=style.GREY, lw=0.8, label="length of the list")
-        style.line(right, view, panel, "paper_probe.n#.reading", color=style.VERMILION)
+        counts, _ = plots.measured(panel, "paper_probe.n#.reading")
+        right.plot(counts, counts, "--", color=plots.GREY, lw=0.8, label="right count")
+        right.axhline(view.params.controls.list_length, ls=":", color=plots.GREY, lw=0.8, label="length of the list")
+        plots.line(right, view, panel, "paper_probe.n#.reading", color=plots.VERMILION)
         right.set(title=f"The paper's probe, at L{panel.layers // 2}", xlabel="Count", ylabel="Reading")
     return figure
 

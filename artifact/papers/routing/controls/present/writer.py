@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from artifact.base.readings import Reading, either, fold, show, with_rivals
+from artifact.base.near_ties import Reading, boolean_reading, fold, to_text, with_ties
 from artifact.papers.routing import rules
 from artifact.papers.routing.controls.present.probes import CONTROLS
-from artifact.papers.routing.present.lens import LOCK_IN, WRONG_ANSWER, measured_rivals
-from artifact.study import means, style
+from artifact.papers.routing.present.lens import LOCK_IN, WRONG_ANSWER, measured_ties
+from artifact.study import means, plots
 from artifact.study.cells import Cell, cell, or_none, read_at
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, cell_table
 
@@ -41,7 +41,7 @@ def structure_table(view: View) -> Table:
 
 def whole_number_cells(source: Source) -> Iterator[Cell]:
     def cells_at(n: int, table: pd.DataFrame, wrong: int | None) -> Iterator[Cell]:
-        rows = table[table["wrong"] == show(wrong)]
+        rows = table[table["wrong"] == to_text(wrong)]
         yield cell(f"n{n}.lock_in.layer", "exact", rules.lock_in(wrong, readings(rows)))
         yield from (
             cell(f"n{n}.L{row.layer}.margin", "logit", Reading(or_none(row.margin)).from_rows(row.row))
@@ -56,15 +56,15 @@ def whole_number_cells(source: Source) -> Iterator[Cell]:
 
 def whole_number_figure(view: View) -> Any:
     shown = [(panel, n) for panel in view.panels for n in panel.parts(0)]
-    figure, axes = style.grid(len(shown), columns=2)
+    figure, axes = plots.grid(len(shown), columns=2)
     for ax, (panel, n) in zip(axes, shown, strict=True):
         wrong, layer = panel[f"{n}.wrong_answer"], panel[f"{n}.lock_in.layer"]
-        style.line(ax, view, panel, f"{n}.L#.margin", color=style.BLUE)
+        plots.line(ax, view, panel, f"{n}.L#.margin", color=plots.BLUE)
         ax.axhline(0, color="black", lw=0.6)
         if wrong is None:
-            style.say(ax, "No wrong number at this length")
+            plots.say(ax, "No wrong number at this length")
         elif layer is not None:
-            ax.axvline(layer, ls="--", color=style.GREY, lw=0.9, label="lock-in")
+            ax.axvline(layer, ls="--", color=plots.GREY, lw=0.9, label="lock-in")
         outcome = "" if wrong is None else f", answers {wrong}"
         if wrong is not None and layer is None:
             outcome += ", no lock-in"
@@ -78,7 +78,8 @@ def rank(delta: pd.Series, layer: int | None, tie_window: float) -> Reading:
         return Reading(None)
     others = delta.drop(layer).tolist()
     above = {
-        index: either(other > delta[layer], abs(other - delta[layer]), tie_window) for index, other in enumerate(others)
+        index: boolean_reading(other > delta[layer], abs(other - delta[layer]), tie_window)
+        for index, other in enumerate(others)
     }
     return fold(lambda place, _, is_above: place + int(is_above), 1, above)
 
@@ -89,7 +90,7 @@ def ablation_cells(source: Source) -> Iterator[Cell]:
     table, window = source["ablations"], source.params.tie_window
 
     def cells_at(wrong: int | None) -> Iterator[Cell]:
-        rows = table[table["wrong"] == show(wrong)]
+        rows = table[table["wrong"] == to_text(wrong)]
         delta, writer = rows.set_index("layer")["delta"], readings(rows[:1], "writer_")[0]
         yield cell("writer.layer", "exact", writer)
         yield from read_at(
@@ -101,23 +102,23 @@ def ablation_cells(source: Source) -> Iterator[Cell]:
         )
 
     wrong = rules.wrong_answer(readings(table[:1], "answer_")[0], int(table["n"].iloc[0]))
-    yield from read_at(WRONG_ANSWER, measured_rivals(wrong, table["wrong"]), cells_at)
+    yield from read_at(WRONG_ANSWER, measured_ties(wrong, table["wrong"]), cells_at)
 
 
 def ablation_figure(view: View) -> Any:
     def draw(ax: Any, panel: Panel) -> None:
-        (layers, deltas), writer = style.measured(panel, "L#.delta"), panel["writer.layer"]
-        ax.bar(layers, deltas, color=[style.VERMILION if layer == writer else style.BLUE for layer in layers])
-        style.overlay(ax, view, *style.expected(panel, "L#.delta"))
+        (layers, deltas), writer = plots.measured(panel, "L#.delta"), panel["writer.layer"]
+        ax.bar(layers, deltas, color=[plots.VERMILION if layer == writer else plots.BLUE for layer in layers])
+        plots.overlay(ax, view, *plots.expected(panel, "L#.delta"))
         ax.axhline(0, color="black", lw=0.6)
         ranked = "no writer" if writer is None else f"the writer, L{writer}, ranks {panel.text('writer.rank')}"
         ax.set(
             title=f"{panel.name}\n{ranked}", xlabel="Layer whose MLP is zeroed", ylabel="Δ to the right count (logits)"
         )
         if panel["L1.delta"] is None:
-            style.say(ax, "No margin: the two numbers begin with the same token")
+            plots.say(ax, "No margin: the two numbers begin with the same token")
 
-    return style.each_panel(view, draw)
+    return plots.each_panel(view, draw)
 
 
 def commonest(found: list[Reading]) -> Reading:
@@ -146,7 +147,7 @@ def commonest(found: list[Reading]) -> Reading:
         # More ties can only help a value, so the least gap that does is found by halving.
         index = bisect_left(gaps, True, key=lambda gap, value=value: favouring(value, gap) == value)  # type: ignore[misc]
         rivals += [(value, gap) for gap in gaps[index : index + 1]]
-    return with_rivals(mode([each.value for each in found]), rivals)
+    return with_ties(mode([each.value for each in found]), rivals)
 
 
 def prompt_cells(source: Source) -> Iterator[Cell]:

@@ -1,0 +1,38 @@
+"""Taking a network that a notebook has loaded already."""
+
+from pathlib import Path
+from typing import Any
+
+from torch.nn.parallel import DataParallel, DistributedDataParallel
+from transformers import PreTrainedModel
+
+from artifact.base.errors import UsageError
+from artifact.models.checkpoint import family_of, refuse_prompt_adapter
+from artifact.models.families import FAMILIES
+from artifact.models.model import Model
+from artifact.models.numerics import TORCH_DTYPES
+from artifact.models.prompts import Chat
+
+
+def adopt(network: Any, reader: Any, date: str, completion: str) -> Model:
+    """Take a network that is loaded already, with its tokenizer or processor."""
+    while True:  # Hooks need the network that the wrappers hold.
+        if hasattr(network, "_orig_mod"):  # torch.compile's.
+            network = network._orig_mod
+        elif isinstance(network, DataParallel | DistributedDataParallel):
+            network = network.module
+        elif hasattr(network, "get_base_model"):  # peft's, whose adapter lives in the network's own modules.
+            refuse_prompt_adapter("The adapter", network.active_peft_config.to_dict())
+            network = network.get_base_model()
+        else:
+            break
+    if not isinstance(network, PreTrainedModel):
+        raise UsageError(f"A {type(network).__name__} is no model of transformers. Give the one that it holds.")
+    family = FAMILIES[family_of("The model", network.config.to_dict())]
+    if network.get_output_embeddings() is None:
+        raise UsageError("The model has no language-modelling head. Load it with AutoModelForCausalLM.")
+    if reader is None or isinstance(reader, str | Path) or bool(family.vision) != hasattr(reader, "image_processor"):
+        raise UsageError(f"A loaded model needs its loaded {'processor' if family.vision else 'tokenizer'} beside it.")
+    if network.dtype not in TORCH_DTYPES.values():
+        raise UsageError(f"The model is in {network.dtype}. Call its `float()` or `bfloat16()` first.")
+    return Model(network, Chat.of(reader, date, completion))

@@ -1,0 +1,40 @@
+"""A scan's pieces in the store. Each is one pair under some patches, so a longer file reuses a shorter one's work."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from artifact.store import measurements, storage
+from artifact.store.fingerprints import hashed
+from artifact.store.measurements import DamagedError, Measurement
+
+
+@dataclass
+class Pieces:
+    made_by: str  # The fingerprint of the model, its precision and the code.
+    device: str
+    force: bool = False
+    measured: set[str] = field(default_factory=set)
+    reused: set[str] = field(default_factory=set)
+    devices: set[str] = field(default_factory=set)
+
+    def scores(self, asked: Any, measure: Callable[[], np.ndarray]) -> np.ndarray:
+        """Return the stored scores of what is asked, or else measure and store them."""
+        name = hashed(self.made_by, asked)
+        folder = storage.location() / "scans" / name
+        with storage.locked(f"scan-{name[:2]}"):  # A lock for each piece would leave as many files behind.
+            with suppress(DamagedError):
+                if (name in self.measured or not self.force) and (stored := Measurement.open(folder)):
+                    self.reused |= {name} - self.measured
+                    self.devices.add(stored.manifest["device"])
+                    return pd.read_parquet(stored.folder / "scores.parquet")["score"].to_numpy()
+            scores = measure()
+            manifest = {"fingerprint": name, "device": self.device}
+            measurements.save(folder, {"scores": pd.DataFrame({"score": scores})}, manifest)
+        self.measured.add(name)
+        self.devices.add(self.device)
+        return scores
