@@ -6,10 +6,10 @@ import plain_answers
 import pytest
 import tiny
 import torch
+import unpacked
 
 from artifact import api
 from artifact.base.errors import UsageError
-from artifact.models import exact
 from artifact.models.prompts import Prompt
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Answer, Probability, Run, Swap
@@ -165,7 +165,7 @@ def test_longrope_gives_each_prompt_the_rates_of_its_own_length():
     ids = [*range(40, 50)]
     for _ in range(6):
         ids.append(int(model.network(torch.tensor([ids], device=model.device)).logits[0, -1].argmax()))
-    assert exact.generate(model, Prompt(tuple(ids[:10]), ()), 6, 1.0) == ids[10:]
+    assert unpacked.generate(model, Prompt(tuple(ids[:10]), ()), 6, 1.0) == ids[10:]
 
 
 def test_a_network_inside_wrappers_is_found():

@@ -11,11 +11,12 @@ import pytest
 import tiny
 import torch
 import transformers
+import unpacked
 from safetensors.torch import load_file, save_file
 
 from artifact import api
 from artifact.base.errors import Caution, UsageError
-from artifact.models import checkpoint, exact, hub
+from artifact.models import checkpoint, hub
 from artifact.models.model import load
 from artifact.pipeline.selection import Selection
 
@@ -30,7 +31,7 @@ def folder(tmp_path):
 
 def logits(name, **options):
     model = load(checkpoint.describe(str(name), **options), "fp32")
-    return exact.trace(model, model.chat.prompt(MESSAGE)).logits
+    return unpacked.trace(model, model.chat.prompt(MESSAGE)).logits
 
 
 def plain_logits(network=None):
@@ -205,9 +206,9 @@ def test_a_hub_adapter_on_bin_weights_is_fetched_whole_and_then_needs_no_hub(fol
         fetched = tiny.cli("fetch", "--profile", "smoke", "--model", "mock/lora@v1", env=server.env)
     assert fetched.returncode == 0 and not any("consolidated" in path for _, path in server.requests), fetched.output
     (tmp_path / "offline.py").write_text(
-        "import torch; from artifact import api; from artifact.models import exact\n"
+        "import torch; from artifact import api; from artifact.patching.unpacked import Run, UnpackedRunner\n"
         "model = api.load('mock/lora@v1', dtype='fp32').model\n"
-        f"torch.save(exact.trace(model, model.chat.prompt({MESSAGE!r})).logits, 'logits')"
+        f"torch.save(UnpackedRunner(model).trace(Run(model.chat.prompt({MESSAGE!r}))).logits, 'logits')"
     )
     tiny.cli(module="offline", cwd=tmp_path, env=server.env | {"HF_HUB_OFFLINE": "1"})
     torch.testing.assert_close(torch.load(tmp_path / "logits"), expected, atol=1e-4, rtol=0)

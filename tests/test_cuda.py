@@ -8,9 +8,9 @@ import pytest
 import tiny
 import torch
 import transformers
+import unpacked
 
 from artifact.base.errors import Caution
-from artifact.models import exact
 from artifact.models.model import Model, load
 from artifact.models.numerics import make_deterministic
 from artifact.models.prompts import Prompt
@@ -95,10 +95,10 @@ def test_the_exact_path_in_bf16_is_plain_transformers_bit_for_bit(tmp_path):
     ids = torch.tensor([prompt.ids], device=model.device)
     plain = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.bfloat16).to(model.device)
     reply = plain.generate(ids, do_sample=False, max_new_tokens=16, repetition_penalty=1.1)[0, len(prompt) :]
-    assert exact.generate(model, prompt, 16, 1.1) == reply.tolist()
+    assert unpacked.generate(model, prompt, 16, 1.1) == reply.tolist()
     plain.set_attn_implementation("eager")
     states = plain.requires_grad_(False)(ids, output_hidden_states=True).hidden_states
-    assert torch.equal(exact.trace(model, prompt).hidden_states, torch.stack(states)[:, 0, -1].cpu())
+    assert torch.equal(unpacked.trace(model, prompt).hidden_states, torch.stack(states)[:, 0, -1].cpu())
 
 
 @real_kernels

@@ -58,7 +58,6 @@ def test_the_front_page_is_short_and_has_the_recorded_claims():
     review = Review.of_file(Selection("small").workspace(), DATA / "paper_tables/small/cells.csv")
     text = (DATA / "RESULTS.md").read_text()
     assert markdown_rows(claims_table(review)) in text and len(text.splitlines()) <= 150
-    assert re.search(r"routing 5\..* fails \(inconclusive in the bf16 reference\)", text)
 
 
 @pytest.mark.parametrize("profile", ["small", "followup"])

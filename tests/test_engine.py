@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import tiny
 import torch
+import unpacked
 from hypothesis import given
 from hypothesis import strategies as st
 
 from artifact.base.errors import Caution
 from artifact.base.near_ties import last_integer
-from artifact.models import exact
 from artifact.models.hooks import PassCounter, on_input
 from artifact.models.prompts import Prompt
 from artifact.patching import engine as engine_module
@@ -112,7 +112,7 @@ def test_swapping_a_whole_prompt_gives_the_sources_output(family):
     model, everywhere = tiny.model(family), tuple(range(len(TARGET)))
     run = Run(TARGET, (Swap(everywhere, EVERY_LAYER, Run(SOURCE), everywhere, False),))
     ours = last_logits(model, Engine(model, 100).read([at_end(run)])[at_end(run)])
-    torch.testing.assert_close(ours, exact.trace(model, SOURCE).logits, atol=1e-4, rtol=0)
+    torch.testing.assert_close(ours, unpacked.trace(model, SOURCE).logits, atol=1e-4, rtol=0)
 
 
 def test_a_reply_of_10_earns_nothing_for_1():
@@ -134,7 +134,7 @@ def test_packed_replies_are_those_of_one_prompt_at_a_time(smol):
     questions = ["What is 2 + 3?", "What is 20 + 14?", "Name a colour."]
     asked = [Answer(Run(smol.chat.prompt(question)), 12, last=True) for question in questions]
     results = Engine(smol, 500).read(asked)
-    plain = [last_integer(smol.chat.decode(exact.generate(smol, each.run.prompt, 12, 1.0))) for each in asked]
+    plain = [last_integer(smol.chat.decode(unpacked.generate(smol, each.run.prompt, 12, 1.0))) for each in asked]
     assert [results[each].value for each in asked] == plain
     assert len(set(plain)) == 3
 
@@ -168,7 +168,7 @@ def test_packs_keep_to_the_budget_and_shrink_when_memory_runs_out(monkeypatch):
 def test_a_packed_near_tie_is_followed_to_its_whole_number(smol):
     prompt = smol.chat.prompt("What is 27 + 48?", answer_prefix="27 + 48 = ")
     asked = Answer(Run(prompt), 4)
-    packed, plain = Engine(smol, 500, tie_window=100).read([asked])[asked], exact.answer(smol, prompt, 4, 1.0, 100)
+    packed, plain = Engine(smol, 500, tie_window=100).read([asked])[asked], unpacked.answer(smol, prompt, 4, 1.0, 100)
     assert packed.value == plain.value and packed.ties == pytest.approx(plain.ties, abs=1e-3)
     assert {rival // 10 for rival in packed.ties if rival and rival >= 10} - {packed.value // 10}
 

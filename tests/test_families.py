@@ -5,10 +5,10 @@ import pytest
 import tiny
 import torch
 import transformers
+import unpacked
 
 from artifact import api
 from artifact.base.near_ties import last_integer
-from artifact.models import exact
 from artifact.models.families import FAMILIES
 from artifact.models.model import Model
 from artifact.patching.engine import Engine
@@ -45,12 +45,12 @@ def test_both_paths_agree_with_plain_transformers(family, settings, tmp_path):
         theirs = network(ids, output_hidden_states=True)
     assert ids.shape[1] > 2 * WINDOW
 
-    trace = exact.trace(model, target.encoded)
+    trace = unpacked.trace(model, target.encoded)
     torch.testing.assert_close(trace.hidden_states, torch.stack(theirs.hidden_states)[:, 0, -1].cpu())
     torch.testing.assert_close(model.lens(trace.resid_post[-1]), theirs.logits[0, -1].cpu(), atol=1e-4, rtol=0)
     torch.testing.assert_close(trace.resid_mid + trace.mlp_out, trace.resid_post)
     reply = network.generate(ids, do_sample=False, max_new_tokens=5)[0, ids.shape[1] :].tolist()
-    assert exact.generate(model, target.encoded, 5, 1.0) == reply
+    assert unpacked.generate(model, target.encoded, 5, 1.0) == reply
 
     patched = [
         Run(
@@ -75,7 +75,7 @@ def test_both_paths_agree_with_plain_transformers(family, settings, tmp_path):
 def test_the_window_of_that_test_changes_the_logits(family):
     narrow, wide = (tiny.build(family, **UNUSUAL[family] | {"sliding_window": size}) for size in (WINDOW, 1000))
     prompt = narrow.chat.prompt("How many are there: " + "fig, " * 9)
-    assert (exact.trace(narrow, prompt).logits - exact.trace(wide, prompt).logits).abs().max() > 0.01
+    assert (unpacked.trace(narrow, prompt).logits - unpacked.trace(wide, prompt).logits).abs().max() > 0.01
 
 
 def test_the_families_that_studies_use_are_there():

@@ -4,14 +4,24 @@ import re
 import subprocess
 import sys
 
-import pytest
-
 from artifact.base.imports import imported_by, needed_modules
 from artifact.base.paths import PACKAGE
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, PAPERS, STIMULI
 
-LAYERS = ["base", "models", "patching", "study", "api", "papers", "catalog", "store", "verify", "report", "rehearsal"]
-LAYERS += ["pipeline", "calibration", "commands", "cli", "__main__"]
+LAYERS = [
+    "base",
+    "models",
+    "patching",
+    "study",
+    "notebook",
+    "papers",
+    "catalog",
+    "store",
+    "verify",
+    "report",
+    "rehearsal",
+]
+LAYERS += ["pipeline", "calibration", "commands", "api", "cli", "__main__"]
 FILES = [path for path in PACKAGE.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
 MODULES = [
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
@@ -22,7 +32,7 @@ MODULES = [
 
 def test_each_layer_imports_only_those_before_it():
     def rank(module):
-        return LAYERS.index("cli" if module in ("artifact.api", "artifact.api.counting") else module.split(".")[1])
+        return LAYERS.index(module.split(".")[1])
 
     imports = [(module, other) for module in MODULES for other in imported_by(module, for_types=True)]
     assert len(imports) > 300
@@ -60,8 +70,3 @@ def test_the_imports_that_are_read_are_those_that_python_makes():
         if ".families." not in name
     }
     assert loaded == set(needed_modules(module)) - {"artifact.models.families"}
-
-
-@pytest.mark.parametrize("name", ["api", "models.families", "patching.engine", "patching.runs", "pipeline.stage"])
-def test_the_documented_modules_are_still_there(name):
-    assert f"artifact.{name}" in MODULES

@@ -170,7 +170,7 @@ def test_plain_dvc_tells_what_has_changed_and_measures_only_what_the_store_lacks
         ("artifact/papers/routing/measure/probe.py", "1 - squared", "1.0 - squared", True),
         ("artifact/papers/routing/measure/behaviour.py", "Appendix C", "appendix C", False),
         ("artifact/papers/routing/claims/__init__.py", "Some models give", "Some models say", False),
-        ("artifact/models/exact.py", "# Else it would reuse", "# Or it would reuse", False),
+        ("artifact/patching/unpacked.py", "# Otherwise it would reuse", "# Or it would reuse", False),
         ("artifact/models/model.py", "Shorten either.", "Shorten one.", False),
         ("artifact/models/families/qwen2.py", "Family(", "Family(mlp_out='mlp', ", False),
         ("artifact/models/families/llama.py", "Family()", "Family(mlp_out='mlp')", True),

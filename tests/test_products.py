@@ -3,16 +3,18 @@
 import pytest
 import tiny
 import torch
+import unpacked
 from torch.nn.functional import scaled_dot_product_attention
 
 from artifact.base.memory import container_limit
-from artifact.models import checkpoint, exact, matmul
+from artifact.models import checkpoint, matmul
 from artifact.models.families import FAMILIES
+from artifact.models.hooks import on_output
 from artifact.models.matmul import CpuMatmul
 from artifact.models.model import Model, load
 from artifact.models.numerics import cpu_sums_bf16_rows_alike
 from artifact.models.weights import auto_class
-from artifact.papers.routing.measure.ablating import replace_mlp, zero_mlps
+from artifact.papers.routing.measure.mechanism import with_mlp_replaced, with_mlps_zeroed
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Run, States
 from artifact.study.runner import checked
@@ -48,12 +50,12 @@ def test_reusing_rows_and_holding_weights_change_no_bit(dtype, widened, smol_spe
 
     def states():
         multiplied.clear()
-        traces = [exact.trace(model, prompt) for prompt in prompts]
-        with replace_mlp(model, prompts[-1], 10, torch.zeros(576)):  # Changes one row alone.
-            traces.append(exact.trace(model, prompts[-1]))
-        with zero_mlps(model, prompts[-1], [20]):
-            traces.append(exact.trace(model, prompts[-1]))
-        steps = [scores for scores, _ in exact._steps(model, prompts[0], 3, 1.0, lambda _: False)]
+        traces = [unpacked.trace(model, prompt) for prompt in prompts]
+        traces.append(unpacked.trace(model, with_mlp_replaced(prompts[-1], 10, torch.zeros(576))))  # One row changes.
+        traces.append(unpacked.trace(model, with_mlps_zeroed(prompts[-1], [20])))
+        steps = []
+        with on_output(model.network.lm_head, lambda logits: steps.append(logits.clone())):
+            unpacked.generate(model, prompts[0], 3, 1.0)
         return torch.stack([trace.hidden_states for trace in traces]), torch.stack(steps), sum(multiplied)
 
     plain, plain_steps, _ = states()  # Unless widened, by torch alone.
@@ -74,7 +76,7 @@ def test_fp32_activations_from_bf16_weights_are_those_of_an_fp32_model(family):
         ours.data = ours.data.bfloat16()
         theirs.data = ours.data.float()
     narrow, prompt = Model(narrow.network, narrow.chat), wide.chat.prompt(MESSAGE)
-    last, true = States(Run(prompt), len(prompt) - 1), exact.trace(wide, prompt).hidden_states.numpy()
+    last, true = States(Run(prompt), len(prompt) - 1), unpacked.trace(wide, prompt).hidden_states.numpy()
     with matmul.Fp32Activations():
         error = abs(Engine(narrow, 500).read([last])[last] - true).max()
     # Gemma rounds its embedding's scale to the weights' precision.

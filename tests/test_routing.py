@@ -16,7 +16,6 @@ from sklearn.preprocessing import StandardScaler
 from artifact.base.near_ties import Reading, first_integer, last_integer
 from artifact.calibration.repeated_words import Mechanism
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
-from artifact.models import exact
 from artifact.papers.routing import rules, stimuli
 from artifact.papers.routing.controls.measure.failures import chosen_lengths, nearly_settled
 from artifact.papers.routing.controls.present.failures import failure_cells
@@ -27,6 +26,7 @@ from artifact.papers.routing.present import writer
 from artifact.papers.routing.present.ablation import fixed
 from artifact.papers.routing.present.attention import count_above
 from artifact.patching.transcript import Transcript
+from artifact.patching.unpacked import UnpackedRunner
 from artifact.pipeline.selection import Selection
 from artifact.report.rendering import Rendering
 from artifact.store.results import Results
@@ -271,7 +271,7 @@ def test_fixed_is_yes_for_a_count_of_two_tokens_that_the_ablated_model_gives():
 
 
 def test_each_answer_gets_its_own_number_of_tokens(monkeypatch):
-    monkeypatch.setattr(exact, "answer", lambda _model, _prompt, max_tokens, *_: Reading(max_tokens))
+    monkeypatch.setattr(UnpackedRunner, "read", lambda _, answer: Reading(answer.max_tokens))
     task = task_of(tiny.model("qwen2"))
     rows, cases = behaviour.sweeps(task), task.cases
     assert (rows["value"].astype(int) == rows["max_tokens"]).all()

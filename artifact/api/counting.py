@@ -12,7 +12,6 @@ import torch
 
 from artifact.base.errors import CannotRunError, UsageError, require_known
 from artifact.base.sites import RESID_MID, RESID_POST, RESID_PRE
-from artifact.models import exact
 from artifact.models.model import Model
 from artifact.notebook import patch_maps
 from artifact.notebook.edits import Edited, run_of, some
@@ -26,6 +25,7 @@ from artifact.papers.routing.measure.contrast import single_token_digits, top_di
 from artifact.papers.routing.measure.probe import probe
 from artifact.patching.marked_prompts import Marked, Tokens
 from artifact.patching.runs import NoSuchPlaceError, Probability, Run, Swap, Zero, as_int
+from artifact.patching.unpacked import UnpackedRunner
 from artifact.study.params import Params
 
 
@@ -138,7 +138,7 @@ class Counter(NotebookModel):
     @in_eval_mode
     def lens(self, message: str) -> pd.DataFrame:
         """By layer: the top digit entering it (d0), after its attention (d1) and its MLP (d2), and the top token."""
-        trace = exact.trace(self.model, prompt := self.prompt(message).encoded)
+        trace = UnpackedRunner(self.model).trace(Run(prompt := self.prompt(message).encoded))
         digits = single_token_digits(self.model, self.params.routing.method.greatest_digit, ending=prompt.ending)
         states = {"d0": trace.resid_pre, "d1": trace.resid_mid, "d2": trace.resid_post}
         if self.model.parallel:
@@ -159,7 +159,9 @@ class Counter(NotebookModel):
         prompts, counts = [self.prompt(message).encoded for message in messages], list(counts)
         if len(prompts) != len(counts) or min(len(set(counts)), len(set(prompts))) < 3 or pd.isna(counts).any():
             raise UsageError("A probe needs one count for each message, and three or more different ones of each.")
-        read = {prompt: exact.trace(self.model, prompt).hidden_states for prompt in dict.fromkeys(prompts)}
+        read = {
+            prompt: UnpackedRunner(self.model).trace(Run(prompt)).hidden_states for prompt in dict.fromkeys(prompts)
+        }
         states = torch.stack([read[prompt] for prompt in prompts]).float().numpy()
         found = probe(states, counts, self.params.routing.method.ridge_alpha, prompts).set_index("layer")
         return at_site(found, RESID_POST, "0 is the embedding, and the last is normed")

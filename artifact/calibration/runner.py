@@ -22,10 +22,12 @@ from artifact.catalog.papers import PAPERS
 from artifact.pipeline import stage
 from artifact.pipeline.selection import Selection, with_needs
 from artifact.pipeline.workspace_setup import prepare
+from artifact.report import wording
 from artifact.store import storage
 from artifact.store.results import Results, tasks_behind
 from artifact.study.cells import Cell
 from artifact.study.claims import Claim, Evidence
+from artifact.study.keys import as_key
 from artifact.study.planted_cases import PlantedCase
 from artifact.verify.calibration import Trial
 from artifact.verify.claims import ClaimResult, assess
@@ -75,7 +77,13 @@ def _on_cells(case: PlantedCase, claims: Sequence[Claim], params: Path | None) -
         name, _, dtype = key.partition("@")
         exhibit, _, name = name.partition(":")
         cells.append(
-            Cell(name, value, "", exhibit=exhibit if "-" in exhibit else f"{paper}-{exhibit}", dtype=dtype or "bf16")
+            Cell(
+                as_key(name),
+                value,
+                "",
+                exhibit=exhibit if "-" in exhibit else f"{paper}-{exhibit}",
+                dtype=dtype or "bf16",
+            )
         )
     values = params_file.load(params or DATA / "params.yaml")
     return [assess(claim, Evidence(paper, case.name, "bf16", cells, values)) for claim in claims]
@@ -93,7 +101,7 @@ def run_case(name: str, params: Path | None, root: Path) -> list[Trial]:
             "model" if case.mechanism else "cells",
             case.truths[number],
             each.status,
-            each.evidence,
+            wording.evidence_of_both_tests(each),
             case.papers_truth(number),
             each.papers_test,
             each.place,

@@ -21,7 +21,7 @@ def list_exhibits(flags: Flags) -> None:
         models = dict.fromkeys(model for model, _ in slots(workspace, exhibit))
         time = time_estimate.duration(workspace, workspace.tasks(exhibit.reads), rates)
         rows.append(
-            [exhibit.paper, exhibit.number, exhibit.caption, f"{name}@{workspace.name}", " ".join(models), time]
+            [exhibit.group, exhibit.number, exhibit.caption, f"{name}@{workspace.name}", " ".join(models), time]
         )
     terminal.table(["Paper", "Number", "Caption", "DVC stage", "Models", "Time"], rows, unbroken=["DVC stage"])
     terminal.say(

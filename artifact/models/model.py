@@ -28,7 +28,7 @@ from artifact.models.weights import attention_for, load_compact, load_network
 
 
 class Model:
-    """A notebook may train, edit or move the network between calls. So what is cached here lasts for one `eval_mode`."""
+    """A notebook may train, edit or move the network between calls. So caches last for one `eval_mode` block."""
 
     def __init__(self, network: Any, chat: Chat) -> None:
         self.network, self.chat = network, chat

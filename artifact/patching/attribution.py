@@ -20,12 +20,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from artifact.base.errors import UsageError
 from artifact.base.progress import progress
 from artifact.base.sites import RESID_MID, RESID_PRE
-from artifact.models import exact, sites
+from artifact.models import sites
 from artifact.models.model import Model
 from artifact.patching import scores
 from artifact.patching.engine import Engine, chunks
 from artifact.patching.pairs import Component, Pair, require_gap
 from artifact.patching.runs import Activations, Run
+from artifact.patching.unpacked import plain_pass
 
 Values = Float[Tensor, "position layer width"]
 
@@ -88,8 +89,7 @@ def _gradients(
             stack.enter_context(sites.in_each_layer(model, site, partial(hold, site)))
         for site, layer in product(named, dict.fromkeys(model.layers)):
             stack.enter_context(sites.on_site(model, layer, site, seen[site].append))
-        given = exact.inputs(model, pair.target, terms[0].written)
-        logits = model.network(given.pop("input_ids"), use_cache=False, logits_to_keep=1, **given).logits[0, -1].float()
+        logits = plain_pass(model, pair.target, terms[0].written).logits[0, -1].float()
         score = torch.stack([scores.value(model, term, logits) for term in terms]).sum()
         found = torch.autograd.grad(score, [each for site in named for each in seen[site]], materialize_grads=True)
     rows = [each[0, at].float().cpu() for each in found]

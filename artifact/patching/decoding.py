@@ -1,4 +1,10 @@
-"""Greedy replies to many prompts at once, from raw logits."""
+"""The greedy decoder, which serves both packed and unpacked runs.
+
+It advances many replies together, one token a step, and asks its caller for the logits of each step.
+
+It also follows near ties. Suppose the model writes `8`, and `9` lost by only 0.1 logits. Another machine's rounding
+could have written `9`, so the decoder continues that reply too, and reports both numbers in one `Reading`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,75 +14,73 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from artifact.base.near_ties import MAX_TIES_FOLLOWED, Reading, first_integer, has_answered, last_integer, with_ties
+from artifact.base.near_ties import MAX_TIES_FOLLOWED, first_integer, has_answered, last_integer, with_ties
 from artifact.models.model import Model
-from artifact.patching.forward import forward
-from artifact.patching.pack import Pack, Tip
 from artifact.patching.runs import Answer, Reply, Run
 
-Begun = tuple[Run, tuple[int, ...]]  # A run, and the tokens of its reply so far.
-NextLogits = Callable[[Sequence[Begun]], Float[Tensor, "reply vocab"]]  # Each call is for one token more than the last.
+PartialReply = tuple[Run, tuple[int, ...]]  # A run, and the tokens of its reply so far.
+# The decoder's replies are one token longer at each call, so the callee can keep a key-value cache.
+NextLogits = Callable[[Sequence[PartialReply]], Float[Tensor, "reply vocab"]]
 
 
 @dataclass
-class _Reply:
-    asked: Answer
+class _Branch:
+    """A greedy reply, or a side branch that begins with a token which nearly won."""
+
+    readout: Answer
     tokens: list[int] = field(default_factory=list)
-    gap: float | None = None  # Set on a rival: the logits by which its first own token lost.
-    rivals: list["_Reply"] = field(default_factory=list)
+    lost_by: float | None = None  # For a side branch, the logits by which its first own token lost.
+    side_branches: list["_Branch"] = field(default_factory=list)
 
 
-def from_pack(model: Model, pack: Pack, final: Float[Tensor, "node d_model"], cache: Any) -> NextLogits:
-    """Go on from a pack that has been computed into `cache`."""
-    tips, states = dict[Begun, Tip](), dict(enumerate(final))
-
-    def next_logits(begun: Sequence[Begun]) -> Tensor:
-        start = len(pack)
-        for run, tokens in begun:
-            if tokens:
-                tips[run, tokens] = pack.extend(tips[run, tokens[:-1]], tokens[-1])
-            else:
-                tips[run, tokens] = pack.place(run)[1]._replace(twin=None, parts_at=0)
-        if len(pack) > start:
-            states.update(enumerate(forward(model, pack, start=start, cache=cache).final, start))
-        return model.unembed(torch.stack([states[tips[each].node] for each in begun]))
-
-    return next_logits
-
-
-def decode(model: Model, asked: list[Answer], next_logits: NextLogits, tie_window: float) -> dict[Answer, Any]:
-    """Add one token to each unfinished reply a step."""
-    live = replies = [_Reply(answer) for answer in asked]
-    while live:
-        logits = next_logits([(reply.asked.run, tuple(reply.tokens)) for reply in live])
-        stepped = [
-            each for reply, row in zip(live, logits, strict=True) for each in _step(model, reply, row, tie_window)
-        ]
-        live = [reply for reply in stepped if not _finished(model, reply)]
-
-    def number(reply: _Reply) -> int | None:
-        return (last_integer if reply.asked.last else first_integer)(model.chat.decode(reply.tokens))
-
-    def reading(reply: _Reply) -> Reading:
-        rivals = [(number(rival), rival.gap or 0.0) for rival in reply.rivals]
-        return replace(with_ties(number(reply), rivals), reply=model.chat.decode(reply.tokens))
-
-    return {each.asked: tuple(each.tokens) if isinstance(each.asked, Reply) else reading(each) for each in replies}
+def decode(model: Model, readouts: Sequence[Answer], next_logits: NextLogits, tie_window: float) -> dict[Answer, Any]:
+    """Return each readout's result. A digit that loses by at most `tie_window` logits starts a side branch."""
+    unfinished = replies = [_Branch(readout) for readout in readouts]
+    while unfinished:
+        logits = next_logits([(branch.readout.run, tuple(branch.tokens)) for branch in unfinished])
+        scores = _with_repetition_penalty(logits, unfinished)
+        best = scores.topk(MAX_TIES_FOLLOWED + 1)
+        gaps = best.values[:, :1] - best.values
+        steps = zip(unfinished, scores.argmax(dim=-1).tolist(), best.indices.tolist(), gaps.tolist(), strict=True)
+        extended = []
+        for branch, winner, candidates, their_gaps in steps:
+            close = {token: gap for token, gap in zip(candidates, their_gaps, strict=True) if gap <= tie_window}
+            extended += _extend(model, branch, winner, close)
+        unfinished = [branch for branch in extended if not _is_finished(model, branch)]
+    return {reply.readout: _result(model, reply) for reply in replies}
 
 
-def _step(model: Model, reply: _Reply, logits: Float[Tensor, " vocab"], tie_window: float) -> list[_Reply]:
-    """Append the best token. Return the reply, and a new rival reply for each near tie on a digit."""
-    winner, rivals = int(logits.argmax()), []
-    if reply.gap is None and not reply.asked.last:
-        best = logits.topk(MAX_TIES_FOLLOWED + 1)
-        for token, gap in zip(best.indices.tolist(), (best.values[0] - best.values).tolist(), strict=True):
-            if token != winner and gap <= tie_window and model.begins_number[[winner, token]].any():
-                rivals.append(_Reply(reply.asked, [*reply.tokens, token], gap))
-    reply.tokens.append(winner)
-    reply.rivals += rivals
-    return [reply, *rivals]
+def _with_repetition_penalty(logits: Float[Tensor, "reply vocab"], branches: Sequence[_Branch]) -> Tensor:
+    """Make each token that is already in the prompt or the reply less likely, by transformers' formula."""
+    scores = logits.clone()
+    for row, branch in zip(scores, branches, strict=True):
+        if (penalty := branch.readout.repetition_penalty) != 1:
+            used = torch.tensor([*branch.readout.run.prompt.ids, *branch.tokens], device=row.device)
+            row[used] = torch.where(row[used] < 0, row[used] * penalty, row[used] / penalty)
+    return scores
 
 
-def _finished(model: Model, reply: _Reply) -> bool:
-    answered = not reply.asked.last and has_answered(model.chat.decode(reply.tokens))
-    return answered or reply.tokens[-1] in model.stop_tokens or len(reply.tokens) == reply.asked.max_tokens
+def _extend(model: Model, branch: _Branch, winner: int, close: dict[int, float]) -> list[_Branch]:
+    """Append the winning token. Return the branch, and a side branch for each close token that changes the number."""
+    follows_ties = branch.lost_by is None and not branch.readout.last
+    side_branches = [
+        _Branch(branch.readout, [*branch.tokens, token], gap)
+        for token, gap in close.items()
+        if follows_ties and token != winner and model.begins_number[[winner, token]].any()
+    ]
+    branch.tokens.append(winner)
+    branch.side_branches += side_branches
+    return [branch, *side_branches]
+
+
+def _is_finished(model: Model, branch: _Branch) -> bool:
+    answered = not branch.readout.last and has_answered(model.chat.decode(branch.tokens))
+    return answered or branch.tokens[-1] in model.stop_tokens or len(branch.tokens) == branch.readout.max_tokens
+
+
+def _result(model: Model, reply: _Branch) -> Any:
+    if isinstance(reply.readout, Reply):
+        return tuple(reply.tokens)
+    number_in, text = last_integer if reply.readout.last else first_integer, model.chat.decode(reply.tokens)
+    ties = [(number_in(model.chat.decode(branch.tokens)), branch.lost_by or 0.0) for branch in reply.side_branches]
+    return replace(with_ties(number_in(text), ties), reply=text)

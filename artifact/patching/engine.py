@@ -14,25 +14,29 @@ from typing import Any
 
 import pandas as pd
 import torch
+from jaxtyping import Float
+from torch import Tensor, nn
 from transformers import DynamicCache
 
 from artifact.base.errors import Caution
 from artifact.base.progress import progress
-from artifact.base.sites import RESID_PRE
 from artifact.models import sites
+from artifact.models.hooks import PassCounter
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
 from artifact.patching import scores
-from artifact.patching.decoding import decode, from_pack
+from artifact.patching.decoding import NextLogits, PartialReply, decode
 from artifact.patching.forward import forward
-from artifact.patching.pack import Pack
+from artifact.patching.pack import Pack, Tip
 from artifact.patching.runs import Activations, Answer, Attention, Divergence, Readout, States
 from artifact.patching.schedule import Spot
 from artifact.patching.scores import Term
-from artifact.patching.unpacked import UnpackedRunner, can_pack
+from artifact.patching.unpacked import UnpackedRunner
 
 Row = dict[str, Any]
 Step = tuple[int, Term]  # A node, and what is read of the token that follows it.
+# The code that is known to treat a token alike wherever it stands in a pass.
+KNOWN = ("torch.nn.", "transformers.", "accelerate.", "peft.tuners.lora.", "peft.utils.")
 ROWS_UNEMBEDDED = 256  # At a time, to bound the memory of the logits.
 
 
@@ -106,7 +110,8 @@ class Engine:
                 if isinstance(each, Attention) or (longest < math.inf and self._length(each) > longest)
             }
             packed = self._packed([each for each in waiting if each not in apart], title)
-            return packed | self._alone(list(apart), title) if apart else packed
+            runner = UnpackedRunner(model, longest_number=self.longest_number, tie_window=self.tie_window)
+            return packed | {readout: runner.read(readout) for readout in progress(title, apart)}
 
     def _terms(self, readout: Readout) -> list[Term]:
         return scores.terms(readout, self.model, self.longest_number)
@@ -116,28 +121,6 @@ class Engine:
         written = max((len(term.written) for term in self._terms(readout)), default=0)
         reply = readout.max_tokens if isinstance(readout, Answer) else written
         return max(run.longest() for run in readout.runs()) + reply
-
-    def _alone(self, waiting: Sequence[Readout], title: str | None) -> dict[Readout, Any]:
-        model, alone = self.model, UnpackedRunner(self.model)
-
-        def result(readout: Readout) -> Any:
-            match readout:
-                case States(run, position):
-                    return alone.values(run, RESID_PRE)[:, position].float().numpy().copy()
-                case Activations(run, positions, layers, site):
-                    return alone.values(run, site)[list(layers)].transpose(0, 1)[list(positions)].float().numpy()
-                case Attention(run, positions):
-                    return alone.attention(run, positions).float().numpy()
-                case Divergence(run, reference):
-                    return float(scores.divergence(alone.logits(run, ()), alone.logits(reference, ())))
-                case Answer():
-                    return decode(model, [readout], alone.next_logits, self.tie_window)[readout]
-            parts = (
-                scores.value(model, term, alone.logits(readout.run, term.written)) for term in self._terms(readout)
-            )
-            return scores.total(readout, map(float, parts))
-
-        return {readout: result(readout) for readout in progress(title, waiting)}
 
     def _packed(self, waiting: Sequence[Readout], title: str | None) -> dict[Readout, Any]:
         results: dict[Readout, Any] = {}
@@ -232,6 +215,45 @@ class Engine:
         for chunk in chunks(pairs, ROWS_UNEMBEDDED // 8):
             nodes, rows = torch.tensor(chunk).unique(return_inverse=True)
             yield from scores.divergence(*self.model.unembed(final[nodes.tolist()])[rows.T]).tolist()
+
+
+def can_pack(model: Model) -> bool:
+    """Return whether the network is as transformers built it. To anyone's hook, a pack's last token is no prompt's."""
+    config, everywhere = model.config, torch.nn.modules.module
+    return (
+        not (everywhere._global_forward_hooks or everywhere._global_forward_pre_hooks)
+        and all(map(_is_plain, model.network.modules()))
+        and len(set(model.layers)) == len(model.layers) == config.num_hidden_layers
+        and config._attn_implementation in ("eager", "sdpa")
+        and getattr(config, "is_causal", True)
+        and not getattr(config, "use_bidirectional_attention", False)
+    )
+
+
+def _is_plain(module: nn.Module) -> bool:
+    hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
+    code: list[Any] = [type(module).forward, *(hook for hook in hooks if not isinstance(hook, PassCounter))]
+    if own := vars(module).get("forward"):  # accelerate sets a partial there, and others may wrap that.
+        code.append(getattr(own, "func", None))
+    return all(str(getattr(each, "__module__", "")).startswith(KNOWN) for each in code)
+
+
+def from_pack(model: Model, pack: Pack, final: Float[Tensor, "node d_model"], cache: Any) -> NextLogits:
+    """Go on from a pack that has been computed into `cache`."""
+    tips, states = dict[PartialReply, Tip](), dict(enumerate(final))
+
+    def next_logits(begun: Sequence[PartialReply]) -> Tensor:
+        start = len(pack)
+        for run, tokens in begun:
+            if tokens:
+                tips[run, tokens] = pack.extend(tips[run, tokens[:-1]], tokens[-1])
+            else:
+                tips[run, tokens] = pack.place(run)[1]._replace(twin=None, parts_at=0)
+        if len(pack) > start:
+            states.update(enumerate(forward(model, pack, start=start, cache=cache).final, start))
+        return model.unembed(torch.stack([states[tips[each].node] for each in begun]))
+
+    return next_logits
 
 
 def chunks(items: list[Any], size: int) -> Iterator[list[Any]]:

@@ -5,7 +5,7 @@ layer's input. A run's patches are made in their order.
 """
 
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from operator import index
 from typing import Any
 
@@ -325,6 +325,7 @@ class Answer(Readout):
 
     max_tokens: int
     last: bool = False
+    repetition_penalty: float = field(default=1.0, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,10 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from artifact.base.errors import CannotRunError
-from artifact.models import exact
 from artifact.models.model import Model
-from artifact.patching.engine import Engine
+from artifact.patching.engine import Engine, can_pack
 from artifact.patching.runs import Run, States
-from artifact.patching.unpacked import can_pack
+from artifact.patching.unpacked import UnpackedRunner
 
 ITEMS = ("peach", "fig")
 MESSAGE = "Count:\n" + ", ".join(ITEMS)
@@ -50,7 +49,7 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
         prompt = model.chat.prompt(MESSAGE)
         inputs = {"input_ids": torch.tensor([prompt.ids], device=model.device)}
     if not vision and can_pack(model):  # Else its owner has changed what a layer does.
-        trace = exact.trace(model, prompt)
+        trace = UnpackedRunner(model).trace(Run(prompt))
         yield FINITE, bool(trace.logits.isfinite().all())
         yield "the hooks fire once in each layer", len(trace.resid_mid) == len(trace.mlp_out) == len(model.layers)
         yield "attention rows sum to 1", bool((trace.attention.float().sum(dim=-1) - 1).abs().max() < 0.05)

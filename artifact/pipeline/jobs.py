@@ -49,7 +49,7 @@ def pieces(workspace: Workspace, tasks: Sequence[Task], workers: int, rates: tim
     for task in tasks:
         parts = range(len(EXPERIMENTS[task.experiment].parts) if whole[task] > share else 0)
         found += [Piece(task, part) for part in parts] or [Piece(task)]
-    return sorted(found, key=lambda piece: -timings.seconds(workspace, piece.task, rates, piece.part))
+    return sorted(found, key=lambda piece: -time_estimate.seconds(workspace, piece.task, rates, piece.part))
 
 
 @dataclass(frozen=True)

@@ -175,7 +175,7 @@ class Selection:
         """`in_file` are the exhibits of a file of cells that is judged in place of the workspace's measurements."""
         possible = available_exhibits(workspace)
         for name in (name for name in self.only if name not in possible):
-            if (paper := PAPERS[EXHIBITS[name].paper]).apart and self.profile != paper.name:
+            if (paper := PAPERS[EXHIBITS[name].group]).apart and self.profile != paper.name:
                 raise UsageError(f"{name} has a profile of its own. Give --profile {paper.name}.")
             raise UsageError(f"None of the chosen models is measured for {name}. `artifact list` shows which are.")
         at_hand = once_measured(workspace) if in_file is None else in_file

@@ -83,7 +83,7 @@ def _bears(usual: Workspace, changed: Selection, setting: str, roles: tuple[str,
         return False
     other = changed.workspace()
     exhibits = with_needs(usual, changed.exhibits(usual))
-    read = tuple(name for exhibit in exhibits for name in PAPERS[EXHIBITS[exhibit].paper].reading)
+    read = tuple(name for exhibit in exhibits for name in PAPERS[EXHIBITS[exhibit].group].reading)
     tasks = [task for task in changed.tasks(usual) if task.model in usual.profile.models.of(*roles)]
     remeasured = any(usual.fingerprint(task) != other.fingerprint(task) for task in tasks)
     return remeasured or (other.params != usual.params and setting.startswith(read))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from artifact.report import wording
 from artifact.study.claims import Claim
 from artifact.study.exhibit import Table
 from artifact.verify.claims import ALL_MODELS, in_authors_runs
@@ -37,6 +38,6 @@ def claims_table(review: Review) -> Table:
         for each in (finding for finding in findings if finding.model != ALL_MODELS):
             other = others.get((claim.paper, claim.number, each.model), each)
             verdicts = shown(each.papers_test, other.papers_test), shown(each.status, other.status)
-            rows.append([once[0], each.model, *verdicts, each.where, each.ours.figure, once[1]])
+            rows.append([once[0], each.model, *verdicts, wording.place(each), wording.key_figure(each.ours), once[1]])
             once = ["", ""]
     return Table(HEADER, rows)

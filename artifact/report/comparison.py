@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from artifact.base import files
 from artifact.base.near_ties import to_text
-from artifact.report import terminal
+from artifact.report import remarks, terminal
 from artifact.report.comparison_figures import figures
 from artifact.report.html_page import templates
 from artifact.study.exhibit import Table
@@ -36,6 +37,12 @@ CAPTIONS = {
 MOST_COLUMNS = 8  # With more runs than this, each run is a row.
 
 
+def with_cautions(comparison: Comparison) -> Comparison:
+    """Add to a comparison's remarks what a reader must know about each of its models."""
+    lines = dict.fromkeys(line for review in comparison.reviews for line in remarks.cautions(review))
+    return replace(comparison, remarks=[*comparison.remarks, *lines])
+
+
 def require_free(folder: Path) -> None:
     there = [path for path in (folder / f"compare.{end}" for end in ("csv", "html", "md")) if path.exists()]
     pictures = [path for path in (folder / f"compare-{name}.png" for name in CAPTIONS) if path.exists()]
@@ -45,6 +52,7 @@ def require_free(folder: Path) -> None:
 
 def write(comparison: Comparison, folder: Path, title: str) -> None:
     require_free(folder)
+    comparison = with_cautions(comparison)
     drawn = figures(comparison)
     files.write(folder / "compare.csv", as_csv(Table(COLUMNS, list(_rows(comparison)))))
     for name in CAPTIONS:
@@ -74,7 +82,7 @@ def summary(comparison: Comparison, folder: Path) -> None:
     for table in brief_tables(comparison):
         terminal.table(table.header, table.rows)
     terminal.say()
-    for line in comparison.remarks:
+    for line in with_cautions(comparison).remarks:
         terminal.say(line)
     terminal.say(f"Cells: {folder / 'compare.csv'}\nPage: {folder / 'compare.html'}")
 

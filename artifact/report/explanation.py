@@ -42,11 +42,12 @@ def _facts(review: Review, cell: Cell, trace: CellTrace) -> Iterator[tuple[str, 
     exhibit, models = EXHIBITS[cell.exhibit], review.workspace.params.models
     verdict = next((each for each in review.verdicts if each.cell and each.cell.id == cell.id), None)
     published = [row for row in expected.published() if (row.exhibit, row.cell) == (cell.exhibit, cell.name)]
-    place = f"{exhibit.number} of the {exhibit.paper} paper"
+    place = f"{exhibit.number} of the {exhibit.group} paper"
     if verdict and verdict.expected.source:
         yield (
             "Expected",
-            f"{to_text(verdict.expected.value)}, in {place} (source: {verdict.expected.source}). {verdict.expected.note}",
+            f"{to_text(verdict.expected.value)}, in {place} (source: {verdict.expected.source}). "
+            f"{verdict.expected.note}",
         )
     else:
         yield "Expected", f"{to_text(verdict.expected.value)}, in our reference run" if verdict else "nothing"

@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from artifact.base.near_ties import to_text
 from artifact.base.paths import PACKAGE
-from artifact.report import remarks
+from artifact.report import remarks, wording
 from artifact.report.claims_table import LEGEND, claims_table
 from artifact.report.explanation import interval_sentence
 from artifact.report.paths import CHOICES
@@ -36,7 +36,7 @@ def templates() -> Environment:
         "not_stored": NOT_STORED,
         "record_of": record_of,
     }
-    found.globals["remarks"] = remarks
+    found.globals |= {"remarks": remarks, "wording": wording}
     return found
 
 
@@ -72,7 +72,7 @@ def _samples(review: Review, section: Section) -> Iterator[dict[str, Any]]:
     for panel in section.rendering.view.panels if review.results else ():
         assert review.results
         differing = (cell for cell in panel.all_seeds if cell.id in verdicts and verdicts[cell.id].word == "differs")
-        cell = next(differing, list(panel.cells.values())[len(panel.cells) // 2])
+        cell = next(differing, list(panel.by_key.values())[len(panel.by_key) // 2])
         trace, verdict = CellTrace(review.results, cell), verdicts.get(cell.id)
         why = (interval_sentence(verdict), trace.choices()) if verdict and verdict.word == "differs" else None
         rows = list(islice(trace.rows(SAMPLE_RUNS), SAMPLE_ROWS))

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from artifact.base.paths import CLONE
 from artifact.catalog.papers import PAPERS
-from artifact.report import remarks
+from artifact.report import remarks, wording
 from artifact.report.claims_table import LEGEND, claims_table
 from artifact.report.paths import COMPARISONS, SIGNATURE, paper_page, results_page
 from artifact.report.rendering import BESIDE
@@ -32,7 +32,7 @@ def pages(review: Review, sections: Sequence[Section], beside: Sequence[Shown] =
 
 
 def _papers(sections: Sequence[Section]) -> list[str]:
-    return list(dict.fromkeys(section.exhibit.about for section in sections))
+    return list(dict.fromkeys(section.exhibit.paper for section in sections))
 
 
 def _link(page: Path, text: str, to: Path, anchor: str = "") -> str:
@@ -40,7 +40,7 @@ def _link(page: Path, text: str, to: Path, anchor: str = "") -> str:
 
 
 def _to_exhibit(page: Path, review: Review, exhibit: Exhibit) -> str:
-    return _link(page, exhibit.id, paper_page(review.workspace, exhibit.about), exhibit.id)
+    return _link(page, exhibit.id, paper_page(review.workspace, exhibit.paper), exhibit.id)
 
 
 def _what_ran(review: Review) -> str:
@@ -70,7 +70,7 @@ def _front(review: Review, sections: Sequence[Section], beside: Sequence[Shown])
     yield "## Every exhibit"
     for run, shown in runs:
         for paper in _papers(shown):
-            links = (_to_exhibit(page, run, each.exhibit) for each in shown if each.exhibit.about == paper)
+            links = (_to_exhibit(page, run, each.exhibit) for each in shown if each.exhibit.paper == paper)
             profile = f", in the profile `{run.workspace.name}`" if beside else ""
             yield f"**{_link(page, paper, paper_page(run.workspace, paper))}**{profile}: {', '.join(links)}"
     for path in sorted(COMPARISONS.glob("*/compare.md")) if beside and review.workspace.out == CLONE else ():
@@ -89,7 +89,7 @@ def _paper(review: Review, paper: str, sections: Sequence[Section]) -> Iterator[
         yield f"**{claim.paper} {claim.number}. {escape(claim.text)}** {record_of(claim)}"
         yield "\n".join(_evidence(findings, exhibits))
     yield "## Exhibits"
-    for section in (section for section in sections if section.exhibit.about == paper):
+    for section in (section for section in sections if section.exhibit.paper == paper):
         yield from _exhibit(page, review, section)
 
 
@@ -97,8 +97,8 @@ def _evidence(findings: Iterable[ClaimResult], links: dict[str, str]) -> Iterato
     for finding in findings:
         read = dict.fromkeys(links.get(cell.exhibit, cell.exhibit) for cell in finding.cells)
         yield f"- {escape(finding.model)} {', '.join(read)}".rstrip()
-        yield f"  - The paper's test: **{finding.papers_test}**. {escape(finding.papers.evidence)}"
-        yield f"  - After our controls: **{finding.status}**. {escape(finding.ours.evidence)}"
+        yield f"  - The paper's test: **{finding.papers_test}**. {escape(wording.evidence(finding.papers))}"
+        yield f"  - After our controls: **{finding.status}**. {escape(wording.evidence(finding.ours))}"
 
 
 def _figure(page: Path, section: Section) -> str:

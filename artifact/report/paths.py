@@ -66,7 +66,7 @@ def guarding_outputs(review: Review, source: Path | None) -> AbstractContextMana
     paths = [
         *report_files(workspace, workspace.tables),
         results_page(workspace),
-        *dict.fromkeys(paper_page(workspace, EXHIBITS[name].about) for name in review.selected),
+        *dict.fromkeys(paper_page(workspace, EXHIBITS[name].paper) for name in review.selected),
         *(path for name in review.selected for path in outputs(workspace, EXHIBITS[name])),
     ]
     if source and any(path.exists() and path.samefile(source) for path in paths):

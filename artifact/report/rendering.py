@@ -16,6 +16,7 @@ from artifact.store.workspace import Workspace
 from artifact.study import plots, tables
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Panel, Table, View
+from artifact.study.keys import as_key
 
 BESIDE = "The paper's values beside ours. They are of other models, so a difference is no failure to reproduce."
 
@@ -67,12 +68,12 @@ class Rendering:
         shown, panels, others = {model for model, _ in tasks}, [], dict[str, None]()
         for (model, dtype), cells in by_slot.items():
             if model in shown:
-                first = {cell.name: cell for cell in cells if cell.seed == cells[0].seed}
+                first = {cell.key: cell for cell in cells if cell.seed == cells[0].seed}
                 sources = (
                     {task.experiment: self.results.source(task) for task in tasks[model, dtype]} if self.results else {}
                 )
                 other = self._counterpart(model)
-                rings = {name: row.value for name, row in self.published[other].items()} if other else {}
+                rings = {as_key(name): row.value for name, row in self.published[other].items()} if other else {}
                 others |= {models[other].name: None} if other and other != model else {}
                 spec, depth = models[model], models[other or model].layers
                 label = _published_on([models[other].name] if other and other != model else [])
@@ -123,7 +124,7 @@ class Rendering:
         notes = [self.scope] if self.scope else []
         if self.exhibit.ours:
             notes.append(
-                "A control of ours, in neither paper." if self.exhibit.paper == "control" else "Ours, in neither paper."
+                "A control of ours, in neither paper." if self.exhibit.group == "control" else "Ours, in neither paper."
             )
         notes.append(f"{self.workspace.profile.label}.")
         if parallel := self.not_applicable:
@@ -179,13 +180,13 @@ def _published_on(others: Iterable[str]) -> str:
 
 def _scope(panel: Panel) -> str:
     indices: dict[tuple[str, str], set[int]] = {}
-    for cell in panel.cells.values():
+    for cell in panel.by_key.values():
         for table, index in cell.rows:
             indices.setdefault((cell.experiment, table), set()).add(index)
     used = [panel.sources[experiment].tables[table].iloc[sorted(at)] for (experiment, table), at in indices.items()]
     lengths = [int(n) for rows in used if "n" in rows for entry in rows["n"] for n in np.atleast_1d(entry)]
     parts = [f"at n = {ranges(lengths)}"] if lengths else []
-    if samples := [cell.n for cell in panel.cells.values() if cell.n]:
+    if samples := [cell.n for cell in panel.by_key.values() if cell.n]:
         least, most = min(samples), max(samples)
         parts.append(
             f"on {most if least == most else f'{least} to {most}'} {'sample' if most == 1 else 'samples'} a cell"

@@ -9,7 +9,7 @@ from typing import Any
 from artifact.base import files
 from artifact.base.csv_io import rows_text
 from artifact.base.paths import CLONE
-from artifact.report import remarks
+from artifact.report import remarks, wording
 from artifact.report.html_page import page
 from artifact.report.markdown import pages
 from artifact.report.paths import ReportFiles, folder_of_cells, report_files, results_page
@@ -32,7 +32,7 @@ def claim_rows(review: Review) -> list[dict[str, Any]]:
             each.claim.number,
             each.model,
             each.status,
-            each.evidence,
+            wording.evidence_of_both_tests(each),
             cells,
             each.papers_test,
             each.place,

@@ -10,6 +10,7 @@ from artifact.base.errors import UsageError, did_you_mean
 from artifact.base.near_ties import Reading, from_text
 from artifact.base.schema import DTYPES
 from artifact.study.cells import KEY_COLUMNS, Cell, parse_elsewhere
+from artifact.study.keys import as_key
 
 DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 NUMERIC_COLUMNS = ("value", "seed", "n", "sd", "low", "high")
@@ -64,7 +65,7 @@ def _cell(row: dict[str, str]) -> Cell:
     spread = {column: number(column) for column in ("sd", "low", "high")}
     where: dict[str, Any] = {column: row[column] for column in ("exhibit", "model", "dtype")}
     return Cell(
-        row["cell"],
+        as_key(row["cell"]),
         reading.value,
         row.get("kind", ""),
         reading.ties,

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from artifact.base.near_ties import Reading, RowRefs, Value, from_text, to_text
+from artifact.study.keys import Key, as_key, dotted
 
 EXACT_KINDS = ("exact", "answer", "digit")
 KEY_COLUMNS = ("exhibit", "model", "dtype", "seed", "cell", "value")
@@ -17,7 +19,7 @@ TiedPlace = tuple[tuple[str, Value], ...]
 
 @dataclass(frozen=True)
 class Cell:
-    name: str
+    key: Key
     value: Any  # A `Value`. None where it does not exist, as with no number in a reply.
     kind: str  # Selects the tolerance.
     ties: dict[Value, float] = field(default_factory=dict)
@@ -35,6 +37,14 @@ class Cell:
     rows: RowRefs = field(default=frozenset(), compare=False, repr=False)
     experiment: str = field(default="", compare=False, repr=False)  # The one that stored those rows.
     function: Callable | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "key", as_key(self.key))
+
+    @cached_property
+    def name(self) -> str:
+        """Its key as files and the command line spell it."""
+        return dotted(self.key)
 
     @property
     def id(self) -> tuple:
@@ -73,14 +83,15 @@ def parse_elsewhere(text: str) -> dict[TiedPlace, dict[Value, float]]:
     return found
 
 
-def cell(name: str, kind: str, value: Any, rows: Any = None) -> Cell:
+def cell(key: Key | str, kind: str, value: Any, rows: Any = None) -> Cell:
     """Return a cell of a value or a `Reading`, rounded as cells.csv holds it, so that both get the same verdict.
 
-    `rows` is the part of a stored table that it was computed from, unless the reading knows its own.
+    `rows` is the part of a stored table, or the one row of it, that the value was computed from. A reading may know
+    its own rows instead.
     """
     reading = value if isinstance(value, Reading) else Reading(value)
     ties = {_stored(rival): gap for rival, gap in reading.ties.items()}
-    return Cell(name, _stored(reading.value), kind, ties, rows=reading.rows if rows is None else frozenset(rows["row"]))
+    return Cell(as_key(key), _stored(reading.value), kind, ties, rows=reading.rows if rows is None else _row_refs(rows))
 
 
 def read_at(picker: str, picked: Reading, cells_at: Callable[[Any], Iterable[Cell]]) -> Iterator[Cell]:
@@ -99,6 +110,10 @@ def read_at(picker: str, picked: Reading, cells_at: Callable[[Any], Iterable[Cel
         # A cell that reads the same everywhere does not depend on the pick.
         moves = any(list(options) != list(own.reading.options) for options in elsewhere.values())
         yield replace(own, elsewhere=elsewhere if moves else {})
+
+
+def _row_refs(rows: Any) -> RowRefs:
+    return frozenset([rows.row] if hasattr(rows, "_fields") else rows["row"])
 
 
 def _stored(value: Any) -> Value:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any
 
 import pandas as pd
 
 from artifact.base.near_ties import Value, to_text
 from artifact.study.cells import Cell
+from artifact.study.keys import Axis, Key, as_key, select
 from artifact.study.params import Params, Profile
 
 NUMBERED = {"s": "Summary table", "t": "Table", "f": "Figure"}
@@ -30,6 +31,10 @@ class Source:
     def __getitem__(self, table: str) -> pd.DataFrame:
         rows = self.tables[table]
         return rows if self.seed is None else rows[rows["seed"] == self.seed]
+
+    def rows(self, table: str) -> Iterable[Any]:
+        """Return a table's rows as named tuples. There are none if this measurement lacks the table."""
+        return self[table].itertuples() if table in self else ()
 
     @property
     def layers(self) -> int:
@@ -71,31 +76,57 @@ class Panel:
     name: str
     dtype: str
     layers: int
-    cells: Mapping[str, Cell]
+    by_key: Mapping[Key, Cell]
     all_seeds: Sequence[Cell]
-    expected: Mapping[str, Value]  # The paper's values: of this model, or else of one that the paper shows here.
+    published: Mapping[Key, Value]  # The paper's values: of this model, or else of one that the paper shows here.
     expected_layers: int  # Of the model that they are of.
     expected_from: str  # What to call them.
     sources: Mapping[str, Source]
 
-    def __getitem__(self, name: str) -> Any:
-        return self.cells[name].value
+    def __contains__(self, key: Key | str) -> bool:
+        return as_key(key) in self.by_key
+
+    def __getitem__(self, key: Key | str) -> Any:
+        """Return a cell's value, as in `panel["writer", "layer"]`."""
+        return self.by_key[as_key(key)].value
+
+    def cell(self, *key: str) -> Cell | None:
+        """Return a whole cell, with its interval and sample size, or None if the panel lacks it."""
+        return self.by_key.get(as_key(key))
 
     @property
-    def values(self) -> dict[str, Any]:
+    def measured(self) -> dict[Key, Any]:
+        """Each cell's value, in the same form as `published`."""
+        return {key: cell.value for key, cell in self.by_key.items()}
+
+    def along(self, *pattern: str | Axis) -> list[Any]:
+        """Return the values that a pattern's axes take in this panel, such as the layers for `(LAYER, "r2")`."""
+        return list(select(self.by_key, pattern))
+
+    def text(self, key: Key | str, form: str = "") -> str:
+        """Return a cell's value for a table, with a number in this format. A missing cell is a dash."""
+        if key not in self:
+            return "–"
+        return format(self[key], f"z{form}") if form and isinstance(self[key], int | float) else to_text(self[key])
+
+    def spread(self, key: Key | str, form: str = ".2f") -> str:
+        """Return a mean ± its standard deviation over the samples."""
+        sd = self.by_key[as_key(key)].sd if key in self else None
+        return self.text(key, form) + ("" if sd is None else f" ± {sd:{form}}")
+
+    @cached_property
+    def cells(self) -> dict[str, Cell]:  # DOTTED
+        return {cell.name: cell for cell in self.by_key.values()}
+
+    @cached_property
+    def expected(self) -> dict[str, Value]:  # DOTTED
+        return {".".join(key): value for key, value in self.published.items()}
+
+    @property
+    def values(self) -> dict[str, Any]:  # DOTTED
         return {name: cell.value for name, cell in self.cells.items()}
 
-    def text(self, name: str, form: str = "") -> str:
-        if name not in self.cells:
-            return "–"
-        return format(self[name], f"z{form}") if form and isinstance(self[name], int | float) else to_text(self[name])
-
-    def spread(self, name: str, form: str = ".2f") -> str:
-        """The mean ± its deviation over samples."""
-        sd = self.cells[name].sd if name in self.cells else None
-        return self.text(name, form) + ("" if sd is None else f" ± {sd:{form}}")
-
-    def parts(self, index: int, prefix: str = "") -> list[str]:
+    def parts(self, index: int, prefix: str = "") -> list[str]:  # DOTTED
         """The distinct values of one dotted part of the cells' names, in order."""
         return list(dict.fromkeys(name.split(".")[index] for name in self.cells if name.startswith(prefix)))
 
@@ -138,13 +169,13 @@ class Exhibit:
     module: str = ""  # Where it is declared.
 
     @property
-    def paper(self) -> str:
+    def group(self) -> str:
         return self.id.split("-")[0]
 
     @property
-    def about(self) -> str:
+    def paper(self) -> str:
         """The paper that it belongs to, or that it is a control on."""
-        return self.module.split(".")[2] if self.paper == "control" else self.paper
+        return self.module.split(".")[2] if self.group == "control" else self.group
 
     @property
     def order(self) -> tuple[int, int]:
@@ -156,7 +187,7 @@ class Exhibit:
     def number(self) -> str:
         tail = self.id.split("-", 1)[1]
         if self.ours:
-            return "Our control" if self.paper == "control" else "Our own experiment"
+            return "Our control" if self.group == "control" else "Our own experiment"
         return f"{NUMBERED[tail[0]]} {tail[1:]}" if self.order[1] else tail.capitalize()
 
 

@@ -2,7 +2,6 @@
 
 import io
 import math
-import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from artifact.study.exhibit import Panel, View
+from artifact.study.keys import LAYER, Axis, Key, Pattern, as_key, select
 
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY = COLOURS = (
     "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#666666",
@@ -51,21 +51,25 @@ def each_panel(view: View, draw: Callable[[Any, Panel], None], **layout: Any) ->
     return figure
 
 
-def curve(values: Mapping[str, Any], pattern: str) -> tuple[list[int], list[float]]:
-    """The numbers whose names match a pattern such as `L#.r2`, against the integer in the name."""
-    regex = re.compile(re.escape(pattern).replace(r"\#", r"(\d+)"))
-    points = {int(match[1]): value for name, value in values.items() if (match := regex.fullmatch(name))}
-    return sorted(points), [points[x] if isinstance(points[x], int | float) else math.nan for x in sorted(points)]
+def curve(values: Mapping[Any, Any], pattern: Pattern | str) -> tuple[list[int], list[float]]:
+    """Return the x and y of the values whose keys fit a pattern such as `(LAYER, "r2")`. A label or None is NaN."""
+    if isinstance(pattern, str):  # DOTTED
+        pattern = tuple(Axis("layer", part[:-1]) if part.endswith("#") else part for part in pattern.split("."))
+        values = {as_key(key): value for key, value in values.items()}
+    points = {x: values[key] for x, key in select(values, pattern).items()}
+    return list(points), [y if isinstance(y, int | float) else math.nan for y in points.values()]
 
 
-def measured(panel: Panel, pattern: str) -> tuple[list[int], list[float]]:
-    return curve(panel.values, pattern)
+def measured(panel: Panel, pattern: Pattern | str) -> tuple[list[int], list[float]]:
+    """Return the curve of a panel's own cells."""
+    return curve(panel.measured, pattern)
 
 
-def expected(panel: Panel, pattern: str) -> tuple[list[float], list[float]]:
-    """Return the paper's curve. Another model's layers are placed at the same depths of this one."""
-    x, y = curve(panel.expected, pattern)
-    return [each * panel.layers / panel.expected_layers if "L#" in pattern else each for each in x], y
+def expected(panel: Panel, pattern: Pattern | str) -> tuple[list[float], list[float]]:
+    """Return the paper's curve. Another model's layers are placed at the same relative depths of this one."""
+    x, y = curve(panel.published, pattern)
+    by_layer = "L#" in pattern if isinstance(pattern, str) else LAYER in pattern  # DOTTED
+    return [layer * panel.layers / panel.expected_layers for layer in x] if by_layer else [*x], y
 
 
 def overlay(ax: Any, view: View, x: Sequence[float], y: Sequence[float]) -> None:
@@ -74,7 +78,7 @@ def overlay(ax: Any, view: View, x: Sequence[float], y: Sequence[float]) -> None
         ax.plot(x, y, "o", mfc="none", mec="black", mew=0.5, ms=5, label=view.expected_from, zorder=5)
 
 
-def line(ax: Any, view: View, panel: Panel, pattern: str, scale: float = 1, **look: Any) -> None:
+def line(ax: Any, view: View, panel: Panel, pattern: Pattern | str, scale: float = 1, **look: Any) -> None:
     x, y = measured(panel, pattern)
     ax.plot(np.multiply(x, scale), y, **{"marker": "o", **look})
     at, values = expected(panel, pattern)
@@ -82,16 +86,16 @@ def line(ax: Any, view: View, panel: Panel, pattern: str, scale: float = 1, **lo
     ax.locator_params(axis="x", integer=True)
 
 
-def bars(ax: Any, view: View, panel: Panel, names: Mapping[str, str], colours: Any = BLUE) -> None:
+def bars(ax: Any, view: View, panel: Panel, keys: Mapping[str, Key | str], colours: Any = BLUE) -> None:
     """A bar for each cell, with its interval."""
-    cells = [panel.cells[name] for name in names.values()]
+    cells = [panel.by_key[as_key(key)] for key in keys.values()]
     ax.bar(range(len(cells)), [math.nan if cell.value is None else cell.value for cell in cells], color=colours)
     for x, cell in enumerate(cells):
         if cell.low is not None:
             ax.plot([x, x], [cell.low, cell.high], color="black", lw=0.8, label="bootstrap interval")
-    rings = [panel.expected.get(name) for name in names.values()]
+    rings = [panel.published.get(cell.key) for cell in cells]
     overlay(ax, view, range(len(cells)), [value if isinstance(value, int | float) else math.nan for value in rings])
-    ax.set_xticks(range(len(cells)), list(names))
+    ax.set_xticks(range(len(cells)), list(keys))
     ax.set_xlim(-0.6, len(cells) - 0.4)
 
 

@@ -36,16 +36,6 @@ class ClaimResult:
         """Where the claim stands. One that does not has no place."""
         return "" if self.status != "holds" else "elsewhere" if self.ours.elsewhere else "paper"
 
-    @property
-    def where(self) -> str:
-        return f"elsewhere: {self.ours.elsewhere}" if self.place == "elsewhere" else self.place
-
-    @property
-    def evidence(self) -> str:
-        if self.papers.evidence == self.ours.evidence:
-            return self.ours.evidence
-        return f"By the paper's test: {self.papers.evidence} After our controls: {self.ours.evidence}"
-
 
 def needed_with(exhibits: Collection[str]) -> list[str]:
     """Return the further exhibits that are needed to judge the claims about these."""

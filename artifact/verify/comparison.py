@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from artifact.catalog.papers import CLAIMS
 from artifact.models.spec import ModelSpec
-from artifact.report.remarks import cautions
 from artifact.store.expected import Expected
 from artifact.study.cells import Cell
 from artifact.study.claims import Claim
@@ -87,6 +86,7 @@ class Change(NamedTuple):
 class Comparison:
     runs: Sequence[ComparedRun]
     remarks: Sequence[str] = ()
+    reviews: Sequence[Review] = ()
 
     @classmethod
     def of(cls, reviews: Mapping[str, Review], remarks: Sequence[str] = (), models: Sequence[str] = ()) -> "Comparison":
@@ -106,8 +106,11 @@ class Comparison:
             return run.label if len(names) == 1 else f"{run.spec.name}, {run.label}"
 
         empty = [f"{run.spec.name} has no measurement in {run.label}." for run in found if not run.cells]
-        said = dict.fromkeys(line for review in reviews.values() for line in cautions(review))
-        return cls([ComparedRun(label(run), run.review, run.model) for run in measured], [*remarks, *empty, *said])
+        return cls(
+            [ComparedRun(label(run), run.review, run.model) for run in measured],
+            [*remarks, *empty],
+            [*reviews.values()],
+        )
 
     def baseline(self, run: ComparedRun) -> ComparedRun:
         """Return the first run of the same checkpoint. That run itself is set beside the first model of its kind."""

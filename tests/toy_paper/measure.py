@@ -3,7 +3,8 @@ from multiprocessing import Pool
 
 import pandas as pd
 
-from artifact.models import exact
+from artifact.patching.runs import Answer, Run
+from artifact.patching.unpacked import UnpackedRunner
 
 
 def measure(job):
@@ -11,5 +12,5 @@ def measure(job):
     with Pool(1) as pool:
         print(f"A child process counted {pool.apply(len, [messages])} question.")
         print(f"It takes SIGTERM as {pool.apply(signal.getsignal, [signal.SIGTERM])!r}.")
-    answers = (exact.answer(job.model, job.model.chat.prompt(text), 1, 1.0, job.params.tie_window) for text in messages)
+    answers = (UnpackedRunner(job.model).read(Answer(Run(job.model.chat.prompt(text)), 1)) for text in messages)
     return {"answers": pd.DataFrame(answer.columns() for answer in answers)}

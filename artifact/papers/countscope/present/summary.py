@@ -7,6 +7,7 @@ from artifact.papers.countscope.present import counter, depth, latent, localise
 from artifact.papers.countscope.present.scores import LIST_PATCHING, LIST_READING, MAIN_TEXT
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Source, Table, View, cell_table, together
+from artifact.study.keys import as_key
 
 FINDINGS = {
     "continued.first.k2.ci": ("Continued counting", "Question first, k = 2", "CI"),
@@ -18,7 +19,7 @@ FINDINGS = {
 
 
 def picked(prefix: str, cells: Iterable[Cell]) -> Iterator[Cell]:
-    return (replace(cell, name=prefix + cell.name) for cell in cells if prefix + cell.name in FINDINGS)
+    return (replace(cell, key=as_key(prefix + cell.name)) for cell in cells if prefix + cell.name in FINDINGS)
 
 
 def patching_cells(source: Source) -> Iterator[Cell]:

@@ -12,6 +12,7 @@ from artifact.papers.followup.present.shared import averaged, band, bounds, with
 from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View
+from artifact.study.keys import as_key
 
 MOVES = {
     "probe": ("the probe's direction", plots.BLUE, "o"),
@@ -61,7 +62,7 @@ def use_cells(source: Source, setting: str, known: Mapping[str, Cell]) -> Iterat
         else:
             small = all(bounds(each)[1] < limits.no_effect for each in slopes.values())
             verdict = "little effect" if small else "undecided"
-        yield replace(max(slopes.values(), key=lambda slope: slope.value), name=f"{setting}.{move}.best.slope")
+        yield replace(max(slopes.values(), key=lambda slope: slope.value), key=as_key(f"{setting}.{move}.best.slope"))
         yield cell(f"{setting}.{move}.verdict", "exact", verdict, own)
 
 
@@ -86,7 +87,7 @@ def account_cells(source: Source, setting: str) -> Iterator[Cell]:
         layer = max(on_fit, key=on_fit.__getitem__)
         yield from cells.values()
         yield cell(f"{setting}.{test}.best.layer", "layer", layer, fit[fit["test"] == test])
-        yield replace(cells[layer], name=f"{setting}.{test}.best.right")
+        yield replace(cells[layer], key=as_key(f"{setting}.{test}.best.right"))
 
 
 def favoured_cells(source: Source, setting: str, known: Mapping[str, Cell]) -> Iterator[Cell]:

@@ -4,10 +4,10 @@ import pandas as pd
 
 from artifact.base.near_ties import Reading, last_integer
 from artifact.base.progress import progress
-from artifact.models import exact
 from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.papers.routing.params import full_seeds
 from artifact.papers.routing.stimuli import Case
+from artifact.patching.runs import Reply, Run
 from artifact.study.experiment import Job, Tables
 from artifact.study.steps import joined
 
@@ -37,7 +37,7 @@ def chain_of_thought(task: RepeatedTokenTask, max_tokens: int) -> pd.DataFrame:
     """Appendix C: ask for a chain of thought, and take its last integer."""
     rows = []
     for name, case in progress("chain of thought", task.cases.reasoning(task.failing_n).items()):
-        tokens = exact.generate(task.model, task.prompt(case), max_tokens, task.penalty)
+        tokens = task.runner.read(Reply(Run(task.prompt(case)), max_tokens, repetition_penalty=task.penalty))
         reply, finished = task.model.chat.decode(tokens), tokens[-1] in task.model.stop_tokens
         answer = Reading(last_integer(reply), reply=reply)
         rows.append(task.labels(case) | {"name": name, "finished": finished} | answer.answer_columns())

@@ -1,6 +1,6 @@
 """Section 5: attention, probes, the lens and ablations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import Any
 
@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 import torch
 
+from artifact.base.layers import layer_index
 from artifact.base.near_ties import Reading, to_text
 from artifact.base.progress import progress
-from artifact.models import exact
-from artifact.papers.routing.measure.ablating import replace_mlp, zero_mlps
+from artifact.base.sites import MLP_OUT
+from artifact.models.prompts import Prompt
 from artifact.papers.routing.measure.contrast import Logits, leading_digit
 from artifact.papers.routing.measure.localise import decompose, failure
 from artifact.papers.routing.measure.probe import probe
 from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.papers.routing.params import full_seeds
 from artifact.papers.routing.stimuli import Case
+from artifact.patching.runs import Add, Answer, Run, Zero
 from artifact.study.experiment import Job, Tables
 from artifact.study.steps import joined
 
@@ -90,19 +92,29 @@ def lens(task: RepeatedTokenTask) -> pd.DataFrame:
     return pd.concat(decompose(task, case) for case in progress("lens", wanted))
 
 
+def with_mlps_zeroed(prompt: Prompt, layers: Iterable[int]) -> Run:
+    """Return the run in which these layers' MLPs output zero at every position, in the reply too."""
+    return Run(prompt, (Zero(tuple(range(len(prompt))), tuple(map(layer_index, layers)), site=MLP_OUT, reply=True),))
+
+
+def with_mlp_replaced(prompt: Prompt, layer: int, mlp_out: torch.Tensor) -> Run:
+    """Return the run in which one layer's MLP has this output at the prompt's last position."""
+    place = (len(prompt) - 1,), (layer_index(layer),)
+    return Run(prompt, (Zero(*place, site=MLP_OUT), Add(*place, mlp_out, pile_up=True, site=MLP_OUT)))
+
+
 def ablate(task: RepeatedTokenTask, layer: int, n: int) -> tuple[dict[str, Logits], Reading | None]:
     """Zero an MLP everywhere, or give it its output on P3 at the last position. Return the logits of each.
 
     A top digit cannot show a count of several tokens, so for one of those the zeroed model's answer is returned too.
     """
     model, prompt, answer = task.model, task.prompt(task.cases.p1(n)), None
-    on_unique_words = task.trace(task.cases.p3(n)).mlp_out[layer - 1]
-    with replace_mlp(model, prompt, layer, on_unique_words):
-        mean = exact.trace(model, prompt).logits
-    with zero_mlps(model, prompt, [layer]), model.eager_attention():
-        zero = exact.trace(model, prompt).logits
-        if len(model.number(n)) > 1:
-            answer = exact.answer(model, prompt, task.method.sweep_tokens, 1.0, task.tie_window)
+    zeroed = with_mlps_zeroed(prompt, [layer])
+    replaced = with_mlp_replaced(prompt, layer, task.trace(task.cases.p3(n)).at(MLP_OUT, layer))
+    mean, zero = (task.runner.trace(run).logits for run in (replaced, zeroed))
+    if len(model.number(n)) > 1:
+        with model.eager_attention():
+            answer = task.runner.read(Answer(zeroed, task.method.sweep_tokens))
     return {"zero": zero, "mean": mean}, answer
 
 

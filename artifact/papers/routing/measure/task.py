@@ -7,12 +7,13 @@ from typing import Any
 import pandas as pd
 
 from artifact.base.near_ties import Reading
-from artifact.models import exact
 from artifact.models.prompts import Prompt
 from artifact.papers.routing import rules
 from artifact.papers.routing.measure.contrast import Contrast
 from artifact.papers.routing.params import LONGEST_ANALYSED
 from artifact.papers.routing.stimuli import Case, Cases
+from artifact.patching.runs import Answer, Run
+from artifact.patching.unpacked import UnpackedRunner
 from artifact.study.experiment import Job, Tables
 
 
@@ -27,7 +28,8 @@ class RepeatedTokenTask:
         self.job = job
         self.penalty = self.own.repetition_penalty or self.model.network.generation_config.repetition_penalty or 1.0
         self._answers: dict[tuple[Case, int], Reading] = {}
-        self.trace = cache(lambda case: exact.trace(self.model, self.prompt(case)))
+        self.runner = UnpackedRunner(self.model, tie_window=self.tie_window)
+        self.trace = cache(lambda case: self.runner.trace(Run(self.prompt(case))))
 
     @cached_property
     def stimuli(self) -> dict[str, dict[str, Any]]:
@@ -66,8 +68,8 @@ class RepeatedTokenTask:
     def answer(self, case: Case, max_tokens: int | None = None) -> Reading:
         limit = max_tokens or self.method.answer_tokens
         if (case, limit) not in self._answers:
-            self._answers[case, limit] = exact.answer(
-                self.model, self.prompt(case), limit, self.penalty, self.tie_window
+            self._answers[case, limit] = self.runner.read(
+                Answer(Run(self.prompt(case)), limit, repetition_penalty=self.penalty)
             )
         return self._answers[case, limit]
 

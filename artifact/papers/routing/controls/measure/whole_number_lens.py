@@ -12,13 +12,14 @@ import numpy as np
 import torch
 
 from artifact.base.near_ties import Reading, argmax
-from artifact.models import exact
 from artifact.models.prompts import Prompt
 from artifact.papers.routing import rules
 from artifact.papers.routing.controls.measure.task import ControlTask
-from artifact.papers.routing.measure.ablating import zero_mlps
 from artifact.papers.routing.measure.contrast import Logits, single_token_digits
+from artifact.papers.routing.measure.mechanism import with_mlps_zeroed
 from artifact.papers.routing.stimuli import Case
+from artifact.patching.runs import Run
+from artifact.patching.unpacked import Trace
 
 
 def shared_tokens(task: ControlTask, wrong: int, n: int) -> tuple[int, ...]:
@@ -35,7 +36,7 @@ class WholeNumberLens:
     def __init__(self, task: ControlTask, case: Case, wrong: int) -> None:
         self.task, self.model, self.case, self.shared = task, task.model, case, shared_tokens(task, wrong, case.count)
         self.prompt = Prompt(task.prompt(case).ids + self.shared, ())
-        self.trace = exact.trace(self.model, self.prompt)
+        self.trace = task.runner.trace(Run(self.prompt))
         self.wrong, self.right = (
             int(self.model.chat.decode(self.model.number(n)[: len(self.shared) + 1])) for n in (wrong, case.count)
         )
@@ -73,16 +74,15 @@ class WholeNumberLens:
         _, before, after = self.at(layer)
         return self.margin(after) - self.margin(before)
 
-    def shares(self, trace: exact.Trace) -> dict[int, float]:
+    def shares(self, trace: Trace) -> dict[int, float]:
         """Return how much of the wrong answer's final lead goes when each MLP's output is taken from the last state."""
         final = trace.resid_post[-1:]
         whole, *without = map(self.margin, self.model.lens(torch.cat([final, final - trace.mlp_out])))
         return {layer: whole - margin for layer, margin in enumerate(without, start=1)}
 
-    def zeroed(self, layers: Iterable[int]) -> exact.Trace:
-        with zero_mlps(self.model, self.prompt, layers):
-            return exact.trace(self.model, self.prompt)
+    def zeroed(self, layers: Iterable[int]) -> Trace:
+        return self.task.runner.trace(with_mlps_zeroed(self.prompt, layers))
 
-    def moved(self, trace: exact.Trace) -> float:
+    def moved(self, trace: Trace) -> float:
         """Return how far another pass lies from the clean one, toward the right count."""
         return self.margin(self.trace.logits) - self.margin(trace.logits)

@@ -10,12 +10,10 @@ import torch
 
 from artifact.base.near_ties import argmax, to_text
 from artifact.base.progress import progress
-from artifact.models import exact
 from artifact.models.prompts import Prompt
 from artifact.papers.routing import rules
 from artifact.papers.routing.controls.measure.task import ControlTask
-from artifact.papers.routing.measure.ablating import zero_mlps
-from artifact.papers.routing.measure.mechanism import ABLATIONS
+from artifact.papers.routing.measure.mechanism import ABLATIONS, with_mlps_zeroed
 from artifact.patching.engine import Row
 from artifact.patching.runs import Answer, Run
 
@@ -34,7 +32,7 @@ def token_structure(task: ControlTask) -> Iterator[Row]:
             "split_words": (Prompt(split, ()), slots, len(split) - len(ids)),
         }
         for name, (prompt, items, added) in lists.items():
-            answer = exact.answer(task.model, prompt, task.method.sweep_tokens, task.penalty, task.tie_window)
+            answer = task.runner.read(Answer(Run(prompt), task.method.sweep_tokens, repetition_penalty=task.penalty))
             labels = {"n": n, "payload": name} | task.job.steps.transcript.of_prompts([prompt])
             yield labels | {"tokens": items[-1] - items[0] + 1 + added, **answer.answer_columns()}
 
@@ -75,8 +73,7 @@ def every_ablation(task: ControlTask) -> pd.DataFrame:
     }
     prompt, clean = task.prompt(case), task.trace(case).logits
     for layer in progress("ablating every MLP", range(1, len(task.model.layers) + 1)):
-        with zero_mlps(task.model, prompt, [layer]):
-            zeroed = exact.trace(task.model, prompt).logits
+        zeroed = task.runner.trace(with_mlps_zeroed(prompt, [layer])).logits
         for contrast in task.contrasts:
             before, after = contrast.margin(clean, n), contrast.margin(zeroed, n)
             delta = None if before is None or after is None else before - after

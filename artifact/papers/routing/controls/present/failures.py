@@ -15,6 +15,7 @@ from artifact.papers.routing.present.lens import MECHANISM
 from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed, together
+from artifact.study.keys import as_key
 
 LEFT_OUT = {"words": "-", "counts": ":"}
 LOWEST = -0.5
@@ -54,7 +55,7 @@ def failure_cells(source: Source) -> Iterator[Cell]:
         if last == "answer" and (word := prompt.partition(".")[0]) not in digits:
             for part, kind in (LENS | CAUSES if word == stimuli.word.replace(".", "_") else LENS).items():
                 if (name := f"{prompt}.{part}") not in names:
-                    yield Cell(name, None, kind, seed=each.seed, rows=each.rows)
+                    yield Cell(as_key(name), None, kind, seed=each.seed, rows=each.rows)
 
 
 @per_seed("setup")

@@ -1,4 +1,4 @@
-"""The exact path against plain transformers."""
+"""The unpacked runner against plain transformers."""
 
 import shutil
 import warnings
@@ -8,14 +8,14 @@ import pytest
 import tiny
 import torch
 import transformers
+import unpacked
 
 from artifact.base.errors import CannotRunError
 from artifact.base.near_ties import first_integer
-from artifact.models import exact
 from artifact.models.model import load
 from artifact.models.random_weights import raise_scores
 from artifact.papers.routing.controls.measure.probes import forget_training
-from artifact.papers.routing.measure.ablating import replace_mlp, zero_mlps
+from artifact.papers.routing.measure.mechanism import with_mlp_replaced, with_mlps_zeroed
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, Zero
 from artifact.patching.self_check import MESSAGE as SELF_CHECK_MESSAGE
@@ -44,7 +44,7 @@ def hook_count(model):
 def test_hidden_states_and_attention_are_those_of_plain_transformers(pair):
     model, plain = pair
     prompt = model.chat.prompt(MESSAGE)
-    trace = exact.trace(model, prompt)
+    trace = unpacked.trace(model, prompt)
     output = plain(torch.tensor([prompt.ids], device=model.device), output_hidden_states=True, output_attentions=True)
     assert torch.equal(trace.hidden_states, torch.stack(output.hidden_states)[:, 0, -1].cpu())
     assert torch.equal(trace.attention, torch.stack(output.attentions)[:, 0, :, -1].cpu())
@@ -59,15 +59,15 @@ def test_replies_are_those_of_generate(pair, penalty):
     prompt = model.chat.prompt(MESSAGE)
     ids = torch.tensor([prompt.ids], device=model.device)
     theirs = plain.generate(ids, do_sample=False, max_new_tokens=8, repetition_penalty=penalty)[0, len(prompt) :]
-    assert exact.generate(model, prompt, 8, penalty) == theirs.tolist()
-    assert exact.answer(model, prompt, 8, penalty, 0).value == first_integer(model.chat.decode(theirs.tolist()))
+    assert unpacked.generate(model, prompt, 8, penalty) == theirs.tolist()
+    assert unpacked.answer(model, prompt, 8, penalty, 0).value == first_integer(model.chat.decode(theirs.tolist()))
 
 
 def test_a_near_tie_is_followed_to_the_number_that_generate_would_give(pair):
     model, plain = pair
     prompt = model.chat.prompt("What is 27 + 48?", answer_prefix="27 + 48 = ")
     model.__dict__["begins_number"], digits = torch.ones_like(model.begins_number), model.begins_number
-    reading = exact.answer(model, prompt, 4, 1.0, tie_window=100)
+    reading = unpacked.answer(model, prompt, 4, 1.0, tie_window=100)
     model.__dict__["begins_number"] = digits
     best = plain(torch.tensor([prompt.ids], device=model.device)).logits[0, -1].topk(4)
     for token, gap in zip(best.indices[1:].tolist(), (best.values[0] - best.values[1:]).tolist(), strict=True):
@@ -78,7 +78,7 @@ def test_a_near_tie_is_followed_to_the_number_that_generate_would_give(pair):
 
 def test_the_last_layers_lens_is_the_logits_and_a_second_norm_would_show(pair):
     model, _ = pair
-    trace = exact.trace(model, model.chat.prompt(MESSAGE))
+    trace = unpacked.trace(model, model.chat.prompt(MESSAGE))
     torch.testing.assert_close(model.lens(trace.resid_post[-1]), trace.logits, atol=1e-4, rtol=0)
     assert (model.lens(trace.final) - trace.logits).abs().max() > 0.1
 
@@ -99,29 +99,27 @@ def test_a_zeroed_mlp_equals_one_without_weights():
     model, emptied = tiny.model("qwen2"), tiny.build("qwen2")
     emptied.layers[1].mlp.down_proj.weight.data.zero_()
     prompt = model.chat.prompt(MESSAGE)
-    with zero_mlps(model, prompt, [2]):
-        assert torch.equal(exact.trace(model, prompt).logits, exact.trace(emptied, prompt).logits)
-    assert not torch.equal(exact.trace(model, prompt).logits, exact.trace(emptied, prompt).logits)
+    assert torch.equal(
+        unpacked.trace(model, with_mlps_zeroed(prompt, [2])).logits, unpacked.trace(emptied, prompt).logits
+    )
+    assert not torch.equal(unpacked.trace(model, prompt).logits, unpacked.trace(emptied, prompt).logits)
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen2"])
 def test_no_hook_outlives_an_exception(family, monkeypatch):
     model = tiny.build(family)
     prompt = model.chat.prompt(MESSAGE)
-    clean, before = exact.trace(model, prompt).logits, hook_count(model)
+    clean, before = unpacked.trace(model, prompt).logits, hook_count(model)
     with monkeypatch.context() as broken:
         broken.setattr(model.layers[2], "forward", lambda *_, **__: 1 / 0)
-        with (
-            pytest.raises(ZeroDivisionError),
-            zero_mlps(model, prompt, [1]),
-            replace_mlp(model, prompt, 2, torch.ones(32)),
-        ):
-            exact.trace(model, prompt)
+        for run in (with_mlps_zeroed(prompt, [1]), with_mlp_replaced(prompt, 2, torch.ones(32))):
+            with pytest.raises(ZeroDivisionError):
+                unpacked.trace(model, run)
         with pytest.raises(ZeroDivisionError):
             Engine(model, 100).read([Probability(Run(prompt, (Zero((3,), range(4)),)), 5)])
     assert hook_count(model) == before
     assert model.decoder.config._attn_implementation == "sdpa"
-    assert torch.equal(exact.trace(model, prompt).logits, clean)
+    assert torch.equal(unpacked.trace(model, prompt).logits, clean)
 
 
 def test_loading_asks_for_true_fp32_and_deterministic_kernels(smol):
@@ -158,14 +156,14 @@ def test_the_self_check_passes_in_bf16_where_large_scores_set_eager_and_sdpa_apa
     prompt = model.chat.prompt(SELF_CHECK_MESSAGE)
     with model.inference():
         sdpa = model.network(torch.tensor([prompt.ids], device=model.device)).logits[0, -1].float().cpu()
-    assert (exact.trace(model, prompt).logits - sdpa).norm() > 0.15 * sdpa.norm()
+    assert (unpacked.trace(model, prompt).logits - sdpa).norm() > 0.15 * sdpa.norm()
     assert self_check(model) is None
 
 
 def test_a_warning_while_measuring_is_kept_in_the_manifest(rehearsed, tmp_path, monkeypatch):
     workspace, task = replace(rehearsed, root=shutil.copytree(rehearsed.root, tmp_path / "copy")), rehearsed.tasks()[0]
     monkeypatch.setattr(
-        running, "resolve_name", lambda _: lambda _: warnings.warn("not deterministic", stacklevel=1) or {}
+        runner, "resolve_name", lambda _: lambda _: warnings.warn("not deterministic", stacklevel=1) or {}
     )
     measure_stage.measure(workspace, task, again=True)
     assert "UserWarning: not deterministic" in workspace.manifest(task)["warnings"]
