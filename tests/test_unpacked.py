@@ -21,6 +21,7 @@ from artifact.patching.runs import Probability, Run, Zero
 from artifact.patching.self_check import MESSAGE as SELF_CHECK_MESSAGE
 from artifact.patching.self_check import self_check
 from artifact.pipeline import measure_stage
+from artifact.study import runner
 
 MESSAGE = 'Count the number of times "apple" appears in this list: apple apple apple. Respond only with the integer.'
 
