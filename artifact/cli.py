@@ -1,4 +1,4 @@
-"""The command line."""
+"""The entry point of the command line. The commands themselves are in `artifact.commands`."""
 
 import sys
 
@@ -6,7 +6,8 @@ from artifact.base.process import set_up
 
 
 def main() -> None:
-    set_up()  # Before any other import, so that Ctrl-C is answered from the start.
+    """Run the command that `sys.argv` names, and exit with its code."""
+    set_up()  # This precedes the slow imports, so that Ctrl-C is handled from the start.
     from artifact.base.errors import exiting_cleanly
     from artifact.commands.app import app, spread
 

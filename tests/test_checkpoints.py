@@ -89,7 +89,7 @@ def test_another_way_to_save_the_same_weights_gives_the_same_values_and_size(fol
     assert checkpoint.describe(str(folder)).billions * 1e9 == pytest.approx(count, rel=0.1)
 
 
-class PlantedCase:
+class Planted:
     def __reduce__(self):
         return print, ("the pickle ran",)
 
@@ -109,7 +109,7 @@ REFUSED = {
         "version https://git-lfs.g"
     ),
     "cannot be read": lambda folder: (folder / "model.safetensors").write_bytes(b"cut"),
-    "more than tensors": lambda folder: as_bin(folder, {"extra": PlantedCase()}),
+    "more than tensors": lambda folder: as_bin(folder, {"extra": Planted()}),
     "lacks the shard": lambda folder: sharded(folder) or next(folder.glob("model-00002*")).unlink(),
     "no tokenizer. Give --tokenizer": lambda folder: [file.unlink() for file in folder.glob("tokenizer*")],
     "quantised": lambda folder: configure(folder, quantization_config={"quant_method": "gptq"}),
@@ -190,8 +190,8 @@ def test_what_peft_has_trained_and_saved_gives_its_values_in_a_notebook(folder, 
         task_type="CAUSAL_LM", **{k: v for k, v in settings.items() if k != "kind"}
     )
     network = peft.get_peft_model(base, config).eval()
-    for each in (network, tokenizer):
-        each.save_pretrained(tmp_path / "adapter")
+    for part in (network, tokenizer):
+        part.save_pretrained(tmp_path / "adapter")
     counter = api.load(tmp_path / "adapter", dtype="fp32")
     expected = plain_answers.chances(network, tokenizer, plain_answers.chat_ids(tokenizer, MESSAGE), [3, 12])
     assert list(counter.answer(counter.prompt(MESSAGE), [3, 12])) == pytest.approx(expected, rel=1e-3)
@@ -259,7 +259,7 @@ def test_an_open_thinking_block_is_closed_and_that_is_said(folder, opening):
         rendered = load(checkpoint.describe(str(folder)), "fp32").chat.render("Use <think> first.")
     reply = rendered.rpartition("assistant\n")[2]
     assert reply.count("<think>") == reply.count("</think>") == bool(opening)
-    assert any(each.category is Caution for each in caught) == (opening in ("<think>\n", "<think>"))
+    assert any(warning.category is Caution for warning in caught) == (opening in ("<think>\n", "<think>"))
 
 
 def test_little_probability_on_numbers_is_said_with_a_prefix_that_works(smol):

@@ -8,7 +8,7 @@ import transformers
 import unpacked
 
 from artifact import api
-from artifact.base.near_ties import last_integer
+from artifact.base.replies import last_integer
 from artifact.models.families import FAMILIES
 from artifact.models.model import Model
 from artifact.patching.engine import Engine
@@ -60,11 +60,11 @@ def test_both_paths_agree_with_plain_transformers(family, settings, tmp_path):
         for layers in (range(tiny.LAYERS), (2,))
     ]
     readouts = [Probability(run, n) for run in (target.clean, *patched) for n in (1, 7, 12)]
-    found = Engine(model, 1000).read(readouts)
-    assert [found[each] for each in readouts] == pytest.approx(
-        [by_hand.probability(plain, each.run, each.n) for each in readouts], rel=2e-4
+    probabilities = Engine(model, 1000).read(readouts)
+    assert [probabilities[readout] for readout in readouts] == pytest.approx(
+        [by_hand.probability(plain, readout.run, readout.n) for readout in readouts], rel=2e-4
     )
-    assert len({round(found[each], 9) for each in readouts if each.n == 7}) == 3
+    assert len({round(probabilities[readout], 9) for readout in readouts if readout.n == 7}) == 3
     asked, last = Answer(target.clean, 5, last=True), States(target.clean, len(target.encoded) - 1)
     packed = Engine(model, 1000).read([Answer(source.clean, 5), asked, last])
     assert (packed[asked].reply, packed[asked].value) == (text := model.chat.decode(reply), last_integer(text))

@@ -6,7 +6,7 @@ import tiny
 
 from artifact.base.errors import CannotRunError
 from artifact.models import hub
-from artifact.models.spec import Source
+from artifact.models.spec import Repository
 
 
 @pytest.fixture
@@ -45,6 +45,6 @@ def test_an_error_of_xet_is_a_sentence(monkeypatch):
     def fetch(*_, cached_only=False):
         raise FileNotFoundError if cached_only else RuntimeError("Data processing error: CAS service error")
 
-    monkeypatch.setattr(Source, "fetch", fetch)
+    monkeypatch.setattr(Repository, "fetch", fetch)
     with pytest.raises(CannotRunError, match=r"broke off \(Data processing error.*the same command resumes"):
         hub.download(tiny.PARAMS.models["qwen-7b"])

@@ -5,8 +5,9 @@ import re
 import pytest
 from tiny import PARAMS, cli
 
-from artifact.base.errors import UsageError
+from artifact.base.errors import UsageError, require_known
 from artifact.base.paths import DATA
+from artifact.base.sites import SITES
 from artifact.catalog import params_file
 from artifact.commands.app import spread
 from artifact.pipeline.selection import Selection
@@ -34,6 +35,26 @@ def no_torch(tmp_path):
 def test_a_wrong_name_exits_2_with_the_remedy_before_anything_loads(flags, message, no_torch):
     done = cli("reproduce", *flags, env=no_torch)
     assert done.returncode == 2 and message in done.stderr
+
+
+MANY = [f"L{layer}.digit" for layer in range(1, 14)]
+
+
+@pytest.mark.parametrize(
+    ("name", "valid", "advice"),
+    [
+        ("q", SITES, f" Choose from: {', '.join(SITES)}."),
+        ("resid_pr", SITES, f" Did you mean 'resid_pre'? Choose from: {', '.join(SITES)}."),
+        ("bfloat16", ["bf16", "fp32"], " Did you mean 'bf16'? Choose from: bf16, fp32."),
+        ("l13.digt", MANY, " Did you mean 'L13.digit'?"),
+        ("logits", MANY, " There are 13 to choose from, such as L1.digit, L2.digit, L3.digit."),
+        ("q", [], ""),
+    ],
+)
+def test_a_rejected_name_gets_the_few_valid_ones_and_a_suggestion_only_for_a_typo(name, valid, advice):
+    with pytest.raises(UsageError) as raised:
+        require_known("name", name, valid)
+    assert str(raised.value) == f"There is no name '{name}'.{advice}"
 
 
 def test_help_list_and_a_dry_run_need_no_torch_and_write_nothing(no_torch, tmp_path):
@@ -101,8 +122,8 @@ def test_writer_in_a_file_of_format_1_names_both_layers(tmp_path):
         .replace("writer: 24", "writer: 23")
     )
     (tmp_path / "params.yaml").write_text(older)
-    own = params_file.load(tmp_path / "params.yaml").routing.models["qwen-1.5b"]
-    assert (own.intervened, own.table_5_layer) == (23, None)
+    entry = params_file.load(tmp_path / "params.yaml").routing.models["qwen-1.5b"]
+    assert (entry.intervened, entry.table_5_layer) == (23, None)
 
 
 def test_a_file_that_leaves_out_shapes_per_series_means_the_same(tmp_path):
@@ -121,8 +142,10 @@ def test_a_file_of_changes_and_a_setting_mean_the_same_as_an_edited_copy(tmp_pat
     typed = ["routing.method.ridge_alpha=1", "countscope.answer_prefix.smol-1.7b=Total: "]
     selections = [{"params": tmp_path / "copy.yaml"}, {"params": tmp_path / "changes.yaml"}, {"settings": typed}]
     copy, *others = workspaces = [Selection("small", **flags).workspace() for flags in selections]
-    assert copy.params.routing.method.ridge_alpha == 1 and [each.params for each in others] == [copy.params] * 2
-    assert {each.root.parent for each in workspaces} == {DATA / "runs"}
+    assert (
+        copy.params.routing.method.ridge_alpha == 1 and [workspace.params for workspace in others] == [copy.params] * 2
+    )
+    assert {workspace.root.parent for workspace in workspaces} == {DATA / "runs"}
 
 
 def test_a_vocabulary_is_replaced_and_a_named_entry_is_added_or_removed():

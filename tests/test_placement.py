@@ -136,4 +136,4 @@ def test_weights_that_are_drawn_are_placed_as_those_that_are_read(tmp_path):
         first, second = (load(spec, "bf16") for _ in range(2))
         self_check(first)
         assert devices.facts(first.network)["cards"] == ["0", "1"]
-        assert torch.equal(*(each.layers[-1].mlp.up_proj.weight for each in (first, second)))
+        assert torch.equal(*(model.layers[-1].mlp.up_proj.weight for model in (first, second)))

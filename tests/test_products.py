@@ -1,5 +1,7 @@
 """Products with bf16 weights, against fp64, plain transformers, and themselves without their savings."""
 
+from unittest.mock import Mock
+
 import pytest
 import tiny
 import torch
@@ -42,10 +44,10 @@ def test_reusing_rows_and_holding_weights_change_no_bit(dtype, widened, smol_spe
     loaded = load(smol_spec, dtype, compact=True)
     model, multiplied = Model(loaded.network.cpu(), loaded.chat), []
     model.compact = True  # On a GPU it was not loaded so, and would keep torch's own products in fp32.
-    own = CpuMatmul(widened=widened)
-    multiply = own._multiply
-    monkeypatch.setattr("artifact.models.model.products_for", lambda *_: own if widened else None)
-    monkeypatch.setattr(own, "_multiply", lambda rows, *w: multiplied.append(len(rows)) or multiply(rows, *w))
+    mode = CpuMatmul(widened=widened)
+    multiply = mode._multiply
+    monkeypatch.setattr("artifact.models.model.matmul_mode_for", lambda *_: mode if widened else None)
+    monkeypatch.setattr(mode, "_multiply", lambda rows, *w: multiplied.append(len(rows)) or multiply(rows, *w))
     prompts = [model.chat.prompt(MESSAGE.replace("apple.", end)) for end in ("apple.", "fig fig.", ".", ".")]
 
     def states():
@@ -59,7 +61,7 @@ def test_reusing_rows_and_holding_weights_change_no_bit(dtype, widened, smol_spe
         return torch.stack([trace.hidden_states for trace in traces]), torch.stack(steps), sum(multiplied)
 
     plain, plain_steps, _ = states()  # Unless widened, by torch alone.
-    monkeypatch.setattr("artifact.models.model.products_for", lambda *_: own)
+    monkeypatch.setattr("artifact.models.model.matmul_mode_for", lambda *_: mode)
     monkeypatch.setattr(matmul, "MOST_BYTES_HELD", 1e8)
     with model.fixed_weights():
         reused, steps, fewer_rows = states()
@@ -104,6 +106,15 @@ def test_a_compact_model_gives_the_logits_of_plain_transformers_in_fp32(family, 
     assert model.compact == (stored == torch.bfloat16 and not family.startswith("gemma"))
     model.widen_weights()
     torch.testing.assert_close(model.network(torch.tensor([prompt.ids])).logits[0, -1], true, atol=1e-4, rtol=0)
+
+
+def test_a_model_that_cannot_be_compact_is_loaded_only_once(tmp_path, monkeypatch):
+    (built := tiny.build("gemma2")).network.bfloat16()
+    spec = checkpoint.describe(str(tiny.save(built, tmp_path)))
+    loader = Mock(wraps=type(built.network).from_pretrained)
+    monkeypatch.setattr(type(built.network), "from_pretrained", loader)
+    assert not load(spec, "fp32", compact=True).compact
+    assert loader.call_count == 1
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="On a GPU, fp32 weights are loaded as they are.")

@@ -18,7 +18,7 @@ def running(word):
 
 
 def has_loaded(library):
-    return lambda process: any(library in each.path for each in process.memory_maps())
+    return lambda process: any(library in mapped.path for mapped in process.memory_maps())
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_ctrl_c_gives_one_line_and_leaves_nothing_running(command, flags, moment
         os.killpg(started.pid, signal.SIGINT)
         assert started.stderr.read() == f"{INTERRUPTED}\n"
     assert started.returncode == 130
-    assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(family, timeout=2)[1])
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(family, timeout=2)[1])
     assert not list(scratch.glob("tmp*"))
 
 

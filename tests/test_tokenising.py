@@ -146,7 +146,7 @@ def test_a_template_that_is_told_not_to_think_says_so():
     tokenizer.chat_template = f"{MESSAGE}{{{{ ' Now:' if enable_thinking is false }}}}"
     with warnings.catch_warnings(record=True, action="always") as caught:
         api.load(network("llama"), tokenizer).list_prompt(3)
-    assert sum("enable_thinking=False" in str(each.message) for each in caught) == 1
+    assert sum("enable_thinking=False" in str(warning.message) for warning in caught) == 1
 
 
 def test_the_lens_reads_the_digits_where_a_space_would_come_first():

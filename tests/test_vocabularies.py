@@ -109,8 +109,8 @@ def test_todays_date_changes_no_token(monkeypatch):
 def test_spans_of_every_routing_prompt_decode_to_their_items(template):
     for stimulus in map(CASES.write, CASES.all()):
         prompt = chat(template).prompt(stimulus["message"])
-        found = [words(chat(template), prompt, prompt.tokens(*span)) for span in stimulus["spans"]]
-        assert found == [stimulus["message"][start:end] for start, end in stimulus["spans"]]
+        covered = [words(chat(template), prompt, prompt.tokens(*span)) for span in stimulus["spans"]]
+        assert covered == [stimulus["message"][start:end] for start, end in stimulus["spans"]]
 
 
 @pytest.mark.parametrize("template", ["llama3", "qwen2_5"])

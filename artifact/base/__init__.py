@@ -1,1 +1,4 @@
-"""What every layer uses: errors, paths, atomic files, progress, schema helpers and readings."""
+"""Helpers that every other package uses: errors, paths, safe file writes, parameter types and near ties.
+
+Nothing here imports torch, so a command that runs no model starts quickly.
+"""

@@ -1,4 +1,4 @@
-"""Reading CSV files as a spreadsheet or an editor may have saved them."""
+"""Reading CSV files however a spreadsheet or an editor saved them, and writing ones that are safe to open."""
 
 import csv
 import io
@@ -10,11 +10,13 @@ from typing import Any
 from artifact.base.errors import UsageError
 
 DELIMITERS = ",;\t"
-# Where a formula begins. A minus sign is harmless before a number that stands alone, or opens one of our lists.
+# Matches the start of a text that a spreadsheet would run as a formula. A leading minus sign is harmless if it belongs
+# to a plain number, or to the first number of one of our lists.
 FORMULA = re.compile(r"^(?=[=+@\t\r]|-(?![\d.]+(?:e[-+]?\d+)?(?:[:, ][^+*!]*)?$))")
 
 
 def read_text(path: Path) -> str:
+    """Return the text of a user's UTF-8 file, without any byte order mark."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -24,7 +26,11 @@ def read_text(path: Path) -> str:
 
 
 def records(path: Path, required: Sequence[str], *, strip: bool = True) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield each row that is not blank, with its line. Fields are split by whatever splits the header."""
+    """Yield the line number and the fields, by lower-case column name, of each row that is not blank.
+
+    The delimiter is whichever of comma, semicolon and tab the header uses most. The header must have the `required`
+    columns. With `strip=False`, spaces around a field are kept as part of it.
+    """
     text = read_text(path)
     try:
         heading = next((line for line in text.splitlines() if line.strip(DELIMITERS + ' "')), "")
@@ -34,7 +40,7 @@ def records(path: Path, required: Sequence[str], *, strip: bool = True) -> Itera
         raise UsageError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
     (first, header), *body = rows or [(1, [])]
     if not strip and any(name.startswith(" ") and name.strip() for name in header):
-        raise UsageError(f"{path}, line {first}: the spaces after separators would count as text. Take them out.")
+        raise UsageError(f"{path}, line {first}: the spaces after separators would count as text. Remove them.")
     header = [name.strip().lower() for name in header]
     for name in [*required, *filter(None, header)]:
         if header.count(name) != 1:
@@ -47,19 +53,19 @@ def records(path: Path, required: Sequence[str], *, strip: bool = True) -> Itera
 
 
 def unescape_formula(entry: str) -> str:
-    """Undo what `csv_text` does to a text that looks like a formula."""
+    """Remove the apostrophe that `csv_text` puts before a text that looks like a formula."""
     return entry[1:] if entry.startswith("'") and FORMULA.match(entry[1:]) else entry
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a text as a formula."""
+    """Return rows as CSV. A text that a spreadsheet would run as a formula gets a leading apostrophe."""
     out = io.StringIO()
-    escaped = (
-        [FORMULA.sub("'", entry) if isinstance(entry, str) else entry for entry in row] for row in [header, *rows]
-    )
-    csv.writer(out, lineterminator="\n").writerows(escaped)
+    writer = csv.writer(out, lineterminator="\n")
+    for row in [header, *rows]:
+        writer.writerow(FORMULA.sub("'", entry) if isinstance(entry, str) else entry for entry in row)
     return out.getvalue()
 
 
 def rows_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+    """Return mappings as CSV with these columns. A missing key gives an empty field."""
     return csv_text(columns, ([row.get(name, "") for name in columns] for row in rows))

@@ -1,4 +1,4 @@
-"""Writing that a kill or a full disk cannot leave half done."""
+"""File writes that a kill or a full disk cannot leave half done, and that never replace a user's file."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from artifact.base.errors import UsageError
 
 
 def write(path: Path, content: str | bytes) -> None:
-    """A file that has this content already is left alone."""
+    """Write a file atomically, creating its folder. A file that already has this content is not touched."""
     content = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     if path.is_file() and path.read_bytes() == content:
         return
@@ -27,27 +27,34 @@ def write(path: Path, content: str | bytes) -> None:
 
 
 def checksum(path: Path) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def checksums(*paths: Path) -> list[str]:
-    """Return those of these files, and of the files in these folders, apart from Python's caches."""
-    found = (file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]))
-    return [checksum(file) for file in found if file.is_file() and "__pycache__" not in file.parts]
+    """Return the checksums of these files and of all files in these folders, apart from Python's caches."""
+    candidates = (file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]))
+    return [checksum(file) for file in candidates if file.is_file() and "__pycache__" not in file.parts]
 
 
 def holds(path: Path, words: str) -> bool:
+    """Return whether a file exists and contains this text."""
     return path.is_file() and words.encode() in path.read_bytes()
 
 
 def refuse_to_replace(path: Path) -> NoReturn:
+    """Raise the error for a user's file that is in the way of an output."""
     raise UsageError(f"{path} was not written by a run, and would be replaced. Move it, or use another --workdir.")
 
 
 @contextmanager
 def replacing_own(paths: Sequence[Path], ledger: Path) -> Iterator[None]:
-    """Guard a block that may write these files. Each must be absent, or just as an earlier such block left it."""
+    """Guard a block that may write these files, so that it replaces only what an earlier run wrote.
+
+    `ledger` is a JSON file with the checksum of each file as the last such block left it. A file that exists with any
+    other content is the user's, and raises a `UsageError` before the block runs.
+    """
     try:
         written = dict(json.loads(ledger.read_bytes())) if ledger.exists() else {}
     except (ValueError, TypeError):
@@ -67,13 +74,13 @@ def _replaced(path: Path) -> Path:
 
 
 def last_complete_folder(path: Path) -> Path:
-    """Return where the last whole folder of this name is. A kill inside `atomic_folder` can leave it set aside."""
+    """Return `path`, or its previous version if a kill inside `atomic_folder` left only that."""
     return _replaced(path) if _replaced(path).exists() and not path.exists() else path
 
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """Yield a draft folder that takes the place of `path` once it is whole and on the disk."""
+    """Yield a draft folder, which replaces `path` once the block has finished and its files are on the disk."""
     draft = path.with_name(f".{path.name}.part")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)

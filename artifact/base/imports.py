@@ -1,4 +1,7 @@
-"""Which of this package's files a module needs, read from its import statements without running them."""
+"""Which of this package's files a module depends on, read from its import statements without running them.
+
+A measurement's fingerprint hashes these files, so a change to unrelated code does not make it stale.
+"""
 
 import ast
 from collections.abc import Collection, Iterator
@@ -20,7 +23,10 @@ def source_file(module: str) -> Path | None:
 
 @cache
 def imported_by(module: str, *, for_types: bool = False) -> frozenset[str]:
-    """Return the modules of this package that a module imports, inside functions too."""
+    """Return the modules of this package that a module imports directly, inside functions too.
+
+    Imports under `if TYPE_CHECKING` count only with `for_types`.
+    """
 
     def names(nodes: list[ast.stmt]) -> Iterator[str]:
         for node in nodes:
@@ -40,14 +46,15 @@ def imported_by(module: str, *, for_types: bool = False) -> frozenset[str]:
 
 
 def needed_modules(*modules: str, without: Collection[str] = ()) -> list[str]:
-    """Return these modules and all that they import, directly or not. Those in `without` are not entered."""
-    found, waiting = set(), [*modules]
+    """Return these modules and all that they import, directly or not. The search skips those in `without`."""
+    needed, waiting = set(), [*modules]
     while waiting:
-        if (module := waiting.pop()) not in found and module not in without:
-            found.add(module)
+        if (module := waiting.pop()) not in needed and module not in without:
+            needed.add(module)
             waiting += imported_by(module)
-    return sorted(found)
+    return sorted(needed)
 
 
 def needed_files(*modules: str, without: Collection[str] = ()) -> list[Path]:
+    """Return the source files of `needed_modules`."""
     return [file for file in map(source_file, needed_modules(*modules, without=without)) if file]

@@ -1,22 +1,24 @@
 """How much memory this process may use."""
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
 
-LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # By controller, in versions 2 and 1 of cgroups.
+# The file that holds the limit, by controller name. The name is empty in version 2 of cgroups.
+LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 
 def container_limit(root: Path = Path("/")) -> float:
-    """Return the bytes that Docker, Slurm or any other control group allows. The host's own figures do not show it."""
-    return min((int(text) for text in _limits(root) if text.isdigit()), default=math.inf)
+    """Return the bytes that Docker, Slurm or any other control group allows, or infinity if there is no limit.
 
-
-def _limits(root: Path) -> Iterator[str]:
-    membership = root / "proc/self/cgroup"
-    for line in membership.read_text().splitlines() if membership.exists() else ():
+    psutil does not show this limit, since it reports the host's memory. A group is also bound by its parents' limits.
+    """
+    if not (membership := root / "proc/self/cgroup").exists():
+        return math.inf
+    files = []
+    for line in membership.read_text().splitlines():
         _, controller, group = line.split(":", 2)
-        for folder in (Path(group), *Path(group).parents) if controller in LIMIT_FILES else ():
-            file = root / "sys/fs/cgroup" / controller / folder.relative_to("/") / LIMIT_FILES[controller]
-            if file.exists():
-                yield file.read_text().strip()
+        if name := LIMIT_FILES.get(controller):
+            for folder in (Path(group), *Path(group).parents):
+                files.append(root / "sys/fs/cgroup" / controller / folder.relative_to("/") / name)
+    limits = [file.read_text().strip() for file in files if file.exists()]
+    return min((int(limit) for limit in limits if limit.isdigit()), default=math.inf)

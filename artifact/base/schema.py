@@ -1,4 +1,4 @@
-"""What the sections of params.yaml have in common."""
+"""The pydantic types and validators that the sections of params.yaml share."""
 
 from string import Formatter
 from typing import Annotated, Any, Literal, TypeVar
@@ -20,32 +20,33 @@ Distinct = Annotated[list[T], AfterValidator(_distinct)]
 NonEmptyDistinct = Annotated[list[T], Field(min_length=1), AfterValidator(_distinct)]
 Word = Annotated[str, Field(pattern=r"^\S+$")]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$")]
-MOST_TOKENS = 4096
-Tokens = Annotated[int, Field(ge=1, le=MOST_TOKENS)]  # Of one generated reply.
+Tokens = Annotated[int, Field(ge=1, le=4096)]  # The most tokens to generate in one reply.
 
 
 def omitted_by_default(default: Any = None) -> Any:
-    """Return a field that most entries lack, and that is written out only where it is set."""
+    """Return an optional field that is left out of dumps while it has its default value."""
     return Field(default, exclude_if=lambda value: value == default)
 
 
 class Section(BaseModel):
-    """params.yaml shows every value that a run uses. A default is there only for files that predate its field."""
+    """The base of every section of params.yaml. It is immutable, and rejects unknown keys.
+
+    params.yaml shows every value that a run uses, so a field has a default only to read files that predate it.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
 def template(*required: str, optional: tuple[str, ...] = ()) -> Any:
-    """A validator for a prompt: each required placeholder appears once, and no unknown one appears."""
+    """Return a validator for a prompt template: each required placeholder appears once, and no unknown one does."""
 
     def check(text: str) -> str:
-        found = [name for _, name, _, _ in Formatter().parse(text) if name is not None]
-        for name in set(found) - {*required, *optional}:
-            known = ", ".join(f"{{{each}}}" for each in (*required, *optional)) or "none"
-            raise ValueError(f"unknown placeholder {{{name}}}; this prompt takes: {known}")
-        for name in required:
-            if found.count(name) != 1:
-                raise ValueError(f"the prompt must hold {{{name}}} exactly once")
+        used = [name for _, name, _, _ in Formatter().parse(text) if name is not None]
+        if unknown := [name for name in used if name not in (*required, *optional)]:
+            known = ", ".join(f"{{{name}}}" for name in (*required, *optional)) or "none"
+            raise ValueError(f"unknown placeholder {{{unknown[0]}}}; this prompt takes: {known}")
+        if wrong := [name for name in required if used.count(name) != 1]:
+            raise ValueError(f"the prompt must contain {{{wrong[0]}}} exactly once")
         if text != text.strip():
             raise ValueError("chat templates trim a message, so remove the white space at its ends")
         return text
@@ -54,7 +55,7 @@ def template(*required: str, optional: tuple[str, ...] = ()) -> Any:
 
 
 class Depths(Section):
-    """Layers of a model with `of` layers. Another model takes the layers at the same depths."""
+    """Layers `first` to `last` of a model with `of` layers. Other models use the layers at the same relative depth."""
 
     first: int = Field(ge=0)
     last: int = Field(ge=0)
@@ -67,4 +68,5 @@ class Depths(Section):
         return self
 
     def layers(self, total: int) -> range:
+        """Return the corresponding layers of a model that has `total` of them, both ends included."""
         return range(round(self.first * total / self.of), round(self.last * total / self.of) + 1)

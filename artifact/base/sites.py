@@ -1,4 +1,4 @@
-"""The field's names for the places in a layer, in the order in which a pass reaches them."""
+"""The names of the activations in a layer that can be read or edited, in the order of the forward pass."""
 
 SITES = {
     "resid_pre": "each layer's input",

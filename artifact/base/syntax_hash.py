@@ -1,4 +1,7 @@
-"""A hash of what some code does, which its comments, docstrings, layout, messages and progress bars leave alone."""
+"""A hash of what a source file does. It ignores comments, docstrings, layout, messages and progress titles.
+
+Fingerprints use it, so that rewording or reformatting code does not make a measurement stale.
+"""
 
 import ast
 import hashlib
@@ -7,31 +10,34 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-# What a fault says, or a bar is called, changes no number.
-SPEAKING = ("progress", "warnings.warn")
+# The first argument of these calls is only shown to the user, so it cannot change a number.
+MESSAGE_CALLS = ("progress", "warnings.warn")
 
 
 @cache
 def syntax_hash(file: Path) -> str:
-    return hashlib.sha256("\0".join(_flat(ast.parse(file.read_bytes()))).encode(errors="backslashreplace")).hexdigest()
+    """Return the SHA-256 of a Python file's syntax tree."""
+    return hashlib.sha256(
+        "\0".join(_flatten(ast.parse(file.read_bytes()))).encode(errors="backslashreplace")
+    ).hexdigest()
 
 
-def _flat(node: Any) -> Iterator[str]:
-    """Empty fields are left out, so that Python 3.11 and 3.12 agree."""
+def _flatten(node: Any) -> Iterator[str]:
+    """Yield a syntax tree as strings. Empty fields are left out, so that Python 3.11 and 3.12 agree."""
     if isinstance(node, ast.Constant):
         yield repr(node.value)
-    elif isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):  # Its kind decides who catches it.
-        yield from _flat(ast.Raise(node.exc.func))
+    elif isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):  # Only its class counts, not its message.
+        yield from _flatten(ast.Raise(node.exc.func))
     elif isinstance(node, ast.AST):
         yield f"{type(node).__name__}("
-        speaks = isinstance(node, ast.Call) and _name(node.func) in SPEAKING
+        has_message = isinstance(node, ast.Call) and _name(node.func) in MESSAGE_CALLS
         for name, value in ast.iter_fields(node):
             parts = value if isinstance(value, list) else [] if value is None else [value]
-            parts = [part for part in parts[speaks and name == "args" :] if not _is_idle(part, node)]
+            parts = [part for part in parts[has_message and name == "args" :] if not _has_no_effect(part, node)]
             if parts and name != "msg":
                 yield name
                 for part in parts:
-                    yield from _flat(part)
+                    yield from _flatten(part)
         yield ")"
     else:
         yield repr(node)
@@ -41,8 +47,8 @@ def _name(node: ast.expr) -> str:
     return f"{_name(node.value)}.{node.attr}" if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
-def _is_idle(part: Any, parent: ast.AST) -> bool:
-    """Return whether it is a docstring, or an empty piece of an f-string."""
+def _has_no_effect(part: Any, parent: ast.AST) -> bool:
+    """Return whether a node is a docstring, or an empty piece of an f-string."""
     if isinstance(part, ast.Expr):
         return isinstance(part.value, ast.Constant)
     return isinstance(parent, ast.JoinedStr) and isinstance(part, ast.Constant) and not part.value

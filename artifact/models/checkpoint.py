@@ -1,4 +1,4 @@
-"""A researcher's own checkpoint, described from its small files before any weights are downloaded."""
+"""Describing a user's own checkpoint as a `ModelSpec`, from its small files, before any weights are downloaded."""
 
 import hashlib
 import json
@@ -12,20 +12,22 @@ from artifact.base.errors import UsageError, require_known
 from artifact.models import file_layout, hub
 from artifact.models.families import FAMILIES
 from artifact.models.file_layout import ADAPTER_CONFIG, CONFIG
-from artifact.models.spec import CheckpointPart, ModelSpec, Repository
+from artifact.models.spec import ModelSpec, Repository
 
-DATE = "02 Jul 2026"
+DATE = "02 Jul 2026"  # For chat templates that print today's date.
 HUB_ID = re.compile(r"((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(.+))?")
-LIKE_A_KEY = 0.75  # A bare name this close to a key is taken for a slip, and not for a Hub id.
+KEY_SIMILARITY = 0.75  # A bare name this close to a key of params.yaml is treated as a typo, and not as a Hub id.
 
 
 def names_checkpoint(name: str, keys: Collection[str]) -> bool:
+    """Return whether a name is a Hub id or a folder, and not one of these keys of params.yaml or a typo for one."""
     if name in keys:
         return False
-    return bool({*"/@"} & {*name}) or Path(name).is_dir() or not get_close_matches(name, keys, cutoff=LIKE_A_KEY)
+    return bool({*"/@"} & {*name}) or Path(name).is_dir() or not get_close_matches(name, keys, cutoff=KEY_SIMILARITY)
 
 
 def slug(text: str) -> str:
+    """Return a short form of a text that is safe in a file name."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:40] or "model"
 
 
@@ -33,39 +35,36 @@ def describe(name: str, revision: str | None = None, tokenizer: str | None = Non
     """Describe a folder, a Hub id or `ID@REVISION`. Any of them may hold a model, an adapter or both."""
     given, folder = _locate(name, revision, CONFIG, ADAPTER_CONFIG)
     adapter = given if _has(given, ADAPTER_CONFIG) else None
-    base, base_folder, settings = given, folder, {}
-    if adapter:
-        settings = _adapter_settings(adapter, folder)
-        if not ((folder / CONFIG).exists() and _has_own_weights(given, folder)):
-            base, base_folder = _base_of(name, folder, settings)
+    settings = _adapter_settings(adapter, folder) if adapter else {}
+    base, base_folder = given, folder
+    if adapter and not ((folder / CONFIG).exists() and _has(given, *file_layout.WEIGHTS)):
+        base, base_folder = _base_of(name, folder, settings)
     config = file_layout.read_json(base_folder / CONFIG)
-    family = family_of(name, config)
-    text = config.get("text_config") or config
-    if not (layers := _layers(config, settings)):
+    architecture = _architecture(name, config, settings)
+    if not architecture["layers"]:
         raise UsageError(f"{base_folder / CONFIG} does not give num_hidden_layers. Add it.")
     size = _size(base_folder) if base.is_folder else hub.weights_size(base.repo, base.revision)
     # A config that names no precision dates from when every checkpoint was saved in fp32.
+    text = config.get("text_config") or config
     stored_as = config.get("dtype") or config.get("torch_dtype") or text.get("dtype") or "float32"
-    reader = _tokenizer(name, tokenizer, given, base)
+    tokenizer_source = _tokenizer(name, tokenizer, given, base)
     label = Path(given.repo).name + ("" if given.is_folder else name.removeprefix(given.repo))  # With any @revision.
     return ModelSpec(
         name=label,
         repo=base.repo,
         revision=base.revision,
-        family=family,
-        layers=layers,
         billions=max(size, 1) / (4 if stored_as == "float32" else 2) / 1e9,
         date=DATE,
         random_weights=False,
         adapter=adapter,
-        tokenizer=None if reader == base else reader,
-        parallel=FAMILIES[family].is_parallel(config),
+        tokenizer=None if tokenizer_source == base else tokenizer_source,
         step=_step(folder, f"{label} {revision}"),
+        **architecture,
     )
 
 
 def named(name: str, known: Mapping[str, ModelSpec], revision: str | None, tokenizer: str | None) -> ModelSpec:
-    """Return the checkpoint that a key of params.yaml, a Hub id or a folder names, once it is on the disk."""
+    """Download the model that a key of params.yaml, a Hub id or a folder names, and return its spec."""
     if names_checkpoint(name, known):
         spec = describe(name, revision, tokenizer)
     else:
@@ -77,39 +76,35 @@ def named(name: str, known: Mapping[str, ModelSpec], revision: str | None, token
 
 
 def require_as_described(spec: ModelSpec) -> None:
-    """Refuse an entry of params.yaml that its files, which are on disk by now, contradict."""
-    folder = CheckpointPart(spec, file_layout.WEIGHTS).folder()
+    """Raise a `UsageError` if a model's downloaded files contradict its entry in params.yaml."""
+    folder = spec.folder()
     config = file_layout.read_json(folder / CONFIG)
     if (folder / ADAPTER_CONFIG).exists() and not spec.adapter:
         raise UsageError(f"{spec.repo} holds an adapter that params.yaml does not name. Give it to --model as it is.")
-    family = family_of(spec.repo, config)
-    settings = (
-        _adapter_settings(spec.adapter, CheckpointPart(spec.adapter, file_layout.ADAPTER_WEIGHTS).folder())
-        if spec.adapter
-        else {}
-    )
-    found = {"family": family, "layers": _layers(config, settings), "parallel": FAMILIES[family].is_parallel(config)}
-    for name, value in found.items():
+    settings = _adapter_settings(spec.adapter, spec.adapter.folder(file_layout.ADAPTER_WEIGHTS)) if spec.adapter else {}
+    for name, value in _architecture(spec.repo, config, settings).items():
         if value is not None and getattr(spec, name) != value:
-            raise UsageError(f"By its config, {spec.repo} has `{name}: {value}`. Say so in its entry of params.yaml.")
+            raise UsageError(f"The config of {spec.repo} gives `{name}: {value}`. Correct its entry in params.yaml.")
 
 
-def _layers(config: dict[str, Any], adapter: dict[str, Any]) -> int | None:
-    if stacked := adapter.get("layer_replication"):
-        return sum(end - start for start, end in stacked)
+def _architecture(name: str, config: dict[str, Any], adapter_config: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields of a `ModelSpec` that a config determines. An adapter may repeat some of the layers."""
+    family = family_of(name, config)
     text = config.get("text_config") or config
-    return text.get("num_hidden_layers") or text.get("n_layer")
+    stacked = sum(end - start for start, end in adapter_config.get("layer_replication") or ())
+    layers = stacked or text.get("num_hidden_layers") or text.get("n_layer")
+    return {"family": family, "layers": layers, "parallel": FAMILIES[family].is_parallel(config)}
 
 
 def key_of(spec: ModelSpec, answer_prefix: str) -> str:
     """Return a key for params.yaml that differs between checkpoints, revisions, adapters, tokenizers and prefixes."""
-    others = [each.model_dump() for each in (spec.adapter, spec.tokenizer) if each]
+    others = [part.model_dump() for part in (spec.adapter, spec.tokenizer) if part]
     identity = hashlib.sha256(json.dumps([spec.repo, spec.revision, answer_prefix, *others]).encode()).hexdigest()
     return f"{slug(spec.name)}-{identity[:6]}"
 
 
-def _locate(name: str, revision: str | None, *marks: str) -> tuple[Repository, Path]:
-    """Return what a name stands for, and a folder that holds the first of these files that it has."""
+def _locate(name: str, revision: str | None, *files: str) -> tuple[Repository, Path]:
+    """Resolve a folder or a Hub id. Also return a local folder, with the first of these files that it has."""
     if (folder := Path(name).expanduser()).is_dir():
         if revision:
             raise UsageError("A folder has no revisions. Leave out --revision.")
@@ -118,8 +113,8 @@ def _locate(name: str, revision: str | None, *marks: str) -> tuple[Repository, P
         raise UsageError(f"'{name}' is neither a folder nor a Hub id such as owner/name or owner/name@revision.")
     if named[2] and revision:
         raise UsageError(f"'{name}' names its revision. Leave out --revision.")
-    if not (file := hub.first_file(named[1], named[2] or revision, *marks)):
-        raise UsageError(f"The Hub has no {marks[0]} under the name {name}. Check the name.")
+    if not (file := hub.first_file(named[1], named[2] or revision, *files)):
+        raise UsageError(f"The Hub has no {files[0]} under the name {name}. Check the name.")
     return Repository(repo=named[1], revision=file.parent.name), file.parent
 
 
@@ -129,16 +124,12 @@ def _has(source: Repository, *names: str) -> bool:
     return hub.has_file(source.repo, source.revision, *names)
 
 
-def _has_own_weights(source: Repository, folder: Path) -> bool:
-    return bool(file_layout.weight_files(folder)) if source.is_folder else _has(source, *file_layout.WEIGHTS)
-
-
 def family_of(name: str, config: dict[str, Any]) -> str:
+    """Return the family that a config names, or raise a `UsageError` if it is unsupported or quantised."""
     if (family := str(config.get("model_type"))) not in FAMILIES:
-        raise UsageError(
-            f"{name} has the architecture '{family}', which is not supported. These are: {', '.join(FAMILIES)}."
-        )
-    if any(each.get("quantization_config") for each in (config, config.get("text_config") or {})):
+        supported = ", ".join(FAMILIES)
+        raise UsageError(f"{name} has the architecture '{family}', which is not supported. These are: {supported}.")
+    if any(section.get("quantization_config") for section in (config, config.get("text_config") or {})):
         raise UsageError(f"{name} is quantised. Use the checkpoint that it was made from.")
     return family
 
@@ -154,23 +145,25 @@ def _adapter_settings(adapter: Repository, folder: Path) -> dict[str, Any]:
 
 
 def refuse_prompt_adapter(name: str, settings: dict[str, Any]) -> None:
+    """Raise a `UsageError` for an adapter that adds tokens to the prompt, or that acts only after certain tokens."""
     if settings.get("num_virtual_tokens") or settings.get("alora_invocation_tokens"):
         raise UsageError(f"{name} adapts the prompt, and not the weights alone. Use an adapter such as LoRA.")
 
 
 def _base_of(name: str, folder: Path, settings: dict[str, Any]) -> tuple[Repository, Path]:
-    remedy = f"Correct base_model_name_or_path in its {ADAPTER_CONFIG}."
+    """Locate an adapter's base model. A relative path may start from the adapter's folder or from its parent."""
+    fix = f"Correct base_model_name_or_path in its {ADAPTER_CONFIG}."
     if not (base := settings.get("base_model_name_or_path")):
-        raise UsageError(f"The adapter {name} names no base model. {remedy}")
-    places = (path for path in (Path(base).expanduser(), folder / base, folder.parent / base) if path.is_dir())
-    local = next(places, None)
+        raise UsageError(f"The adapter {name} names no base model. {fix}")
+    local = next(filter(Path.is_dir, (Path(base).expanduser(), folder / base, folder.parent / base)), None)
     try:
         return _locate(str(local or base), None if local else settings.get("revision"), CONFIG)
     except UsageError as error:
-        raise type(error)(f"The adapter {name} needs its base model: {error} {remedy}") from None
+        raise type(error)(f"The adapter {name} needs its base model: {error} {fix}") from None
 
 
 def _size(folder: Path, names: tuple[str, ...] = file_layout.WEIGHTS) -> int:
+    """Return the bytes of a folder's weights, after checking that all their files are really there."""
     if not (files := file_layout.weight_files(folder, names)):
         raise UsageError(f"{folder} has no {names[0]} or other weights. Save them there with `save_pretrained`.")
     for file in files:
@@ -181,12 +174,13 @@ def _size(folder: Path, names: tuple[str, ...] = file_layout.WEIGHTS) -> int:
 
 
 def _tokenizer(name: str, asked: str | None, *beside: Repository) -> Repository:
+    """Return the repository that --tokenizer names, or else the first of `beside` that has a tokenizer."""
     candidates = [_locate(asked, None, "tokenizer_config.json", *file_layout.VOCABULARIES)[0]] if asked else beside
-    for source in (each for each in candidates if _has(each, *file_layout.VOCABULARIES)):
-        for file in file_layout.vocabulary_files(Path(source.repo))[:1] if source.is_folder else ():
-            file_layout.refuse_pointer(file)
-        return source
-    raise UsageError(f"{asked or name} has no tokenizer. Give --tokenizer a Hub id or folder that has the model's.")
+    if not (source := next((place for place in candidates if _has(place, *file_layout.VOCABULARIES)), None)):
+        raise UsageError(f"{asked or name} has no tokenizer. Give --tokenizer a Hub id or folder with the model's.")
+    if source.is_folder:
+        file_layout.refuse_pointer(file_layout.vocabulary_files(Path(source.repo))[0])
+    return source
 
 
 def _step(folder: Path, label: str) -> int | None:

@@ -1,4 +1,4 @@
-"""A checkpoint in a folder is known by the content of the files that loading reads."""
+"""Revisions for checkpoints in local folders, which have no commit: a hash of the files that loading reads."""
 
 import hashlib
 import json
@@ -13,11 +13,11 @@ SMALL_FILES = (
     *("tokenizer*", "vocab.*", "merges.txt", "special_tokens_map.json", "added_tokens.json"),
     *("chat_template.*", "additional_chat_templates/*"),
 )
-_known: dict[str, str] = {}  # Hashes, by all that the file system says of the file. They last for one command.
+_checksums: dict[str, str] = {}  # Checksums by a file's path, inode, size and times. They last for one command.
 
 
 def pinned(spec: ModelSpec) -> ModelSpec:
-    """Return it with each folder's content as its revision. A folder that is gone keeps the one that it had."""
+    """Return the spec with each folder's content hash as its revision. A folder that is gone keeps its old revision."""
 
     def revision(source: Repository, weights: tuple[str, ...]) -> dict[str, str]:
         return {"revision": _content(Path(source.repo), weights)} if Path(source.repo) in spec.folders() else {}
@@ -28,7 +28,7 @@ def pinned(spec: ModelSpec) -> ModelSpec:
 
 
 def described(spec: ModelSpec) -> list:
-    """Return all of a model that bears on its results, which its name, step, size and place on a disk do not."""
+    """Return everything about a model that affects its results, which excludes its name, step, size and path."""
     spec = pinned(spec)
     sources = [
         part and ["" if part.is_folder else part.repo, part.revision] for part in (spec, spec.adapter, spec.tokenizer)
@@ -43,17 +43,18 @@ def _content(folder: Path, weights: tuple[str, ...]) -> str:
 
 
 def _hash(file: Path) -> str:
-    facts = file.stat()
-    if (stamp := f"{file} {facts.st_ino} {facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}") not in _known:
-        _known[stamp] = files.checksum(file)
-    return _known[stamp]
+    stat = file.stat()
+    if (stamp := f"{file} {stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}") not in _checksums:
+        _checksums[stamp] = files.checksum(file)
+    return _checksums[stamp]
 
 
 def pass_on(file: Path) -> None:
-    """Leave this command's hashes for its stages."""
-    files.write(file, json.dumps(_known))
+    """Save this command's checksums, so that the processes of its stages need not read the weights again."""
+    files.write(file, json.dumps(_checksums))
 
 
 def take_over(file: Path) -> None:
+    """Load the checksums that `pass_on` saved, if there are any."""
     if file.exists():
-        _known.update(json.loads(file.read_bytes()))
+        _checksums.update(json.loads(file.read_bytes()))

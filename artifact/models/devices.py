@@ -1,4 +1,4 @@
-"""What torch finds of this machine's GPUs, and where each module of a network goes."""
+"""The GPUs that torch sees on this machine, and the device that each module of a network is placed on."""
 
 import os
 import platform
@@ -16,13 +16,13 @@ from artifact.models.families import FAMILIES
 from artifact.models.gpus import WORKING_GB, Gpu, holding, why_not
 from artifact.models.spec import ModelSpec
 
-LEAST_CAPABILITY = (7, 5)  # The locked torch has no kernels for an older card.
+LEAST_CAPABILITY = (7, 5)  # The locked torch has no kernels for older GPUs.
 
 
 def visible_cards() -> list[Gpu]:
-    """Where CUDA cannot start, torch still counts the driver's cards. There are then none."""
-    with warnings.catch_warnings(action="ignore"):  # torch warns of the faults that a card's `fault` names.
-        return [_card(number) for number in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    """Return the visible GPUs. There are none if CUDA cannot start, although torch still counts the driver's."""
+    with warnings.catch_warnings(action="ignore"):  # torch warns of problems that `Gpu.fault` reports anyway.
+        return [_inspect(number) for number in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
 
 
 def _label(number: int) -> str:
@@ -30,43 +30,52 @@ def _label(number: int) -> str:
     return listed.split(",")[number].strip() if listed else str(number)
 
 
-def _card(number: int) -> Gpu:
-    card = Gpu(number, _label(number), torch.cuda.get_device_name(number), 0)
+def _inspect(number: int) -> Gpu:
+    gpu = Gpu(number, _label(number), torch.cuda.get_device_name(number), 0)
     if (capability := torch.cuda.get_device_capability(number)) < LEAST_CAPABILITY:
-        has, least = ("{}.{}".format(*each) for each in (capability, LEAST_CAPABILITY))
-        return card._replace(fault=f"has compute capability {has}, and torch needs {least}: a T4, an RTX 20 or later")
+        has, least = ("{}.{}".format(*version) for version in (capability, LEAST_CAPABILITY))
+        return gpu._replace(fault=f"has compute capability {has}, and torch needs {least}: a T4, an RTX 20 or later")
     try:
         free = torch.cuda.mem_get_info(number)[0]
     except RuntimeError as error:
         cause = str(error).partition("\n")[0]
-        return card._replace(fault=f"is full, or another process has it in exclusive mode ({cause})")
+        return gpu._replace(fault=f"is full, or another process has it in exclusive mode ({cause})")
     free_gb = (free + torch.cuda.memory_reserved(number) - torch.cuda.memory_allocated(number)) / 1e9
-    return card._replace(free_gb=free_gb, fault="" if free_gb > WORKING_GB else f"has only {free_gb:.1f} GB free")
+    return gpu._replace(free_gb=free_gb, fault="" if free_gb > WORKING_GB else f"has only {free_gb:.1f} GB free")
 
 
 def device_map(skeleton: nn.Module, spec: ModelSpec, dtype: Dtype) -> dict[str, Any]:
-    """Return each module's device. Unlike transformers' "auto", this spreads only if it must, and never offloads."""
-    if not (cards := visible_cards()):
+    """Return the `device_map` for `from_pretrained`, given the network on the meta device.
+
+    Unlike transformers' "auto", this uses several GPUs only if the model does not fit on one, and never offloads.
+    """
+    if not (gpus := visible_cards()):
         return {"": "cpu"}
     size = spec.billions, spec.decoder_dtype(dtype)
-    if not (chosen := holding(cards, *size)):
-        raise CannotRunError(f"{spec.name} cannot be loaded. {why_not(cards, *size)}")
-    family = FAMILIES[spec.family]
-    return _spread(skeleton, f"{family.decoder}.{family.layers}", chosen) if chosen[1:] else {"": chosen[0].number}
+    if not (chosen := holding(gpus, *size)):
+        raise CannotRunError(f"{spec.name} cannot be loaded. {why_not(gpus, *size)}")
+    return _spread(skeleton, FAMILIES[spec.family].layers_path, chosen) if chosen[1:] else {"": chosen[0].number}
 
 
-def _spread(skeleton: nn.Module, layers: str, cards: Sequence[Gpu]) -> dict[str, int]:
-    """Share the weights out by each card's room. The first card takes all that is no decoder layer."""
-    placed, path = {}, layers.split(".")
+def _spread(skeleton: nn.Module, layers: str, gpus: Sequence[Gpu]) -> dict[str, int]:
+    """Divide the decoder layers among GPUs in proportion to their room. The first GPU also takes all other modules.
+
+    accelerate's `infer_auto_device_map` cannot replace this. It fills the GPUs greedily in index order, keeps room for
+    the largest module free on the first, and sends what is left over to the disk. So it would offload a model that
+    `gpus.holding` has accepted with little to spare.
+    """
+    placed = {}
+    path = layers.split(".")
     for depth, on_the_way in enumerate(path):
         for name, _ in skeleton.get_submodule(".".join(path[:depth])).named_children():
             if name != on_the_way:
-                placed[".".join([*path[:depth], name])] = cards[0].number
-    whole, rooms = _size(skeleton), list(accumulate(card.room_gb for card in cards))
+                placed[".".join([*path[:depth], name])] = gpus[0].number
+    whole = _size(skeleton)
+    rooms = list(accumulate(gpu.room_gb for gpu in gpus))
     filled = whole - _size(skeleton.get_submodule(layers))
     for name, layer in skeleton.get_submodule(layers).named_children():
         middle = (filled + _size(layer) / 2) / whole * rooms[-1]
-        placed[f"{layers}.{name}"] = next(card.number for card, end in zip(cards, rooms, strict=True) if middle <= end)
+        placed[f"{layers}.{name}"] = next(gpu.number for gpu, end in zip(gpus, rooms, strict=True) if middle <= end)
         filled += _size(layer)
     return placed
 
@@ -76,7 +85,7 @@ def _size(module: nn.Module) -> int:
 
 
 def facts(network: nn.Module) -> dict[str, Any]:
-    """Return what a manifest says of the devices that hold a network."""
+    """Return what a manifest records about the devices that hold a network."""
     used = sorted({weight.device.index for weight in network.parameters() if weight.is_cuda})
     cpu = f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads)"
     return {

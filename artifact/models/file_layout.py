@@ -1,4 +1,4 @@
-"""What a checkpoint's folder holds."""
+"""The files in a checkpoint's folder."""
 
 import json
 from pathlib import Path
@@ -15,6 +15,7 @@ LFS_POINTER = b"version https://git-lfs"
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Return the object in one of a checkpoint's JSON files, or raise a `UsageError`."""
     try:
         refuse_pointer(path)
         return dict(json.loads(path.read_bytes()))
@@ -23,13 +24,14 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def refuse_pointer(path: Path) -> None:
+    """Raise a `UsageError` if a file is only the pointer that a clone without Git LFS leaves."""
     with path.open("rb") as file:
         if file.read(len(LFS_POINTER)) == LFS_POINTER:
             raise UsageError(f"{path} is only a Git LFS pointer. Run `git lfs pull` in {path.parent}.")
 
 
 def weight_files(folder: Path, names: tuple[str, ...] = WEIGHTS) -> list[Path]:
-    """Return the files that would be loaded, which leaves out other copies of the weights. Shards may be absent."""
+    """Return the weight files that would be loaded, ignoring other copies. A listed shard may not exist."""
     for path in filter(Path.exists, map(folder.joinpath, names)):
         shards = read_json(path).get("weight_map", {}).values() if path.suffix == ".json" else [path.name]
         return sorted({folder / name for name in shards})
@@ -37,9 +39,11 @@ def weight_files(folder: Path, names: tuple[str, ...] = WEIGHTS) -> list[Path]:
 
 
 def has_weights(folder: Path, names: tuple[str, ...] = WEIGHTS) -> bool:
+    """Return whether a folder has weights, with all their shards."""
     files = weight_files(folder, names)
     return bool(files) and all(map(Path.exists, files))
 
 
 def vocabulary_files(folder: Path) -> list[Path]:
+    """Return the tokenizer's vocabulary files that a folder has."""
     return [*filter(Path.exists, map(folder.joinpath, VOCABULARIES))]

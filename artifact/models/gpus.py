@@ -1,4 +1,7 @@
-"""Which GPUs a model goes onto. The preflight and the loader both ask here, so they cannot disagree."""
+"""Which GPUs a model is placed on. The preflight check and the loader both use this, so they cannot disagree.
+
+It does not import torch. `devices.py` asks torch which GPUs there are.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,62 +9,66 @@ from typing import NamedTuple
 from artifact.base.schema import Dtype
 
 BYTES = {"bf16": 2, "fp32": 4}
-SLACK = 1.05  # Of the weights, for fragmentation.
-WORKING_GB = 3  # On each device, for activations and the libraries.
+SLACK = 1.05  # The weights' size is multiplied by this, to allow for fragmentation.
+WORKING_GB = 3  # Reserved on each device for activations and the libraries.
 USE_THE_CPU = "set CUDA_VISIBLE_DEVICES=-1 to use the CPU"
 
 
 class Gpu(NamedTuple):
+    """One visible GPU and its free memory."""
+
     number: int  # torch's index.
     label: str  # What CUDA_VISIBLE_DEVICES calls it.
     name: str
     free_gb: float
-    fault: str = ""  # Why it cannot be used, to follow its name in a sentence.
+    fault: str = ""  # Why it cannot be used, worded to follow its name in a sentence. Empty if it can.
 
     def __str__(self) -> str:
         return f"GPU {self.label} ({self.name})"
 
     @property
     def room_gb(self) -> float:
-        """For weights."""
+        """The memory that is available for weights."""
         return self.free_gb - WORKING_GB
 
 
 def weights_gb(billions: float, dtype: Dtype) -> float:
+    """Return the memory that the weights of a model with this many billion parameters take."""
     return billions * BYTES[dtype] * SLACK
 
 
 def needed_gb(billions: float, dtype: Dtype) -> float:
-    """On one device."""
+    """Return the memory that a model needs to run on a single device."""
     return weights_gb(billions, dtype) + WORKING_GB
 
 
-def usable(cards: Sequence[Gpu]) -> list[Gpu]:
-    """Return the cards that work, freest first."""
-    return sorted((card for card in cards if not card.fault), key=lambda card: -card.free_gb)
+def usable(gpus: Sequence[Gpu]) -> list[Gpu]:
+    """Return the GPUs that have no fault, starting with the one that has the most free memory."""
+    return sorted((gpu for gpu in gpus if not gpu.fault), key=lambda gpu: -gpu.free_gb)
 
 
-def holding(cards: Sequence[Gpu], billions: float, dtype: Dtype) -> list[Gpu]:
-    """Return the fewest cards that hold a model, freest first, or none if all of them together do not."""
-    working = usable(cards)
+def holding(gpus: Sequence[Gpu], billions: float, dtype: Dtype) -> list[Gpu]:
+    """Return the fewest GPUs that a model fits on, freest first, or none if it does not fit on all of them together."""
+    working = usable(gpus)
     choices = (working[:count] for count in range(1, len(working) + 1))
-    return next((some for some in choices if sum(card.room_gb for card in some) >= weights_gb(billions, dtype)), [])
+    return next((some for some in choices if sum(gpu.room_gb for gpu in some) >= weights_gb(billions, dtype)), [])
 
 
-def none_usable(cards: Sequence[Gpu]) -> str | None:
-    """If there are cards and none works, say why, and what to do."""
-    return f"{_faults(cards)}Use a GPU without that fault, or {USE_THE_CPU}." if cards and not usable(cards) else None
+def none_usable(gpus: Sequence[Gpu]) -> str | None:
+    """If there are GPUs but none is usable, return a message with the causes and the fix."""
+    return f"{_faults(gpus)}Use a GPU without that fault, or {USE_THE_CPU}." if gpus and not usable(gpus) else None
 
 
-def why_not(cards: Sequence[Gpu], billions: float, dtype: Dtype) -> str:
-    """Say why these cards do not hold a model, and what to do."""
-    working = usable(cards)
-    needed, free = weights_gb(billions, dtype) + WORKING_GB * len(working), sum(card.free_gb for card in working)
-    return none_usable(cards) or (
-        f"In {dtype} it needs {needed:.1f} GB of GPU memory, and {free:.1f} are free. {_faults(cards)}"
+def why_not(gpus: Sequence[Gpu], billions: float, dtype: Dtype) -> str:
+    """Return a message that says why a model does not fit on these GPUs, and what to do."""
+    working = usable(gpus)
+    needed = weights_gb(billions, dtype) + WORKING_GB * len(working)
+    free = sum(gpu.free_gb for gpu in working)
+    return none_usable(gpus) or (
+        f"In {dtype} it needs {needed:.1f} GB of GPU memory, and {free:.1f} are free. {_faults(gpus)}"
         f"Free some, use a larger machine, or {USE_THE_CPU}."
     )
 
 
-def _faults(cards: Sequence[Gpu]) -> str:
-    return "".join(f"{card} {card.fault}. " for card in cards if card.fault)
+def _faults(gpus: Sequence[Gpu]) -> str:
+    return "".join(f"{gpu} {gpu.fault}. " for gpu in gpus if gpu.fault)

@@ -1,4 +1,4 @@
-"""Hooks. Each is a context manager, so none outlives its block, whatever is raised there."""
+"""Forward hooks as context managers, so that none outlives its block, even after an exception."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +12,10 @@ from artifact.base.errors import UsageError
 
 @contextmanager
 def on_input(module: nn.Module, visit: Callable[[Tensor], Tensor | None], *, first: bool = False) -> Iterator[None]:
-    """Show `visit` the module's first input. What it returns, if anything, takes that input's place."""
+    """Call `visit` with the module's first input. If it returns a tensor, that replaces the input.
+
+    With `first`, it runs before the hooks that the module already has.
+    """
 
     def hook(_: nn.Module, inputs: tuple) -> tuple | None:
         edited = visit(inputs[0])
@@ -24,24 +27,26 @@ def on_input(module: nn.Module, visit: Callable[[Tensor], Tensor | None], *, fir
 
 @contextmanager
 def on_output(module: nn.Module, visit: Callable[[Any], Any]) -> Iterator[None]:
-    """Show `visit` the module's output. What it returns, if anything, takes that output's place."""
+    """Call `visit` with the module's output. If it returns anything but None, that replaces the output."""
     with module.register_forward_hook(lambda _module, _inputs, output: visit(output)):
         yield
 
 
 @dataclass
 class PassCounter:
-    """A hook on a layer's input that counts, and changes nothing."""
+    """A forward pre-hook for a layer, which counts forward passes and their tokens."""
 
     passes: int = 0
     tokens: int = 0
 
     def __call__(self, _: nn.Module, inputs: tuple) -> None:
+        """Count one pass, and leave the input unchanged."""
         self.passes += 1
         self.tokens += inputs[0].shape[1]
 
 
 def part(layer: nn.Module, name: str) -> nn.Module:
+    """Return a submodule of a decoder layer, or raise a `UsageError` if a wrapper has hidden it."""
     try:
         return layer.get_submodule(name)
     except AttributeError:

@@ -1,6 +1,6 @@
-"""Whether a checkpoint can be had, and how large it is. Each refusal gets its own remedy.
+"""Asking the Hugging Face Hub about a checkpoint and downloading it, with a cause and a fix for each failure.
 
-Answers are kept for the life of the process, so that a branch that moves cannot change a sweep midway.
+Answers are cached for the life of the process, so that a branch that moves cannot change a sweep midway.
 """
 
 from collections.abc import Iterator
@@ -9,22 +9,23 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import httpx2
+import huggingface_hub as hf
+from huggingface_hub import errors
+
 from artifact.base.errors import CannotRunError, UsageError, one_line
 from artifact.models import file_layout
-from artifact.models.spec import CheckpointPart, ModelSpec, Repository
+from artifact.models.spec import ModelSpec, Repository
 
-SECONDS = 20
-PASSING = (408, 429, 500, 502, 503, 504)  # The statuses on which the Hub library tries again.
+TIMEOUT_SECONDS = 20
+TRANSIENT = (408, 429, 500, 502, 503, 504)  # The HTTP statuses on which huggingface_hub retries.
 RESUME = "Wait a while, and the same command resumes."
 
 
 @contextmanager
-def explaining(repo: str, revision: str | None) -> Iterator[None]:
-    import httpx2
-    from huggingface_hub import constants, errors, get_token
-    from huggingface_hub.utils import logging
-
-    logging.set_verbosity_error()
+def _explained(repo: str, revision: str | None) -> Iterator[None]:
+    """Turn an error of huggingface_hub into one of ours, which says what to do."""
+    hf.logging.set_verbosity_error()
     page = f"https://huggingface.co/{repo}"
     try:
         try:
@@ -32,7 +33,7 @@ def explaining(repo: str, revision: str | None) -> Iterator[None]:
         except errors.LocalEntryNotFoundError as error:
             raise error.__cause__ or error from None
     except errors.GatedRepoError as error:
-        if not get_token():
+        if not hf.get_token():
             problem = f"is gated, and there is no token. Accept its licence at {page}, and set HF_TOKEN."
         elif error.response.status_code == 401:
             problem = "is gated, and the Hub rejects the token. Set HF_TOKEN to a valid one."
@@ -48,13 +49,13 @@ def explaining(repo: str, revision: str | None) -> Iterator[None]:
     except errors.HfHubHTTPError as error:
         status, reason = error.response.status_code, _hubs_reason(error)
         problem = f"was refused by the Hub with HTTP {status}.{reason}"
-        if status in PASSING:
+        if status in TRANSIENT:
             problem += f" {RESUME}"
         elif not reason:
             problem += " Check the token, proxy or mirror."
     except (httpx2.TransportError, errors.OfflineModeIsEnabled, errors.LocalEntryNotFoundError):
-        remedy = "Unset HF_HUB_OFFLINE" if constants.HF_HUB_OFFLINE else "Connect to the network"
-        problem = f"is not cached, and the Hub cannot be reached. {remedy}, or point HF_HOME at a cache that has it."
+        fix = "Unset HF_HUB_OFFLINE" if hf.is_offline_mode() else "Connect to the network"
+        problem = f"is not cached, and the Hub cannot be reached. {fix}, or point HF_HOME at a cache that has it."
     except errors.HFValidationError as error:
         raise UsageError(f"'{repo}' is not a Hub id: {error}") from None
     else:
@@ -63,15 +64,13 @@ def explaining(repo: str, revision: str | None) -> Iterator[None]:
 
 
 def _hubs_reason(error: Any) -> str:
-    said = " ".join(error.response.headers.get("X-Error-Message", "").split())
-    return f' The Hub says: "{said}"' if said else ""
+    reason = " ".join(error.response.headers.get("X-Error-Message", "").split())
+    return f' The Hub says: "{reason}"' if reason else ""
 
 
 @contextmanager
 def _if_present() -> Iterator[None]:
-    """Pass over a file that a repository lacks. A mirror may say so with a bare 404."""
-    from huggingface_hub import errors
-
+    """Suppress the error for a file that a repository lacks. A mirror may report that with a bare 404."""
     try:
         yield
     except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
@@ -82,33 +81,30 @@ def _if_present() -> Iterator[None]:
 
 
 def _head(repo: str, revision: str, name: str) -> Any:
-    """Only a Hub that answers is asked again. Without a network, the retries would cost each file half a minute."""
-    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
-
-    url = hf_hub_url(repo, name, revision=revision)
+    """Return a file's metadata. Retry only if the Hub answered, as offline retries would cost half a minute a file."""
+    url = hf.hf_hub_url(repo, name, revision=revision)
     try:
-        return get_hf_file_metadata(url, timeout=SECONDS)
+        return hf.get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS)
     except errors.HfHubHTTPError as error:
-        if error.response.status_code not in PASSING:
+        if error.response.status_code not in TRANSIENT:
             raise
-    return get_hf_file_metadata(url, timeout=SECONDS, retry_on_errors=True)
+    return hf.get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS, retry_on_errors=True)
 
 
 def is_cached(spec: ModelSpec) -> bool:
-    return spec.random_weights or all(part.is_cached() for part in spec.parts())
+    """Return whether a model can be loaded without the network."""
+    return spec.random_weights or all(source.is_cached(weights) for source, weights in spec.parts())
 
 
 @cache
 def first_file(repo: str, revision: str | None, *names: str) -> Path | None:
     """Download the first of these small files that a repository has. Its folder is named for the commit."""
-    from huggingface_hub import errors, hf_hub_download
-
     unreachable = None
-    with explaining(repo, revision):
+    with _explained(repo, revision):
         for name in names:
             try:
                 with _if_present():
-                    return Path(str(hf_hub_download(repo, name, revision=revision, etag_timeout=SECONDS)))
+                    return Path(str(hf.hf_hub_download(repo, name, revision=revision, etag_timeout=TIMEOUT_SECONDS)))
             except errors.LocalEntryNotFoundError as error:  # Without a network, a later name may still be cached.
                 unreachable = error
         if unreachable:
@@ -118,13 +114,10 @@ def first_file(repo: str, revision: str | None, *names: str) -> Path | None:
 
 @cache
 def has_file(repo: str, commit: str, *names: str) -> bool:
-    """Return whether a commit has one of these files. Without a network, the cache answers for the Hub."""
-    import httpx2
-    from huggingface_hub import errors, try_to_load_from_cache
-
-    if any(isinstance(try_to_load_from_cache(repo, name, revision=commit), str) for name in names):
+    """Return whether a commit has one of these files. Without a network, only the cache is consulted."""
+    if any(isinstance(hf.try_to_load_from_cache(repo, name, revision=commit), str) for name in names):
         return True
-    with explaining(repo, commit), suppress(httpx2.TransportError, errors.OfflineModeIsEnabled):
+    with _explained(repo, commit), suppress(httpx2.TransportError, errors.OfflineModeIsEnabled):
         for name in names:
             with _if_present():
                 return bool(_head(repo, commit, name))
@@ -133,28 +126,31 @@ def has_file(repo: str, commit: str, *names: str) -> bool:
 
 @cache
 def weights_size(repo: str, revision: str) -> int:
-    """In bytes. A HEAD request for weights also proves access, and mirrors allow it where they refuse the API."""
-    from huggingface_hub import hf_hub_download
+    """Return the size of a checkpoint's weights in bytes.
 
-    if CheckpointPart(source := Repository(repo=repo, revision=revision), file_layout.WEIGHTS).is_cached():
+    It uses a HEAD request, which also proves that we have access, and which mirrors allow even if they refuse the API.
+    """
+    if (source := Repository(repo=repo, revision=revision)).is_cached():
         return sum(file.stat().st_size for file in file_layout.weight_files(source.fetch(cached_only=True)))
-    with explaining(repo, revision):
+    with _explained(repo, revision):
         for name in file_layout.WEIGHTS:
             with _if_present():
                 if not name.endswith(".json"):
                     return _head(repo, revision, name).size or 0
-                index = hf_hub_download(repo, name, revision=revision, etag_timeout=SECONDS)
+                index = hf.hf_hub_download(repo, name, revision=revision, etag_timeout=TIMEOUT_SECONDS)
                 return int(file_layout.read_json(Path(str(index)))["metadata"]["total_size"])
-    raise CannotRunError(f"{repo} has no weights that transformers loads. Use a checkpoint that has.")
+    raise CannotRunError(f"{repo} has no weights that transformers loads. Use a checkpoint that has them.")
 
 
 def download(spec: ModelSpec) -> None:
-    for part in (part for part in spec.parts() if not (part.source.is_folder or part.is_cached())):
-        repo = part.source.repo
+    """Download whichever of a model's weights, adapter and tokenizer the cache lacks."""
+    for source, weights in spec.parts():
+        if source.is_folder or source.is_cached(weights):
+            continue
         try:
-            with explaining(repo, part.source.revision):
-                part.source.fetch(part.weights)
-        except (RuntimeError, ConnectionError) as error:  # Xet, the Hub's storage, raises bare ones.
-            raise CannotRunError(f"The download of {repo} broke off ({one_line(error)}). {RESUME}") from None
-        if not part.is_cached():  # If the Hub will not list the files, its library returns the few that are cached.
-            raise CannotRunError(f"The Hub did not give all the files of {repo}. {RESUME}")
+            with _explained(source.repo, source.revision):
+                source.fetch(weights)
+        except (RuntimeError, ConnectionError) as error:  # Xet, the Hub's storage, has no error classes.
+            raise CannotRunError(f"The download of {source.repo} broke off ({one_line(error)}). {RESUME}") from None
+        if not source.is_cached(weights):  # If the Hub will not list the files, `fetch` returns the cached ones.
+            raise CannotRunError(f"The Hub did not send all the files of {source.repo}. {RESUME}")

@@ -1,4 +1,9 @@
-"""Matrix products that are faster on a CPU, and fp32 activations from bf16 weights on any device."""
+"""Faster matrix products on a CPU, and fp32 activations from bf16 weights on any device.
+
+Both are `TorchFunctionMode`s: inside their `with` block they intercept torch's calls, so the model's code is unchanged.
+To *widen* a tensor is to convert it from bf16 to fp32, which is exact. A *row* is one token's activations. A *held*
+weight is a copy in oneDNN's own memory layout, which saves reordering it for every product.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,8 +20,8 @@ from artifact.models.numerics import cpu_multiplies_bf16, cpu_sums_bf16_rows_ali
 
 ONEDNN = torch.backends.mkldnn.is_available()
 FEW_ROWS = 4  # Up to here, a product is bound by reading the weights, and widening them does not pay.
-SHORT_PASS = 128  # Rows. Beyond it, widening the weights is a small part of a product.
-WEIGHTS_PER_CHUNK = 2**20  # Stays in the CPU's cache once widened. Many rows of states pay for larger chunks.
+SHORT_PASS = 128  # With more rows than this, widening the weights is only a small part of a product's cost.
+WEIGHTS_PER_CHUNK = 2**20  # So many stay in the CPU's cache once widened. Many rows justify larger chunks.
 QUERIES_PER_BLOCK = 128
 MOST_BYTES_HELD = 4.2e9  # Keeps SmolLM2-1.7B under 10 GB in bf16, and 12 GB in fp32.
 BYTES_LEFT_FREE = 3e9
@@ -44,7 +49,7 @@ class CpuMatmul(TorchFunctionMode):
     def __init__(self, *, widened: bool) -> None:
         super().__init__()
         self.widened = widened
-        self._room = 0.0  # Bytes for held weights.
+        self._room = 0.0  # How many bytes the held weights may take.
         self._held: dict[WeightIn, Tensor] = {}
         self._held_bytes = 0
         self._saving = False
@@ -54,10 +59,11 @@ class CpuMatmul(TorchFunctionMode):
 
     @contextmanager
     def saving_work(self, model_bytes: int) -> Iterator[None]:
-        """Hold weights laid out for the kernel, and skip the leading rows that equal those a weight saw last.
+        """Speed up a block in which the weights do not change. If they do change, call `forget`.
 
-        Neither changes a bit of any result, as oneDNN sums a row alike however its weights are laid out and
-        whatever rows come with it. After a change to a weight, call `forget`.
+        Weights are held as far as memory allows. Each weight also remembers its last input and output, so the leading
+        rows that a prompt shares with the previous one are not multiplied again. Neither changes a bit of any result,
+        because oneDNN sums a row in the same order whatever the weights' layout and whatever the other rows.
         """
         memory = min(psutil.virtual_memory().available, container_limit())
         self._saving, self._room = ONEDNN, min(MOST_BYTES_HELD, memory - model_bytes - BYTES_LEFT_FREE)
@@ -68,18 +74,21 @@ class CpuMatmul(TorchFunctionMode):
             self.forget()
 
     def hold_nothing(self) -> None:
+        """Free the held weights, and hold no more in this `saving_work` block."""
         self._room = 0
         self.forget()
 
     def forget_rows(self) -> None:
+        """Drop the remembered inputs and outputs, but keep the held weights."""
         self._latest = {}
 
     def forget(self) -> None:
+        """Drop everything that was derived from the weights."""
         self._held, self._held_bytes, self._latest = {}, 0, {}
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         kwargs = kwargs or {}
-        # The states come first, but for addmm, where they follow the bias.
+        # The activations are the first argument, except in addmm, where they follow the bias.
         dtype = args[1 if func is torch.addmm else 0].dtype if func in _PRODUCTS else None
         if dtype not in (torch.bfloat16, torch.float32):
             return func(*args, **kwargs)
@@ -105,7 +114,7 @@ class CpuMatmul(TorchFunctionMode):
             seen, known = self._latest.get((weight, rows.dtype), (bits[:0], rows.new_empty(0, len(weight))))
             differs = (bits[: len(seen)].numpy() != seen[: len(bits)].numpy()).any(axis=1)
             shared = [*differs, True].index(True)
-            if shared == len(rows) - 1:  # A lone row would get another kernel.
+            if shared == len(rows) - 1:  # A single row would be multiplied by a different kernel.
                 shared -= 1
             result = torch.cat([known[:shared], self._multiply(rows[shared:], weight, bias)])
             self._latest[weight, rows.dtype] = bits.clone(), result.clone()
@@ -125,9 +134,10 @@ class CpuMatmul(TorchFunctionMode):
         return (_in_fp32 if kernel == torch.float32 else functional.linear)(rows, weight, bias)
 
     def _attend_by_blocks(self, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor, **options: Any) -> Tensor:
-        """A pack's mask hides nearly everything, yet a CPU's kernel computes every score.
+        """Compute attention for each block of queries over only the keys that one of them can see.
 
-        So each block of queries gets only the keys that one of them sees. A GPU is faster with one call.
+        The mask of packed runs hides nearly every key, yet the CPU's kernel would compute every score. A GPU is faster
+        with one call.
         """
         if attn_mask is not self._mask:
             self._mask, self._blocks = attn_mask, []

@@ -1,4 +1,4 @@
-"""How numbers are computed: true fp32 and deterministic kernels."""
+"""Settings that make torch's results repeatable, and what this CPU can do in bf16."""
 
 import os
 
@@ -8,6 +8,7 @@ TORCH_DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
 
 
 def make_deterministic() -> None:
+    """Make torch use deterministic kernels, and true fp32 instead of TF32."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
@@ -20,20 +21,24 @@ def make_deterministic() -> None:
 
 
 def keep_freed_memory() -> None:
-    """glibc hands freed blocks back to the system until it has freed a larger one.
+    """Allocate and free one large block, after which glibc keeps smaller freed blocks for reuse.
 
-    Each activation and widened chunk would then be paged in anew, which can double the time of a pass on a CPU.
+    Otherwise it returns them to the system, and every activation is paged in again. That can double the time of a
+    forward pass on a CPU.
     """
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 def cpu_multiplies_bf16() -> bool:
-    """oneDNN also claims bf16 on AVX-512 CPUs where it only emulates it, so ask the CPU as well."""
+    """Return whether the CPU has bf16 instructions. oneDNN's own answer is also true where it only emulates them."""
     instructions = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))
     return instructions and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def cpu_sums_bf16_rows_alike() -> bool:
-    """Whether a row's product is known not to depend on the other rows. On AMX it does; Arm is unchecked."""
+    """Return whether a row's bf16 product is known not to depend on the other rows in its batch.
+
+    On AMX it does depend on them, and Arm has not been checked.
+    """
     has = torch.cpu.get_capabilities().get
     return bool(has("avx512_bf16") and not has("amx_bf16"))

@@ -1,4 +1,4 @@
-"""Taking a network that a notebook has loaded already."""
+"""Wrapping a network that a notebook has already loaded."""
 
 from pathlib import Path
 from typing import Any
@@ -14,25 +14,29 @@ from artifact.models.numerics import TORCH_DTYPES
 from artifact.models.prompts import Chat
 
 
-def adopt(network: Any, reader: Any, date: str, completion: str) -> Model:
-    """Take a network that is loaded already, with its tokenizer or processor."""
-    while True:  # Hooks need the network that the wrappers hold.
-        if hasattr(network, "_orig_mod"):  # torch.compile's.
+def adopt(network: Any, processor: Any, date: str, completion: str) -> Model:
+    """Return a `Model` for a loaded network. `processor` is its tokenizer, or a vision model's processor."""
+    while True:  # Hooks must go on the network inside any wrappers.
+        if hasattr(network, "_orig_mod"):  # It is wrapped by torch.compile.
             network = network._orig_mod
         elif isinstance(network, DataParallel | DistributedDataParallel):
             network = network.module
-        elif hasattr(network, "get_base_model"):  # peft's, whose adapter lives in the network's own modules.
+        elif hasattr(network, "get_base_model"):  # It is wrapped by peft. The adapter stays in the inner modules.
             refuse_prompt_adapter("The adapter", network.active_peft_config.to_dict())
             network = network.get_base_model()
         else:
             break
     if not isinstance(network, PreTrainedModel):
-        raise UsageError(f"A {type(network).__name__} is no model of transformers. Give the one that it holds.")
+        raise UsageError(f"A {type(network).__name__} is not a transformers model. Pass the one that it wraps.")
     family = FAMILIES[family_of("The model", network.config.to_dict())]
     if network.get_output_embeddings() is None:
         raise UsageError("The model has no language-modelling head. Load it with AutoModelForCausalLM.")
-    if reader is None or isinstance(reader, str | Path) or bool(family.vision) != hasattr(reader, "image_processor"):
+    if (
+        processor is None
+        or isinstance(processor, str | Path)
+        or bool(family.vision) != hasattr(processor, "image_processor")
+    ):
         raise UsageError(f"A loaded model needs its loaded {'processor' if family.vision else 'tokenizer'} beside it.")
     if network.dtype not in TORCH_DTYPES.values():
         raise UsageError(f"The model is in {network.dtype}. Call its `float()` or `bfloat16()` first.")
-    return Model(network, Chat.of(reader, date, completion))
+    return Model(network, Chat.of(processor, date, completion))

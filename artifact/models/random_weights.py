@@ -1,4 +1,4 @@
-"""What random weights need in order to be as hard on a kernel as trained ones."""
+"""Making a stand-in's random weights test a kernel's rounding as severely as trained weights do."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ FIRST_LAYER_SCORE = 20_000  # Qwen2.5's first layer has attention scores of 6,00
 
 
 def with_real_scores(network: Any) -> Any:
+    """Give a Qwen network with random weights the huge first-layer attention scores of the trained model."""
     if network.config.model_type in ("qwen2", "qwen2_5_vl"):
         raise_scores(network.get_decoder().layers[0].self_attn, FIRST_LAYER_SCORE)
     return network

@@ -1,4 +1,4 @@
-"""The places in a layer that can be read and edited, under the field's names, in every family."""
+"""Hooks on the sites of a layer, such as `resid_pre` or `head`, that work alike in every family."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -13,10 +13,11 @@ from artifact.base.sites import ATTN_OUT, HEAD, MLP_OUT, NEURON, RESID_MID, RESI
 from artifact.models.hooks import on_input, on_output, part
 from artifact.models.model import Model
 
-Values = Float[Tensor, "1 pos width"]
+Activations = Float[Tensor, "1 pos width"]
 
 
 def require(model: Model, site: str) -> None:
+    """Raise a `UsageError` unless this model has this site."""
     if require_known("site", site, SITES) == RESID_MID and model.parallel:
         raise UsageError(
             f"This {model.config.model_type} model has no {RESID_MID}, as its attention and its MLP run in parallel. "
@@ -25,6 +26,7 @@ def require(model: Model, site: str) -> None:
 
 
 def require_equal_widths(model: Model, site: str) -> None:
+    """Raise a `UsageError` if a site is wider in some layers than in others."""
     if len({width(model, site, layer) for layer in range(len(model.layers))}) > 1:
         raise UsageError(
             f"The layers have different numbers of {site}s, as after pruning. Load the unpruned model, and zero those "
@@ -33,7 +35,10 @@ def require_equal_widths(model: Model, site: str) -> None:
 
 
 def require_unpruned(model: Model, site: str) -> None:
-    """Pruning tools narrow the matrices and leave the config alone, so a head's number would name other dimensions."""
+    """Raise a `UsageError` if pruning has left the layers unequal, or at odds with the config.
+
+    Pruning tools narrow the matrices without updating the config, so a head's number would select the wrong dimensions.
+    """
     if site in (HEAD, NEURON):
         require_equal_widths(model, site)
     if site != HEAD:
@@ -48,21 +53,24 @@ def require_unpruned(model: Model, site: str) -> None:
 
 
 def width(model: Model, site: str, layer: int = 0) -> int:
+    """Return the number of dimensions of a site, in the layer with this index."""
     if site not in (HEAD, NEURON):
         return model.config.hidden_size
-    projection: Any = part(
-        model.layers[layer], model.family.after_heads if site == HEAD else model.family.after_neurons
-    )
-    return getattr(projection, "nx", None) or projection.in_features  # GPT-2's projections are no `Linear`.
+    projection: Any = _projection(model, model.layers[layer], site)
+    return getattr(projection, "nx", None) or projection.in_features  # GPT-2's projections are `Conv1D`.
+
+
+def _projection(model: Model, layer: nn.Module, site: str) -> nn.Module:
+    return part(layer, model.family.after_heads if site == HEAD else model.family.after_neurons)
 
 
 def units(model: Model, site: str) -> int:
-    """Return how many heads or neurons a layer has at this site. Grouped queries count one by one."""
+    """Return how many heads or neurons a layer has at this site, or 0 at other sites. Heads are query heads."""
     return model.config.num_attention_heads if site == HEAD else width(model, site) if site == NEURON else 0
 
 
 def columns(model: Model, site: str, chosen: Sequence[int] | None) -> list[int] | slice:
-    """Return the dimensions of a site that these heads or neurons fill."""
+    """Return the dimensions of a site that belong to these heads or neurons, or all of them for None."""
     if chosen is None:
         return slice(None)
     size = width(model, site) // units(model, site)
@@ -70,12 +78,20 @@ def columns(model: Model, site: str, chosen: Sequence[int] | None) -> list[int] 
 
 
 def on_site(
-    model: Model, layer: nn.Module, site: str, visit: Callable[[Values], Values | None], *, edits: bool = False
+    model: Model,
+    layer: nn.Module,
+    site: str,
+    visit: Callable[[Activations], Activations | None],
+    *,
+    edits: bool = False,
 ) -> AbstractContextManager[None]:
-    """Show `visit` a site's values. What it returns, if anything, takes their place."""
+    """Call `visit` with a site's activations in one layer. If it returns a tensor, that replaces them.
+
+    Pass `edits` if it may do so. At `resid_mid` it then runs before any other hook.
+    """
     family = model.family
 
-    def in_place(values: Tensor) -> None:  # The skip connection holds this very tensor, until a hook replaces it.
+    def in_place(values: Tensor) -> None:  # The skip connection uses this same tensor, and must see the edit too.
         if (edited := visit(values)) is not None:
             values.copy_(edited)
 
@@ -84,13 +100,16 @@ def on_site(
     if site == RESID_MID:
         return on_input(part(layer, family.after_attention), in_place, first=edits)
     if site in (HEAD, NEURON):
-        return on_input(part(layer, family.after_heads if site == HEAD else family.after_neurons), visit)
+        return on_input(_projection(model, layer, site), visit)
     return on_output(part(layer, family.mlp_out if site == MLP_OUT else family.attn_norm or family.after_heads), visit)
 
 
 @contextmanager
-def in_each_layer(model: Model, site: str, visit: Callable[[int, Values], Values | None]) -> Iterator[None]:
-    """Let `visit` edit each layer's values. A layer that runs twice is hooked once, and counts as two."""
+def in_each_layer(model: Model, site: str, visit: Callable[[int, Activations], Activations | None]) -> Iterator[None]:
+    """Call `visit(layer index, activations)` in every layer. If it returns a tensor, that replaces them.
+
+    A module that appears twice among the layers is hooked once, and visited under both indices.
+    """
     index = cycle(range(len(model.layers)))
     with ExitStack() as hooks:
         for layer in dict.fromkeys(model.layers):

@@ -1,9 +1,7 @@
 """A checkpoint as params.yaml describes it, and where its files are."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
@@ -18,15 +16,22 @@ UNWANTED_FILES = ["*/*", "consolidated*"]
 
 
 class Repository(Section):
+    """A place that holds checkpoint files: a Hub repository at one revision, or a local folder."""
+
     repo: str  # A Hub id, or the absolute path of a folder.
     revision: str
 
     @property
     def is_folder(self) -> bool:
+        """Whether it is a local folder."""
         return Path(self.repo).is_absolute()
 
     def fetch(self, weights: tuple[str, ...] = file_layout.WEIGHTS, *, cached_only: bool = False) -> Path:
-        """Return the folder, downloaded if need be. Weights in `.bin` are taken only if there are no others."""
+        """Return the folder with its files, downloading them if needed.
+
+        `weights` are the names that its weights may have, and are empty for a tokenizer. Weights in `.bin` files are
+        downloaded only if there are no safetensors.
+        """
         from huggingface_hub import snapshot_download
 
         def download(*patterns: str) -> Path:
@@ -36,42 +41,36 @@ class Repository(Section):
         if self.is_folder:
             return Path(self.repo)
         folder = download(*SMALL_FILES)  # First, so that a cache which has the weights has the chat template too.
-        for patterns in (["*.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"]) if weights else ():
-            if not file_layout.has_weights(folder, weights):
+        for patterns in (["*.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"]):
+            if weights and not file_layout.has_weights(folder, weights):
                 download(*patterns)
         return folder
 
-
-class CheckpointPart(NamedTuple):
-    source: Repository
-    weights: tuple[str, ...]  # The names that its weights may have. A tokenizer has none.
-
-    def is_cached(self) -> bool:
+    def is_cached(self, weights: tuple[str, ...] = file_layout.WEIGHTS) -> bool:
+        """Return whether its weights are on the disk, or its tokenizer if `weights` is empty."""
         with suppress(OSError, ValueError, UsageError):
-            folder = self.source.fetch(self.weights, cached_only=True)
-            return (
-                file_layout.has_weights(folder, self.weights)
-                if self.weights
-                else bool(file_layout.vocabulary_files(folder))
-            )
+            folder = self.fetch(weights, cached_only=True)
+            return file_layout.has_weights(folder, weights) if weights else bool(file_layout.vocabulary_files(folder))
         return False
 
-    def folder(self) -> Path:
-        """The Hub is asked only if the cache lacks it."""
-        return self.source.fetch(self.weights, cached_only=self.is_cached())
+    def folder(self, weights: tuple[str, ...] = file_layout.WEIGHTS) -> Path:
+        """Return what `fetch` does, but contact the Hub only if the cache lacks the files."""
+        return self.fetch(weights, cached_only=self.is_cached(weights))
 
 
 class ModelSpec(Repository):
+    """One entry of `models` in params.yaml. Its own `repo` and `revision` are those of the base weights."""
+
     name: str
     family: str
     layers: PositiveInt
-    billions: PositiveFloat  # Of parameters, to size memory before a download.
-    date: str  # For chat templates that print today's.
-    random_weights: bool
+    billions: PositiveFloat  # The parameter count, to estimate memory before a download.
+    date: str  # The fixed date given to chat templates that print today's date.
+    random_weights: bool  # Whether it is a stand-in for a real checkpoint, with random weights.
     adapter: Repository | None = omitted_by_default()
-    tokenizer: Repository | None = omitted_by_default()  # If it is not beside the weights.
+    tokenizer: Repository | None = omitted_by_default()  # Set only if it is not stored with the weights.
     parallel: bool = omitted_by_default(False)  # Whether attention and the MLP read the same state.
-    step: NonNegativeInt | None = omitted_by_default()  # Of training.
+    step: NonNegativeInt | None = omitted_by_default()  # The training step of the checkpoint.
     fp32_decoder: bool = omitted_by_default(False)  # Whether its language model computes in fp32 in a bf16 run too.
 
     @field_validator("family")
@@ -82,15 +81,15 @@ class ModelSpec(Repository):
         return family
 
     def decoder_dtype(self, dtype: Dtype) -> Dtype:
+        """Return the precision that the language model computes in during a run in `dtype`."""
         return "fp32" if self.fp32_decoder else dtype
 
     def folders(self) -> list[Path]:
-        """Return those of the user's own from which it loads. A stand-in's folder is written from its revision."""
-        paths = (Path(part.source.repo) for part in self.parts() if part.source.is_folder)
+        """Return the user's folders that it loads from. A stand-in has none, as its revision determines its files."""
+        paths = (Path(source.repo) for source, _ in self.parts() if source.is_folder)
         return [path for path in paths if path.is_dir() and not self.random_weights]
 
-    def parts(self) -> Iterator[CheckpointPart]:
-        yield CheckpointPart(self, file_layout.WEIGHTS)
-        if self.adapter:
-            yield CheckpointPart(self.adapter, file_layout.ADAPTER_WEIGHTS)
-        yield CheckpointPart(self.tokenizer or self, ())
+    def parts(self) -> list[tuple[Repository, tuple[str, ...]]]:
+        """Return the repositories of its base weights, any adapter and its tokenizer, each with its weights' names."""
+        adapter = [(self.adapter, file_layout.ADAPTER_WEIGHTS)] if self.adapter else []
+        return [(self, file_layout.WEIGHTS), *adapter, (self.tokenizer or self, ())]

@@ -1,6 +1,11 @@
-"""Loading a network so that no weight is left at its random start, and none in the checkpoint is left out."""
+"""Loading a network's weights and its adapter, so that no weight stays random and no stored tensor is ignored.
+
+transformers and peft only warn in those cases. Here they are errors that name the tensors.
+"""
 
 import pickle
+import re
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -12,7 +17,7 @@ import transformers
 from safetensors import SafetensorError
 from transformers.modeling_utils import load_state_dict
 
-from artifact.base.errors import CannotRunError, one_line
+from artifact.base.errors import CannotRunError, Caution, one_line
 from artifact.base.interrupts import scratch_folder
 from artifact.base.schema import Dtype
 from artifact.models import file_layout
@@ -20,102 +25,137 @@ from artifact.models.devices import device_map
 from artifact.models.families import FAMILIES
 from artifact.models.numerics import TORCH_DTYPES
 from artifact.models.random_weights import with_real_scores
-from artifact.models.spec import ModelSpec
+from artifact.models.spec import ModelSpec, Repository
 
 # What torch.compile, DataParallel, FSDP and activation checkpointing add to a tensor's name.
 WRAPPERS = r"(?:^|(?<=\.))(?:(?:_orig_mod|module|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.)+"
 SPARE_BUFFERS = (".masked_bias", ".attn.bias", ".attention.bias", ".inv_freq")  # Older releases saved these constants.
-NAMED = 4
+MAX_TENSORS_NAMED = 4
 
 
 def auto_class(family: str) -> Any:
+    """Return the transformers class that loads this family."""
     return transformers.AutoModelForImageTextToText if FAMILIES[family].vision else transformers.AutoModelForCausalLM
 
 
-def load_network(spec: ModelSpec, folder: Path, dtype: Dtype) -> Any:
-    """A stand-in that was saved without weights takes the same steps, and transformers draws them on its devices."""
+def load_network(spec: ModelSpec, dtype: Dtype, *, compact: bool) -> tuple[Any, bool]:
+    """Load a checkpoint's base network onto its devices. Return it, and whether it is compact.
+
+    A compact network computes in fp32, but its decoder layers keep their matrices in bf16 for `CpuMatmul` to widen as
+    it goes, which nearly halves its memory. `compact` allows that on a CPU, provided that bf16 rounds no value.
+
+    A stand-in that was saved without weights takes the same steps, and transformers initialises it on its devices.
+    """
+    folder = spec.folder()
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    for each in (config, config.get_text_config()):
-        vars(each).pop("quantization_config", None)  # A null one. Any other has been refused.
-    options = {"dtype": TORCH_DTYPES[dtype], "attn_implementation": attention_for(config)}
+    for section in (config, config.get_text_config()):
+        vars(section).pop("quantization_config", None)  # It can only be null, as quantised models have been refused.
+    options = {"attn_implementation": attention_for(config), "trust_remote_code": False}
     with torch.device("meta"):
-        skeleton = auto_class(spec.family).from_config(deepcopy(config), trust_remote_code=False, **options)
-    drawn = spec.random_weights and not file_layout.has_weights(folder)
-    if any(name.endswith("lm_head.weight") for name in require_readable(spec.repo, file_layout.weight_files(folder))):
-        head = skeleton.get_output_embeddings()  # It takes its own room on a card, even if the config calls it tied.
+        skeleton = auto_class(spec.family).from_config(deepcopy(config), dtype=torch.bfloat16, **options)
+    stored = _stored_dtypes(spec.repo, file_layout.weight_files(folder))
+    if any(name.endswith("lm_head.weight") for name in stored):
+        head = skeleton.get_output_embeddings()  # A stored head takes GPU memory even if the config calls it tied.
         head.weight = torch.nn.Parameter(torch.empty_like(head.weight))
+    compact &= dtype == "fp32" and not (spec.adapter or torch.cuda.is_available()) and _exact_in_bf16(skeleton, stored)
+    drawn = spec.random_weights and not file_layout.has_weights(folder)
     torch.manual_seed(0)
-    with _without_adapter(folder) as alone:
+    with _without_adapter(folder) as base_folder:
         network, report = type(skeleton).from_pretrained(
-            None if drawn else alone,
+            None if drawn else base_folder,
             state_dict={} if drawn else None,
             config=config,
+            dtype=TORCH_DTYPES["bf16" if compact else dtype],
             device_map=device_map(skeleton, spec, dtype),
             use_kernels=False,  # On CUDA, the default fetches unpinned code for the norms and the rotary embedding.
             key_mapping={WRAPPERS: ""},
             weights_only=True,
-            trust_remote_code=False,
             ignore_mismatched_sizes=True,  # They are refused below, by name.
             output_loading_info=True,
             **options,
         )
     if drawn:
-        return with_real_scores(network)
-    refuse_tensors(
-        spec.repo, "has tensors of other shapes than its config gives", [key for key, *_ in report["mismatched_keys"]]
-    )
-    refuse_tensors(spec.repo, "lacks tensors, which would be left random", report["missing_keys"])
-    # A tensor outside the network's own modules, such as a value head, has no part in a reply.
+        return with_real_scores(network), False
+    mismatched = [key for key, *_ in report["mismatched_keys"]]
+    _refuse_tensors(spec.repo, "has tensors of other shapes than its config gives", mismatched)
+    _refuse_tensors(spec.repo, "lacks tensors, which would be left random", report["missing_keys"])
+    # A tensor outside the network's own modules, such as a value head, does not affect a reply.
     inside = tuple(f"{name}." for name, _ in [*network.named_children(), *network.base_model.named_children()])
     unused = [key for key in report["unexpected_keys"] if key.startswith(inside) and not key.endswith(SPARE_BUFFERS)]
-    refuse_tensors(spec.repo, "has tensors that its config has no place for", unused)
-    return network
+    _refuse_tensors(spec.repo, "has tensors that its config has no place for", unused)
+    if compact:
+        layers = network.get_submodule(FAMILIES[spec.family].layers_path)
+        matrices = {module.weight for module in layers.modules() if type(module) is torch.nn.Linear}
+        for parameter in set(network.parameters()) - matrices:
+            parameter.data = parameter.data.float()
+    return network, compact
 
 
-def load_compact(spec: ModelSpec, folder: Path) -> Any | None:
-    """Load an fp32 network whose decoder layers keep their matrices in bf16, for `CpuMatmul` to widen as it goes.
+def _exact_in_bf16(skeleton: Any, stored: dict[str, torch.dtype]) -> bool:
+    """Return whether loading in bf16 rounds nothing. A bf16 buffer, such as Gemma's embedding scale, is rounded."""
+    return {*stored.values()} == {torch.bfloat16} and all(data.dtype != torch.bfloat16 for data in skeleton.buffers())
 
-    It takes little more than half the memory. Return None on a GPU, and wherever bf16 would round a value.
+
+def with_adapter(network: Any, adapter: Repository, vocabulary: int) -> Any:
+    """Load a peft adapter into a network, and return that network without peft's wrapper.
+
+    `vocabulary` is the size of the adapter's own tokenizer, or 0 if it has none. The adapter is not merged into the
+    weights, because rounding the sum to bf16 would lose much of a small change.
     """
-    if torch.cuda.is_available() or spec.adapter:
-        return None
-    if {*require_readable(spec.repo, file_layout.weight_files(folder)).values()} != {torch.bfloat16}:
-        return None
-    network, family = load_network(spec, folder, "bf16"), FAMILIES[spec.family]
-    if any(buffer.dtype == torch.bfloat16 for buffer in network.buffers()):  # Such as the scale of Gemma's embedding.
-        return None
-    layers = network.get_submodule(family.decoder).get_submodule(family.layers)
-    matrices = {module.weight for module in layers.modules() if type(module) is torch.nn.Linear}
-    for parameter in set(network.parameters()) - matrices:
-        parameter.data = parameter.data.float()
-    return network
+    import peft
+
+    folder = adapter.folder(file_layout.ADAPTER_WEIGHTS)
+    _stored_dtypes(str(folder), file_layout.weight_files(folder, file_layout.ADAPTER_WEIGHTS))
+    embedding = network.get_input_embeddings()
+    name = next(name for name, module in network.named_modules() if module is embedding)
+    embedding_key = re.compile(rf"{re.escape(name)}\.(token_adapter\.)?(base_layer\.)?weight$")
+    saved = [len(rows) for key, rows in peft.load_peft_weights(str(folder), "cpu").items() if embedding_key.search(key)]
+    if saved:
+        network.resize_token_embeddings(saved[0])
+    elif vocabulary > len(embedding.weight):  # As peft's own AutoPeftModel does.
+        network.resize_token_embeddings(vocabulary)
+        caution = "The adapter's tokenizer has tokens that the base model lacks. Their embeddings start from the mean."
+        warnings.warn(caution, Caution, stacklevel=1)
+    options: dict[str, Any] = {"torch_device": "cpu", "key_mapping": {WRAPPERS: ""}, "strict_adapter_check": "ignore"}
+    try:
+        wrapped = peft.PeftModel.from_pretrained(network, folder, **options)
+        report = wrapped.load_adapter(folder, "default", **options)  # Only this call returns what did not fit.
+    except (RuntimeError, ValueError, KeyError, TypeError) as error:
+        raise CannotRunError(
+            f"peft cannot load the adapter {folder} onto its base model ({one_line(error)}). Check that its "
+            f"{file_layout.ADAPTER_CONFIG} is the one that it was trained with, and names that base."
+        ) from None
+    _refuse_tensors(str(folder), "lacks tensors of its adapter", report.missing_keys)
+    # Only tensors with the adapter's prefix count, because peft also saves spare copies of resized embeddings.
+    prefix = peft.mapping.PEFT_TYPE_TO_PREFIX_MAPPING[wrapped.active_peft_config.peft_type]
+    unused = [key for key in report.unexpected_keys if prefix in key]
+    _refuse_tensors(str(folder), "has tensors that its adapter has no place for", unused)
+    return wrapped.get_base_model()
 
 
 def attention_for(config: Any) -> str:
-    """Return a back end that takes any mask. Only the eager one caps attention scores, as Gemma 2 asks."""
+    """Return an attention back end that accepts any mask. Only the eager one caps scores, as Gemma 2 requires."""
     return "eager" if getattr(config.get_text_config(), "attn_logit_softcapping", None) else "sdpa"
 
 
-def refuse_tensors(name: str, fault: str, tensors: Collection[str]) -> None:
+def _refuse_tensors(name: str, fault: str, tensors: Collection[str]) -> None:
     if tensors:
-        more = f" and {len(tensors) - NAMED} more" if len(tensors) > NAMED else ""
-        named = ", ".join(sorted(tensors)[:NAMED])
-        raise CannotRunError(f"{name} {fault} ({named}{more}), so save it again, whole, with `save_pretrained`.")
+        more = f" and {len(tensors) - MAX_TENSORS_NAMED} more" if len(tensors) > MAX_TENSORS_NAMED else ""
+        named = ", ".join(sorted(tensors)[:MAX_TENSORS_NAMED])
+        raise CannotRunError(f"{name} {fault} ({named}{more}), so save the whole model again with `save_pretrained`.")
 
 
-def require_readable(name: str, files: list[Path]) -> dict[str, torch.dtype]:
-    """Open each file without a model or a device, so that only a fault of the file is blamed on it.
+def _stored_dtypes(name: str, files: list[Path]) -> dict[str, torch.dtype]:
+    """Return the dtype of each tensor in these files, by name, and raise if a file is unreadable.
 
-    Return each tensor's dtype, by name.
+    No model or device is involved yet, so an error here is certainly the file's fault.
     """
     dtypes: dict[str, torch.dtype] = {}
     for file in files:
         try:
             tensors = load_state_dict(file, map_location="meta", weights_only=True)
         except pickle.UnpicklingError:
-            raise CannotRunError(
-                f"The weights of {name} hold more than tensors, so save them as safetensors."
-            ) from None
+            raise CannotRunError(f"The weights of {name} hold more than tensors. Save them as safetensors.") from None
         except (SafetensorError, RuntimeError, ValueError, KeyError, EOFError) as error:
             raise CannotRunError(
                 f"The weights of {name} cannot be read ({file.name}: {one_line(error)}), so save or fetch them again."
@@ -126,11 +166,11 @@ def require_readable(name: str, files: list[Path]) -> dict[str, torch.dtype]:
 
 @contextmanager
 def _without_adapter(folder: Path) -> Iterator[Path]:
-    """Given both, transformers loads the adapter too, and then reports only on the adapter's tensors."""
+    """Yield a view of the folder without its adapter. transformers would load that too, and report only on it."""
     if not (folder / file_layout.ADAPTER_CONFIG).exists():
         yield folder
         return
     with scratch_folder() as links:
-        for file in (file for file in folder.iterdir() if file.name != file_layout.ADAPTER_CONFIG):
+        for file in set(folder.iterdir()) - {folder / file_layout.ADAPTER_CONFIG}:
             (links / file.name).symlink_to(file)
         yield links

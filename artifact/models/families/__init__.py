@@ -1,6 +1,7 @@
-"""The supported architectures. Each is a file here, named for the `model_type` in a checkpoint's config.json.
+"""The supported architectures. Each has a file here, named for the `model_type` in a checkpoint's config.json.
 
-With a file for each, adding or changing a family makes no other family's measurements stale.
+A measurement's fingerprint covers only its own family's file and what that imports, so adding or changing a family does
+not make unrelated measurements stale.
 """
 
 from collections.abc import Mapping
@@ -12,17 +13,22 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Vision:
+    """How a vision-language model turns an image into tokens."""
+
     token_px: int  # The side of the square of pixels that becomes one token.
-    grid: int | None  # Tokens a side where every image is resized to one size; None where they follow the image.
-    one_view: Mapping[str, Any] = field(default_factory=dict)  # Tells the processor not to cut tiles.
-    feature_inputs: tuple[str, ...] = ("pixel_values",)
-    rope_3d: bool = False
-    image_gflop: float = 2000  # About what the tower spends on one image.
+    grid: int | None  # Tokens per side if every image is resized to one size, or None if that depends on the image.
+    one_view: Mapping[str, Any] = field(default_factory=dict)  # Processor options that stop it from tiling an image.
+    feature_inputs: tuple[str, ...] = ("pixel_values",)  # The processor's outputs that the vision tower takes.
+    rope_3d: bool = False  # Whether a position is a (time, row, column) triple, as in Qwen's M-RoPE.
+    image_gflop: float = 2000  # The vision tower's approximate cost for one image.
 
 
 @dataclass(frozen=True)
 class Family:
-    """Where the parts are: `decoder` in the network, `layers` and `norm` in the decoder, and the rest in a layer."""
+    """The names of an architecture's modules, as `get_submodule` takes them. The defaults are Llama's.
+
+    `decoder` is relative to the network, `layers` and `norm` to the decoder, and the other names to one layer.
+    """
 
     decoder: str = "model"
     after_attention: str = "post_attention_layernorm"  # Its input is resid_mid.
@@ -31,18 +37,24 @@ class Family:
     layers: str = "layers"
     norm: str = "norm"
     attention: str = "self_attn"
-    after_heads: str = "self_attn.o_proj"  # Its input is the heads' outputs, side by side.
-    after_neurons: str = "mlp.down_proj"
-    attn_norm: str | None = None  # Where what attention adds is normed first.
-    # The parts that act on each token alone, and on which no other token's attention depends.
+    after_heads: str = "self_attn.o_proj"  # Its input is the heads' outputs, concatenated.
+    after_neurons: str = "mlp.down_proj"  # Its input is the MLP's activations.
+    attn_norm: str | None = None  # The norm of the attention output, if one precedes the residual addition.
+    # The modules that act on each token separately, and that produce no keys or values for other tokens.
     own_token: tuple[str, ...] = ("self_attn.q_proj", "self_attn.o_proj", "mlp")
-    slides: bool = False  # Whether it heeds `sliding_window`, in the layers that `layer_types` names or else in all.
-    parallel_unless_off: str | None = None  # The setting under which attention and the MLP read the same state.
+    slides: bool = False  # Whether it obeys `sliding_window`, in the layers that `layer_types` marks or else in all.
+    parallel_unless_off: str | None = None  # The config key, true by default, that `is_parallel` reads.
+
+    @property
+    def layers_path(self) -> str:
+        """The name of the list of decoder layers, relative to the network."""
+        return f"{self.decoder}.{self.layers}"
 
     def is_parallel(self, config: Mapping[str, Any]) -> bool:
+        """Return whether attention and the MLP read the same residual state, so that there is no `resid_mid`."""
         return bool(self.parallel_unless_off and config.get(self.parallel_unless_off, True))
 
 
 FAMILIES: dict[str, Family] = {
-    each.name: import_module(f"{__name__}.{each.name}").FAMILY for each in iter_modules(__path__)
+    name: import_module(f"{__name__}.{name}").FAMILY for _, name, _ in iter_modules(__path__)
 }

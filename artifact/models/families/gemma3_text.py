@@ -1,10 +1,5 @@
-"""Gemma 3 without vision."""
+"""Gemma 3 without vision, whose layers have the same modules as Gemma 2's."""
 
-from artifact.models.families import Family
+from artifact.models.families import gemma2
 
-FAMILY = Family(
-    after_attention="pre_feedforward_layernorm",
-    mlp_out="post_feedforward_layernorm",
-    attn_norm="post_attention_layernorm",
-    slides=True,
-)
+FAMILY = gemma2.FAMILY

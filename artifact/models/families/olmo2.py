@@ -1,4 +1,4 @@
-"""OLMo 2, which norms what each sublayer adds, and not what it reads."""
+"""OLMo 2, which normalises the output of each sublayer instead of its input."""
 
 from artifact.models.families import Family
 
