@@ -153,4 +153,4 @@ def test_image_prompts_under_qwens_own_template(layout):
 
 
 def test_numbers_are_one_token_in_llama_and_a_token_a_digit_in_qwen():
-    assert [len(chat(template).bare(n)) for template in TEMPLATES[1:] for n in (1, 10)] == [1, 1, 1, 2]
+    assert [len(chat(template).tokens_alone(n)) for template in TEMPLATES[1:] for n in (1, 10)] == [1, 1, 1, 2]

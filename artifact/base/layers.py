@@ -1,7 +1,7 @@
 """The one place that converts between the two ways of naming a layer.
 
 A layer's *number* counts from 1. Users, tables and figures use numbers. Its *index* counts from 0, as `model.layers`
-and the engine's runs do. So layer 14 of the routing paper is `model.layers[layer_index(14)]`.
+and the engine's runs do. So a table's layer 14 is `model.layers[layer_index(14)]`.
 """
 
 from collections.abc import Iterable

@@ -44,8 +44,8 @@ def describe(name: str, revision: str | None = None, tokenizer: str | None = Non
     if not architecture["layers"]:
         raise UsageError(f"{base_folder / CONFIG} does not give num_hidden_layers. Add it.")
     size = _size(base_folder) if base.is_folder else hub.weights_size(base.repo, base.revision)
-    # A config that names no precision dates from when every checkpoint was saved in fp32.
     text = config.get("text_config") or config
+    # A config that names no precision dates from when every checkpoint was saved in fp32.
     stored_as = config.get("dtype") or config.get("torch_dtype") or text.get("dtype") or "float32"
     tokenizer_source = _tokenizer(name, tokenizer, given, base)
     label = Path(given.repo).name + ("" if given.is_folder else name.removeprefix(given.repo))  # With any @revision.
