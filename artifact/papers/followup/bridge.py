@@ -1,11 +1,12 @@
-"""The countscope paper's tool on the routing paper's failing prompt."""
+"""A control that links the two papers: CountScope, the countscope paper's tool, on the routing paper's prompt P1."""
 
 from collections.abc import Iterator
 
-from artifact.base.near_ties import Reading
 from artifact.papers.routing.controls.present.probes import CONTROLS
+from artifact.papers.routing.present.layout import panel_table
 from artifact.study.cells import Cell, cell
-from artifact.study.exhibit import Exhibit, Panel, Source, Table, View
+from artifact.study.exhibit import Exhibit, Panel, Source
+from artifact.study.keys import LENGTH
 
 READERS = {
     "output": "The model's own output",
@@ -15,15 +16,15 @@ READERS = {
 
 
 def bridge_cells(source: Source) -> Iterator[Cell]:
-    for row in source["bridge"].itertuples() if "bridge" in source else ():
-        yield cell(f"n{row.n}.{row.reader}.p", "probability", Reading(row.p).from_rows(row.row))
+    """Yield the probability of the right count at each list length, for each way of reading it."""
+    return (cell((LENGTH(row.n), row.reader, "p"), "probability", row.p, row) for row in source.rows("bridge"))
 
 
-def bridge_table(view: View) -> Table:
-    def rows(panel: Panel) -> Iterator[list[str]]:
-        return ([n[1:], *(panel.text(f"{n}.{reader}.p", ".2f") for reader in READERS)] for n in panel.parts(0))
-
-    return view.table(["n", *READERS.values()], rows)
+@panel_table("n", *READERS.values())
+def bridge_table(panel: Panel) -> Iterator[list[str]]:
+    """Lay out a row for each list length."""
+    for n in panel.along(LENGTH, "output", "p"):
+        yield [str(n), *(panel.text((LENGTH(n), reader, "p"), ".2f") for reader in READERS)]
 
 
 EXHIBITS = [

@@ -1,1 +1,1 @@
-"""The follow-up's cells and figures."""
+"""The cells, tables and figures of our follow-up experiments, computed from stored measurements."""

@@ -1,163 +1,180 @@
-"""Exhibits of the last token's attention to the list. The two orders of averaging give different numbers."""
+"""Table 2 and Figure 6: how the last token's attention is spread over the items of the list.
+
+The paper asks whether attention collapses onto a few items of a plain list (P1), and whether it picks out the intruder
+in P2. It combines the heads of a layer in two ways, which give different numbers. `ListAttention` has both.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float
 
+from artifact.base.layers import by_layer_number, layer_index, layer_number
 from artifact.base.near_ties import Reading, argmax, fold, with_ties
+from artifact.papers.routing.present.layout import panel_figure, panel_table
 from artifact.papers.routing.present.lens import MECHANISM
 from artifact.study import plots
 from artifact.study.cells import Cell, cell, read_at
-from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed
+from artifact.study.exhibit import Exhibit, Panel, Source, View, per_seed
+from artifact.study.keys import LAYER
 
-Weights = Float[np.ndarray, "layer head item"]
-Shares = Float[np.ndarray, "layer item"]
 EPSILON = 1e-9
 
 
-def rows_of(source: Source, phase: str | None, layer: int | None = None) -> pd.DataFrame:
-    rows = source["attention"]
-    rows = rows[rows["layer"] == layer] if layer else rows
-    return rows[rows["phase"] == phase] if phase else rows
+class ListAttention:
+    """The last token's attention to each item of the list in one prompt: `p1`, `p2` or `p3`.
+
+    Each array of shares sums to 1 over its last axis, the items.
+
+    Attributes:
+        weights: The raw attention weights, of shape (layer, head, item).
+        by_head: Each head's shares, of the same shape.
+        equal_heads: Table 2's shares, (layer, item). Heads are renormalised and then averaged, so all count the same.
+        by_mass: The shares of Figure 6 and section 5.5, (layer, item). Raw heads are averaged and then renormalised,
+            so a head counts for as much as it attends to the list.
+    """
+
+    def __init__(self, source: Source, phase: str) -> None:
+        self.rows = source["attention"].query("phase == @phase")
+        self.weights = self.rows["weight"].to_numpy(float).reshape(source.layers, self.rows["head"].nunique(), -1)
+        self.by_head = _renormalised(self.weights)
+        self.equal_heads = _renormalised(self.by_head.mean(axis=1))
+        self.by_mass = _renormalised(self.weights.mean(axis=1))
 
 
-def weights(source: Source, phase: str) -> Weights:
-    rows = rows_of(source, phase)
-    return rows["weight"].to_numpy(float).reshape(source.layers, rows["head"].nunique(), -1)
+def _renormalised(weights: np.ndarray) -> np.ndarray:
+    return weights / (weights.sum(axis=-1, keepdims=True) + EPSILON)
 
 
-def renormalised(rows: np.ndarray) -> np.ndarray:
-    return rows / (rows.sum(axis=-1, keepdims=True) + EPSILON)
-
-
-def heads_weighted_equally(rows: Weights) -> Shares:
-    """Table 2: renormalise each head, then average."""
-    return renormalised(renormalised(rows).mean(axis=1))
-
-
-def heads_weighted_by_mass(rows: Weights) -> Shares:
-    """Figure 6 and section 5.5: average the raw heads, then renormalise."""
-    return renormalised(rows.mean(axis=1))
-
-
-def entropy(shares: Shares) -> Float[np.ndarray, " layer"]:
+def entropy(shares: Float[np.ndarray, "*batch item"]) -> Float[np.ndarray, "*batch"]:
+    """Return the entropy over the items, in nats."""
     return -(shares * np.log(np.maximum(shares, np.finfo(float).tiny))).sum(axis=-1)
 
 
-def intruder_ratio(shares: np.ndarray, source: Source) -> np.ndarray:
-    """The intruder's share over that of the mean other item."""
+def intruder_ratio(shares: Float[np.ndarray, "*batch item"], source: Source) -> Float[np.ndarray, "*batch"]:
+    """Return the share at the intruder's position, divided by the mean share of the other items."""
     index = source.params.routing.stimuli.intruder_index
     return shares[..., index] / np.maximum(np.delete(shares, index, axis=-1).mean(axis=-1), EPSILON)
 
 
-@per_seed("setup")
-def spread_cells(source: Source) -> Iterator[Cell]:
-    for phase in ("p1", "p2"):
-        shares = heads_weighted_equally(weights(source, phase))
-        yield cell(f"{phase}.entropy", "attention", entropy(shares).mean(), rows_of(source, phase))
-        yield cell(
-            f"{phase}.uniformity", "attention", (shares.min(axis=1) / shares.max(axis=1)).mean(), rows_of(source, phase)
-        )
-
-
-def spread_table(view: View) -> Table:
-    shown = {"P1 entropy": "p1.entropy", "P2 entropy": "p2.entropy", "P1 uniformity": "p1.uniformity"}
-    return view.table(list(shown), lambda panel: [[panel.text(name, ".2f") for name in shown.values()]])
-
-
-@per_seed("setup")
-def ratio_cells(source: Source) -> Iterator[Cell]:
-    ratios = intruder_ratio(heads_weighted_by_mass(weights(source, "p2")), source)
-    return (
-        cell(f"L{layer}.ratio", "ratio", ratio, rows_of(source, "p2", layer))
-        for layer, ratio in enumerate(ratios, start=1)
-    )
-
-
-def ratio_figure(view: View) -> Any:
-    limit = view.params.routing.reading.over_attended
-
-    def draw(ax: Any, panel: Panel) -> None:
-        layers, ratios = map(np.array, plots.measured(panel, "L#.ratio"))
-        ax.bar(layers, ratios, color=np.where(ratios > limit, plots.VERMILION, plots.BLUE))
-        ax.axhline(1, color="black", lw=0.6, label="equal attention")
-        ax.axhline(limit, color=plots.VERMILION, lw=0.8, ls="--", label=f"over-attended above {limit:g}")
-        plots.overlay(ax, view, *plots.expected(panel, "L#.ratio"))
-        ax.set(xlabel="Layer", ylabel="Intruder / mean other item")
-
-    return plots.each_panel(view, draw)
+def count_true(truths: Iterable[Reading], start: int = 0) -> Reading:
+    """Count the readings that are true, from `start`. The counts that their near ties would give are its ties."""
+    return fold(lambda count, _, holds: count + int(holds), start, dict(enumerate(truths)))
 
 
 def count_above(ratios: Float[np.ndarray, " layer"], threshold: float, within: float) -> Reading:
-    """A ratio within its tolerance of the threshold could fall either way. Its log is a gap in attention logits."""
+    """Count the ratios above a threshold. One within the relative tolerance `within` of it is a near tie.
+
+    The gap of that tie is the log of the ratio over the threshold, which is a difference of attention logits.
+    """
 
     def side(ratio: float) -> Reading:
-        above, close = ratio > threshold, abs(ratio - threshold) <= within * threshold
-        return Reading(above, {not above: abs(math.log(ratio / threshold))} if close else {})
+        close = abs(ratio - threshold) <= within * threshold
+        return Reading(ratio > threshold, {ratio <= threshold: abs(math.log(ratio / threshold))} if close else {})
 
-    return fold(lambda count, _, above: count + above, 0, dict(enumerate(map(side, ratios.tolist()))))
+    return count_true(map(side, ratios.tolist()))
 
 
-def extreme(ratios: np.ndarray, sign: int, start: int, within: float) -> Reading:
-    """Return the index of the greatest ratio, or with a sign of -1 the least. Those whose tolerances overlap tie."""
+def extreme(ratios: np.ndarray, within: float, *, sign: int = 1, start: int = 0) -> Reading:
+    """Return the position, from `start`, of the greatest ratio, or with a `sign` of -1 of the least.
+
+    Two ratios nearly tie if their relative tolerances, each of size `within`, overlap.
+    """
     logs = sign * np.log(np.maximum(ratios, EPSILON))
     return argmax(dict(enumerate(logs.tolist(), start)), 2 * math.log1p(within))
 
 
+def count_distinct(readings: list[Reading]) -> Reading:
+    """Count the distinct values. Near ties could leave only the values that have no tie, or could add every rival."""
+    least = len({reading.value for reading in readings if not reading.ties}) or 1
+    most = len({value for reading in readings for value in reading.options})
+    gap = max(gap for reading in readings for gap in reading.options.values())
+    return with_ties(len({reading.value for reading in readings}), [(count, gap) for count in range(least, most + 1)])
+
+
+@per_seed("setup")
+def spread_cells(source: Source) -> Iterator[Cell]:
+    """Table 2: entropy and uniformity (the least share over the greatest), each averaged over the layers."""
+    for phase in ("p1", "p2"):
+        attention = ListAttention(source, phase)
+        uniformity = attention.equal_heads.min(axis=1) / attention.equal_heads.max(axis=1)
+        yield cell((phase, "entropy"), "attention", entropy(attention.equal_heads).mean(), attention.rows)
+        yield cell((phase, "uniformity"), "attention", uniformity.mean(), attention.rows)
+
+
+@panel_table("P1 entropy", "P2 entropy", "P1 uniformity")
+def spread_table(panel: Panel) -> Iterator[list[str]]:
+    """Lay out Table 2."""
+    yield [panel.text(key, ".2f") for key in [("p1", "entropy"), ("p2", "entropy"), ("p1", "uniformity")]]
+
+
+@per_seed("setup")
+def ratio_cells(source: Source) -> Iterator[Cell]:
+    """Figure 6: in each layer, the attention to P2's intruder relative to the other items."""
+    p2 = ListAttention(source, "p2")
+    for layer, ratio in by_layer_number(intruder_ratio(p2.by_mass, source)).items():
+        yield cell((LAYER(layer), "ratio"), "ratio", ratio, p2.rows[p2.rows["layer"] == layer])
+
+
+def draw_ratios(ax: Any, view: View, panel: Panel) -> None:
+    """Draw Figure 6, with the layers that over-attend the intruder in another colour."""
+    limit = view.params.routing.reading.over_attended
+    layers, ratios = map(np.array, plots.measured(panel, (LAYER, "ratio")))
+    ax.bar(layers, ratios, color=np.where(ratios > limit, plots.VERMILION, plots.BLUE))
+    ax.axhline(1, color="black", lw=0.6, label="equal attention")
+    ax.axhline(limit, color=plots.VERMILION, lw=0.8, ls="--", label=f"over-attended above {limit:g}")
+    plots.overlay(ax, view, *plots.expected(panel, (LAYER, "ratio")))
+    ax.set(xlabel="Layer", ylabel="Intruder / mean other item")
+
+
 @per_seed("setup")
 def prose_cells(source: Source) -> Iterator[Cell]:
-    p1, p2 = weights(source, "p1"), weights(source, "p2")
-    ratios = intruder_ratio(heads_weighted_by_mass(p2), source)
-    threshold, within = source.params.routing.reading.over_attended, source.params.tolerances.ratio.within
+    """Section 5.5: the layers that attend most and least to the intruder, and how it changes each layer's entropy."""
+    p1, p2 = ListAttention(source, "p1"), ListAttention(source, "p2")
+    ratios = intruder_ratio(p2.by_mass, source)
+    within = source.params.tolerances.ratio.within
+
+    def range_of_top(count: int) -> Iterator[Cell]:
+        top = sorted(ratios, reverse=True)[:count]
+        yield cell(("over_attended", "least", "ratio"), "ratio", min(top, default=None), p2.rows)
+        yield cell(("over_attended", "greatest", "ratio"), "ratio", max(top, default=None), p2.rows)
 
     def cells_at(layer: int) -> Iterator[Cell]:
-        rows = rows_of(source, "p2", layer)
-        by_head = intruder_ratio(renormalised(p2[layer - 1]), source)
-        yield cell("most_ignoring.ratio", "ratio", ratios[layer - 1], rows)
-        yield cell("most_ignoring.top_head", "exact", extreme(by_head, 1, 0, within), rows)
-        yield cell("most_ignoring.top_head.ratio", "ratio", by_head.max(), rows)
+        rows = p2.rows[p2.rows["layer"] == layer]
+        by_head = intruder_ratio(p2.by_head[layer_index(layer)], source)
+        yield cell(("most_ignoring", "ratio"), "ratio", ratios[layer_index(layer)], rows)
+        yield cell(("most_ignoring", "top_head"), "exact", extreme(by_head, within), rows)
+        yield cell(("most_ignoring", "top_head", "ratio"), "ratio", by_head.max(), rows)
 
-    def range_of_top(layers: int) -> Iterator[Cell]:
-        for name, pick in {"least": min, "greatest": max}.items():
-            ratio = pick(sorted(ratios, reverse=True)[:layers], default=None)
-            yield cell(f"over_attended.{name}.ratio", "ratio", ratio, rows_of(source, "p2"))
-
-    lowest, over_attended = extreme(ratios, -1, 1, within), count_above(ratios, threshold, within)
-    yield cell("over_attended_layers", "exact", over_attended, rows_of(source, "p2"))
+    over_attended = count_above(ratios, source.params.routing.reading.over_attended, within)
+    yield cell("over_attended_layers", "exact", over_attended, p2.rows)
     yield from read_at("routing-text/over_attended_layers", over_attended, range_of_top)
-    yield cell("most_ignoring.layer", "exact", lowest, rows_of(source, "p2"))
+    lowest = extreme(ratios, within, sign=-1, start=layer_number(0))
+    yield cell(("most_ignoring", "layer"), "exact", lowest, p2.rows)
     yield from read_at("routing-text/most_ignoring.layer", lowest, cells_at)
-    changes = entropy(heads_weighted_by_mass(p2)) - entropy(heads_weighted_by_mass(p1))
-    yield from (
-        cell(f"L{layer}.entropy_change", "attention", change, rows_of(source, None, layer).query("phase != 'p3'"))
-        for layer, change in enumerate(changes, start=1)
-    )
-
-
-def distinct(readings: list[Reading]) -> Reading:
-    """Return how many values there are. Ties could leave only those that have none, or add every rival."""
-    least = len({each.value for each in readings if not each.ties}) or 1
-    most = len({value for each in readings for value in each.options})
-    gap = max(gap for each in readings for gap in each.options.values())
-    return with_ties(len({each.value for each in readings}), [(count, gap) for count in range(least, most + 1)])
+    both = source["attention"].query("phase != 'p3'")
+    for layer, change in by_layer_number(entropy(p2.by_mass) - entropy(p1.by_mass)).items():
+        yield cell((LAYER(layer), "entropy_change"), "attention", change, both[both["layer"] == layer])
 
 
 @per_seed("setup")
 def leader_cells(source: Source) -> Iterator[Cell]:
-    """Section 5.1: in how many layers the first token leads the prompt, and which positions, from 0, lead the list."""
+    """Section 5.1: in how many layers the prompt's first token gets most attention, and which list positions do.
+
+    Positions count from 0. `leading_position` leads on average, and `leading_positions` counts those that lead a layer.
+    """
+    if "sink" not in source:
+        return
     within = source.params.tolerances.ratio.within
-    for phase, rows in source["sink"].groupby("phase") if "sink" in source else ():
+    for phase, rows in source["sink"].groupby("phase"):
         ratios = (rows["first"] / rows["greatest_other"].clip(lower=EPSILON)).to_numpy()
-        yield cell(f"{phase}.first_token_layers", "exact", count_above(ratios, 1, within), rows)
-        shares, listed = heads_weighted_equally(weights(source, phase)), rows_of(source, phase)
-        yield cell(f"{phase}.leading_position", "exact", extreme(shares.mean(axis=0), 1, 0, within), listed)
-        yield cell(
-            f"{phase}.leading_positions", "exact", distinct([extreme(each, 1, 0, within) for each in shares]), listed
-        )
+        yield cell((phase, "first_token_layers"), "exact", count_above(ratios, 1, within), rows)
+        listed = ListAttention(source, phase)
+        leaders = [extreme(shares, within) for shares in listed.equal_heads]
+        yield cell((phase, "leading_position"), "exact", extreme(listed.equal_heads.mean(axis=0), within), listed.rows)
+        yield cell((phase, "leading_positions"), "exact", count_distinct(leaders), listed.rows)
 
 
 EXHIBITS = [
@@ -171,7 +188,7 @@ EXHIBITS = [
         "routing-f6",
         "Attention to the intruder of P2 over that to the mean other item, by layer.",
         {MECHANISM: ratio_cells},
-        figure=ratio_figure,
+        figure=panel_figure(draw_ratios),
         paper_models=("qwen-3b",),
     ),
 ]

@@ -1,67 +1,75 @@
-"""Exhibits of what the models answer."""
+"""Tables 1, 9 and 11 and Figure 2: what the models answer when they are asked to count."""
 
 import operator
 from collections.abc import Iterator
 from typing import Any
 
 from artifact.base.near_ties import Reading, first_true, propagate, with_ties
+from artifact.papers.routing.present.layout import panel_figure, panel_table
 from artifact.papers.routing.stimuli import Case, Cases
 from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed
+from artifact.study.keys import LENGTH
 
 BEHAVIOUR = "routing-behaviour"
+PHASES = {"P1 SP": "p1_space", "P1 CS": "p1_comma", "P2 SP": "p2_space", "P3 SP": "p3_space", "P3 CS": "p3_comma"}
 
 
 class Answers:
-    """The stored answers of one length of reply: the sweeps' with `short`, and otherwise the main conditions'."""
+    """A model's stored answers, looked up by case.
+
+    The paper's sweeps allow a shorter reply than its main conditions do. `short` selects the answers of the sweeps.
+    """
 
     def __init__(self, source: Source, table: str = "answers", *, short: bool = False) -> None:
-        self.source, self.cases, method = source, Cases(source.params.routing.stimuli), source.params.routing.method
-        rows = source[table][source[table]["max_tokens"] == (method.sweep_tokens if short else method.answer_tokens)]
-        self._answers = {row.case: Reading.of(row) for row in rows.itertuples()}
+        method = source.params.routing.method
+        limit = method.sweep_tokens if short else method.answer_tokens
+        self.cases = Cases(source.params.routing.stimuli)
+        self._answers = {row.case: Reading.of(row) for row in source.rows(table) if row.max_tokens == limit}
 
     def __getitem__(self, case: Case) -> Reading:
         return self._answers[case.id]
 
-    @property
-    def failing_n(self) -> int:
-        return int(self.source["setup"]["failing_n"].item())
-
     def accuracy(self, case: Case) -> Reading:
+        """Return 100 if the answer is right and 0 if it is not. Decoding is greedy, so there is only one answer."""
         return propagate(lambda answer: 100 if answer == case.count else 0, self[case])
 
     def cells(self, named: dict[str, Case]) -> Iterator[Cell]:
+        """Yield the answer and the accuracy of each case, under its name."""
         for name, case in named.items():
-            yield cell(f"{name}.answer", "answer", self[case])
-            yield cell(f"{name}.accuracy", "exact", self.accuracy(case))
+            yield cell((name, "answer"), "answer", self[case])
+            yield cell((name, "accuracy"), "exact", self.accuracy(case))
 
     def threshold(self, cases: list[Case]) -> Reading:
-        """The fewest intruders that are detected, which is when the answer is the right count."""
+        """Return the fewest intruders that the model detects, which it does when it answers with the right count."""
         return first_true({len(case.at): self[case].equals(case.count) for case in cases})
+
+
+def failing_n(source: Source) -> int:
+    """Return the list length at which this model's failure is analysed."""
+    return int(source["setup"]["failing_n"].item())
 
 
 @per_seed("phases")
 def phase_cells(source: Source) -> Iterator[Cell]:
+    """Table 1: the answers to P1, P2 and P3, and the type of failure. Type C fails P1, and type A fails only P2."""
     answers = Answers(source, "phases")
     yield from answers.cells(answers.cases.phases())
     passes = (answers.accuracy(answers.cases.p1()), answers.accuracy(answers.cases.p2()))
     yield cell("type", "exact", propagate(lambda p1, p2: "C" if not p1 else None if p2 else "A", *passes))
 
 
-def phase_table(view: View) -> Table:
-    shown = {"P1 SP": "p1_space", "P1 CS": "p1_comma", "P2 SP": "p2_space", "P3 SP": "p3_space", "P3 CS": "p3_comma"}
-
-    def entry(panel: Panel, phase: str) -> str:
-        return "100 %" if panel[f"{phase}.accuracy"] else f"0 % ({panel.text(f'{phase}.answer')})"
-
-    return view.table(
-        [*shown, "Type"], lambda panel: [[*(entry(panel, each) for each in shown.values()), panel.text("type")]]
-    )
+@panel_table(*PHASES, "Type")
+def phase_table(panel: Panel) -> Iterator[list[str]]:
+    """Lay out Table 1."""
+    row = ["100 %" if panel[name, "accuracy"] else f"0 % ({panel.text((name, 'answer'))})" for name in PHASES.values()]
+    yield [*row, panel.text("type")]
 
 
 @per_seed("answers")
 def intruder_cells(source: Source) -> Iterator[Cell]:
+    """Table 9: the positions at which one intruder is detected, and how many it takes at the head of the list."""
     answers = Answers(source, short=True)
     cases = answers.cases
 
@@ -70,94 +78,93 @@ def intruder_cells(source: Source) -> Iterator[Cell]:
 
     yield cell("detected_positions", "exact", propagate(detected, *map(answers.accuracy, cases.positions())))
     thresholds = [answers.threshold(cases.thresholds()[word]) for word in cases.params.intruders]
-    yield cell(
-        "min_intruders.min", "exact", propagate(lambda *found: min(filter(None, found), default=None), *thresholds)
-    )
-    yield cell("min_intruders.max", "exact", propagate(lambda *found: max(found) if all(found) else None, *thresholds))
-    yield cell("p2_space.accuracy", "exact", Answers(source).accuracy(cases.p2()))
+    least = propagate(lambda *counts: min(filter(None, counts), default=None), *thresholds)
+    most = propagate(lambda *counts: max(counts) if all(counts) else None, *thresholds)
+    yield cell(("min_intruders", "min"), "exact", least)
+    yield cell(("min_intruders", "max"), "exact", most)
+    yield cell(("p2_space", "accuracy"), "exact", Answers(source).accuracy(cases.p2()))
 
 
-def intruder_table(view: View) -> Table:
-    def row(panel: Panel) -> list[str]:
-        span = dict.fromkeys([panel.text("min_intruders.min"), panel.text("min_intruders.max")])
-        return [panel.text("detected_positions").replace(" ", ", "), "–".join(span), f"{panel['p2_space.accuracy']} %"]
-
-    return view.table(["Detected pos.", "Min. intruders", "P2 accuracy"], lambda panel: [row(panel)])
+@panel_table("Detected pos.", "Min. intruders", "P2 accuracy")
+def intruder_table(panel: Panel) -> Iterator[list[str]]:
+    """Lay out Table 9."""
+    span = dict.fromkeys(panel.text(("min_intruders", end)) for end in ("min", "max"))
+    yield [panel.text("detected_positions").replace(" ", ", "), "–".join(span), f"{panel['p2_space', 'accuracy']} %"]
 
 
 @per_seed("answers")
 def symbol_cells(source: Source) -> Iterator[Cell]:
+    """Table 11: the answer for each repeated symbol, and whether it is the wrong answer that P1 gets."""
     answers = Answers(source, short=True)
-    n = answers.failing_n
+    p1 = answers.cases.p1(failing_n(source))
 
-    def fires(answer: int | None, usual: int | None) -> str:
-        return "yes" if answer == usual and answer not in (n, None) else "no"
+    def fires(*outputs: int | None) -> str:
+        return "yes" if len(set(outputs)) == 1 and outputs[0] not in (p1.n, None) else "no"
 
-    for word, case in answers.cases.symbols(n).items():
-        yield cell(f"{word}.answer", "answer", answers[case])
-        if case == answers.cases.p1(n):
-            yield cell(f"{word}.prior_fires", "exact", propagate(lambda answer: fires(answer, answer), answers[case]))
-        else:
-            yield cell(f"{word}.prior_fires", "exact", propagate(fires, answers[case], answers[answers.cases.p1(n)]))
+    for word, case in answers.cases.symbols(p1.n).items():
+        yield cell((word, "answer"), "answer", answers[case])
+        # P1's own answer is passed only once, as its near ties cannot fall two ways at the same time.
+        compared = [answers[case]] if case == p1 else [answers[case], answers[p1]]
+        yield cell((word, "prior_fires"), "exact", propagate(fires, *compared))
 
 
 def symbol_table(view: View) -> Table:
+    """Lay out Table 11."""
     words = Cases(view.params.routing.stimuli).symbols(1)
     return view.table(
         ["Symbol", "Output", "Prior fires?"],
-        lambda panel: ([word, panel.text(f"{word}.answer"), panel[f"{word}.prior_fires"]] for word in words),
+        lambda panel: ([word, panel.text((word, "answer")), panel[word, "prior_fires"]] for word in words),
     )
 
 
 @per_seed("answers")
 def length_cells(source: Source) -> Iterator[Cell]:
+    """Figure 2: the answer at each list length."""
     answers = Answers(source, short=True)
-    return (cell(f"{name}.answer", "answer", answers[case]) for name, case in answers.cases.lengths().items())
+    return (cell((LENGTH(case.n), "answer"), "answer", answers[case]) for case in answers.cases.lengths().values())
 
 
-def length_figure(view: View) -> Any:
-    def draw(ax: Any, panel: Panel) -> None:
-        lengths, _ = plots.measured(panel, "n#.answer")
-        ax.plot(lengths, lengths, "--", color=plots.GREY, lw=0.8, label="right count")
-        plots.line(ax, view, panel, "n#.answer", color=plots.BLUE, label="answer")
-        if silent := [str(n) for n in lengths if panel[f"n{n}.answer"] is None]:
-            plots.say(
-                ax, "No number in any reply" if len(silent) == len(lengths) else f"No number at n = {', '.join(silent)}"
-            )
-        ax.set(xlabel="List length n", ylabel="Answer")
-
-    return plots.each_panel(view, draw)
+def draw_lengths(ax: Any, view: View, panel: Panel) -> None:
+    """Draw Figure 2, and name the lengths at which the reply holds no number."""
+    lengths = panel.along(LENGTH, "answer")
+    ax.plot(lengths, lengths, "--", color=plots.GREY, lw=0.8, label="right count")
+    plots.line(ax, view, panel, (LENGTH, "answer"), color=plots.BLUE, label="answer")
+    if silent := [str(n) for n in lengths if panel[LENGTH(n), "answer"] is None]:
+        where = "in any reply" if len(silent) == len(lengths) else f"at n = {', '.join(silent)}"
+        plots.say(ax, f"No number {where}")
+    ax.set(xlabel="List length n", ylabel="Answer")
 
 
 @per_seed("answers")
 def paraphrase_cells(source: Source) -> Iterator[Cell]:
+    """Table 10: the answer to each wording of P1."""
     answers = Answers(source, short=True)
-    return answers.cells(answers.cases.paraphrases(answers.failing_n))
+    return answers.cells(answers.cases.paraphrases(failing_n(source)))
 
 
-def first_failure(swept: Answers) -> Reading:
-    """Return the length that is analysed. If params.yaml names none, near ties in the sweep are its rivals."""
-    if swept.source.params.routing.models[swept.source.model].failing_n:
-        return Reading(swept.failing_n)
+def first_failure(source: Source, swept: Answers) -> Reading:
+    """Return the analysed length. Unless params.yaml fixes it, near ties in the sweep could have selected another."""
+    if source.params.routing.models[source.model].failing_n:
+        return Reading(failing_n(source))
     fails = {n: propagate(operator.not_, swept[case].equals(n)) for n, case in swept.cases.analysable().items()}
-    found = propagate(lambda n: n or swept.cases.params.n, first_true(fails))
-    return with_ties(swept.failing_n, found.ties.items())
+    shortest = propagate(lambda n: n or swept.cases.params.n, first_true(fails))
+    return with_ties(failing_n(source), shortest.ties.items())
 
 
 @per_seed("answers")
 def prose_cells(source: Source) -> Iterator[Cell]:
+    """Yield the answers that the paper's prose reports: delimiters, edge cases, thresholds and chain of thought."""
     answers, swept = Answers(source), Answers(source, short=True)
     cases = answers.cases
-    yield cell("failing_n", "exact", first_failure(swept), source["setup"])
+    yield cell("failing_n", "exact", first_failure(source, swept), source["setup"])
     yield cell("payload_tokens", "exact", source["setup"]["payload_tokens"].item(), source["setup"])
-    yield from answers.cells(
-        {"p2_comma": cases.phases()["p2_comma"]} | cases.formats(answers.failing_n) | cases.edges()
-    )
+    named = {"p2_comma": cases.phases()["p2_comma"]} | cases.formats(failing_n(source)) | cases.edges()
+    yield from answers.cells(named)
     for name, sweep in cases.thresholds().items():
-        yield cell(f"threshold.{name}", "exact", swept.threshold(sweep))
+        yield cell(("threshold", name), "exact", swept.threshold(sweep))
     for row in source["reasoning"].itertuples():
-        yield cell(f"cot.{row.name}.answer", "answer", Reading.of(row))
-        yield cell(f"cot.{row.name}.finished", "exact", Reading("yes" if row.finished else "no").from_rows(row.row))
+        yield cell(("cot", row.name, "answer"), "answer", Reading.of(row))
+        yield cell(("cot", row.name, "finished"), "exact", "yes" if row.finished else "no", row)
 
 
 EXHIBITS = [
@@ -186,7 +193,7 @@ EXHIBITS = [
         "routing-f2",
         "The answer against the length of the list.",
         {BEHAVIOUR: length_cells},
-        figure=length_figure,
+        figure=panel_figure(draw_lengths),
         featured=True,
     ),
 ]

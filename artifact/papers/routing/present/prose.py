@@ -1,4 +1,4 @@
-"""The numbers that the paper gives in its prose."""
+"""One exhibit for all the numbers that the paper gives in its prose and not in a table or figure."""
 
 from artifact.papers.routing.present import attention, behaviour, probe, writer
 from artifact.papers.routing.present.lens import MECHANISM
@@ -21,6 +21,6 @@ EXHIBITS = [
         },
         table=cell_table,
         sequential=r".*\.(mlp_contribution|fires_on_p2)",
-        supporting=r"cot\..*",  # One tie anywhere in a chain of thought rewrites the rest.
+        supporting=r"cot\..*",  # One near tie in a chain of thought can change all the text after it.
     )
 ]

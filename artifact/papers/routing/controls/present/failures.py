@@ -1,8 +1,12 @@
-"""The exhibit of the settled wrong answer, over lengths and words."""
+"""The paper's tests, repeated on the wrong answer that a model settles on, over several lengths and words.
+
+The paper analyses one prompt for each model. `control-failures` analyses several that get the same wrong answer, and
+`control-count` asks whether a probe can read the count at the counts at which the model fails.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -10,17 +14,17 @@ import numpy as np
 from artifact.base.near_ties import Reading
 from artifact.papers.routing.controls.present.probes import IN_FP32, WEIGHTS
 from artifact.papers.routing.params import NAMED_FORMATS
-from artifact.papers.routing.present import attention
+from artifact.papers.routing.present.attention import EPSILON, ListAttention, count_above, entropy, intruder_ratio
+from artifact.papers.routing.present.layout import panel_figure, panel_table
 from artifact.papers.routing.present.lens import MECHANISM
 from artifact.study import plots
 from artifact.study.cells import Cell, cell
-from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed, together
-from artifact.study.keys import as_key
+from artifact.study.exhibit import Exhibit, Panel, Source, View, per_seed
+from artifact.study.keys import LAYER, LENGTH, Axis
 
-LEFT_OUT = {"words": "-", "counts": ":"}
-LOWEST = -0.5
+LEFT_OUT = {"words": "-", "counts": ":"}  # What the probe was not fitted on, and the style of its line.
+LOWEST = -0.5  # The figure cuts off R² here.
 COLUMNS = {
-    "Answer": "answer",
     "Lock-in": "layer",
     "Written by": "label",
     "Entering": "entering",
@@ -31,7 +35,7 @@ COLUMNS = {
     "Corrupted at": "corrupted_at",
     **{f"Push, {name}": f"{name}_push" for name in NAMED_FORMATS},
 }
-# The kind of each cell of a prompt that gives the wrong answer, and of those that the paper's own word adds.
+# The cells of an analysed prompt, with their kinds. Every word has those of LENS, and the paper's word also has CAUSES.
 LENS = {"layer": "exact", "label": "exact", "entering": "digit", "right": "exact"}
 CAUSES = {
     **dict.fromkeys(["share", "delta", "joint_delta", "other_deltas", "share_when_right"], "logit"),
@@ -41,77 +45,70 @@ CAUSES = {
 
 
 def row_cells(source: Source, *tables: str) -> Iterator[Cell]:
-    for row in (row for table in tables if table in source for row in source[table].itertuples()):
+    """Yield the cells of tables in which each row holds one cell, with its name and kind."""
+    for row in chain.from_iterable(map(source.rows, tables)):
         yield replace(cell(row.name, row.kind, Reading.of(row)), seed=int(row.seed))
 
 
 def failure_cells(source: Source) -> Iterator[Cell]:
-    """A prompt that was not analysed has the same cells without values, since a near tie can decide that."""
-    stimuli, found = source.params.routing.stimuli, [*row_cells(source, "failures", "intruders", "tokens")]
-    digits, names = {*filter(str.isdigit, stimuli.symbols)}, {each.name for each in found}
-    for each in found:
-        yield each
-        prompt, _, last = each.name.rpartition(".")
-        if last == "answer" and (word := prompt.partition(".")[0]) not in digits:
-            for part, kind in (LENS | CAUSES if word == stimuli.word.replace(".", "_") else LENS).items():
-                if (name := f"{prompt}.{part}") not in names:
-                    yield Cell(as_key(name), None, kind, seed=each.seed, rows=each.rows)
+    """Yield each prompt's answer and its analysis.
+
+    Only a prompt that gets the settled wrong answer is analysed, and a near tie can decide that. Any other list of
+    words therefore gets the same cells without values, so that two runs always have the same cells.
+    """
+    stimuli = source.params.routing.stimuli
+    digits = {*filter(str.isdigit, stimuli.symbols)}
+    stored = [*row_cells(source, "failures", "intruders", "tokens")]
+    keys = {measured.key for measured in stored}
+    for measured in stored:
+        yield measured
+        *prompt, quantity = measured.key
+        if quantity == "answer" and prompt[0] not in digits:
+            for part, kind in (LENS | CAUSES if prompt[0] == stimuli.word.replace(".", "_") else LENS).items():
+                if (*prompt, part) not in keys:
+                    yield Cell((*prompt, part), None, kind, seed=measured.seed, rows=measured.rows)
 
 
 @per_seed("setup")
-def intruder_cells(source: Source) -> Iterator[Cell]:
-    """Count the layers that over-attend the intruder beyond what they give the same position of a plain list."""
-    plain, intruded = (
-        attention.intruder_ratio(attention.heads_weighted_by_mass(attention.weights(source, phase)), source)
-        for phase in ("p1", "p2")
-    )
-    threshold, within = source.params.routing.reading.over_attended, source.params.tolerances.ratio.within
-    yield cell(
-        "over_attended_layers",
-        "exact",
-        attention.count_above(intruded / np.maximum(plain, 1), threshold, within),
-        source["attention"],
-    )
+def attention_cells(source: Source) -> Iterator[Cell]:
+    """Yield stricter versions of the paper's two measures of attention.
 
-
-@per_seed("setup")
-def entropy_cells(source: Source) -> Iterator[Cell]:
-    """Table 2 averages heads first, and counts one that ignores the list as much as any. Either hides a collapse."""
-    weights = attention.weights(source, "p1")
-    entropy = np.average(
-        attention.entropy(attention.renormalised(weights)), weights=weights.sum(axis=-1) + attention.EPSILON
-    )
-    yield cell("head_entropy", "attention", entropy, attention.rows_of(source, "p1"))
+    A layer over-attends the intruder only beyond what it gives to the same position of a plain list. The entropy is
+    that of single heads, weighted by their attention to the list. Table 2 averages the heads first, and counts a head
+    that ignores the list as much as any other, and either of those can hide a collapse.
+    """
+    p1, p2 = ListAttention(source, "p1"), ListAttention(source, "p2")
+    excess = intruder_ratio(p2.by_mass, source) / np.maximum(intruder_ratio(p1.by_mass, source), 1)
+    count = count_above(excess, source.params.routing.reading.over_attended, source.params.tolerances.ratio.within)
+    yield cell("over_attended_layers", "exact", count, source["attention"])
+    head_entropy = np.average(entropy(p1.by_head), weights=p1.weights.sum(axis=-1) + EPSILON)
+    yield cell("head_entropy", "attention", head_entropy, p1.rows)
 
 
 def held_cells(source: Source) -> Iterator[Cell]:
+    """Yield the range of counts that was probed, and the probe's R² on held-out words and counts."""
     yield from row_cells(source, "mixed")
-    for row in source["held"].itertuples() if "held" in source else ():
-        r2 = Reading(row.r2).from_rows(row.row)
-        yield replace(cell(f"{row.weights}.{row.left_out}.L{row.layer}.r2", "r2", r2), seed=int(row.seed))
+    for row in source.rows("held"):
+        yield replace(cell((row.weights, row.left_out, LAYER(row.layer), "r2"), "r2", row.r2, row), seed=int(row.seed))
 
 
-def held_figure(view: View) -> Any:
-    def draw(ax: Any, panel: Panel) -> None:
-        for (weights, (colour, marker)), (left_out, line) in product(WEIGHTS.items(), LEFT_OUT.items()):
-            layers, r2 = plots.measured(panel, f"{weights}.{left_out}.L#.r2")
-            label = f"{weights} weights, new {left_out}"
-            ax.plot(layers[1:], np.maximum(r2[1:], LOWEST), line, color=colour, marker=marker, label=label)
-        ax.set(xlabel="Layer", ylabel=f"Probe R², cut at {LOWEST:g}", ylim=(LOWEST - 0.05, 1.05))
-        ax.locator_params(axis="x", integer=True)
-        ax.set_title(f"{panel.name}, counts {panel['first_count']} to {panel['last_count']}")
-
-    return plots.each_panel(view, draw)
+def draw_held(ax: Any, _view: View, panel: Panel) -> None:
+    """Draw the held-out R² in each layer after the embedding, with trained and with random weights."""
+    for (weights, look), (left_out, line) in product(WEIGHTS.items(), LEFT_OUT.items()):
+        layers, r2 = plots.measured(panel, (weights, left_out, LAYER, "r2"))
+        ax.plot(layers[1:], np.maximum(r2[1:], LOWEST), line, label=f"{weights} weights, new {left_out}", **look)
+    ax.set(xlabel="Layer", ylabel=f"Probe R², cut at {LOWEST:g}", ylim=(LOWEST - 0.05, 1.05))
+    ax.locator_params(axis="x", integer=True)
+    ax.set_title(f"{panel.name}, counts {panel['first_count']} to {panel['last_count']}")
 
 
-def failure_table(view: View) -> Table:
-    def rows(panel: Panel) -> Iterator[list[str]]:
-        for word, n, _ in (name.split(".") for name in panel.cells if name.endswith(".answer")):
-            analysed = f"{word}.{n}.right" in panel.cells and panel[f"{word}.{n}.right"] is not None
-            texts = [panel.text(f"{word}.{n}.{part}", ".3g") for part in COLUMNS.values()]
-            yield [word, n[1:], texts[0], *(text if analysed else "–" for text in texts[1:])]
-
-    return view.table(["Word", "n", *COLUMNS], rows)
+@panel_table("Word", "n", "Answer", *COLUMNS)
+def failure_table(panel: Panel) -> Iterator[list[str]]:
+    """Lay out a row for each word and length, with dashes where the prompt was not analysed."""
+    for word, n in panel.along(Axis("word"), LENGTH, "answer"):
+        analysed = (word, LENGTH(n), "right") in panel and panel[word, LENGTH(n), "right"] is not None
+        texts = (panel.text((word, LENGTH(n), part), ".3g") if analysed else "–" for part in COLUMNS.values())
+        yield [word, str(n), panel.text((word, LENGTH(n), "answer"), ".3g"), *texts]
 
 
 EXHIBITS = [
@@ -121,7 +118,7 @@ EXHIBITS = [
         "that number parts from the right one. Δ is how far zeroing an MLP moves the output to the right count, "
         "and a push is what the lock-in's MLP adds to the wrong answer's lead, both in logits. The writers are that "
         "MLP and all that add at least half as much.",
-        {"controls-failures": failure_cells, MECHANISM: together(intruder_cells, entropy_cells)},
+        {"controls-failures": failure_cells, MECHANISM: attention_cells},
         table=failure_table,
         sequential=r".*(\.label|_push|delta|deltas|\.writers|\.share\w*|_at)",
         seeds=lambda profile: profile.seeds[:1],
@@ -131,7 +128,7 @@ EXHIBITS = [
         "A probe for the count in lists of one length, at the counts at which the model fails. It is scored on counts "
         "that it has not seen, and on words that it has not seen, with trained and with untrained weights." + IN_FP32,
         {"controls-failures": held_cells},
-        figure=held_figure,
+        figure=panel_figure(draw_held),
         featured=True,
         seeds=lambda profile: profile.seeds[:1],
     ),

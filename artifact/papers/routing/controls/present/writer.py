@@ -1,169 +1,169 @@
-"""Controls on the writer."""
+"""Four controls on the writer, the layer at which the paper finds that the wrong answer is written.
+
+They ask whether digits behave differently only because of their tokenisation, whether the lock-in remains when the
+lens scores whole numbers, whether zeroing the writer's MLP does more than zeroing any other, and whether the wrong
+answer and the writer stay the same over many prompts.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
+from statistics import multimode
 from typing import Any
 
 import pandas as pd
 
-from artifact.base.near_ties import Reading, boolean_reading, fold, to_text, with_ties
+from artifact.base.near_ties import Reading, boolean_reading, to_text, with_ties
 from artifact.papers.routing import rules
 from artifact.papers.routing.controls.present.probes import CONTROLS
+from artifact.papers.routing.present.attention import count_true
+from artifact.papers.routing.present.layout import panel_figure, panel_table
 from artifact.papers.routing.present.lens import LOCK_IN, WRONG_ANSWER, measured_ties
 from artifact.study import means, plots
 from artifact.study.cells import Cell, cell, or_none, read_at
-from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, cell_table
+from artifact.study.exhibit import Exhibit, Panel, Source, View, cell_table
+from artifact.study.keys import LAYER, LENGTH, Key
 
 PAYLOADS = {"words": "Words", "digits": "Digits", "split_words": "Words, tokenised as digits are"}
 
 
 def readings(rows: pd.DataFrame, prefix: str = "") -> list[Reading]:
+    """Return the reading that each row stores in the columns with this prefix."""
     return [Reading.of(row, prefix) for row in rows.itertuples()]
 
 
 def structure_cells(source: Source) -> Iterator[Cell]:
-    for row in source["structure"].itertuples() if "structure" in source else ():
-        yield cell(f"n{row.n}.{row.payload}.tokens", "exact", Reading(row.tokens).from_rows(row.row))
-        yield cell(f"n{row.n}.{row.payload}.answer", "answer", Reading.of(row))
+    """Yield the number of tokens in each kind of list at each length, and the model's answer."""
+    for row in source.rows("structure"):
+        yield cell((LENGTH(row.n), row.payload, "tokens"), "exact", row.tokens, row)
+        yield cell((LENGTH(row.n), row.payload, "answer"), "answer", Reading.of(row))
 
 
-def structure_table(view: View) -> Table:
-    return view.table(
-        ["n", "List", "Tokens", "Answer"],
-        lambda panel: (
-            [n[1:], label, panel.text(f"{n}.{name}.tokens"), panel.text(f"{n}.{name}.answer")]
-            for n in panel.parts(0)
-            for name, label in PAYLOADS.items()
-        ),
-    )
+@panel_table("n", "List", "Tokens", "Answer")
+def structure_table(panel: Panel) -> Iterator[list[str]]:
+    """Lay out a row for each length and kind of list."""
+    for n, (payload, label) in product(panel.along(LENGTH, "words", "answer"), PAYLOADS.items()):
+        yield [str(n), label, *(panel.text((LENGTH(n), payload, part)) for part in ("tokens", "answer"))]
 
 
 def whole_number_cells(source: Source) -> Iterator[Cell]:
+    """At each length, yield the wrong answer, its lock-in and its margin by layer, scoring whole numbers."""
+
     def cells_at(n: int, table: pd.DataFrame, wrong: int | None) -> Iterator[Cell]:
         rows = table[table["wrong"] == to_text(wrong)]
-        yield cell(f"n{n}.lock_in.layer", "exact", rules.lock_in(wrong, readings(rows)))
-        yield from (
-            cell(f"n{n}.L{row.layer}.margin", "logit", Reading(or_none(row.margin)).from_rows(row.row))
-            for row in rows.itertuples()
-        )
+        yield cell((LENGTH(n), "lock_in", "layer"), "exact", rules.lock_in(wrong, readings(rows)))
+        for row in rows.itertuples():
+            yield cell((LENGTH(n), LAYER(row.layer), "margin"), "logit", or_none(row.margin), row)
 
-    for n, table in source["whole_numbers"].groupby("n") if "whole_numbers" in source else ():
-        wrong = readings(table[:1], "answer_")[0]
-        yield cell(f"n{n}.wrong_answer", "answer", wrong)
-        yield from read_at(f"control-whole-number/n{n}.wrong_answer", wrong, partial(cells_at, n, table))
+    if "whole_numbers" in source:
+        for n, table in source["whole_numbers"].groupby("n"):
+            wrong = readings(table[:1], "answer_")[0]
+            yield (picker := cell((LENGTH(n), "wrong_answer"), "answer", wrong))
+            yield from read_at(f"control-whole-number/{picker.name}", wrong, partial(cells_at, n, table))
 
 
 def whole_number_figure(view: View) -> Any:
-    shown = [(panel, n) for panel in view.panels for n in panel.parts(0)]
+    """Draw the margin by layer, in one plot for each model and length."""
+    shown = [(panel, n) for panel in view.panels for n in panel.along(LENGTH, "wrong_answer")]
     figure, axes = plots.grid(len(shown), columns=2)
     for ax, (panel, n) in zip(axes, shown, strict=True):
-        wrong, layer = panel[f"{n}.wrong_answer"], panel[f"{n}.lock_in.layer"]
-        plots.line(ax, view, panel, f"{n}.L#.margin", color=plots.BLUE)
+        wrong, layer = panel[LENGTH(n), "wrong_answer"], panel[LENGTH(n), "lock_in", "layer"]
+        plots.line(ax, view, panel, (LENGTH(n), LAYER, "margin"), color=plots.BLUE)
         ax.axhline(0, color="black", lw=0.6)
         if wrong is None:
             plots.say(ax, "No wrong number at this length")
         elif layer is not None:
             ax.axvline(layer, ls="--", color=plots.GREY, lw=0.9, label="lock-in")
-        outcome = "" if wrong is None else f", answers {wrong}"
-        if wrong is not None and layer is None:
-            outcome += ", no lock-in"
-        ax.set(title=f"{panel.name}, n = {n[1:]}{outcome}", xlabel="Layer", ylabel="Wrong minus right log probability")
+        outcome = "" if wrong is None else f", answers {wrong}" + ("" if layer else ", no lock-in")
+        ax.set(title=f"{panel.name}, n = {n}{outcome}", xlabel="Layer", ylabel="Wrong minus right log probability")
     return figure
 
 
 def rank(delta: pd.Series, layer: int | None, tie_window: float) -> Reading:
-    """Return a layer's rank by Δ. Another rank is a near tie if a change of Δ within the window would give it."""
+    """Return a layer's rank by Δ, from 1. Another rank is a near tie if a change of Δ within the window gives it."""
     if layer is None or delta.isna().any():
         return Reading(None)
-    others = delta.drop(layer).tolist()
-    above = {
-        index: boolean_reading(other > delta[layer], abs(other - delta[layer]), tie_window)
-        for index, other in enumerate(others)
-    }
-    return fold(lambda place, _, is_above: place + int(is_above), 1, above)
+    leads = (delta.drop(layer) - delta[layer]).tolist()
+    return count_true((boolean_reading(lead > 0, abs(lead), tie_window) for lead in leads), start=1)
 
 
 def ablation_cells(source: Source) -> Iterator[Cell]:
-    if "ablations" not in source:
-        return
-    table, window = source["ablations"], source.params.tie_window
+    """Yield how far zeroing each MLP moves the margin to the right count (Δ), and the writer's rank by that."""
 
     def cells_at(wrong: int | None) -> Iterator[Cell]:
         rows = table[table["wrong"] == to_text(wrong)]
-        delta, writer = rows.set_index("layer")["delta"], readings(rows[:1], "writer_")[0]
-        yield cell("writer.layer", "exact", writer)
-        yield from read_at(
-            LOCK_IN, writer, lambda layer: [cell("writer.rank", "digit", rank(delta, layer, window), rows)]
-        )
-        yield from (
-            cell(f"L{row.layer}.delta", "logit", Reading(or_none(row.delta)).from_rows(row.row))
-            for row in rows.itertuples()
-        )
+        rank_of = partial(rank, rows.set_index("layer")["delta"], tie_window=source.params.tie_window)
+        writer = readings(rows[:1], "writer_")[0]
+        yield cell(("writer", "layer"), "exact", writer)
+        yield from read_at(LOCK_IN, writer, lambda layer: [cell(("writer", "rank"), "digit", rank_of(layer), rows)])
+        yield from (cell((LAYER(row.layer), "delta"), "logit", or_none(row.delta), row) for row in rows.itertuples())
 
-    wrong = rules.wrong_answer(readings(table[:1], "answer_")[0], int(table["n"].iloc[0]))
-    yield from read_at(WRONG_ANSWER, measured_ties(wrong, table["wrong"]), cells_at)
+    if "ablations" in source:
+        table = source["ablations"]
+        wrong = rules.wrong_answer(readings(table[:1], "answer_")[0], int(table["n"].iloc[0]))
+        yield from read_at(WRONG_ANSWER, measured_ties(wrong, table["wrong"]), cells_at)
 
 
-def ablation_figure(view: View) -> Any:
-    def draw(ax: Any, panel: Panel) -> None:
-        (layers, deltas), writer = plots.measured(panel, "L#.delta"), panel["writer.layer"]
-        ax.bar(layers, deltas, color=[plots.VERMILION if layer == writer else plots.BLUE for layer in layers])
-        plots.overlay(ax, view, *plots.expected(panel, "L#.delta"))
-        ax.axhline(0, color="black", lw=0.6)
-        ranked = "no writer" if writer is None else f"the writer, L{writer}, ranks {panel.text('writer.rank')}"
-        ax.set(
-            title=f"{panel.name}\n{ranked}", xlabel="Layer whose MLP is zeroed", ylabel="Δ to the right count (logits)"
-        )
-        if panel["L1.delta"] is None:
-            plots.say(ax, "No margin: the two numbers begin with the same token")
-
-    return plots.each_panel(view, draw)
+def draw_ablations(ax: Any, view: View, panel: Panel) -> None:
+    """Draw a bar for each layer's Δ, with the writer's in another colour."""
+    layers, deltas = plots.measured(panel, (LAYER, "delta"))
+    writer = panel["writer", "layer"]
+    ax.bar(layers, deltas, color=[plots.VERMILION if layer == writer else plots.BLUE for layer in layers])
+    plots.overlay(ax, view, *plots.expected(panel, (LAYER, "delta")))
+    ax.axhline(0, color="black", lw=0.6)
+    ranked = "no writer" if writer is None else f"the writer, L{writer}, ranks {panel.text(('writer', 'rank'))}"
+    ax.set(title=f"{panel.name}\n{ranked}", xlabel="Layer whose MLP is zeroed", ylabel="Δ to the right count (logits)")
+    if panel[LAYER(1), "delta"] is None:
+        plots.say(ax, "No margin: the two numbers begin with the same token")
 
 
-def commonest(found: list[Reading]) -> Reading:
-    """Return the most frequent value that exists, and the least of those if several are.
+def commonest(results: list[Reading]) -> Reading:
+    """Return the most frequent value other than None, or the smallest of them if several are equally frequent.
 
-    A value is a rival if it wins once every tie up to some gap falls its way, or else away from the leaders.
+    Another value is a near tie if it would win when every near tie up to some gap is resolved in its favour. A reading
+    that cannot take that value then takes its least frequent option. The smallest such gap is the gap of the tie.
     """
 
     def mode(values: list[Any]) -> Any:
-        present = sorted(value for value in values if value is not None)
-        return max(present, key=present.count, default=None)
+        return min(multimode(value for value in values if value is not None), default=None)
 
-    def favouring(value: Any, most: float) -> Any:
-        choices = [[option for option, gap in each.options.items() if gap <= most] for each in found]
+    def wins(value: Any, widest: float) -> bool:
+        choices = [[option for option, gap in result.options.items() if gap <= widest] for result in results]
         chosen: list[Any] = []
         for options in sorted(choices, key=len):
-            chosen.append(
-                value if value in options else min(options, key=lambda o: 0 if o is None else chosen.count(o))
-            )
-        return mode(chosen)
+            rarest = min(options, key=lambda option: 0 if option is None else chosen.count(option))
+            chosen.append(value if value in options else rarest)
+        return mode(chosen) == value
 
-    values = dict.fromkeys(value for each in found for value in each.options)
-    gaps = sorted({gap for each in found for gap in each.ties.values()})
+    gaps = sorted({gap for result in results for gap in result.ties.values()})
     rivals = []
-    for value in values:
-        # More ties can only help a value, so the least gap that does is found by halving.
-        index = bisect_left(gaps, True, key=lambda gap, value=value: favouring(value, gap) == value)  # type: ignore[misc]
+    for value in dict.fromkeys(value for result in results for value in result.options):
+        # A wider gap can only help a value, so bisection finds the smallest one at which it wins.
+        index = bisect_left(gaps, True, key=partial(wins, value))
         rivals += [(value, gap) for gap in gaps[index : index + 1]]
-    return with_ties(mode([each.value for each in found]), rivals)
+    return with_ties(mode([result.value for result in results]), rivals)
 
 
 def prompt_cells(source: Source) -> Iterator[Cell]:
-    def share(name: str, rows: pd.DataFrame, prefix: str, usual: Any) -> list[Cell]:
-        if usual is None:
-            return [cell(name, "accuracy", None, rows)]
-        scored = rows.assign(value=rows[f"{prefix}value"], ties=rows[f"{prefix}ties"], count=usual)
-        return [means.accuracy(name, scored, source.params.statistics)]
+    """Over each set of prompts, yield the accuracy, the commonest wrong answer and lock-in, and how common they are."""
 
-    for varied, rows in source["prompts"].groupby("varied", sort=False) if "prompts" in source else ():
-        yield means.accuracy(f"{varied}.accuracy", rows, source.params.statistics)
-        answers = [rules.wrong_answer(each, int(rows["count"].iloc[0])) for each in readings(rows)]
-        for name, prefix, found in (("attractor", "", answers), ("writer", "lock_in_", readings(rows, "lock_in_"))):
-            usual, named = commonest(found), f"{varied}.{name}"
-            yield cell(named, "answer", usual, rows)
-            yield from read_at(f"control-prompts/{named}", usual, partial(share, f"{named}.share", rows, prefix))
+    def share(key: Key, rows: pd.DataFrame, prefix: str, usual: Any) -> list[Cell]:
+        if usual is None:
+            return [cell(key, "accuracy", None, rows)]
+        scored = rows.assign(value=rows[f"{prefix}value"], ties=rows[f"{prefix}ties"], count=usual)
+        return [means.accuracy(key, scored, source.params.statistics)]
+
+    if "prompts" not in source:
+        return
+    for varied, rows in source["prompts"].groupby("varied", sort=False):
+        yield means.accuracy((varied, "accuracy"), rows, source.params.statistics)
+        answers = [rules.wrong_answer(answer, int(rows["count"].iloc[0])) for answer in readings(rows)]
+        for name, prefix, results in (("attractor", "", answers), ("writer", "lock_in_", readings(rows, "lock_in_"))):
+            usual = commonest(results)
+            yield (picker := cell((varied, name), "answer", usual, rows))
+            share_at = partial(share, (varied, name, "share"), rows, prefix)
+            yield from read_at(f"control-prompts/{picker.name}", usual, share_at)
 
 
 EXHIBITS = [
@@ -184,7 +184,7 @@ EXHIBITS = [
         "control-ablation",
         "Each MLP zeroed in turn, and the writer's rank by how far that moves the margin to the right count.",
         {CONTROLS: ablation_cells},
-        figure=ablation_figure,
+        figure=panel_figure(draw_ablations),
     ),
     Exhibit(
         "control-prompts",
