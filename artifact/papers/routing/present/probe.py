@@ -47,7 +47,7 @@ def r2_cells(source: Source) -> Iterator[Cell]:
 @from_lens
 def writer_cells(lens: Lens) -> Iterator[Cell]:
     """Table 8: the lock-in and the first writer, each with its depth and the probe's R² there."""
-    r2 = {None: lens.stored(), **by_layer(lens.source, "r2")}
+    r2 = by_layer(lens.source, "r2") | {None: lens.stored()}
 
     def site(name: str, picker: str, layer: Reading) -> Iterator[Cell]:
         yield from lens.position_cells(name, layer)

@@ -26,7 +26,7 @@ def untrained_cells(source: Source) -> Iterator[Cell]:
 def draw_untrained(ax: Any, view: View, panel: Panel) -> None:
     """Draw both curves of R², on a scale that leaves out the embedding."""
     for weights, look in WEIGHTS.items():
-        plots.line(ax, view, panel, (weights, LAYER, "r2"), label=f"{weights} weights", **look)
+        plots.line(ax, view, panel, (weights, LAYER, "r2"), scale=1, label=f"{weights} weights", **look)
     lowest = min(min(plots.measured(panel, (weights, LAYER, "r2"))[1][1:]) for weights in WEIGHTS)
     ax.set(xlabel="Layer; the embedding is off the scale", ylabel="Probe R²", ylim=(min(lowest, 0.9) - 0.02, 1.01))
 
