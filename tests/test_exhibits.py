@@ -25,10 +25,10 @@ def results(rehearsed):
 
 
 def test_every_published_key_is_a_cell_of_the_paper_profile(results):
-    made = {(cell.exhibit, cell.model, cell.name): cell.kind for cell in Review.of(results).cells}
-    published = {(row.exhibit, row.model, row.cell): row.kind for row in expected.of(PARAMS.profiles["paper"])}
+    made = {(cell.exhibit, cell.model, cell.name) for cell in Review.of(results).cells}
+    published = {(row.exhibit, row.model, row.cell) for row in expected.of(PARAMS.profiles["paper"])}
     assert len(published) > 2100
-    assert not published.keys() - made.keys()
+    assert not published - made
 
 
 def test_no_two_cells_share_a_key(results):
@@ -56,8 +56,8 @@ def test_the_grids_of_expected_answers_are_whole(name, printed):
 
 def test_the_embeddings_r2_is_the_closed_form(results):
     """All prompts end in one token, so each count is predicted as the mean of the twelve others."""
-    cells = {(cell.model, cell.name): cell.value for cell in results.cells(EXHIBITS["routing-f3"])}
-    assert cells["llama-1b", "repeated.L0.r2"] == pytest.approx(1 - (13 / 12) ** 2, abs=1e-4)
+    cells = {(cell.model, cell.key): cell.value for cell in results.cells(EXHIBITS["routing-f3"])}
+    assert cells["llama-1b", ("repeated", "L0", "r2")] == pytest.approx(1 - (13 / 12) ** 2, abs=1e-4)
 
 
 def test_a_rehearsal_is_marked_and_gets_no_verdicts_or_claims(results):
@@ -90,9 +90,9 @@ def test_the_report_needs_no_network_escapes_text_and_explains_a_dispute(rehears
     workspace = replace(rehearsed, params=rehearsed.params.model_copy(update={"profiles": {"rehearsal": profile}}))
     review = Review.of(Results(workspace), ["routing-t1", "routing-t3"])
     row = next(row for row in expected.of(profile) if row.exhibit in review.selected and row.alternatives)
-    where = {"exhibit": row.exhibit, "model": row.model, "name": row.cell, "value": row.alternatives[0], "ties": {}}
+    other = {"value": row.alternatives[0], "ties": {}}
     edited = [
-        replace(cell, **where) if (cell.exhibit, cell.model, cell.name) == (row.exhibit, row.model, row.cell) else cell
+        replace(cell, **other) if (cell.exhibit, cell.model, cell.name) == (row.exhibit, row.model, row.cell) else cell
         for cell in review.cells
     ]
     review = replace(review, cells=edited)

@@ -1,4 +1,13 @@
-"""An exhibit is one declaration: what it reads, which cells it derives, and how it is laid out or drawn."""
+"""An exhibit is a table or figure of a paper, or one of ours. This module has the types that declare and show one.
+
+An exhibit is made in two steps. First a `Derive` function reduces a `Source`, the stored rows of one measurement, to
+cells. Then the exhibit's `table` or `figure` function gets a `View` of those cells, with a `Panel` for each model:
+
+    def accuracy_cells(source):
+        yield cell(("accuracy",), "accuracy", 100 * source["answers"]["right"].mean(), source["answers"])
+
+    Exhibit("toy-t1", "Accuracy of each model.", {"toy": accuracy_cells}, table=cell_table)
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -38,22 +47,24 @@ class Source:
 
     @property
     def layers(self) -> int:
+        """The number of layers in the model."""
         return self.params.models[self.model].layers
 
 
 Derive = Callable[[Source], Iterable[Cell]]
+RowLabels = Mapping[Any, Sequence[Any]]  # By `Key`. Type checkers would reject a dict whose keys have a fixed length.
 
 
 def per_seed(table: str) -> Callable[[Derive], Derive]:
-    """Derive the cells anew for each seed that this table holds."""
+    """Decorate a `Derive` function so that it runs once for each seed in this table, and sees only that seed's rows."""
 
     def decorate(derive: Derive) -> Derive:
         @wraps(derive)
-        def each(source: Source) -> Iterator[Cell]:
+        def derive_per_seed(source: Source) -> Iterator[Cell]:
             for seed in source[table]["seed"].unique().tolist():
                 yield from (replace(cell, seed=seed) for cell in derive(replace(source, seed=seed)))
 
-        return each
+        return derive_per_seed
 
     return decorate
 
@@ -61,27 +72,27 @@ def per_seed(table: str) -> Callable[[Derive], Derive]:
 def together(*derivations: Derive) -> Derive:
     """Return a function that derives the cells of each of these in turn."""
 
-    def each(source: Source) -> Iterator[Cell]:
+    def derive_all(source: Source) -> Iterator[Cell]:
         for derive in derivations:
             yield from (replace(cell, function=cell.function or derive) for cell in derive(source))
 
-    return each
+    return derive_all
 
 
 @dataclass(frozen=True)
 class Panel:
-    """One model in one precision, as a table or a figure sees it. `cells` are those of the first seed."""
+    """The cells of one model in one precision, as a table or a figure reads them."""
 
-    model: str
-    name: str
+    model: str  # Its key in params.yaml.
+    name: str  # Its name as shown to readers.
     dtype: str
     layers: int
-    by_key: Mapping[Key, Cell]
+    by_key: Mapping[Key, Cell]  # The cells of the first seed.
     all_seeds: Sequence[Cell]
-    published: Mapping[Key, Value]  # The paper's values: of this model, or else of one that the paper shows here.
-    expected_layers: int  # Of the model that they are of.
-    expected_from: str  # What to call them.
-    sources: Mapping[str, Source]
+    published: Mapping[Key, Value]  # The paper's values for this model, or else for one that the paper shows here.
+    expected_layers: int  # The number of layers in the model that the published values are for.
+    expected_from: str  # The label of the published values in a figure.
+    sources: Mapping[str, Source]  # By experiment. It is empty if the cells were read from a file.
 
     def __contains__(self, key: Key | str) -> bool:
         return as_key(key) in self.by_key
@@ -133,43 +144,66 @@ class Panel:
 
 @dataclass(frozen=True)
 class Table:
+    """A table that is ready to be written. `artifact.study.tables` formats it."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
 
 
 @dataclass(frozen=True)
 class View:
+    """What an exhibit's table or figure function is given: a panel for each model and precision."""
+
     params: Params
     panels: Sequence[Panel]
-    expected_from: str  # What to call the overlaid values.
+    expected_from: str  # The legend's label for the published values.
 
     def table(self, header: Sequence[str], rows: Callable[[Panel], Iterable[Sequence[Any]]]) -> Table:
-        """Each panel's rows, led by its model, and by its precision if there are several."""
+        """Return a table of every panel's rows. Each starts with the model, and the precision if there are several."""
         if len({panel.dtype for panel in self.panels}) > 1:
             body = [[panel.name, panel.dtype, *row] for panel in self.panels for row in rows(panel)]
             return Table(["Model", "Precision", *header], body)
         return Table(["Model", *header], [[panel.name, *row] for panel in self.panels for row in rows(panel)])
 
+    def grid(
+        self, header: Sequence[str], rows: RowLabels, columns: Mapping[Any, str], form: str = ".2f", spread: bool = True
+    ) -> Table:
+        """Return a table in which each cell's key is its row's key followed by its column's key.
+
+        `rows` gives the labels that start each row, and `header` their headings. `columns` gives each column's heading.
+        Numbers have the format `form`, and with `spread` their standard deviation. This shows the cell `first.k2.ci`:
+
+            view.grid(["Question"], {("first",): ["Question first"]}, {("k2", "ci"): "k = 2"})
+        """
+        show = Panel.spread if spread else Panel.text
+        return self.table(
+            [*header, *columns.values()],
+            lambda panel: ([*rows[row], *(show(panel, row + column, form) for column in columns)] for row in rows),
+        )
+
 
 @dataclass(frozen=True)
 class Exhibit:
+    """The declaration of a table or figure: which measurements it reads, and how it derives and shows its cells."""
+
     id: str
     caption: str
-    reads: Mapping[str, Derive]  # By the name of an experiment.
+    reads: Mapping[str, Derive]  # For each experiment that it reads, the function that derives cells from it.
     table: Callable[[View], Table] | None = None
     figure: Callable[[View], Any] | None = None
-    paper_models: tuple[str, ...] = ()  # Those that the paper shows here, if not all that are measured.
-    seeds: Callable[[Profile], list[int]] = lambda profile: profile.seeds  # Those under which its cells are due.
-    rates: tuple[str, ...] = ()  # The endings of probability cells that count argmaxes, and so can nearly tie.
-    supporting: str | None = None  # A pattern for the cells that are not headline cells, whatever their source.
-    sequential: str | None = None  # A pattern for the cells that need attention to come before the MLP.
-    ours: bool = False  # Whether no paper has it.
+    paper_models: tuple[str, ...] = ()  # The models that the paper shows here, if it does not show all of them.
+    seeds: Callable[[Profile], list[int]] = lambda profile: profile.seeds  # The seeds that must have its cells.
+    rates: tuple[str, ...] = ()  # Name endings of the probability cells that count argmaxes, and so can have ties.
+    supporting: str | None = None  # A regular expression for the names of cells that are never headline cells.
+    sequential: str | None = None  # A regular expression for the names of cells that need attention before the MLP.
+    ours: bool = False  # Whether it is our own, and in neither paper.
     featured: bool = False  # Whether the front page of the results shows its figure.
-    finding: Callable[[Panel], str] | None = None  # What that page says of it.
-    module: str = ""  # Where it is declared.
+    finding: Callable[[Panel], str] | None = None  # Writes that page's sentence about one model.
+    module: str = ""  # The module that declares it.
 
     @property
     def group(self) -> str:
+        """The first part of its id: a paper's name, or `control`."""
         return self.id.split("-")[0]
 
     @property
@@ -179,12 +213,13 @@ class Exhibit:
 
     @property
     def order(self) -> tuple[int, int]:
-        """Summary tables, tables and figures by number, and then the rest."""
+        """A key that sorts summary tables, tables and figures by number, and puts other exhibits after them."""
         numbered = re.fullmatch(r".*-([stf])(\d+)", self.id)
         return (list(NUMBERED).index(numbered[1]), int(numbered[2])) if numbered else (len(NUMBERED), 0)
 
     @property
     def number(self) -> str:
+        """What its caption starts with, such as `Table 3` or `Our control`."""
         tail = self.id.split("-", 1)[1]
         if self.ours:
             return "Our control" if self.group == "control" else "Our own experiment"
@@ -192,12 +227,12 @@ class Exhibit:
 
 
 def cell_table(view: View) -> Table:
-    """A row for each cell, for exhibits that have no shape in a paper."""
+    """Return a table with a row for each cell, for an exhibit that has no layout in a paper."""
 
     def rows(panel: Panel) -> Iterator[list[str]]:
-        for name, cell in panel.cells.items():
+        for key, cell in panel.by_key.items():
             interval = "" if cell.low is None else f"{cell.low:.3g} to {cell.high:.3g}"
-            yield [name, panel.text(name, ".4g"), str(cell.n or ""), interval]
+            yield [cell.name, panel.text(key, ".4g"), str(cell.n or ""), interval]
 
     table = view.table(["Quantity", "Value", "Samples", "Interval"], rows)
     sampled = any(row[-2] for row in table.rows)

@@ -20,7 +20,8 @@ Key = tuple[str, ...]
 class Axis:
     """A part of a key that varies. `column` holds its value in stored rows.
 
-    With a `prefix` its values are whole numbers, as in `L14`. Without one they are labels, such as `first`.
+    With a `prefix` its values are whole numbers, as in `L14`. Without one they are labels, such as `first`. A label can
+    also be given a prefix to build a key, as in `zero_context`, but `select` does not match such a part.
     """
 
     column: str

@@ -1,4 +1,4 @@
-"""Means over samples, with their deviation and a bootstrap interval."""
+"""Means over samples, with their standard deviation and a bootstrap interval."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,28 +9,30 @@ import pandas as pd
 
 from artifact.base.near_ties import Reading, Value, with_ties
 from artifact.study.cells import Cell, cell
+from artifact.study.keys import Key
 from artifact.study.params import Statistics
 
 
 def mean(
-    name: str,
+    key: Key | str,
     kind: str,
     values: pd.Series,
     prompts: pd.Series,
     statistics: Statistics,
     weights: pd.Series | None = None,
 ) -> Cell:
-    """Seeds repeat prompts, and a repeat is no new evidence, so the bootstrap draws whole distinct prompts.
+    """Return the cell of a mean, with its sample size, standard deviation and percentile bootstrap interval.
 
-    One distinct prompt gives no interval.
+    `prompts` identifies each value's prompt. Different seeds can draw the same prompt, and a repeat is no new evidence,
+    so by default the bootstrap resamples distinct prompts with all their values. One distinct prompt gives no interval.
     """
     samples = values.to_numpy(float)
     if not len(samples):
-        return replace(cell(name, kind, None), n=0)
+        return replace(cell(key, kind, None), n=0)
     clusters = pd.factorize(prompts)[0] if statistics.resample == "prompts" else np.arange(len(samples))
     weighed = np.ones(len(samples)) if weights is None else weights.to_numpy(float)
     sums, sizes = np.bincount(clusters, samples * weighed), np.bincount(clusters, weighed)
-    result = replace(cell(name, kind, np.average(samples, weights=weighed)), n=len(samples))
+    result = replace(cell(key, kind, np.average(samples, weights=weighed)), n=len(samples))
     if len(samples) > 1:
         result = replace(result, sd=float(samples.std(ddof=1)))
     if len(sums) > 1:
@@ -42,21 +44,24 @@ def mean(
 
 
 def rate_ties(hits: Sequence[Reading], weights: Sequence[float]) -> dict[Value, float]:
-    """Return the sums of the hits' weights that near ties would have given, by gaining or by losing hits."""
-    total, rivals = sum(weight for hit, weight in zip(hits, weights, strict=True) if hit.value), []
+    """Return the other values that a hit rate would have if near ties had gone the other way, each with its gap.
+
+    The rate is the sum of the weights of the hits. Misses become hits, or hits become misses, from the closest tie on.
+    """
+    weighted = list(zip(hits, weights, strict=True))
+    total = sum(weight for hit, weight in weighted if hit.value)
+    rivals = []
     for outcome, sign in ((True, 1), (False, -1)):
-        flips = sorted(
-            (hit.ties[outcome], weight) for hit, weight in zip(hits, weights, strict=True) if outcome in hit.ties
-        )
+        flips = sorted((hit.ties[outcome], weight) for hit, weight in weighted if outcome in hit.ties)
         moved = accumulate(weight for _, weight in flips)
         rivals += [(round(total + sign * change, 4), gap) for (gap, _), change in zip(flips, moved, strict=True)]
     return with_ties(round(total, 4), rivals).ties
 
 
-def accuracy(name: str, rows: pd.DataFrame, statistics: Statistics) -> Cell:
-    """The percentage of answers that equal `count`, and the percentages that near ties would have given."""
+def accuracy(key: Key | str, rows: pd.DataFrame, statistics: Statistics) -> Cell:
+    """Return the percentage of rows whose answer equals their `count`, with the values that near ties would give."""
     answers = map(Reading.from_columns, rows["value"], rows["ties"])
     hits = [answer.equals(count) for answer, count in zip(answers, rows["count"].tolist(), strict=True)]
     right = pd.Series([hit.value for hit in hits], dtype=float)
-    result = mean(name, "accuracy", 100 * right, rows["prompt"], statistics)
+    result = mean(key, "accuracy", 100 * right, rows["prompt"], statistics)
     return replace(result, ties=rate_ties(hits, [100 / len(hits)] * len(hits)), rows=frozenset(rows["row"]))

@@ -1,4 +1,8 @@
-"""One look for every figure: Okabe and Ito's colours, embedded fonts, and files that hold no date."""
+"""The drawing helpers that all figures share.
+
+Figures use Okabe and Ito's colour-blind-safe palette, and show published values as open rings. Their files embed the
+fonts and hold no date, so that the same cells always give the same bytes.
+"""
 
 import io
 import math
@@ -16,7 +20,8 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY = COLOURS = (
 )  # fmt: skip
 MARKERS = "os^Dv<>"
 SEQUENTIAL = "viridis"
-LUMINANCE = (0.3, 0.59, 0.11)
+COLD_TO_HOT = "coolwarm"  # The colours of the countscope paper's heat maps.
+LUMINANCE = (0.3, 0.59, 0.11)  # The weights of red, green and blue in perceived brightness.
 RC = {
     "font.size": 8,
     "axes.titlesize": 8.5,
@@ -34,7 +39,7 @@ RC = {
 
 
 def grid(count: int, columns: int = 3, size: tuple[float, float] = (3.3, 2.5)) -> tuple[Any, list[Any]]:
-    """A figure with `count` axes, each of about this size in inches."""
+    """Return a figure and its `count` axes, each of about this size in inches."""
     from matplotlib.figure import Figure
 
     columns = min(columns, count)
@@ -44,6 +49,7 @@ def grid(count: int, columns: int = 3, size: tuple[float, float] = (3.3, 2.5)) -
 
 
 def each_panel(view: View, draw: Callable[[Any, Panel], None], **layout: Any) -> Any:
+    """Return a figure with a titled plot for each panel, drawn by `draw(ax, panel)`. `layout` is passed to `grid`."""
     figure, axes = grid(len(view.panels), **layout)
     for ax, panel in zip(axes, view.panels, strict=True):
         ax.set_title(panel.name)
@@ -72,6 +78,11 @@ def expected(panel: Panel, pattern: Pattern | str) -> tuple[list[float], list[fl
     return [layer * panel.layers / panel.expected_layers for layer in x] if by_layer else [*x], y
 
 
+def ours_and_published(panel: Panel, title: str, width: int) -> list[tuple[str, Mapping[Key, Any]]]:
+    """Return the titles and values of two plots: the panel's own, and the paper's, whose title wraps at `width`."""
+    return [(title, panel.measured), (textwrap.fill(panel.expected_from, width), panel.published)]
+
+
 def overlay(ax: Any, view: View, x: Sequence[float], y: Sequence[float]) -> None:
     """Draw the paper's values as open rings."""
     if np.isfinite(np.asarray(y, dtype=float)).any():
@@ -79,6 +90,7 @@ def overlay(ax: Any, view: View, x: Sequence[float], y: Sequence[float]) -> None
 
 
 def line(ax: Any, view: View, panel: Panel, pattern: Pattern | str, scale: float = 1, **look: Any) -> None:
+    """Draw a panel's curve, with the paper's values as rings. The x values are multiplied by `scale`."""
     x, y = measured(panel, pattern)
     ax.plot(np.multiply(x, scale), y, **{"marker": "o", **look})
     at, values = expected(panel, pattern)
@@ -87,7 +99,7 @@ def line(ax: Any, view: View, panel: Panel, pattern: Pattern | str, scale: float
 
 
 def bars(ax: Any, view: View, panel: Panel, keys: Mapping[str, Key | str], colours: Any = BLUE) -> None:
-    """A bar for each cell, with its interval."""
+    """Draw a bar for each cell, with its interval and the paper's value. `keys` has the cells by their labels."""
     cells = [panel.by_key[as_key(key)] for key in keys.values()]
     ax.bar(range(len(cells)), [math.nan if cell.value is None else cell.value for cell in cells], color=colours)
     for x, cell in enumerate(cells):
@@ -100,7 +112,10 @@ def bars(ax: Any, view: View, panel: Panel, keys: Mapping[str, Key | str], colou
 
 
 def heat(ax: Any, values: Any, x: Sequence[Any], y: Sequence[Any], *, written: bool = True, **look: Any) -> Any:
-    """A heat map, by default from 0 to 1 and with its first row at the bottom."""
+    """Draw a heat map with the tick labels `x` and `y`, and return its image for a colour bar.
+
+    By default the colours run from 0 to 1, the first row is at the bottom, and each value is `written` in its square.
+    """
     values = np.asarray(values, dtype=float)
     image = ax.imshow(values, **{"origin": "lower", "aspect": "auto", "cmap": SEQUENTIAL, "vmin": 0, "vmax": 1} | look)
     for axis, labels in ((ax.xaxis, x), (ax.yaxis, y)):
@@ -121,7 +136,7 @@ def say(ax: Any, text: str) -> None:
 
 
 def files(draw: Callable[[View], Any], view: View, notes: Sequence[str]) -> dict[str, bytes]:
-    """The figure as PNG and PDF, with one legend for all its axes and the notes underneath."""
+    """Draw a figure with one legend for all its axes and the notes underneath. Return its bytes by file suffix."""
     import matplotlib.style
 
     with matplotlib.style.context(["default", RC]):
@@ -143,12 +158,12 @@ def files(draw: Callable[[View], Any], view: View, notes: Sequence[str]) -> dict
 
 
 def rendered(figure: Any, notes: Sequence[str]) -> dict[str, bytes]:
-    """Call this under `RC`."""
-    size = max(6.5, 0.8 * figure.get_figwidth())  # A page shows a wide figure smaller.
+    """Put the notes under a figure, and return it as PNG and PDF. Call this while the style `RC` is in effect."""
+    size = max(6.5, 0.8 * figure.get_figwidth())  # A page scales a wide figure down, so its notes need larger type.
     figure.supxlabel(textwrap.fill(" ".join(notes), int(figure.get_figwidth() * 117 / size)), size=size, color=GREY)
-    made = {}
+    contents = {}
     for suffix, metadata in {"png": {"Software": None}, "pdf": {"CreationDate": None}}.items():
         figure.savefig(out := io.BytesIO(), format=suffix, metadata=metadata)
-        made[suffix] = out.getvalue()
-        figure.set_layout_engine(None)  # The PDF keeps the PNG's layout, which is slow to find.
-    return made
+        contents[suffix] = out.getvalue()
+        figure.set_layout_engine(None)  # The PDF keeps the PNG's layout, which is slow to compute.
+    return contents

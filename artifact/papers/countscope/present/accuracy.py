@@ -1,4 +1,4 @@
-"""Exhibits of how often the models count right."""
+"""Exhibits of how often the models count correctly, with no intervention."""
 
 from collections.abc import Callable, Iterator
 from io import BytesIO
@@ -8,63 +8,58 @@ from typing import Any
 from PIL import Image
 
 from artifact.papers.countscope.params import ALTERATIONS, CATEGORIES, DENSITIES, LAYOUTS, QUESTIONS
-from artifact.papers.countscope.present.scores import IMAGE_ACCURACY, LIST_ACCURACY, MAIN_VISION, named_groups
+from artifact.papers.countscope.present.keys import CATEGORY, LAYOUT
+from artifact.papers.countscope.present.scores import keyed_groups
+from artifact.papers.countscope.present.stages import IMAGE_ACCURACY, LIST_ACCURACY, main_exhibit
 from artifact.study import means, plots
 from artifact.study.cells import Cell, cell
-from artifact.study.exhibit import Derive, Exhibit, Panel, Source, Table, View
+from artifact.study.exhibit import Derive, Exhibit, Source, Table, View
+from artifact.study.keys import Axis
 
+CONDITION, QUESTION, ALTERATION = Axis("condition"), Axis("question"), Axis("alteration")
+IMAGE_SIZE, OBJECT_SIZE = Axis("image_px", "px"), Axis("object_px", "size")
 PAPERS_EXAMPLES = ("monotypic", "unique")
 CROWDS = {
-    "plain": "Unstructured, no chain of thought",
-    "cot": "Chain of thought",
-    "partitioned": "Image cut into bands",
+    ("plain",): ["Unstructured, no chain of thought"],
+    ("cot",): ["Chain of thought"],
+    ("partitioned",): ["Image cut into bands"],
 }
 
 
-def accuracy_cells(table: str, name: str) -> Derive:
+def accuracy_cells(table: str, *axes: Axis) -> Derive:
+    """Derive the accuracy of a stored table's answers, for each combination of values on these axes."""
+
     def derive(source: Source) -> Iterator[Cell]:
-        for cell_name, rows in named_groups(source[table], name) if table in source else ():
-            yield means.accuracy(f"{cell_name}.accuracy", rows, source.params.statistics)
+        if table in source:
+            for key, rows in keyed_groups(source[table], (*axes, "accuracy")):
+                yield means.accuracy(key, rows, source.params.statistics)
 
     return derive
 
 
-def by_layout(conditions: tuple[str, ...]) -> Callable[[View], Table]:
-    columns = list(product(LAYOUTS, conditions))
-
-    def rows(panel: Panel) -> Iterator[list[str]]:
-        for category in CATEGORIES if panel.cells else ():
-            yield [category, *(panel.text(f"{category}.{layout}.{each}.accuracy", ".2f") for layout, each in columns)]
-
-    return lambda view: view.table(["Category", *(f"Q {layout}: {each}" for layout, each in columns)], rows)
+def category_table(conditions: tuple[str, ...]) -> Callable[[View], Table]:
+    """Lay out accuracy with a row for each category, and a column for each layout and condition."""
+    rows = {(category,): [category] for category in CATEGORIES}
+    columns = {(layout, name, "accuracy"): f"Q {layout}: {name}" for layout, name in product(LAYOUTS, conditions)}
+    return lambda view: view.grid(["Category"], rows, columns, spread=False)
 
 
 def size_table(view: View) -> Table:
+    """Lay out accuracy with a row for each image size, and a column for each object size and density."""
     images = view.params.countscope.images
-    columns = list(product(images.object_sizes, DENSITIES))
-
-    def rows(panel: Panel) -> Iterator[list[str]]:
-        for px in images.image_sizes:
-            yield [
-                f"{px} px",
-                *(panel.text(f"px{px}.size{size}.{density}.accuracy", ".2f") for size, density in columns),
-            ]
-
-    return view.table(["Image", *(f"{size} px {density}" for size, density in columns)], rows)
-
-
-def crowd_table(view: View) -> Table:
-    return view.table(
-        ["Setting", "Accuracy (%)"],
-        lambda panel: ([label, panel.text(f"{name}.accuracy", ".1f")] for name, label in CROWDS.items()),
-    )
+    scenes = product(images.object_sizes, DENSITIES)
+    rows = {(IMAGE_SIZE(size),): [f"{size} px"] for size in images.image_sizes}
+    columns = {(OBJECT_SIZE(size), density, "accuracy"): f"{size} px {density}" for size, density in scenes}
+    return view.grid(["Image"], rows, columns, spread=False)
 
 
 def example_cells(source: Source) -> Iterator[Cell]:
-    yield cell("examples", "exact", len(source["examples"]), source["examples"])
+    """Yield the number of example images, which is the only cell of their figure."""
+    yield cell(("examples",), "exact", len(source["examples"]), source["examples"])
 
 
 def example_figure(view: View) -> Any:
+    """Show an example of each kind of image, starting with the kinds that the paper shows."""
     examples = view.panels[0].sources[IMAGE_ACCURACY]["examples"]
     examples = examples.sort_values("kind", key=lambda kinds: ~kinds.isin(PAPERS_EXAMPLES), kind="stable")
     figure, axes = plots.grid(len(examples), columns=4, size=(1.7, 1.85))
@@ -76,37 +71,36 @@ def example_figure(view: View) -> Any:
 
 
 EXHIBITS = [
-    Exhibit(
+    main_exhibit(
         "countscope-s3",
         "Accuracy on 10 to 20 objects. The prompts and images are wholly ours.",
-        {IMAGE_ACCURACY: accuracy_cells("crowds", "{condition}")},
-        table=crowd_table,
+        {IMAGE_ACCURACY: accuracy_cells("crowds", CONDITION)},
+        table=lambda view: view.grid(["Setting"], CROWDS, {("accuracy",): "Accuracy (%)"}, ".1f", spread=False),
         supporting=".*",
-        paper_models=MAIN_VISION,
     ),
     Exhibit(
         "countscope-t6",
         "Accuracy (%) on lists, by category, by where the question stands, and by whether it names a type.",
-        {LIST_ACCURACY: accuracy_cells("questions", "{category}.{layout}.{question}")},
-        table=by_layout(QUESTIONS),
+        {LIST_ACCURACY: accuracy_cells("questions", CATEGORY, LAYOUT, QUESTION)},
+        table=category_table(QUESTIONS),
     ),
     Exhibit(
         "countscope-t7",
         "Accuracy (%) on images, by category, by where the task is stated, and by whether the question names a shape.",
-        {IMAGE_ACCURACY: accuracy_cells("questions", "{category}.{layout}.{question}")},
-        table=by_layout(QUESTIONS),
+        {IMAGE_ACCURACY: accuracy_cells("questions", CATEGORY, LAYOUT, QUESTION)},
+        table=category_table(QUESTIONS),
     ),
     Exhibit(
         "countscope-t8",
         "Accuracy (%) by image size, object size and density.",
-        {IMAGE_ACCURACY: accuracy_cells("sizes", "px{image_px}.size{object_px}.{condition}")},
+        {IMAGE_ACCURACY: accuracy_cells("sizes", IMAGE_SIZE, OBJECT_SIZE, CONDITION)},
         table=size_table,
     ),
     Exhibit(
         "countscope-t9",
         "Accuracy (%) with some commas replaced (various), deleted (less) or repeated (more), or with none.",
-        {LIST_ACCURACY: accuracy_cells("separators", "{category}.{layout}.{alteration}")},
-        table=by_layout(ALTERATIONS),
+        {LIST_ACCURACY: accuracy_cells("separators", CATEGORY, LAYOUT, ALTERATION)},
+        table=category_table(ALTERATIONS),
     ),
     Exhibit(
         "countscope-f8",

@@ -1,53 +1,48 @@
-"""The summary's table of five findings, and the numbers in the paper's prose."""
+"""The table of five findings in the paper's summary, and the numbers that the paper gives only in its prose."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from artifact.papers.countscope.present import counter, depth, latent, localise
-from artifact.papers.countscope.present.scores import LIST_PATCHING, LIST_READING, MAIN_TEXT
+from artifact.papers.countscope.present.keys import K
+from artifact.papers.countscope.present.stages import LIST_PATCHING, LIST_READING, main_exhibit
 from artifact.study.cells import Cell
-from artifact.study.exhibit import Exhibit, Source, Table, View, cell_table, together
-from artifact.study.keys import as_key
+from artifact.study.exhibit import Source, cell_table, together
 
 FINDINGS = {
-    "continued.first.k2.ci": ("Continued counting", "Question first, k = 2", "CI"),
-    "continued.last.k2.ci": ("Continued counting", "Question last, k = 2", "CI"),
-    "maximum.first.larger.k2.ci": ("Maximum count", "Question first, larger source, k = 2", "CI"),
-    "additivity.k3.ci": ("Additivity", "k = 3", "CI"),
-    "separators.unique.drop": ("Separator shortcut", "Polytypic lists", "Drop"),
+    ("continued", "first", K(2), "ci"): ("Continued counting", "Question first, k = 2", "CI"),
+    ("continued", "last", K(2), "ci"): ("Continued counting", "Question last, k = 2", "CI"),
+    ("maximum", "first", "larger", K(2), "ci"): ("Maximum count", "Question first, larger source, k = 2", "CI"),
+    ("additivity", K(3), "ci"): ("Additivity", "k = 3", "CI"),
+    ("separators", "unique", "drop"): ("Separator shortcut", "Polytypic lists", "Drop"),
 }
 
 
-def picked(prefix: str, cells: Iterable[Cell]) -> Iterator[Cell]:
-    return (replace(cell, key=as_key(prefix + cell.name)) for cell in cells if prefix + cell.name in FINDINGS)
+def findings_among(cells: Iterable[Cell], *prefix: str) -> Iterator[Cell]:
+    """Put a prefix before the keys of another exhibit's cells, and keep those that are `FINDINGS`."""
+    return (replace(cell, key=prefix + cell.key) for cell in cells if prefix + cell.key in FINDINGS)
 
 
 def patching_cells(source: Source) -> Iterator[Cell]:
-    yield from picked("continued.", counter.continued_cells(source))
-    yield from picked("maximum.", counter.maximum_cells(source))
-    yield from picked("", localise.pooled_separator_cells(source))
+    """Yield the four findings that come from patching one list into another."""
+    yield from findings_among(counter.continued_cells(source), "continued")
+    yield from findings_among(counter.maximum_cells(source), "maximum")
+    yield from findings_among(localise.pooled_separator_cells(source))
 
 
 def reading_cells(source: Source) -> Iterator[Cell]:
-    return picked("additivity.", latent.shift_cells("own")(source))
-
-
-def findings_table(view: View) -> Table:
-    return view.table(
-        ["Hypothesis", "Configuration", "Metric", "Value"],
-        lambda panel: ([*labels, panel.spread(name)] for name, labels in FINDINGS.items()),
-    )
+    """Yield the finding on additivity, which CountScope reads."""
+    return findings_among(latent.shift_cells("own")(source), "additivity")
 
 
 EXHIBITS = [
-    Exhibit(
+    main_exhibit(
         "countscope-s4",
         "The key score of each mechanism.",
         {LIST_PATCHING: patching_cells, LIST_READING: reading_cells},
-        table=findings_table,
-        paper_models=MAIN_TEXT,
+        table=lambda view: view.grid(["Hypothesis", "Configuration", "Metric"], FINDINGS, {(): "Value"}),
     ),
-    Exhibit(
+    main_exhibit(
         "countscope-text",
         "Numbers from the prose: the separator patch over all lengths, what CountScope reads in item k + 1 after the "
         "patch for continued counting, and the layers between which counts emerge.",
@@ -56,6 +51,5 @@ EXHIBITS = [
             LIST_READING: depth.emergence_cells,
         },
         table=cell_table,
-        paper_models=MAIN_TEXT,
     ),
 ]

@@ -1,1 +1,1 @@
-"""Their cells, tables and figures."""
+"""The cells, tables and figures of our controls on the countscope paper."""

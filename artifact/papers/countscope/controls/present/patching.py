@@ -1,55 +1,69 @@
-"""Controls on patching."""
+"""The exhibit of our controls on the paper's patching.
+
+They ask whether the causal influence (CI) depends on the donor's count, how much it is lowered by pairs that cannot
+show an effect, and whether the sweeps over layers depend on rescaling the donor's states.
+"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+from artifact.papers.countscope.params import COUNTS
 from artifact.papers.countscope.present.counter import main_span
-from artifact.papers.countscope.present.scores import IMAGE_PATCHING, LIST_PATCHING, P_COLUMNS, mean_cells, with_ci
+from artifact.papers.countscope.present.keys import REGION
+from artifact.papers.countscope.present.scores import P_COLUMNS, mean_cells, with_ci
+from artifact.papers.countscope.present.stages import patching
 from artifact.study import plots
 from artifact.study.cells import Cell
-from artifact.study.exhibit import Exhibit, Source, Table, View, cell_table
+from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, cell_table
+from artifact.study.keys import LAYER, Axis
 
-CONTROLS = "controls"
+DONOR, SCALE = Axis("donor"), Axis("scale")
 SCALES = {"rescaled": (plots.BLUE, "o"), "unscaled": (plots.VERMILION, "s")}
+SWEEPS = {"depth": "reading", "foreground": "p", "background": "p"}  # With the score that each one plots.
 
 
 def donor_cells(source: Source) -> Iterator[Cell]:
+    """Yield the CI for donors of the right and of a wrong count, and the sweeps with and without rescaling."""
     if "donors" not in source:
         return
-    yield from mean_cells(source, with_ci(source["donors"]), "donor.{donor}.ci")
+    yield from mean_cells(source, with_ci(source["donors"]), ("donor", DONOR, "ci"))
     depth = source["depth"]
-    reading = depth[P_COLUMNS].to_numpy() @ range(1, len(P_COLUMNS) + 1) / depth[P_COLUMNS].sum(axis=1)
-    yield from mean_cells(source, depth.assign(reading=reading), "depth.{scale}.L{layer}.reading", kind="count")
+    mean_number = depth[P_COLUMNS].to_numpy() @ COUNTS / depth[P_COLUMNS].sum(axis=1)
+    yield from mean_cells(source, depth.assign(reading=mean_number), ("depth", SCALE, LAYER, "reading"), kind="count")
     if "windows" in source:
-        yield from mean_cells(source, source["windows"], "{region}.{scale}.L{layer}.p")
+        yield from mean_cells(source, source["windows"], (REGION, SCALE, LAYER, "p"))
 
 
 def distinct_pair_cells(source: Source) -> Iterator[Cell]:
-    """CI is 0 by definition where the expected and the original answer coincide."""
+    """Yield the CI with and without the pairs whose expected answer is the original one, where it is always 0."""
     for table in ("continued", "maximum"):
         rows = main_span(source, table)
-        yield from mean_cells(source, rows, f"{table}.all_pairs.ci")
-        yield from mean_cells(source, rows.query("expected != original"), f"{table}.distinct_pairs.ci")
+        yield from mean_cells(source, rows, (table, "all_pairs", "ci"))
+        yield from mean_cells(source, rows.query("expected != original"), (table, "distinct_pairs", "ci"))
 
 
 def ci_table(view: View) -> Table:
-    table = cell_table(view)
-    return Table(table.header, [row for row in table.rows if any(str(entry).endswith(".ci") for entry in row)])
+    """List the cells that hold a CI. The figure shows the others."""
+
+    def only_ci(panel: Panel) -> Panel:
+        return replace(panel, by_key={key: cell for key, cell in panel.by_key.items() if key[-1] == "ci"})
+
+    return cell_table(replace(view, panels=[only_ci(panel) for panel in view.panels]))
 
 
 def rescaling_figure(view: View) -> Any:
-    labels = {"depth": ("Last patched layer", "Mean number read in the ninth item")}
-    sweeps = ("depth", "foreground", "background")
-    shown = [(panel, sweep) for panel in view.panels for sweep in sweeps if sweep in panel.parts(0)]
+    """Draw each sweep over layers, with and without rescaling the donor's states."""
+    shown = [(panel, name) for panel in view.panels for name in SWEEPS if panel.along(name, SCALE, LAYER, SWEEPS[name])]
     figure, axes = plots.grid(len(shown), columns=2)
     for ax, (panel, sweep) in zip(axes, shown, strict=True):
         for scale, (colour, marker) in SCALES.items():
-            pattern = f"{sweep}.{scale}.L#.{'reading' if sweep == 'depth' else 'p'}"
-            plots.line(ax, view, panel, pattern, color=colour, marker=marker, label=scale)
-        xlabel, ylabel = labels.get(sweep, ("First patched layer of the window", "P(right count)"))
-        ax.set(
-            title=f"{panel.name}, {sweep}", xlabel=xlabel, ylabel=ylabel, ylim=(1, 9) if sweep == "depth" else (0, 1)
-        )
+            plots.line(ax, view, panel, (sweep, scale, LAYER, SWEEPS[sweep]), color=colour, marker=marker, label=scale)
+        ax.set_title(f"{panel.name}, {sweep}")
+        if sweep == "depth":
+            ax.set(xlabel="Last patched layer", ylabel="Mean number read in the ninth item", ylim=(1, 9))
+        else:
+            ax.set(xlabel="First patched layer of the window", ylabel="P(right count)", ylim=(0, 1))
     return figure
 
 
@@ -58,7 +72,7 @@ EXHIBITS = [
         "control-patching",
         "CI with a donor of the right and of a wrong count, and without the pairs whose two answers coincide. The "
         "figure shows the layer sweeps with and without rescaling the donor. That of lists is computed in fp32.",
-        {CONTROLS: donor_cells, LIST_PATCHING: distinct_pair_cells, IMAGE_PATCHING: distinct_pair_cells},
+        {"controls": donor_cells, **patching(distinct_pair_cells)},
         table=ci_table,
         figure=rescaling_figure,
     ),

@@ -1,6 +1,10 @@
-"""The exhibit of the search: each test's effect over its null, by role and window of layers."""
+"""The exhibit of our search for where a model holds the count: each test's effect, by token role and window of layers.
 
-import re
+A test patches a donor's states into a prompt and expects a certain answer. Its effect is the probability of that answer
+minus a null, which is the probability of the same answer when the donor has another count. The claims choose the best
+role and window on one part of the samples, and are judged on the rest, so that the search cannot inflate the effect.
+"""
+
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,33 +12,43 @@ import numpy as np
 import pandas as pd
 
 from artifact.papers.countscope.params import FEW
-from artifact.papers.countscope.present.scores import MAIN, P_COLUMNS, half_reached, mean_cells
+from artifact.papers.countscope.present.scores import P_COLUMNS, half_reached, mean_cells
+from artifact.papers.countscope.present.stages import MAIN_TEXT, MAIN_VISION
 from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View
+from artifact.study.keys import LENGTH, Axis, select
 
-NOT_SEARCHED = "task|whole|offline|separators|ring"  # The tests that have one place.
+TEST, ROLE, WINDOW, SCORE = Axis("test"), Axis("role"), Axis("window"), Axis("score")
+TASKS = ("task_first", "task_last")  # Clean prompts, which show whether the model can count at all.
+NOT_SEARCHED = (*TASKS, "whole_first", "whole_last", "offline", "separators", "ring")  # Each has only one place.
+SHIFTS = ("shift_own", "shift_animals")
 MAPS = {"last": "Last token of a longer list", "shift_own": "Adding a difference of positions"}
 
 
 def with_effect(rows: pd.DataFrame) -> pd.DataFrame:
-    """Add P(expected), and that less its null: the mean P of the same answer where the donor had another count."""
+    """Add the columns `p`, the probability of the expected answer, and `effect`, which is `p` minus its null.
+
+    The null is the mean probability of that answer in the rows of the same group that expect another answer, unless the
+    test stored a null of its own. A row with no null is dropped. A test with subsets gets a name for each subset.
+    """
     p, expected = rows[P_COLUMNS].to_numpy(), rows["expected"].to_numpy()
-    own, null = p[range(len(p)), expected - 1], np.full(len(p), np.nan)
+    p_expected = p[range(len(p)), expected - 1]
+    null = np.full(len(p), np.nan)
     for members in rows.groupby(["test", "role", "window", "group"]).indices.values():
         for index in members:
             if len(others := members[expected[members] != expected[index]]):
                 null[index] = p[others, expected[index] - 1].mean()
-    rows = rows.assign(p=own, effect=own - rows.get("null", null))
+    rows = rows.assign(p=p_expected, effect=p_expected - rows.get("null", null))
     if "subset" in rows:
         rows["test"] = rows["test"].where(rows["subset"].isna(), rows["test"] + "_" + rows["subset"])
     return rows.dropna(subset="effect")
 
 
 def halves(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the first third of the samples, which finds a place, and the other prompts, which judge it.
+    """Split rows into the first third of the samples, which chooses a place, and the other prompts, which judge it.
 
-    If that leaves nothing to judge, all the rows judge and none finds.
+    If that would leave nothing to judge, the first part is empty and the second has all the rows.
     """
     order = rows.groupby(["seed", "sample"], sort=False).ngroup()
     finding = rows[order < max(1, order.nunique() // 3)]
@@ -44,53 +58,60 @@ def halves(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def emergence_cells(source: Source, rows: pd.DataFrame) -> Iterator[Cell]:
     """Yield each count's effect with every layer patched, and the first depth at which it has half of that."""
-    for (role, n), own in rows.groupby(["role", "n"]):
-        by_depth = own.groupby(own["window"].str.removeprefix("L0-").astype(int))["effect"].mean()
-        yield cell(f"depth.{role}.n{n}.effect", "probability", by_depth.iloc[-1], own)
-        yield cell(f"depth.{role}.n{n}.layer", "layer", half_reached(source, by_depth, by_depth.iloc[-1]), own)
+    for (role, n), sweep in rows.groupby(["role", "n"]):
+        by_depth = sweep.groupby(sweep["window"].str.removeprefix("L0-").astype(int))["effect"].mean()
+        full_effect = by_depth.iloc[-1]
+        yield cell(("depth", role, LENGTH(n), "effect"), "probability", full_effect, sweep)
+        yield cell(("depth", role, LENGTH(n), "layer"), "layer", half_reached(source, by_depth, full_effect), sweep)
 
 
 def map_cells(source: Source) -> Iterator[Cell]:
-    """Where a claim searches, `search` is the effect on the samples that find a place, and `effect` on the others."""
-    name = "{test}.{role}.{window}"
-    for test, rows in (
-        each for table in source.tables.values() if len(table) for each in table.groupby("test", sort=False)
-    ):
-        finding, judging = (rows[:0], with_effect(rows)) if re.match(NOT_SEARCHED, test) else halves(rows)
+    """Yield each test's effect at each place.
+
+    Where a claim searches, the cell `search` is the effect on the samples that choose the place, and `effect` is that
+    on the other samples.
+    """
+    tests = (group for table in source.tables.values() if len(table) for group in table.groupby("test", sort=False))
+    for test, rows in tests:
+        finding, judging = (rows[:0], with_effect(rows)) if test in NOT_SEARCHED else halves(rows)
         if test == "depth":
             yield from emergence_cells(source, judging)
             continue
-        yield from mean_cells(source, judging, f"{name}.effect")
-        yield from mean_cells(source, finding, f"{name}.search", "effect")
-        if re.match("task|position|separators", test):
-            yield from mean_cells(source, judging, f"{name}.p")
-        if test.startswith("task"):
-            yield from mean_cells(source, judging[judging["n"].isin(FEW)], "{test}.few.all.p")
+        yield from mean_cells(source, judging, (TEST, ROLE, WINDOW, "effect"))
+        yield from mean_cells(source, finding, (TEST, ROLE, WINDOW, "search"), "effect")
+        if test in (*TASKS, "position", "separators"):
+            yield from mean_cells(source, judging, (TEST, ROLE, WINDOW, "p"))
+        if test in TASKS:
+            yield from mean_cells(source, judging[judging["n"].isin(FEW)], (TEST, "few", "all", "p"))
     checks = source["map_checks"]
-    yield cell("seeds", "exact", checks["seed"].nunique(), checks)
-    yield cell("counts_up_to", "exact", checks["most"].iloc[0], checks)
+    yield cell(("seeds",), "exact", checks["seed"].nunique(), checks)
+    yield cell(("counts_up_to",), "exact", checks["most"].iloc[0], checks)
 
 
 def map_table(view: View) -> Table:
+    """List each test's effect with all layers patched. The shifts have no such run, so list all their windows."""
+
     def rows(panel: Panel) -> Iterator[list[str]]:
-        for name, found in panel.cells.items():
-            test, *place = name.removesuffix(".effect").split(".")
-            if name.endswith(".effect") and test != "depth" and (place[1] == "all" or test.startswith("shift")):
-                interval = "" if found.low is None else f"{found.low:z.2f} to {found.high:z.2f}"
-                search = panel.text(name.replace(".effect", ".search"), ".2f")
-                yield [test.replace("_", " "), *place, search, panel.text(name, ".2f"), interval, str(found.n)]
+        for (test, role, window), key in select(panel.by_key, (TEST, ROLE, WINDOW, "effect")).items():
+            if window == "all" or test in SHIFTS:
+                effect = panel.by_key[key]
+                interval = "" if effect.low is None else f"{effect.low:z.2f} to {effect.high:z.2f}"
+                search = panel.text((test, role, window, "search"), ".2f")
+                yield [test.replace("_", " "), role, window, search, panel.text(key, ".2f"), interval, str(effect.n)]
 
     return view.table(["Test", "Role", "Layers", "Search", "Effect", "Interval", "Samples"], rows)
 
 
 def map_figure(view: View) -> Any:
+    """Draw a heat map of the effect by role and window of layers, for each model and each of the `MAPS`."""
     shown = [(panel, test) for panel in view.panels for test in MAPS]
     figure, axes = plots.grid(len(shown), columns=2, size=(3.9, 2.1))
     for ax, (panel, test) in zip(axes, shown, strict=True):
-        roles, windows = panel.parts(1, f"{test}."), panel.parts(2, f"{test}.")
-        names = [[f"{test}.{role}.{window}.effect" for window in windows] for role in roles]
-        values = [[panel[name] if name in panel.cells else np.nan for name in row] for row in names]
-        image = plots.heat(ax, values, [window.removeprefix("L") for window in windows], roles)
+        places, measured = panel.along(test, ROLE, WINDOW, SCORE), panel.measured
+        roles = list(dict.fromkeys(role for role, _, _ in places))
+        windows = list(dict.fromkeys(window for _, window, _ in places))
+        effects = [[measured.get((test, role, window, "effect")) for window in windows] for role in roles]
+        image = plots.heat(ax, effects, [window.removeprefix("L") for window in windows], roles)
         ax.set(title=f"{panel.name}\n{MAPS[test]}", xlabel="Patched layers")
         ax.tick_params(axis="x", labelsize=6.5)
     figure.colorbar(image, ax=axes, label="Effect over its null")
@@ -107,6 +128,6 @@ EXHIBITS = [
         table=map_table,
         figure=map_figure,
         featured=True,
-        paper_models=MAIN,
+        paper_models=(MAIN_TEXT, MAIN_VISION),
     )
 ]
