@@ -111,8 +111,8 @@ stages:
       outs:
       - results/${item}/fingerprints: &plain {cache: false}
       - results/${item}/drawing: *plain
-      params: [models, completion, tie_window, statistics, 'profiles.${item}', tolerances, claims, routing, 
-          countscope, controls]
+      params: [models, completion, tie_window, statistics, 'profiles.${item}', tolerances, claims, routing, controls,
+        countscope]
   stimuli-routing:
     foreach: [paper, small]
     do:

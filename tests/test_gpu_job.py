@@ -68,8 +68,8 @@ def test_the_papers_architectures_give_the_cells_of_the_cpu(hub, tmp_path, cards
     assert done.stdout.index("passes the self-check") < done.stdout.index("Downloading")
     assert len(weights_fetched(hub)) == len(models)
     made = {key: manifests(tmp_path)[f"{key}-{dtype}"] for key in models}
-    assert {key: each["cards"] for key, each in made.items()} == placed
-    assert all("Pretend GPU" in each["device"] and each["hub_kernels"] is False for each in made.values())
+    assert {key: manifest["cards"] for key, manifest in made.items()} == placed
+    assert all("Pretend GPU" in manifest["device"] and manifest["hub_kernels"] is False for manifest in made.values())
 
     here = Selection("paper", EXHIBITS, models=models, dtype=dtype, params=hub.local_params, workdir=tmp_path / "cpu")
     with tiny.one_thread():

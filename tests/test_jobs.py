@@ -2,7 +2,6 @@
 
 import json
 import os
-import runpy
 import shutil
 import sys
 from dataclasses import replace
@@ -12,12 +11,11 @@ from types import SimpleNamespace
 import pytest
 import tiny
 
-from artifact.base.paths import DATA
 from artifact.catalog.papers import EXPERIMENTS
 from artifact.models.gpus import Gpu
 from artifact.models.matmul import MOST_BYTES_HELD
 from artifact.pipeline import jobs, measure_stage, time_estimate
-from artifact.pipeline.machine import Machine
+from artifact.pipeline.machine import TYPICAL_GPU, Machine
 from artifact.pipeline.selection import Selection
 from artifact.store.workspace import Task
 
@@ -43,7 +41,7 @@ def test_jobs_store_what_a_serial_run_does_and_a_model_that_fails_costs_only_its
     assert "absent was not run" in tiny.cli("report", tmp_path / "run", "--only", "countscope-f7").stdout
 
 
-def test_keys_mix_with_folders_and_a_mended_model_keeps_the_workspace(two_models, tmp_path):
+def test_keys_mix_with_folders_and_a_fixed_model_keeps_the_workspace(two_models, tmp_path):
     names = ["smol-360m", "smolvlm-256m", str(two_models[-1]), str(tmp_path / "later")]
     before = Selection("small", models=names, answer_prefix="It is ").workspace()
     roles, prefixes = before.profile.models, before.params.countscope.answer_prefix
@@ -90,7 +88,7 @@ def started(monkeypatch):
 
 def test_each_job_has_a_gpu_of_its_own_that_holds_it_and_the_longest_go_first(started, tmp_path):
     workspace, room = Selection("paper", workdir=tmp_path).workspace(), {"4": 23, "5": 36, "7": 23}
-    machine = Machine([Gpu(n, label, "GPU", room[label]) for n, label in enumerate(room)], "580", 256, 12, {})
+    machine = Machine([Gpu(n, label, "GPU", room[label]) for n, label in enumerate(room)], "580", 256, 12)
     logs = jobs.run_here(workspace, workspace.tasks(), 8, machine, again=False)
     left = set(workspace.tasks()) - {piece.task for piece in logs}
     assert {(task.model, task.dtype) for task in left} == {
@@ -102,16 +100,27 @@ def test_each_job_has_a_gpu_of_its_own_that_holds_it_and_the_longest_go_first(st
             jobs.needed_gb(workspace.params.models[model].billions, dtype)
             <= room[stage.environment["CUDA_VISIBLE_DEVICES"]]
         )
-        assert len({each.environment["CUDA_VISIBLE_DEVICES"] for each in live}) == len(live)
+        assert len({job.environment["CUDA_VISIBLE_DEVICES"] for job in live}) == len(live)
     assert started[0][0].arguments[2:4] == ["images-patching", "internvl-8b"]
     assert max(len(live) for _, live in started) == 3 and started[0][0].environment["OMP_NUM_THREADS"] == "4"
 
 
+def test_on_eight_gpus_only_the_patching_of_images_is_split_and_one_worker_splits_nothing():
+    workspace = Selection("paper").workspace()
+
+    def split(workers):
+        pieces = jobs.pieces(workspace, workspace.tasks(), workers, TYPICAL_GPU)
+        return {piece.task for piece in pieces if piece.part is not None}
+
+    assert split(1) == set() and Task("images-patching", "internvl-8b", "fp32") in split(8)
+    assert {task.experiment for task in split(8)} == {"images-patching"}
+
+
 def test_jobs_on_a_cpu_together_stay_within_its_memory(started, tmp_path):
     workspace = Selection("small", workdir=tmp_path).workspace()
-    logs = jobs.run_here(workspace, workspace.tasks(), 4, Machine([], None, 12, 8, {}), again=False)
+    logs = jobs.run_here(workspace, workspace.tasks(), 4, Machine([], None, 12, 8), again=False)
     needs = [
-        [jobs.needed_gb(workspace.params.models[each.arguments[3]].billions, each.arguments[4]) for each in live]
+        [jobs.needed_gb(workspace.params.models[job.arguments[3]].billions, job.arguments[4]) for job in live]
         for _, live in started
     ]
     assert {piece.task for piece in logs} == set(workspace.tasks())
@@ -120,26 +129,21 @@ def test_jobs_on_a_cpu_together_stay_within_its_memory(started, tmp_path):
     assert jobs.HELD_GB * 1e9 == MOST_BYTES_HELD
 
 
-def test_eight_gpus_are_estimated_to_be_six_times_as_fast_as_one():
-    minutes, paper = runpy.run_path(str(DATA / "benchmarks/estimate.py"))["minutes"], Selection("paper")
-    assert minutes(paper.workspace(), paper, 1) >= 6 * minutes(paper.workspace(), paper, 8)
-
-
 def test_an_estimate_follows_the_samples_and_the_machine():
-    def seconds(rates, *settings):
+    def seconds(gflops, *settings):
         workspace = Selection("small", settings=settings).workspace()
-        return time_estimate.seconds(workspace, Task("lists-accuracy", "smol-1.7b", "bf16"), rates)
+        return time_estimate.seconds(workspace, Task("lists-accuracy", "smol-1.7b", "bf16"), gflops)
 
-    slow, fast = (time_estimate.Rates({"bf16": 100 * times}, {"bf16": 10 * times}) for times in (1, 4))
+    slow, fast = {"bf16": 100}, {"bf16": 400}
     assert seconds(slow) > 2 * seconds(fast)
     assert seconds(slow, "profiles.small.lists.accuracy=10000") > 100 * seconds(slow)
 
 
-def test_the_counted_work_is_near_what_the_stages_do(rehearsed):
+def test_the_declared_workload_is_near_what_the_stages_do(rehearsed):
     depths = {key: spec.layers for key, spec in rehearsed.params.models.items()}
-    for task in (each for each in rehearsed.tasks() if depths[each.model] == tiny.PARAMS.models[each.model].layers):
+    for task in (task for task in rehearsed.tasks() if depths[task.model] == tiny.PARAMS.models[task.model].layers):
         manifest = json.loads((rehearsed.folder(task) / "manifest.json").read_text())
-        assert 0.25 < time_estimate.work(rehearsed, task)[1] / manifest["tokens"] < 1.5, task
+        assert 0.25 < time_estimate.workload(rehearsed, task).tokens / manifest["tokens"] < 3, task
 
 
 def test_after_fetch_a_hub_model_needs_no_network(tmp_path):

@@ -1,18 +1,27 @@
 """The controls that no claim reads, which `small` runs only when they are asked for."""
 
 import csv
+from dataclasses import replace
 
 import pytest
 import tiny
 
-from artifact.catalog.papers import CLAIMS, EXHIBITS
+from artifact.catalog.papers import CLAIMS, EXHIBITS, EXPERIMENTS
 from artifact.pipeline.selection import Selection
 from artifact.store.expected import REFERENCE
+from artifact.store.fingerprints import code_of
 from artifact.store.results import Results, available_exhibits, by_default
 from artifact.verify.review import Review
 
 NAMES = ("untrained", "length", "digits", "whole-number", "ablation", "prompts", "patching", "bridge")
 FURTHER = [f"control-{name}" for name in NAMES]
+
+
+def test_the_shared_stage_has_a_member_of_each_paper_and_changes_the_weights_last():
+    shared = EXPERIMENTS["controls"]
+    assert [entry.split(".")[2] for entry in shared.entries] == ["countscope", "followup", "routing"]
+    assert [member.changes_weights for member in shared.members] == [False, False, True]
+    assert code_of(replace(shared, members=shared.members[:-1])) != code_of(shared)
 
 
 def test_a_default_run_has_every_exhibit_of_both_papers_and_all_that_a_claim_reads():

@@ -76,8 +76,8 @@ class Archive:
         env = {name: value for name, value in (os.environ | self.env).items() if value is not None}
         command = [sys.executable, "-m", "artifact", *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        own = {"start_new_session": True, "preexec_fn": tiny.as_in_a_terminal}
-        with subprocess.Popen(command, cwd=self.root, env=env, **own, **pipes) as process:
+        session = {"start_new_session": True, "preexec_fn": tiny.as_in_a_terminal}
+        with subprocess.Popen(command, cwd=self.root, env=env, **session, **pipes) as process:
             assert any(MEASURE in line for line in process.stdout)
             while not list(self.root.glob("results/small/not-run/*")) or "cut short" not in self.note():
                 time.sleep(0.05)
@@ -249,9 +249,9 @@ def test_a_gated_model_costs_only_its_own_cells(fresh, tmp_path):
         done = fresh.run("reproduce", *flags, env=server.env | {"HF_TOKEN": mock_hub.UNGRANTED})
     assert done.returncode == 3, done.output
     rows = list(csv.DictReader((fresh.root / "out/paper_tables/paper/verdicts.csv").read_text().splitlines()))
-    own = {model: [r for r in rows if (r["exhibit"], r["model"]) == ("routing-t1", model)] for model in flags[5:7]}
-    assert {(row["verdict"], "licence" in row["note"]) for row in own["llama-1b"]} == {("not-run", True)}
-    assert own["qwen-1.5b"] and all(row["value"] for row in own["qwen-1.5b"])
+    by_model = {model: [r for r in rows if (r["exhibit"], r["model"]) == ("routing-t1", model)] for model in flags[5:7]}
+    assert {(row["verdict"], "licence" in row["note"]) for row in by_model["llama-1b"]} == {("not-run", True)}
+    assert by_model["qwen-1.5b"] and all(row["value"] for row in by_model["qwen-1.5b"])
     written = [path.read_bytes() for path in (fresh.root / "out").rglob("*") if path.is_file()]
     assert not any(b"secret" in content for content in [done.output.encode(), *written])
 
@@ -409,7 +409,7 @@ def test_no_forced_rerun_that_fails_loses_the_earlier_measurement_or_passes_it_o
             family = psutil.Process(process.pid).children(recursive=True)
             (os.killpg if whole_group else os.kill)(process.pid, number)
             assert "Traceback" not in process.stdout.read()
-        assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(family, timeout=2)[1])
+        assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(family, timeout=2)[1])
         check(process.returncode)
         assert process.returncode in (128 + number, -signal.SIGKILL)
     full = archive.run(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)))

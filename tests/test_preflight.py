@@ -4,17 +4,19 @@ import mock_hub
 import pytest
 import tiny
 
+from artifact.base.errors import CannotRunError, require_known
 from artifact.models import hub
 from artifact.models.gpus import Gpu
 from artifact.pipeline import preflight, preparation
 from artifact.pipeline.machine import Machine
 from artifact.pipeline.selection import Selection
+from artifact.pipeline.subprocesses import call_in_subprocess
 
-CPU = Machine([], None, 64, 2, {})
+CPU = Machine([], None, 64, 2)
 
 
 def gpus(*free_gb):
-    return Machine([Gpu(n, str(n), "GPU", free) for n, free in enumerate(free_gb)], "580.1", 64, 8, {})
+    return Machine([Gpu(n, str(n), "GPU", free) for n, free in enumerate(free_gb)], "580.1", 64, 8)
 
 
 @pytest.fixture
@@ -41,7 +43,7 @@ def doctor(tmp_path, env, **repos):
     return done.returncode, dict(line.split(maxsplit=1) for line in done.stdout.splitlines() if " " in line)
 
 
-def test_each_refusal_of_the_hub_has_its_own_remedy(tmp_path):
+def test_each_refusal_of_the_hub_has_its_own_fix(tmp_path):
     names = {name: f"mock/{name}" for name in ("gated", "moved", "absent", "huge", "open")}
     with mock_hub.serving(tmp_path / "home") as server:
         code, lines = doctor(tmp_path, server.env, **names)
@@ -65,8 +67,8 @@ def test_each_refusal_of_the_hub_has_its_own_remedy(tmp_path):
 )
 def test_a_gated_model_with_a_token(tmp_path, token, code, message):
     with mock_hub.serving(tmp_path / "home") as server:
-        found, lines = doctor(tmp_path, server.env | {"HF_TOKEN": token}, gated="mock/gated")
-    assert found == code and message in lines["gated"]
+        exit_code, lines = doctor(tmp_path, server.env | {"HF_TOKEN": token}, gated="mock/gated")
+    assert exit_code == code and message in lines["gated"]
 
 
 def test_an_unsupported_architecture_is_refused_by_name_before_any_weights_are_asked_for(tmp_path):
@@ -86,7 +88,7 @@ def test_48_gb_hold_everything_and_24_hold_bf16(diagnose):
 @pytest.mark.parametrize(("memory_gb", "code"), [(8, 0), (5, 3)])
 def test_small_needs_little_more_memory_in_fp32_than_in_bf16_and_is_incomplete_without_it(monkeypatch, memory_gb, code):
     monkeypatch.setattr(hub, "is_cached", lambda _: True)
-    monkeypatch.setattr("artifact.pipeline.machine.inspect", lambda: Machine([], None, memory_gb, 2, {}))
+    monkeypatch.setattr("artifact.pipeline.machine.inspect", lambda: Machine([], None, memory_gb, 2))
     monkeypatch.setattr("artifact.pipeline.trial.faults", lambda *_: {})
     assert preparation.doctor(Selection("small")) == code
     assert preparation.doctor(Selection("followup")) == 3  # Its gradients need the weights in fp32.
@@ -97,16 +99,25 @@ def test_a_large_model_is_spread_or_refused_before_its_download(diagnose):
     assert diagnose(gpus(12)).to_download == ["llama-1b", "llama-3b", "qwen-1.5b", "qwen-3b"]
 
 
+def test_a_call_in_a_subprocess_gives_its_result_its_refusal_or_the_cause_of_its_crash():
+    assert call_in_subprocess(print, "This is no answer.", failure="") is None
+    assert call_in_subprocess(divmod, 7, 2, failure="") == (3, 1)
+    with pytest.raises(CannotRunError, match=r"^There is no site 'x'"):
+        call_in_subprocess(require_known, "site", "x", ["q"], failure="It crashed")
+    with pytest.raises(CannotRunError, match=r"^It crashed \(ZeroDivisionError"):
+        call_in_subprocess(divmod, 7, 0, failure="It crashed")
+
+
 def test_an_old_driver_stops_everything(diagnose):
-    diagnosis = diagnose(Machine([], "550.54", 64, 8, {}))
+    diagnosis = diagnose(Machine([], "550.54", 64, 8))
     assert "needs 580 or later" in text(diagnosis) and not diagnosis.to_download
 
 
 def test_a_card_with_a_fault_is_passed_over_and_alone_it_stops_everything(diagnose):
     old, good = Gpu(0, "0", "V100", 0, "is too old"), Gpu(1, "1", "A40", 47)
-    beside, alone = (diagnose(Machine(cards, "580.1", 64, 8, {})) for cards in ([old, good], [old]))
+    beside, alone = (diagnose(Machine(cards, "580.1", 64, 8)) for cards in ([old, good], [old]))
     assert "V100 is too old, so it is passed over" in text(beside) and not beside.ruled_out
-    assert not alone.to_download and all("(V100) is too old" in each.reason for each in alone.ruled_out.values())
+    assert not alone.to_download and all("(V100) is too old" in absence.reason for absence in alone.ruled_out.values())
     assert len(alone.ruled_out) == len(Selection("paper").workspace().tasks())
 
 
@@ -120,4 +131,4 @@ def test_a_container_says_what_it_lacks(diagnose, monkeypatch):
 
 
 def test_a_cpu_without_bf16_is_told_its_faster_precision(diagnose):
-    assert "--dtype fp32 is the faster" in text(diagnose(Machine([], None, 64, 2, {"bf16": 90, "fp32": 140})))
+    assert "--dtype fp32 is the faster" in text(diagnose(Machine([], None, 64, 2, {"bf16": 90, "fp32": 140}, True)))

@@ -34,10 +34,10 @@ def until(condition):
 @contextmanager
 def submitted(*arguments):
     """A command that waits for its two jobs, with their ids."""
-    own = {"preexec_fn": tiny.as_in_a_terminal, "text": True}
+    options = {"preexec_fn": tiny.as_in_a_terminal, "text": True}
     command = [sys.executable, "-u", "-m", "artifact", "reproduce", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **own) as process:
-        ids = (found[1] for line in process.stdout if (found := re.search(r"as Slurm job (\S+)", line)))
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options) as process:
+        ids = (match[1] for line in process.stdout if (match := re.search(r"as Slurm job (\S+)", line)))
         yield process, [next(ids), next(ids)]
 
 

@@ -1,1 +1,1 @@
-"""The list of papers, and params.yaml as typed objects built from it."""
+"""The list of papers, and the schema of params.yaml that is assembled from what they declare."""

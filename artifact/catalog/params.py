@@ -1,4 +1,4 @@
-"""params.yaml as typed, validated objects: the common sections, with those of every paper."""
+"""The full schema of params.yaml: the common sections, extended with those that each paper declares."""
 
 from collections.abc import Iterator
 from functools import reduce
@@ -15,7 +15,7 @@ from artifact.study.params import Conflict, Extended, Location, Params, Profile,
 
 
 class ConflictError(ValueError):
-    """Values that are sound alone but not together. `location` is the one to change."""
+    """Raised for values that are valid alone but not together. `location` leads to the one to change."""
 
     def __init__(self, location: Location, message: str) -> None:
         super().__init__(message)
@@ -25,8 +25,9 @@ class ConflictError(ValueError):
 class _Checked(Params):
     @model_validator(mode="after")
     def _consistent(self) -> "_Checked":
-        for location, message in chain(_undescribed_models(self), *(each.conflicts(self) for each in PAPERS.values())):
-            raise ConflictError(location, message)
+        conflicts = chain(_undescribed_models(self), *(paper.conflicts(self) for paper in PAPERS.values()))
+        if conflict := next(conflicts, None):
+            raise ConflictError(*conflict)
         if self.tolerances.near_tie.within > self.tie_window:
             raise ConflictError(("tie_window",), "it must be at least tolerances.near_tie.within; raise it")
         return self
@@ -39,37 +40,32 @@ def _undescribed_models(params: Params) -> Iterator[Conflict]:
             if key not in params.models:
                 yield where, f"there is no model '{key}'. {did_you_mean(key, params.models)}"
             elif bool(FAMILIES[params.models[key].family].vision) != role.vision:
-                yield (
-                    where,
-                    f"'{key}' is the wrong kind of model: this list takes {'vision' if role.vision else 'text'} models",
-                )
+                kind = "vision" if role.vision else "text"
+                yield where, f"'{key}' is the wrong kind of model: this list takes {kind} models"
             for section in role.needs:
                 if key not in reduce(getattr, section.split("."), params):  # type: ignore[operator]
                     yield where, f"'{key}' needs an entry under {section}"
 
 
-def _extend(base: Any, *fields: Any) -> Any:
-    return create_model(base.__name__, __base__=base, **{name: kind for each in fields for name, kind in each.items()})
+def _extend(base: Any, fields: dict[str, Any]) -> Any:
+    return create_model(base.__name__, __base__=base, **fields)
+
+
+def _joined(sections: list[Any]) -> Any:
+    """Return a section with the fields of all of these, in order. pydantic lists the last base's fields first."""
+    return create_model(sections[0].__name__, __base__=tuple(reversed(sections)))
+
+
+def _samples(name: str) -> Any:
+    """Return the field for a profile's section of sample sizes, to which several papers may contribute."""
+    papers = [paper for paper in PAPERS.values() if name in paper.samples]
+    section = _joined([paper.samples[name] for paper in papers])
+    return (section | None, omitted_by_default()) if all(paper.apart for paper in papers) else section
 
 
 _Roles = _extend(Roles, {name: (Distinct[Name], omitted_by_default([]) if name in APART else ...) for name in ROLES})
-_Profile = _extend(
-    Profile,
-    {"models": _Roles},
-    *(
-        {name: (kind | None, omitted_by_default()) if paper.apart else kind for name, kind in paper.samples.items()}
-        for paper in PAPERS.values()
-    ),
-)
-_Thresholds = _extend(
-    Extended,
-    *(
-        {name: (field.annotation, field) for name, field in paper.thresholds.model_fields.items()}
-        for paper in PAPERS.values()
-    ),
-)
-AllParams: type[Params] = _extend(
-    _Checked,
-    {"profiles": dict[Name, _Profile], "claims": _Thresholds},  # type: ignore[valid-type]
-    *(paper.sections for paper in PAPERS.values()),
-)
+_sample_fields = {name: _samples(name) for paper in PAPERS.values() for name in paper.samples}
+_Profile = _extend(Profile, {"models": _Roles} | _sample_fields)
+_Thresholds = _joined([Extended, *(paper.thresholds for paper in PAPERS.values() if paper.thresholds.model_fields)])
+_sections = {name: section for paper in PAPERS.values() for name, section in paper.sections.items()}
+AllParams: type[Params] = _extend(_Checked, {"profiles": dict[Name, _Profile], "claims": _Thresholds} | _sections)  # type: ignore[valid-type]

@@ -1,4 +1,4 @@
-"""Reading params.yaml, whole or as changes to the shipped one. A fault is reported with its line."""
+"""Reading a parameter file, either a whole one or changes to the shipped params.yaml. Errors give the line number."""
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -21,14 +21,13 @@ REQUIRED = {name for name, field in AllParams.model_fields.items() if field.is_r
 
 
 def load(path: Path) -> Params:
-    """A file that has every section stands alone. Any other holds changes."""
+    """Read and validate a file. If it lacks a required section, it is read as changes to the shipped params.yaml."""
     try:
         values = parse_yaml(content := path.read_bytes(), str(path))
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    values = (
-        {} if values is None and b"#" in content else values
-    )  # Only comments. An empty file may be one that was cut.
+    if values is None and b"#" in content:  # Comments alone change nothing. An empty file may be truncated, and fails.
+        values = {}
     if isinstance(values, dict) and path != SHIPPED and any(values.get(name) is None for name in REQUIRED):
         shipped = load(SHIPPED).model_dump(mode="json")
         values = merged(shipped, _without_empty_sections(values, _nodes(path), shipped))
@@ -36,7 +35,7 @@ def load(path: Path) -> Params:
 
 
 def _without_empty_sections(changes: Any, node: Any, shipped: Any) -> Any:
-    """YAML reads a section with nothing under it, or only comments, as it reads `null`, which would remove it."""
+    """Drop sections with nothing under them. YAML reads those as `null`, which would remove the shipped section."""
     if not (isinstance(changes, dict) and isinstance(node, MappingNode) and isinstance(shipped, dict)):
         return changes
     written = {key.value: value for key, value in node.value if isinstance(key.value, str)}
@@ -53,13 +52,18 @@ def _nodes(path: Path) -> Any:
 
 
 def with_changes(changes: str | Path | Mapping[str, Any] | None) -> Params:
+    """Return the shipped parameters, changed by a file or by a nested mapping if one is given."""
     if not isinstance(changes, Mapping):
         return load(Path(changes or SHIPPED))
     return validated(merged(load(SHIPPED).model_dump(mode="json"), changes), lambda _: "params")
 
 
 def merged(values: Any, changes: Any, location: Location = ()) -> Any:
-    """Sections merge, and so do mappings of named entries, where `null` removes one. All else is replaced."""
+    """Apply nested changes to plain values.
+
+    Sections are merged key by key. So are mappings of named entries, such as `models`, where `null` removes an entry.
+    Anything else, such as a list or a vocabulary, is replaced as a whole.
+    """
     if not (isinstance(values, dict) and isinstance(changes, Mapping)):
         return changes
     kind = _kind(location)
@@ -70,14 +74,14 @@ def merged(values: Any, changes: Any, location: Location = ()) -> Any:
 
 
 def validated(values: Any, origin: Callable[[Location], str]) -> Params:
-    """`origin` says where the value at a location came from."""
+    """Validate plain values. For an error message, `origin` says where the value at a location came from."""
     if isinstance(values, dict):
         values.pop("code", None)  # Formats 1 and 2 kept hashes of the code here.
     try:
         return AllParams.model_validate(values)
     except ValidationError as invalid:
         # A misspelt name is both unknown and missing, and only the first has a line.
-        fault: Any = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        fault: Any = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
         location = getattr(fault.get("ctx", {}).get("error"), "location", fault["loc"])
         name = ".".join(map(str, location)) or "the file"
         raise UsageError(f"{origin(location)}: {name}: {_cause(fault)}") from None
@@ -97,6 +101,7 @@ def _cause(fault: Any) -> str:
 
 
 def _kind(location: Iterable) -> Any:
+    """Return the type that the schema gives to the value at a location."""
     kind: Any = AllParams
     for part in location:
         kind = get_args(kind)[-1] if get_origin(kind) is dict else kind.model_fields[part].annotation
@@ -106,11 +111,12 @@ def _kind(location: Iterable) -> Any:
 
 
 def _line(path: Path, location: Location) -> int:
-    """The line of a value, or of the nearest section around it that the file spells out."""
+    """Return the line of a value, or else of the nearest enclosing section that the file has."""
     node, line = _nodes(path), 0
     for part in location:
-        if isinstance(node, MappingNode) and (found := [pair for pair in node.value if pair[0].value == str(part)]):
-            line, node = found[0][0].start_mark.line, found[0][1]
+        if isinstance(node, MappingNode) and (pairs := [pair for pair in node.value if pair[0].value == str(part)]):
+            key, node = pairs[0]
+            line = key.start_mark.line
         elif isinstance(node, SequenceNode) and isinstance(part, int) and part < len(node.value):
             node = node.value[part]
             line = node.start_mark.line

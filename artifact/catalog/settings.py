@@ -1,4 +1,8 @@
-"""`KEY=VALUE`: one change to the parameters, as it is typed."""
+"""Settings of the form `KEY=VALUE`, as `--set` and `--vary` take them.
+
+The key is a dotted path in params.yaml, and the value is YAML, as in `statistics.resamples=500`. In a key, `*` stands
+for each model of the selection.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -17,6 +21,7 @@ EACH_MODEL = "*"
 
 
 def split(setting: str, flag: str = "--set") -> tuple[str, str]:
+    """Split a setting into its key and the text of its value. An error names `flag`."""
     key, equals, text = setting.partition("=")
     if not (key and equals):
         raise UsageError(f"{flag} takes KEY=VALUE, such as statistics.resamples=500, and not '{setting}'.")
@@ -24,16 +29,16 @@ def split(setting: str, flag: str = "--set") -> tuple[str, str]:
 
 
 def is_for_chosen_models(setting: str) -> bool:
-    """Return whether a key names each model, or the key of a researcher's own, which ends in a hash."""
+    """Return whether a setting's key has `*`, or the key of a researcher's own model, which ends in a hash."""
     return bool(re.search(r"(^|\.)(\*|[a-z0-9-]+-[0-9a-f]{6})(\.|$)", split(setting)[0]))
 
 
 def apply(values: dict[str, Any], setting: str, models: Collection[str] = ()) -> dict[str, Any]:
-    """Change one value in place, and return them all. In a key, `*` stands for each of these models."""
+    """Apply one setting to `values` in place, and return them. In its key, `*` stands for each of `models`."""
     key, text = split(setting)
     for location, old in list(locate(values, key, models)):
         if old is None and location[0] != "models" and _section(values, location).keys() <= values["models"].keys():
-            # A slip in a model's key would add an entry that nothing reads.
+            # A typo in a model's key would add an entry that nothing reads.
             require_known("model", str(location[-1]), values["models"])
         # Text is taken as it is typed, so that a prompt needs no quoting beyond the shell's.
         literal = isinstance(old, str) and text[:1] not in ('"', "'")
@@ -43,25 +48,30 @@ def apply(values: dict[str, Any], setting: str, models: Collection[str] = ()) ->
 
 
 def differing(one: Any, other: Any, within: Location = ()) -> list[Location]:
-    """Return where two sets of values, which both have an entry there, differ."""
+    """Return the locations at which two nested mappings both have a value, and the values differ."""
     if not (isinstance(one, dict) and isinstance(other, dict)):
         return [] if one == other else [within]
-    return [each for name in one if name in other for each in differing(one[name], other[name], (*within, name))]
+    return [path for name in one if name in other for path in differing(one[name], other[name], (*within, name))]
 
 
 def require_not_undone(
     changes: Sequence[str], before: dict[str, Any], after: dict[str, Any], flags: Mapping[str, str], other: str
 ) -> None:
-    """Refuse a setting that flags have since undone. `flags` names the cause by the field of a profile that it sets."""
-    undone = differing(after, before)
-    for change in changes if undone else ():
-        for location in (each for each in differing(apply(deepcopy(after), change), after) if each in undone):
-            cause = flags.get(str(location[2]), other) if location[0] == "profiles" else other
+    """Refuse a setting that a flag overrides, such as a profile's seeds together with `--seed`.
+
+    `before` and `after` are the values before and after the flags were applied. `flags` maps a field of a profile to
+    the flag that sets it, and `other` is named as the cause for any other field.
+    """
+    if not (changed_by_flags := differing(after, before)):
+        return
+    for change in changes:
+        if undone := [path for path in differing(apply(deepcopy(after), change), after) if path in changed_by_flags]:
+            cause = flags.get(str(undone[0][2]), other) if undone[0][0] == "profiles" else other
             raise UsageError(f"The setting {change} contradicts {cause}. Leave out one of them.")
 
 
 def require_flags_hold(typed: Sequence[str], prefix: str | None, revision: str | None, tokenizer: str | None) -> None:
-    """Refuse a setting that would undo a flag about a researcher's own model."""
+    """Refuse a setting that contradicts `--answer-prefix`, `--revision` or `--tokenizer`."""
     flags = {"answer_prefix": prefix, "revision": revision, "tokenizer": tokenizer}
     for change, (name, value) in product(filter(is_for_chosen_models, typed), flags.items()):
         key, text = split(change)
@@ -74,7 +84,7 @@ def _section(values: Any, location: Location) -> Any:
 
 
 def locate(values: Any, key: str, models: Collection[str], within: Location = ()) -> Iterator[tuple[Location, Any]]:
-    """Yield where a dotted key leads, and what is there. A model's key may hold dots itself."""
+    """Yield each location that a dotted key leads to, with its value. A model's key may itself contain dots."""
     if not key:
         yield within, values
         return
@@ -85,10 +95,10 @@ def locate(values: Any, key: str, models: Collection[str], within: Location = ()
             raise UsageError(
                 f"None of the chosen models has an entry in {'.'.join(map(str, within))} for * to stand for."
             )
-        for model in (each for each in models if each in names):
+        for model in filter(names.__contains__, models):
             yield from locate(values[model], rest, models, (*within, model))
-    elif found := [name for name in names if f"{key}.".startswith(f"{name}.")]:
-        name = max(found, key=len)
+    elif matches := [name for name in names if f"{key}.".startswith(f"{name}.")]:
+        name = max(matches, key=len)
         yield from locate(values[name], key[len(name) + 1 :], models, (*within, name))
     elif names and not rest:
         yield (*within, head), None  # A new entry, if the section takes one.

@@ -1,1 +1,1 @@
-"""One folder for each paper. Each exports one `PAPER`."""
+"""One package for each paper. Each exports a `PAPER`, which declares its experiments, exhibits and claims."""

@@ -1,4 +1,9 @@
-"""dvc.yaml, written from what the papers declare."""
+"""Writing dvc.yaml from what the papers declare.
+
+The stages run in the order fingerprints, stimuli, measurements, exhibits, report. The first hashes the code, parameters
+and weights behind each later stage into a small file, and that stage depends on the file. So DVC reruns a model only if
+its fingerprint has changed, and not after every edit to the package.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -27,15 +32,15 @@ HEADER = """\
 # `fingerprints` hashes the code, parameters and model behind each stage into a small file. A measuring stage
 # copies its result from the store if that has its fingerprint, and otherwise runs the model.
 """
-UNCACHED = "{cache: false}"  # Of every output. The first names it, and the others refer to that.
-TRACKED = ("paper", "small")  # Of a params.yaml with several profiles, those that its dvc.yaml has.
+UNCACHED = "{cache: false}"  # Every output has these flags, so dvc.yaml writes them once, as a YAML anchor.
+TRACKED = ("paper", "small")  # If params.yaml has several profiles, only these get stages in dvc.yaml.
 OTHER_PRECISION = ".other-precision"  # See `write_receipt`.
 SOURCES = [PACKAGE, LOCK, *PUBLISHED, *AUTHORS_RUNS, REFERENCE.parent, CHOICES, COMPARISONS]
-Stage = dict[str, Any]
-Stages = Iterator[tuple[str, Stage]]
+DvcStages = Iterator[tuple[str, dict[str, Any]]]  # Entries of dvc.yaml, each with its name.
 
 
 def _mark(workspace: Workspace, name: str = "") -> Path:
+    """Return the file that holds a stage's fingerprint, or without a name the folder of these files."""
     return workspace.results / "fingerprints" / name
 
 
@@ -45,10 +50,10 @@ def _staged(workspace: Workspace, groups: Iterable[str] = EXPERIMENTS) -> list[T
 
 
 def write_receipt(workspace: Workspace, task: Task) -> None:
-    """Write what DVC takes for the output of a stage in a precision that the profile does not use.
+    """Write a placeholder output for a stage in a precision that the profile does not use.
 
-    Exhibits depend on an experiment's whole folder. So if that stage's measurement were its declared output, DVC would
-    run the stage for every exhibit.
+    Exhibits depend on an experiment's whole folder. If such a stage declared its measurement there as its output, DVC
+    would run it for every exhibit.
     """
     if task in _staged(workspace):
         files.write(_declared_output(workspace, task, OTHER_PRECISION), workspace.fingerprint(task))
@@ -60,7 +65,7 @@ def _declared_output(workspace: Workspace, task: Task, suffix: str) -> Path:
 
 
 def write_fingerprints(workspace: Workspace) -> None:
-    """What the stage `fingerprints` does. Any edit redraws the exhibits, as that runs no model."""
+    """Run the stage `fingerprints`. Exhibits share one hash of all the source, since redrawing them is cheap."""
     values = workspace.params.model_dump(mode="json") | {"profiles": workspace.profile.model_dump(mode="json")}
     files.write(workspace.results / "drawing", hashed(files.checksums(*SOURCES), values))
     for task in _staged(workspace):
@@ -71,17 +76,18 @@ def write_fingerprints(workspace: Workspace) -> None:
 
 
 def text(workspace: Workspace) -> str:
+    """Return the contents of dvc.yaml for a workspace."""
     names = [name for name in workspace.params.profiles if name in TRACKED or workspace.is_for_one_selection]
-    every = [replace(workspace, name=name) for name in names]
-    at = replace(workspace, name="${item}")  # Its paths hold DVC's placeholder where the profile's name goes.
+    runs = [replace(workspace, name=name) for name in names]
+    at = replace(workspace, name="${item}")  # Paths in `at` have DVC's placeholder for the profile's name.
     shared: dict[str, Any] = {"run": "exec python3 -m artifact.pipeline.stage"}
-    stages = [*_preparing(every, at), *_measuring(every, shared), *_presenting(every, at)]
+    stages = [*_preparing(runs, at), *_measuring(runs, shared), *_presenting(runs, at)]
     written = yaml_text({"vars": [shared], "stages": {name: stage for name, stage in stages if stage["foreach"]}})
     return HEADER + written.replace(UNCACHED, "*plain").replace("*plain", f"&plain {UNCACHED}", 1)
 
 
 def require_current(workspace: Workspace) -> None:
-    """dvc.yaml lists the measurements, so DVC alone cannot follow a change of models or precisions."""
+    """Refuse an outdated dvc.yaml. It lists each measurement, so it cannot follow a change of models or precisions."""
 
     def measurements(dvc_yaml: str) -> str:
         return dvc_yaml.partition("\nvars:")[2].partition("\nstages:")[0]
@@ -94,59 +100,60 @@ def require_current(workspace: Workspace) -> None:
         )
 
 
-def _stage(at: Workspace, each: Any, command: str, deps: list[Path], outs: list[Path], **flags: bool) -> Stage:
+def _stage(at: Workspace, foreach: Any, command: str, deps: list[Path], outs: list[Path], **flags: bool) -> dict:
     def named(path: Path) -> str:
         return (path.relative_to(at.root) if path.is_relative_to(at.root) else path).as_posix()
 
     do = {"cmd": f"${{run}} {command}", "deps": [*map(named, deps)]}
-    return {"foreach": each, "do": do | {"outs": [{named(path): {"cache": False, **flags}} for path in outs]}}
+    return {"foreach": foreach, "do": do | {"outs": [{named(path): {"cache": False, **flags}} for path in outs]}}
 
 
-def _preparing(every: list[Workspace], at: Workspace) -> Stages:
-    sources, marks = [*filter(Path.exists, SOURCES)], [_mark(at), at.results / "drawing"]
-    stage = _stage(at, [each.name for each in every], f"fingerprints {at.name}", sources, marks)
+def _preparing(runs: list[Workspace], at: Workspace) -> DvcStages:
+    sources = [*filter(Path.exists, SOURCES)]
+    outs = [_mark(at), at.results / "drawing"]
+    stage = _stage(at, [run.name for run in runs], f"fingerprints {at.name}", sources, outs)
     stage["do"]["params"] = [f"profiles.{at.name}" if name == "profiles" else name for name, _ in at.params]
-    if any(at.params.models[key].folders() for each in every for key in each.profile.models.of()):
-        stage["do"]["always_changed"] = True  # DVC would know weights by their size and time.
+    if any(at.params.models[key].folders() for run in runs for key in run.profile.models.of()):
+        stage["do"]["always_changed"] = True  # DVC would judge a folder of weights by size and date alone.
     yield "fingerprints", stage
     for kind in STIMULI:
-        profiles, outs = (
-            [each.name for each in every if kind in map(each.stimuli_of, each.tasks())],
-            at.stimuli_folder(kind),
-        )
-        yield f"stimuli-{kind}", _stage(at, profiles, f"stimuli {at.name} {kind}", [_mark(at, kind)], [outs])
+        profiles = [run.name for run in runs if kind in map(run.stimuli_of, run.tasks())]
+        outs = [at.stimuli_folder(kind)]
+        yield f"stimuli-{kind}", _stage(at, profiles, f"stimuli {at.name} {kind}", [_mark(at, kind)], outs)
 
 
-def _measuring(every: list[Workspace], shared: dict[str, Any]) -> Stages:
-    """Experiments on the same models get one list of them, which goes into `shared`."""
-    at = replace(every[0], name="${item.profile}")
+def _measuring(runs: list[Workspace], shared: dict[str, Any]) -> DvcStages:
+    """Yield the measuring stages. Those that run on the same models share one list of them, added to `shared`."""
+    at = replace(runs[0], name="${item.profile}")
     for group, experiment in EXPERIMENTS.items():
-        task, varies = Task(group, "${item.model}", "${item.dtype}"), experiment.stimuli_for_vision  # type: ignore[arg-type]
+        task = Task(group, "${item.model}", "${item.dtype}")  # type: ignore[arg-type]
+        varies = experiment.stimuli_for_vision
         if items := {
-            each.stage(own).partition("@")[2]: {"profile": each.name, "model": own.model, "dtype": own.dtype}
-            | {"suffix": "" if own in each.tasks([group]) else OTHER_PRECISION}
-            | ({"stimuli": each.stimuli_of(own)} if varies else {})
-            for each in every
-            for own in _staged(each, [group])
+            run.stage(staged).partition("@")[2]: {"profile": run.name, "model": staged.model, "dtype": staged.dtype}
+            | {"suffix": "" if staged in run.tasks([group]) else OTHER_PRECISION}
+            | ({"stimuli": run.stimuli_of(staged)} if varies else {})
+            for run in runs
+            for staged in _staged(run, [group])
         }:
-            shared[among := next((name for name, each in shared.items() if each == items), f"for-{group}")] = items
+            variable = next((name for name in shared if shared[name] == items), f"for-{group}")
+            shared[variable] = items
             deps = [_mark(at, "-".join(task)), at.stimuli_folder("${item.stimuli}" if varies else experiment.stimuli)]
             command = f"measure {at.name} {' '.join(task)}"
             outs = [_declared_output(at, task, "${item.suffix}")]
             # Without `persist`, DVC would delete a measurement that the store may not have seen yet.
-            yield f"measure-{group}", _stage(at, f"${{{among}}}", command, deps, outs, persist=True)
+            yield f"measure-{group}", _stage(at, f"${{{variable}}}", command, deps, outs, persist=True)
 
 
-def _presenting(every: list[Workspace], at: Workspace) -> Stages:
+def _presenting(runs: list[Workspace], at: Workspace) -> DvcStages:
     def read(groups: Iterable[str]) -> list[Path]:
-        measured = (group for group in groups if any(each.tasks([group]) for each in every))
+        measured = (group for group in groups if any(run.tasks([group]) for run in runs))
         return [*map(at.results.joinpath, measured), at.results / "drawing"]
 
-    shown = {each.name: available_exhibits(each) for each in every}
+    shown = {run.name: available_exhibits(run) for run in runs}
     for name, exhibit in EXHIBITS.items():
         profiles = [profile for profile in shown if name in shown[profile]]
         yield name, _stage(at, profiles, f"draw {at.name} {name}", read(exhibit.reads), outputs(at, exhibit))
-    drawn = [outputs(at, each)[0] for name, each in EXHIBITS.items() if all(name in some for some in shown.values())]
+    drawn = [outputs(at, EXHIBITS[name])[0] for name in EXHIBITS if all(name in names for names in shown.values())]
     stage = _stage(at, [*shown], f"report {at.name}", [*read(EXPERIMENTS), *drawn], [*report_files(at, at.tables)])
     stage["do"]["metrics"] = [stage["do"]["outs"].pop()]
     yield "report", stage

@@ -1,4 +1,4 @@
-"""`artifact reproduce`: plan, fetch, measure, judge and write."""
+"""`artifact reproduce`: plan a run, fetch its models, measure, check the values, and write the report."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -24,26 +24,32 @@ NOT_STARTED = NotMeasured("It was not measured, as the run ended first. The same
 
 
 class Outcome(NamedTuple):
+    """A finished run: its comparison with the expected values, and the files that were written."""
+
     review: Review
     written: ReportFiles
 
     @property
     def exit_code(self) -> int:
-        """Where nothing is expected, every exhibit only has to come out."""
+        """The review's exit code, except that a complete run of a profile with no expected values exits with 0."""
         review = self.review
         return 0 if review.workspace.profile.expected == "nothing" and not review.incomplete else review.exit_code
 
 
 def reproduce(selection: Selection, force: bool = False, strict: bool = False, placement: Placement = SERIAL) -> int:
+    """Run a selection, print the summary, and return the exit code."""
     outcome = run(selection, force, strict, placement)
     terminal.summary(outcome.review, outcome.exit_code, outcome.written)
     return outcome.exit_code
 
 
 def run(selection: Selection, force: bool, strict: bool, placement: Placement) -> Outcome:
+    """Measure what the store lacks, or everything under `force`, and then compare the values and write the outputs."""
     workspace = selection.workspace()
     tasks = selection.tasks(workspace)
-    due, ran, reused = list[Task](), list[Task](), list[Task]()
+    due: list[Task] = []
+    reused: list[Task] = []
+    ran = 0
     claim(workspace)
     with dvc_process.holding(workspace.root) as dvc:
         placement.require_free(workspace)
@@ -52,9 +58,11 @@ def run(selection: Selection, force: bool, strict: bool, placement: Placement) -
         while True:  # First the selection, and then fp32 for any exhibit whose bf16 values differ.
             stored = [task for task in tasks if storage.share(workspace, task) and not force]
             missing = [task for task in tasks if task not in stored]
-            runnable = _fetch(selection, workspace, missing, placement)
+            runnable = _runnable(selection, workspace, missing, placement)
             _measure(workspace, dvc, runnable, stored, placement, force)
-            due, ran, reused = due + missing, ran + runnable, reused + stored
+            due += missing
+            reused += stored
+            ran += len(runnable)
             review = _judge(workspace, due, selection.exhibits(workspace), strict)
             tasks = [task for task in dict.fromkeys(chain(*review.check_tasks.values())) if task not in due + reused]
             if not tasks:
@@ -62,11 +70,12 @@ def run(selection: Selection, force: bool, strict: bool, placement: Placement) -
             exhibits = ", ".join(dict.fromkeys(exhibit for exhibit, _ in review.check_tasks))
             say(f"Some bf16 values differ in {exhibits}. Their fp32 values will show whether rounding explains that.")
         written = _write(review, dvc, force)
-    terminal.stages(len(ran), [*map(workspace.stage, reused)])
+    terminal.stages(ran, [*map(workspace.stage, reused)])
     return Outcome(review, written)
 
 
 def dry_run(selection: Selection, force: bool) -> None:
+    """Print what a run would measure and reuse, and about how long it would take."""
     workspace = selection.workspace()
     claim(workspace)
     tasks = selection.tasks(workspace)
@@ -75,12 +84,12 @@ def dry_run(selection: Selection, force: bool) -> None:
     terminal.facts([("skip", f"{name}. {reason}") for name, reason in workspace.refused.items()])
     exhibits = with_needs(workspace, selection.exhibits(workspace))
     say(f"Then {len(exhibits)} exhibits and the report, in {workspace.root}.")
-    time = f"Time: {time_estimate.describe(workspace, due, machine.probed_rates())}. " if due else ""
+    time = f"Time: {time_estimate.describe(workspace, due, machine.measured_gflops())}. " if due else ""
     say(f"{time}Nothing was run or written.")
 
 
-def _fetch(selection: Selection, workspace: Workspace, due: Sequence[Task], placement: Placement) -> list[Task]:
-    """Return what can run. Until it has, each stage has a note of why it is missing."""
+def _runnable(selection: Selection, workspace: Workspace, due: Sequence[Task], placement: Placement) -> list[Task]:
+    """Fetch the models, and return the tasks that can run. Each task gets a note of why it has not run yet."""
     ruled_out = preparation.get_ready(selection, workspace, due, here=placement.slurm is None) if due else {}
     for task in due:
         workspace.record_absence(task, ruled_out.get(task, NOT_STARTED))
@@ -94,19 +103,21 @@ def _measure(
     stimuli = [f"stimuli-{kind}@{workspace.name}" for kind in kinds if force or not workspace.stimuli_are_current(kind)]
     if stimuli and not dvc.repro(stimuli):
         dvc.explain(stimuli)
-    for task in due if force else ():
-        storage.forget_parts(workspace, task)
+    if force:
+        for task in due:
+            storage.forget_parts(workspace, task)
     left = placement.measure(workspace, due, force)
-    # DVC's own stage would take a forced measurement from the store, and there is none for a check in fp32.
+    # DVC is bypassed under --force, where its stage would copy the measurement from the store, and for an fp32 check
+    # of a bf16 run, which may have no stage.
     if force or not {*left} <= {*workspace.tasks()}:
         for task in left:
-            jobs.Stage.of(workspace, jobs.Piece(task), again=force).run()
+            jobs.StageJob.of(workspace, jobs.Piece(task), again=force).run()
     elif left and not dvc.repro([*map(workspace.stage, left)]) and NOT_STARTED in map(workspace.last_failure, left):
         dvc.explain([next(workspace.stage(task) for task in left if workspace.last_failure(task) == NOT_STARTED)])
 
 
 def _judge(workspace: Workspace, due: Sequence[Task], asked: Sequence[str], strict: bool) -> Review:
-    """Under --force, a measurement that was not renewed is the earlier one, and no result of this run."""
+    """Review the results. If --force failed to renew a measurement, the earlier one is not counted as a result."""
     kept = "The earlier measurement is kept, and `artifact report` opens it."
     notes = {task: workspace.last_failure(task) for task in due if workspace.manifest(task)}
     failed = {task: NotMeasured(f"{note.reason} {kept}", note.excused) for task, note in notes.items() if note}
@@ -114,18 +125,21 @@ def _judge(workspace: Workspace, due: Sequence[Task], asked: Sequence[str], stri
 
 
 def _write(review: Review, dvc: Dvc, force: bool) -> ReportFiles:
-    """Make in this one process what DVC finds out of date, and have it record all that is now current."""
+    """Draw the outdated exhibits and the report in this one process, and have DVC record them as up to date."""
     workspace, results = review.workspace, review.results
     folder = folder_of_cells(review, any_selection=workspace.is_for_one_selection)
     assert results
-    measured, asked = [*results.measurements], list(review.selected)
+    measured = list(results.measurements)
+    asked = list(review.selected)
     stimuli = [f"stimuli-{kind}" for kind in STIMULI if workspace.stimuli_are_current(kind)]
     current = [*(f"{name}@{workspace.name}" for name in ("fingerprints", *stimuli)), *map(workspace.stage, measured)]
     with dvc.stages() as (stages, done):
         done += [stages[name] for name in current if name in stages and stages[name].changed()]
-        for name in with_needs(workspace, asked) if measured else ():
+        to_draw = with_needs(workspace, asked) if measured else []
+        for name in to_draw:
             with noting_faults(name, review.undrawn):
-                rendering, stage = Rendering.of(results, EXHIBITS[name]), stages[f"{name}@{workspace.name}"]
+                rendering = Rendering.of(results, EXHIBITS[name])
+                stage = stages[f"{name}@{workspace.name}"]
                 wanted = name in asked or not outputs(workspace, rendering.exhibit)[0].exists()
                 if wanted and (force or rendering.is_partial or stage.changed()):
                     say(f"Running {stage.name}")

@@ -19,13 +19,14 @@ def measure(workspace: Workspace, task: Task, part: int | None = None, *, again:
 
     Given one of the experiment's parts, run only its steps. Whichever part ends last stores the measurement.
     """
-    name, steps = f"measuring-{storage.name_of(workspace, task)}", storage.unfinished(workspace, task)
+    lock = f"measuring-{storage.name_of(workspace, task)}"
+    steps = storage.unfinished(workspace, task)
     try:
         if part is not None:
-            with storage.locked(f"{name}-{part}"):
+            with storage.locked(f"{lock}-{part}"):
                 if again or not storage.share(workspace, task):
                     _run(workspace, task, part, again)
-        with storage.locked(name):
+        with storage.locked(lock):
             parts = EXPERIMENTS[task.experiment].parts if part is not None else ()
             done = not again and storage.share(workspace, task)
             if not done and all((steps / step).exists() for names in parts for step in names):
@@ -47,7 +48,8 @@ def _run(workspace: Workspace, task: Task, part: int | None, again: bool) -> tup
     from artifact.store import stimuli
     from artifact.study import runner
 
-    experiment, rows = EXPERIMENTS[task.experiment], stimuli.load(workspace, workspace.stimuli_of(task))
+    experiment = EXPERIMENTS[task.experiment]
+    rows = stimuli.load(workspace, workspace.stimuli_of(task))
     only = () if part is None else experiment.parts[part]
     folders = storage.unfinished(workspace, task), only, None if again else storage.tables(workspace, task)
     return runner.run(experiment, workspace.params, workspace.profile, task.model, task.dtype, rows, *folders)

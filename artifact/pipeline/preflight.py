@@ -1,4 +1,4 @@
-"""`artifact doctor`: all that would stop a measurement, found before anything is downloaded."""
+"""The checks behind `artifact doctor`, which find whatever would stop a measurement before anything is downloaded."""
 
 import os
 import shutil
@@ -11,59 +11,65 @@ from artifact.base.schema import Dtype
 from artifact.catalog.papers import EXPERIMENTS
 from artifact.models import file_layout, gpus, hub
 from artifact.pipeline import time_estimate
-from artifact.pipeline.machine import LEAST_DRIVER, Machine
+from artifact.pipeline.machine import LEAST_DRIVER, TYPICAL_GPU, Machine
 from artifact.store import packages
 from artifact.store.workspace import NotMeasured, Task, Workspace
 from artifact.verify.changed_params import is_shipped
 
 RESULTS_GB = 0.2
-WIDENED_SHARE = 0.25  # Of the parameters, about the most that lie outside the decoder's matrices.
+WIDENED_SHARE = 0.25  # About the largest share of a model's parameters that lies outside its decoder's matrices.
 
 
 @dataclass
 class Diagnosis:
+    """The findings to print, the tasks that cannot run, and the models that have to be downloaded."""
+
     lines: list[tuple[str, str]] = field(default_factory=list)  # A topic, and what was found.
     ruled_out: dict[Task, NotMeasured] = field(default_factory=dict)
     to_download: list[str] = field(default_factory=list)
 
     def rule_out(self, tasks: Sequence[Task], absence: NotMeasured) -> None:
+        """Note that these tasks cannot run. A task that is already ruled out keeps its first reason."""
         self.ruled_out = dict.fromkeys(tasks, absence) | self.ruled_out
 
 
 def diagnose(workspace: Workspace, tasks: Sequence[Task], machine: Machine | None, needs_fp32: bool) -> Diagnosis:
-    """Without a machine, the stages run elsewhere, and only the disk and the checkpoints are looked at."""
-    found = Diagnosis([*_device(machine), *_container(workspace, machine)] if machine else [])
+    """Check the devices, memory, disk and access to checkpoints that these tasks need.
+
+    If `machine` is None, the stages run elsewhere, and only the disk and the checkpoints are checked. Unless
+    `needs_fp32`, an fp32 task that does not fit in memory is skipped without making the run incomplete.
+    """
+    diagnosis = Diagnosis([*_device(machine), *_container(workspace, machine)] if machine else [])
     if unlike := packages.unlike_the_lock():
         note = "Values may differ from ours, and measurements made with other versions are not reused."
-        found.lines.append(("Packages", f"These differ from requirements.lock: {', '.join(unlike)}. {note}"))
+        diagnosis.lines.append(("Packages", f"These differ from requirements.lock: {', '.join(unlike)}. {note}"))
     if machine and (obstacle := _obstacle(machine)):
-        found.rule_out(tasks, NotMeasured(obstacle))
-        return found
+        diagnosis.rule_out(tasks, NotMeasured(obstacle))
+        return diagnosis
     cache = _hub_cache()
     disk = _free_gb(cache)
-    found.lines.append(("Disk", f"{disk:.0f} GB free for models in {cache}"))
+    diagnosis.lines.append(("Disk", f"{disk:.0f} GB free for models in {cache}"))
     if _free_gb(workspace.root) < RESULTS_GB:
         raise CannotRunError(f"{workspace.root} has under {RESULTS_GB} GB free. Make room, or use --workdir.")
     for key in dict.fromkeys(task.model for task in tasks):
-        own = [task for task in tasks if task.model == key]
-        memory = list(_memory(found, workspace, own, machine, needs_fp32)) if machine else []
-        wanted = any(task not in found.ruled_out for task in own)
+        of_model = [task for task in tasks if task.model == key]
+        memory = list(_memory(diagnosis, workspace, of_model, machine, needs_fp32)) if machine else []
+        wanted = any(task not in diagnosis.ruled_out for task in of_model)
         try:
             size = _download_gb(workspace, key, disk)
         except CannotRunError as error:
-            found.rule_out(own, NotMeasured(str(error)))
+            diagnosis.rule_out(of_model, NotMeasured(str(error)))
             access = f"will be skipped. {error}"
         else:
             access = "on disk" if size is None else f"{size:.1f} GB to download"
             if size is not None and wanted:
-                found.to_download.append(key)
+                diagnosis.to_download.append(key)
                 disk -= size
-        found.lines.append((key, "; ".join([*memory, access])))
-    runnable = [task for task in tasks if task not in found.ruled_out]
-    found.lines.append(
-        ("Time", time_estimate.describe(workspace, runnable, machine.rates if machine else time_estimate.GPU))
-    )
-    return found
+        diagnosis.lines.append((key, "; ".join([*memory, access])))
+    runnable = [task for task in tasks if task not in diagnosis.ruled_out]
+    gflops = machine.gflops if machine else TYPICAL_GPU
+    diagnosis.lines.append(("Time", time_estimate.describe(workspace, runnable, gflops)))
+    return diagnosis
 
 
 def weights_held(workspace: Workspace, task: Task, machine: Machine) -> tuple[float, Dtype]:
@@ -73,22 +79,21 @@ def weights_held(workspace: Workspace, task: Task, machine: Machine) -> tuple[fl
     in bf16. Any other is counted in full, since its weights may not have been downloaded yet.
     """
     spec = workspace.params.models[task.model]
-    if (
-        task.dtype == "fp32"
-        and is_shipped(spec)
-        and not (machine.cards or EXPERIMENTS[task.experiment].takes_gradients)
-    ):
+    needs_full_weights = machine.cards or EXPERIMENTS[task.experiment].takes_gradients
+    if task.dtype == "fp32" and is_shipped(spec) and not needs_full_weights:
         return spec.billions * (1 + WIDENED_SHARE), "bf16"
     return spec.billions, spec.decoder_dtype(task.dtype)
 
 
 def _memory(
-    found: Diagnosis, workspace: Workspace, own: list[Task], machine: Machine, needs_fp32: bool
+    diagnosis: Diagnosis, workspace: Workspace, of_model: list[Task], machine: Machine, needs_fp32: bool
 ) -> Iterator[str]:
-    for dtype in dict.fromkeys(task.dtype for task in own):
-        sizes = (weights_held(workspace, task, machine) for task in own if task.dtype == dtype)
+    """Yield what one model's tasks need in each precision, and rule out those that do not fit."""
+    for dtype in dict.fromkeys(task.dtype for task in of_model):
+        sizes = (weights_held(workspace, task, machine) for task in of_model if task.dtype == dtype)
         size = max(sizes, key=lambda size: gpus.needed_gb(*size))
-        needed, chosen = gpus.needed_gb(*size), gpus.holding(machine.cards, *size)
+        needed = gpus.needed_gb(*size)
+        chosen = gpus.holding(machine.cards, *size)
         if chosen if machine.cards else needed <= machine.memory_gb:
             yield f"{dtype} needs {needed:.0f} GB{', spread over the GPUs' if chosen[1:] else ''}"
             continue
@@ -100,11 +105,12 @@ def _memory(
         if dtype == "fp32" and "bf16" not in workspace.profile.dtypes:
             reason += " --dtype bf16 needs less."
         absence = NotMeasured(reason, dtype == "fp32" and not needs_fp32)
-        found.rule_out([task for task in own if task.dtype == dtype], absence)
+        diagnosis.rule_out([task for task in of_model if task.dtype == dtype], absence)
         yield f"{dtype} needs {needed:.0f} GB, does not fit and will be skipped"
 
 
 def _download_gb(workspace: Workspace, key: str, free_gb: float) -> float | None:
+    """Return the size of a model's download, or None if it is on disk. Raise if it cannot be downloaded."""
     spec = workspace.params.models[key]
     if hub.is_cached(spec):
         return None
@@ -117,7 +123,7 @@ def _download_gb(workspace: Workspace, key: str, free_gb: float) -> float | None
 
 
 def _obstacle(machine: Machine) -> str | None:
-    """Return why nothing can run. The CPU is not put in a GPU's place unless CUDA cannot start at all."""
+    """Return why nothing can run, if that is so. The CPU replaces a GPU only if CUDA cannot start at all."""
     if machine.driver_too_old:
         needs = f"CUDA 13 needs {LEAST_DRIVER} or later"
         return f"The NVIDIA driver is {machine.driver}, and {needs}. Update it, or {gpus.USE_THE_CPU}."
@@ -134,7 +140,7 @@ def _device(machine: Machine) -> Iterator[tuple[str, str]]:
         if machine.driver:
             yield "Driver", f"Driver {machine.driver} is there, but CUDA cannot start, so the CPU will run."
         yield "CPU", f"{machine.cores} cores, {machine.memory_gb:.0f} GB of memory, no GPU in use"
-    if machine.gflops:
+    if machine.lacks_bf16:
         rates = ", ".join(f"{dtype} {rate:.0f} GFLOP/s" for dtype, rate in machine.gflops.items())
         faster = max(machine.gflops, key=machine.gflops.__getitem__)
         yield "Precision", f"This CPU has no bf16 instructions: {rates}. --dtype {faster} is the faster."

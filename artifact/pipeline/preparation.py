@@ -1,4 +1,4 @@
-"""Before measuring: look at the machine, try stand-ins, download, and vet untried models."""
+"""What happens before measuring: checking the machine, trying stand-ins, downloading, and vetting untried models."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from artifact.base.errors import CannotRunError, UsageError
 from artifact.catalog import params_file
 from artifact.catalog.papers import PAPERS
 from artifact.models import checkpoint, hub
-from artifact.pipeline import machine, preflight, trial, vetting
+from artifact.pipeline import machine, preflight, trial
 from artifact.pipeline.preflight import Diagnosis
 from artifact.pipeline.selection import Selection
 from artifact.report import terminal
@@ -17,9 +17,10 @@ from artifact.study.params import OWN
 
 
 def doctor(selection: Selection) -> int:
+    """Print whether a selection can run on this machine, and return the exit code."""
     workspace = selection.workspace()
     tasks = selection.tasks(workspace)
-    diagnosis = _diagnose(selection, workspace, tasks, machine.inspect())
+    diagnosis = _diagnose(selection, workspace, tasks, here=True)
     _try_stand_ins(workspace, diagnosis, tasks)
     blocked = workspace.refused or any(not absence.excused for absence in diagnosis.ruled_out.values())
     say("Some of this selection cannot run, for the reasons above." if blocked else "Ready.")
@@ -41,12 +42,11 @@ def fetch(selection: Selection) -> int:
     return CannotRunError.exit_code if missing else 0
 
 
-def get_ready(
-    selection: Selection, workspace: Workspace, due: Sequence[Task], *, here: bool
-) -> dict[Task, NotMeasured]:
-    """Fetch what can run, and return what cannot. Unless the stages run `here`, no device is looked at."""
-    diagnosis = _diagnose(selection, workspace, due, machine.inspect() if here else None)
-    if here and (diagnosis.to_download or machine.inspect().cards):  # Else the first stage shows a fault as soon.
+def get_ready(selection: Selection, workspace: Workspace, due: Sequence[Task], here: bool) -> dict[Task, NotMeasured]:
+    """Download what can run, and return the tasks that cannot. Devices are checked only if the stages run `here`."""
+    diagnosis = _diagnose(selection, workspace, due, here)
+    # On a CPU with nothing to download, the first stage would reveal a fault as quickly as a stand-in.
+    if here and (diagnosis.to_download or machine.inspect().cards):
         _try_stand_ins(workspace, diagnosis, due)
     if selection.rehearsal:
         selection.rehearsal.write_models(workspace)
@@ -57,23 +57,24 @@ def get_ready(
 
 
 def require_worth_downloading(workspace: Workspace, task: Task) -> None:
-    """Under plain DVC nothing has looked at the machine, and a bare `dvc repro` begins with the largest models."""
-    found = machine.inspect()
-    if workspace.profile.expected == "published" and not found.cards:
+    """Refuse to download a model that cannot or should not run on this machine.
+
+    This is for stages that DVC starts directly, where nothing has checked the machine. A bare `dvc repro` begins with
+    the largest models.
+    """
+    if workspace.profile.expected == "published" and not machine.inspect().cards:
         raise CannotRunError(
             f"The profile {workspace.name} is meant for a GPU, and there is none. Run `dvc repro report@small`, or "
             f"to use the CPU all the same, first run `artifact fetch --profile {workspace.name}`."
         )
-    if absence := preflight.diagnose(workspace, [task], found, needs_fp32=True).ruled_out.get(task):
+    if absence := preflight.diagnose(workspace, [task], machine.inspect(), needs_fp32=True).ruled_out.get(task):
         raise CannotRunError(f"{task} cannot run. {absence.reason}")
 
 
-def _diagnose(
-    selection: Selection, workspace: Workspace, tasks: Sequence[Task], found: machine.Machine | None
-) -> Diagnosis:
+def _diagnose(selection: Selection, workspace: Workspace, tasks: Sequence[Task], here: bool) -> Diagnosis:
     profile = workspace.profile
     needs_fp32 = selection.dtype == "all" or deciding_dtype(profile, profile.dtypes) == "fp32"
-    diagnosis = preflight.diagnose(workspace, tasks, found, needs_fp32)
+    diagnosis = preflight.diagnose(workspace, tasks, machine.inspect() if here else None, needs_fp32)
     diagnosis.lines += [(name, f"will be skipped. {reason}") for name, reason in workspace.refused.items()]
     terminal.facts(diagnosis.lines)
     return diagnosis
@@ -104,29 +105,25 @@ def _download(workspace: Workspace, diagnosis: Diagnosis, tasks: Sequence[Task])
 
 
 def _vet(workspace: Workspace, diagnosis: Diagnosis, tasks: Sequence[Task]) -> None:
-    """Load once each model that we have not run ourselves, so that its cautions show before its long stages.
+    """Load each model that we have not run ourselves, so that cautions about it show before its long stages.
 
-    If the only model is refused, that is all there is to say.
+    A model that is refused is skipped. If it is the only one, the run ends with that error.
     """
     shipped = params_file.load(params_file.SHIPPED).models if workspace.name == OWN else {}
-    checked = {experiment.name for paper in PAPERS.values() if paper.vet for experiment in paper.experiments}
+    checked = [experiment.name for paper in PAPERS.values() if paper.vet for experiment in paper.experiments]
 
     def is_untried(task: Task) -> bool:
         if workspace.name == OWN:
             return task.model not in shipped
-        return (
-            workspace.profile.expected == "published"
-            and task.experiment in checked
-            and task in workspace.tasks([task.experiment])
-        )
+        return workspace.profile.expected == "published" and task in workspace.tasks(checked)
 
-    first = {task.model: task for task in reversed(tasks) if task not in diagnosis.ruled_out and is_untried(task)}
-    for key, task in reversed(first.items()):
+    untried = [task for task in tasks if task not in diagnosis.ruled_out and is_untried(task)]
+    for key in dict.fromkeys(task.model for task in untried):
         try:
-            cautions = vetting.vet(workspace, task)
+            cautions = trial.vet(workspace, next(task for task in untried if task.model == key))
         except CannotRunError as error:
             if len(workspace.profile.models.of()) == 1:
                 raise
             cautions = [f"will be skipped. {error}"]
-            diagnosis.rule_out([each for each in tasks if each.model == key], NotMeasured(str(error)))
+            diagnosis.rule_out([task for task in tasks if task.model == key], NotMeasured(str(error)))
         terminal.facts([(key, line) for line in cautions])

@@ -1,4 +1,4 @@
-"""Making a finished run on the small models the reference for its precisions."""
+"""`artifact record`: saving a finished run on the small models as the reference that later runs are compared with."""
 
 from collections.abc import Sequence
 
@@ -19,20 +19,22 @@ from artifact.verify.review import Review
 
 
 def record(workspace: Workspace, only: Sequence[str] = ()) -> int:
-    """Return how many cells were recorded. Those of other exhibits and of the other precision stay as they are."""
+    """Record the run's cells, and return their number. Cells of other exhibits and precisions are left as they are."""
     if CLONE is None:
         raise UsageError("The reference is part of the source. Record it in a clone.")
     if workspace.profile.expected != "reference":
         raise UsageError(f"The profile '{workspace.name}' has no reference. Record small or followup.")
     last = workspaces_in(workspace.root, workspace.name) if workspace.name in measured_profiles(workspace.root) else []
-    changes = (each for run in [workspace, *last] for each in departures(run.params, run.name))
-    if named := dict.fromkeys(str(each) for each in changes if not each.parameter.endswith(".dtypes")):
+    changes = (change for run in [workspace, *last] for change in departures(run.params, run.name))
+    if named := dict.fromkeys(str(change) for change in changes if not change.parameter.endswith(".dtypes")):
         raise UsageError(
             f"A run with changed parameters is no reference: {'; '.join(named)}. Undo that, or ship the change by "
             "copying params.yaml to paper_tables/reference/."
         )
-    review, dtypes = Review.of(Results(workspace), only), workspace.profile.dtypes
-    for task, absence in review.unmeasured.items():
+    review = Review.of(Results(workspace), only)
+    dtypes = workspace.profile.dtypes
+    if review.unmeasured:
+        task, absence = next(iter(review.unmeasured.items()))
         raise CannotRunError(f"Only what is fully measured is recorded, and this run lacks {task}. {absence.reason}")
     new = [cell for cell in review.cells if cell.dtype in dtypes]
     kept = [c for c in read_cells(REFERENCE).values() if c.dtype not in dtypes or c.exhibit not in review.selected]

@@ -1,4 +1,4 @@
-"""`artifact scan`: from a file of pairs to a table, a figure and a manifest."""
+"""`artifact scan`: activation patching at every layer or head, on a researcher's own pairs of prompts."""
 
 import time
 import warnings
@@ -30,6 +30,8 @@ from artifact.study.steps import described
 
 @dataclass(frozen=True)
 class Request:
+    """The flags of `artifact scan` that say which model to load and what to patch."""
+
     model: str
     site: str
     dtype: Dtype
@@ -43,11 +45,9 @@ class Request:
 
 
 def run(rows: PairRows, request: Request, params: Params, force: bool) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Return the table, and the facts for its manifest."""
-    spec, started = (
-        checkpoint.named(request.model, params.models, request.revision, request.tokenizer),
-        time.monotonic(),
-    )
+    """Run the scan, reusing stored pieces of it unless `force`. Return its table, and the facts for its manifest."""
+    started = time.monotonic()
+    spec = checkpoint.named(request.model, params.models, request.revision, request.tokenizer)
     modules = scans.__name__, "artifact.study.runner", f"artifact.models.families.{spec.family}"
     fingerprint = hashed(code(*modules), content_hashes.described(spec), request.dtype)
     provenance = made_with(spec, request.dtype)

@@ -1,4 +1,8 @@
-"""Measuring stages as a Slurm job array. The queue is asked with `squeue`, as a cluster may have no accounting."""
+"""Running measuring stages as a Slurm job array, for `--slurm`.
+
+The state of jobs is read with `squeue` and not `sacct`, because a cluster may have no accounting. The submitted jobs
+are recorded in the workspace, so that a later command can wait for them and does not submit them twice.
+"""
 
 import json
 import math
@@ -19,19 +23,23 @@ from artifact.base import files
 from artifact.base.errors import CannotRunError, UsageError
 from artifact.base.interrupts import on_interrupt
 from artifact.catalog.settings import split
-from artifact.pipeline import time_estimate
-from artifact.pipeline.jobs import Logs, Piece, Stage, log_folder, pieces
+from artifact.pipeline.jobs import Logs, Piece, StageJob, log_folder, pieces
+from artifact.pipeline.machine import TYPICAL_GPU
 from artifact.pipeline.selection import short_hash
 from artifact.report.terminal import say
 from artifact.store.workspace import Task, Workspace
 
-DEFAULT_MINUTES, MOST_REQUEUES, WITHOUT_A_LIMIT = 120, 20, 256
+DEFAULT_MINUTES, MOST_REQUEUES = 120, 20
+DEFAULT_WORKERS = 256  # Jobs at a time without --jobs, which is in effect no limit.
 LONGEST_PAUSE = 30  # Seconds between two looks at the queue. The first ones come sooner.
-OURS = ("array", "job_name", "output", "error", "signal", "nodes", "ntasks", "ntasks_per_node", "wrap", "wait")
+# Options of sbatch that submitit or this module sets, and that --slurm therefore refuses.
+RESERVED = ("array", "job_name", "output", "error", "signal", "nodes", "ntasks", "ntasks_per_node", "wrap", "wait")
 USERS_SETTINGS = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT")  # They say where and as whom to submit.
 
 
 class Submitted(NamedTuple):
+    """A job in the queue: its work, the fingerprint that it was submitted under, and the path of its log."""
+
     piece: Piece
     fingerprint: str
     log: str
@@ -41,7 +49,7 @@ def parameters(options: Sequence[str], *, on_gpus: bool) -> dict[str, Any]:
     """Return submitit's parameters for some `KEY=VALUE` options of sbatch."""
     given = {key.replace("-", "_"): value for key, value in (split(option, "--slurm") for option in options)}
     for key, value in given.items():
-        if key in OURS or not re.fullmatch("[a-z_]+", key) or not value.isprintable():
+        if key in RESERVED or not re.fullmatch("[a-z_]+", key) or not value.isprintable():
             raise UsageError(f"--slurm cannot set '{key}' to that. It takes options of sbatch such as partition=gpu.")
     if not shutil.which("sbatch"):
         raise CannotRunError("--slurm needs sbatch, which is not on the PATH. Run this on a login node, or use --jobs.")
@@ -52,11 +60,11 @@ def parameters(options: Sequence[str], *, on_gpus: bool) -> dict[str, Any]:
 
 
 def _minutes(text: str) -> int:
-    """Read a time in any of Slurm's forms."""
-    if found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", text):
-        parts = [*map(int, found[2].split(":"))]
-        hours, minutes, seconds = [*([] if found[1] or len(parts) == 3 else [0]), *parts, 0, 0][:3]
-        if total := math.ceil((int(found[1] or 0) * 24 + hours) * 60 + minutes + seconds / 60):
+    """Convert a time in any of Slurm's formats to whole minutes, rounding up."""
+    if match := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", text):
+        parts = [*map(int, match[2].split(":"))]
+        hours, minutes, seconds = [*([] if match[1] or len(parts) == 3 else [0]), *parts, 0, 0][:3]
+        if total := math.ceil((int(match[1] or 0) * 24 + hours) * 60 + minutes + seconds / 60):
             return total
     raise UsageError(f"--slurm time takes minutes or [DAYS-]HOURS:MINUTES:SECONDS, and not '{text}'.")
 
@@ -91,33 +99,34 @@ def still_queued(workspace: Workspace) -> dict[str, Submitted]:
 def run(
     workspace: Workspace, tasks: Sequence[Task], workers: int | None, settings: Mapping[str, Any], again: bool
 ) -> Logs:
-    """Submit what is not in the queue yet, and wait. Only Ctrl-C cancels: after a lost login the jobs go on."""
+    """Submit the tasks that are not in the queue yet, wait for all of them, and return their logs.
+
+    Only Ctrl-C cancels the jobs. If the login session is lost, they keep running.
+    """
     earlier = still_queued(workspace)
-    outdated = [job for job, each in earlier.items() if not _is_current(workspace, each)]
+    outdated = [job for job, entry in earlier.items() if not _is_current(workspace, entry)]
     _cancel(outdated)
-    jobs = {job: each for job, each in earlier.items() if job not in outdated}
-    attached = [job for job, each in jobs.items() if each.piece.task in tasks]
-    if attached:
+    jobs = {job: entry for job, entry in earlier.items() if job not in outdated}
+    if attached := [job for job, entry in jobs.items() if entry.piece.task in tasks]:
         say(f"Reattached to Slurm jobs {', '.join(attached)}.")
-    under_way = {each.piece.task for each in jobs.values()}
-    wanted = pieces(
-        workspace, [task for task in tasks if task not in under_way], workers or WITHOUT_A_LIMIT, time_estimate.GPU
-    )
+    under_way = {entry.piece.task for entry in jobs.values()}
+    workers = workers or DEFAULT_WORKERS
+    wanted = pieces(workspace, [task for task in tasks if task not in under_way], workers, TYPICAL_GPU)
     with on_interrupt(partial(_cancel_on_ctrl_c, workspace)):
-        jobs |= _submit(workspace, wanted, {**settings, "array_parallelism": workers or WITHOUT_A_LIMIT}, again)
+        jobs |= _submit(workspace, wanted, {**settings, "array_parallelism": workers}, again)
         files.write(_record(workspace), json.dumps(jobs))
-        awaited = {job: each for job, each in jobs.items() if each.piece.task in tasks}
-        for job, each in awaited.items():
-            say(f"Running {each.piece.name(workspace)} as Slurm job {job}")
+        awaited = {job: entry for job, entry in jobs.items() if entry.piece.task in tasks}
+        for job, entry in awaited.items():
+            say(f"Running {entry.piece.name(workspace)} as Slurm job {job}")
         _wait(workspace, set(awaited))
     if len(awaited) == len(jobs):
         _record(workspace).unlink()
-    return {each.piece: Path(each.log) for each in awaited.values()}
+    return {entry.piece: Path(entry.log) for entry in awaited.values()}
 
 
 def _cancel_on_ctrl_c(workspace: Workspace, number: int) -> str:
     if number != signal.SIGINT:
-        return "The Slurm jobs go on."
+        return "The Slurm jobs keep running."
     _cancel([f"--name={_job_name(workspace)}"])  # By name, in case it came before sbatch had answered.
     _record(workspace).unlink(missing_ok=True)
     return "The Slurm jobs are cancelled."
@@ -132,7 +141,7 @@ def _submit(
 ) -> dict[str, Submitted]:
     executor = submitit.SlurmExecutor(log_folder(workspace), max_num_timeout=MOST_REQUEUES)
     executor.update_parameters(**settings, job_name=_job_name(workspace), stderr_to_stdout=True)
-    stages = [Stage.of(workspace, piece, again) for piece in wanted]
+    stages = [StageJob.of(workspace, piece, again) for piece in wanted]
     chosen = {name: value for name, value in os.environ.items() if name.startswith(USERS_SETTINGS)}
     try:
         with submitit.helpers.clean_env():  # Inside an allocation, the jobs would inherit its CPU binding and memory.
@@ -147,7 +156,8 @@ def _submit(
 
 
 def _wait(workspace: Workspace, jobs: set[str]) -> None:
-    left, started = jobs, time.monotonic()
+    left = jobs
+    started = time.monotonic()
     while left:
         time.sleep(min(LONGEST_PAUSE, 1 + (time.monotonic() - started) / 30))
         if (queued := _queued(workspace)) is not None and left != jobs & queued:

@@ -1,4 +1,4 @@
-"""What DVC runs: `python -m artifact.pipeline.stage KIND PROFILE ...`, in a workspace's root."""
+"""The program that each DVC stage runs, in a workspace's root: `python -m artifact.pipeline.stage KIND PROFILE ...`."""
 
 import os
 import sys
@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
-    """Each kind imports only what it needs, since a light stage is mostly imports."""
+    """Run one stage: `fingerprints`, `stimuli`, `measure`, `remeasure`, `draw` or `report`.
+
+    Each kind imports only what it needs, because imports take most of the time of a light stage.
+    """
     from artifact.catalog.papers import EXHIBITS, STIMULI
     from artifact.store.results import Results
     from artifact.store.workspace import Task

@@ -1,8 +1,8 @@
-"""One run for each setting, in workspaces side by side."""
+"""`artifact sweep`: one run for each setting of some parameters, in workspaces side by side."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, product
+from itertools import chain, islice, product
 from pathlib import Path
 
 from artifact.base.errors import UsageError
@@ -24,33 +24,30 @@ MOST_SETTINGS = 200
 
 @dataclass(frozen=True)
 class Sweep:
+    """The planned runs of a sweep, and the folder that holds their workspaces."""
+
     root: Path
     runs: dict[str, Selection]  # By label. The first is the one that the others are compared with.
-    left_out: Sequence[str] = ()  # Choices that do not bear on the selection.
+    left_out: Sequence[str] = ()  # Choices that have no effect on the selection.
 
 
 def plan(selection: Selection, varied: Sequence[str]) -> Sweep:
-    """Check every setting before any runs. No run of a sweep is compared with an expected value."""
+    """Plan a run for each combination of the `KEY=A,B` in `varied`, or for each open choice if it is `["choices"]`.
+
+    Every setting is checked before anything runs. No run of a sweep is compared with expected values.
+    """
     usual = selection.workspace()
-    root = (
-        selection.workdir
-        or (CLONE or Path.cwd()) / "runs" / f"sweep-{usual.name if usual.root == CLONE else usual.root.name}"
-    )
+    name = usual.name if usual.root == CLONE else usual.root.name
+    root = selection.workdir or (CLONE or Path.cwd()) / "runs" / f"sweep-{name}"
     if root.is_file() or (root / "params.yaml").exists():
         raise UsageError(f"{root} is a file or one run's workspace. Give --workdir a folder for the sweep.")
-    base = replace(
-        selection,
-        only=selection.exhibits(usual),
-        headline=False,
-        dtype="bf16" if selection.headline else selection.dtype,
-    )
+    dtype = "bf16" if selection.headline else selection.dtype
+    base = replace(selection, only=selection.exhibits(usual), headline=False, dtype=dtype)
 
     def under(*changes: str) -> Selection:
-        folder = (
-            f"{slug(changes[0].partition('=')[0].rpartition('.')[2])}-{short_hash(*changes)}"
-            if changes
-            else "as-chosen"
-        )
+        folder = "as-chosen"
+        if changes:
+            folder = f"{slug(changes[0].partition('=')[0].rpartition('.')[2])}-{short_hash(*changes)}"
         unjudged = f"profiles.{selection.profile}.expected=nothing"
         return replace(base, settings=[*base.settings, *changes, unjudged], workdir=root / folder)
 
@@ -58,38 +55,40 @@ def plan(selection: Selection, varied: Sequence[str]) -> Sweep:
         if len(varied) > 1:
             raise UsageError("--vary choices changes one choice at a time. Fix any other parameter with --set.")
         first = under().workspace()
-        tried = {each.setting: each.roles for paper in PAPERS.values() for each in paper.alternatives}
-        runs = {name: under(name) for name, roles in tried.items() if _bears(first, under(name), name, roles)}
+        tried = {choice.setting: choice.roles for paper in PAPERS.values() for choice in paper.alternatives}
+        runs = {name: under(name) for name, roles in tried.items() if _has_effect(first, under(name), name, roles)}
         return Sweep(root, {AS_CHOSEN: under()} | runs, [name for name in tried if name not in runs])
     options = [list(dict.fromkeys(settings.each_value(text))) for text in varied]
     keys = {settings.split(text, "--vary")[0] for text in varied}
     if len(keys) < len(varied):
         raise UsageError("A key is varied twice. Give all its values in one KEY=A,B.")
-    for key in keys & {settings.split(text)[0] for text in selection.settings}:
-        raise UsageError(f"{key} is given to both --set and --vary. Leave out one of them.")
+    if also_set := keys & {settings.split(text)[0] for text in selection.settings}:
+        raise UsageError(f"{min(also_set)} is given to both --set and --vary. Leave out one of them.")
     settings.require_flags_hold([*chain(*options)], selection.answer_prefix, selection.revision, selection.tokenizer)
-    combinations = [each for _, each in zip(range(MOST_SETTINGS + 1), product(*options), strict=False)]
+    combinations = list(islice(product(*options), MOST_SETTINGS + 1))
     if len(combinations) > MOST_SETTINGS:
         raise UsageError(f"That makes over {MOST_SETTINGS} settings. Vary fewer keys or values at a time.")
     runs = {", ".join(changes): under(*changes) for changes in combinations}
-    for each in runs.values():
-        claim(each.workspace())
+    for selected in runs.values():
+        claim(selected.workspace())
     return Sweep(root, runs)
 
 
-def _bears(usual: Workspace, changed: Selection, setting: str, roles: tuple[str, ...]) -> bool:
-    """Return whether a choice reaches a measurement of the selection, or how one is read."""
-    if not usual.profile.models.of(*roles):
+def _has_effect(usual: Workspace, changed: Selection, setting: str, roles: tuple[str, ...]) -> bool:
+    """Return whether a setting changes a measurement of the selection, or how one of its exhibits is derived."""
+    if not (models := usual.profile.models.of(*roles)):
         return False
     other = changed.workspace()
-    exhibits = with_needs(usual, changed.exhibits(usual))
-    read = tuple(name for exhibit in exhibits for name in PAPERS[EXHIBITS[exhibit].group].reading)
-    tasks = [task for task in changed.tasks(usual) if task.model in usual.profile.models.of(*roles)]
+    exhibits = [EXHIBITS[name] for name in with_needs(usual, changed.exhibits(usual))]
+    read = [name for exhibit in exhibits for name in PAPERS[exhibit.paper].reading]
+    read += ["statistics" for exhibit in exhibits if exhibit.ours]  # Ours give intervals even if the paper does not.
+    tasks = [task for task in changed.tasks(usual) if task.model in models]
     remeasured = any(usual.fingerprint(task) != other.fingerprint(task) for task in tasks)
-    return remeasured or (other.params != usual.params and setting.startswith(read))
+    return remeasured or (other.params != usual.params and setting.startswith(tuple(read)))
 
 
 def run(sweep: Sweep, force: bool, placement: Placement) -> Iterator[tuple[str, Review]]:
+    """Run each setting in turn, and yield its label and its review."""
     for number, (label, selection) in enumerate(sweep.runs.items(), start=1):
         say(f"\nSetting {number} of {len(sweep.runs)}: {label}")
         yield label, driver.run(selection, force, False, placement).review

@@ -1,88 +1,56 @@
-"""How long measuring takes: counted work, scaled to a selection's samples, over a device's rates.
+"""Rough estimates of how long measuring takes.
 
-docs/speed.md gives the method, and benchmarks/estimate.py counts the work.
+Each experiment declares about how many tokens it runs for a profile's samples. A token costs two floating-point
+operations for each of the model's parameters, and `machine.inspect` measures how many the device does in a second.
 """
 
 from collections.abc import Iterable
-from functools import cache
-from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from artifact.base.csv_io import records
 from artifact.catalog.papers import EXPERIMENTS
-from artifact.models.gpus import BYTES
+from artifact.pipeline.machine import TYPICAL_GPU, Gflops
 from artifact.store.workspace import Task, Workspace
+from artifact.study.experiment import Workload
 
-FILE = Path(__file__).with_name("work.csv")
-COLUMNS = ("experiment", "kind", "part", "size", "passes", "tokens", "images")
-START_SECONDS, DISK_BYTES_PER_SECOND, LAYER_SECONDS = 10, 1e9, 1e-3
-HOST_SECONDS_PER_TOKEN = 2e-5  # Building packs.
-
-
-class Rates(NamedTuple):
-    """By precision."""
-
-    gflops: dict[str, float]
-    gb_per_second: dict[str, float]  # At which a pass of one token reads the weights.
+START_SECONDS, LOAD_SECONDS_PER_BILLION = 10, 2
+# A pass of one token has to read all the weights, so it takes as long as several tokens of a long pass. On a GPU,
+# launching each layer's kernels takes longer still.
+TOKENS_PER_PASS, LAYER_SECONDS = 20, 1e-3
+USUAL_GRID = 10  # Image tokens along one side, for a model whose grid depends on the image's size.
 
 
-GPU = Rates({"bf16": 80_000, "fp32": 20_000}, {"bf16": 600, "fp32": 600})  # About half the peak of an RTX A6000.
-
-
-def kind_of(workspace: Workspace, task: Task) -> str:
-    """Name what decides a stage's work apart from its samples: the model's roles, and whether its images are large."""
-    roles = [role for role in EXPERIMENTS[task.experiment].roles if task.model in workspace.profile.models.of(role)]
-    vision = workspace.family(task.model).vision
-    return "+".join([*roles, *(["large"] if vision and (vision.grid or 0) > 10 else [])])
-
-
-def size_of(workspace: Workspace, task: Task) -> float:
+def workload(workspace: Workspace, task: Task) -> Workload:
+    """Return what the experiment declares for this model and these samples."""
     experiment, profile = EXPERIMENTS[task.experiment], workspace.profile
-    seeds = profile.seeds[: profile.fp32_seeds] if experiment.sampled and task.dtype == "fp32" else profile.seeds
-    return experiment.size(profile, len(seeds), bool(workspace.family(task.model).vision))
+    seeds = profile.sample_seeds(task.dtype) if experiment.sampled else profile.seeds
+    vision = workspace.family(task.model).vision
+    image_tokens = (vision.grid or USUAL_GRID) ** 2 if vision else 0
+    members = experiment.members_for(profile, task.model) or [experiment]
+    sizes = [member.size(profile, len(seeds), image_tokens) for member in members]
+    return Workload(sum(size.tokens for size in sizes), sum(size.passes for size in sizes))
 
 
-@cache
-def _counted() -> dict[tuple[str, str, str], dict[float, list[float]]]:
-    found: dict = {}
-    for _, row in records(FILE, COLUMNS):
-        size, *work = (float(row[name]) for name in COLUMNS[3:])
-        found.setdefault((row["experiment"], row["kind"], row["part"]), {})[size] = work
-    return found
+def seconds(workspace: Workspace, task: Task, gflops: Gflops) -> float:
+    """Estimate the time of one measuring stage, including the time to load its model."""
+    spec = workspace.params.models[task.model]
+    tokens, passes = workload(workspace, task)
+    per_token = 2 * spec.billions / gflops[spec.decoder_dtype(task.dtype)]
+    per_pass = max(TOKENS_PER_PASS * per_token, spec.layers * LAYER_SECONDS)
+    return START_SECONDS + LOAD_SECONDS_PER_BILLION * spec.billions + tokens * per_token + passes * per_pass
 
 
-def work(workspace: Workspace, task: Task, part: int | None = None) -> list[float]:
-    """Return the passes, tokens and images: between the counted sizes on a line, and beyond them in proportion."""
-    key = task.experiment, kind_of(workspace, task), "" if part is None else str(part)
-    points, size = dict(sorted(_counted().get(key, {1: [0, 0, 0]}).items())), size_of(workspace, task)
-    beyond = max(1, size / max(points))
-    return [beyond * float(np.interp(size, [*points], column)) for column in zip(*points.values(), strict=True)]
-
-
-def seconds(workspace: Workspace, task: Task, rates: Rates, part: int | None = None) -> float:
-    spec, vision = workspace.params.models[task.model], workspace.family(task.model).vision
-    passes, tokens, images = work(workspace, task, part)
-    start = START_SECONDS + 2e9 * spec.billions / DISK_BYTES_PER_SECOND
-    dtype = spec.decoder_dtype(task.dtype)
-    a_pass = max(spec.layers * LAYER_SECONDS, spec.billions * BYTES[dtype] / rates.gb_per_second[dtype])
-    a_token = HOST_SECONDS_PER_TOKEN + 2 * spec.billions / rates.gflops[dtype]
-    an_image = vision.image_gflop / rates.gflops[task.dtype] if vision else 0
-    return start + passes * a_pass + tokens * a_token + images * an_image
-
-
-def duration(workspace: Workspace, tasks: Iterable[Task], rates: Rates | None) -> str:
-    if rates is None:
+def duration(workspace: Workspace, tasks: Iterable[Task], gflops: Gflops | None) -> str:
+    """Return the estimated time of these stages as text, such as "12 min"."""
+    if gflops is None:
         return "not known"
-    total = sum(seconds(workspace, task, rates) for task in tasks)
+    total = sum(seconds(workspace, task, gflops) for task in tasks)
     if total < 90:
         return f"{total:.0f} s"
     return f"{total / 60:.0f} min" if total < 2 * 3600 else f"{total / 3600:,.1f} h"
 
 
-def describe(workspace: Workspace, tasks: Iterable[Task], rates: Rates | None) -> str:
-    if rates is None:
+def describe(workspace: Workspace, tasks: Iterable[Task], gflops: Gflops | None) -> str:
+    """Return the estimated time of these stages, and what the estimate is based on."""
+    if gflops is None:
         return "not known, as torch does not start"
-    basis = "the rates of a 48 GB GPU, not of your nodes" if rates is GPU else "a short probe of this machine"
-    return f"about {duration(workspace, tasks, rates)} of measuring, estimated from the samples and {basis}"
+    device = "a typical 48 GB GPU, not of your nodes" if gflops is TYPICAL_GPU else "this machine"
+    return f"about {duration(workspace, tasks, gflops)} of measuring, judging by the samples and the speed of {device}"

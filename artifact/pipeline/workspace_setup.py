@@ -23,19 +23,20 @@ def _holds_params(workspace: Workspace) -> bool:
 
 
 def claim(workspace: Workspace) -> None:
+    """Refuse a folder in which a run would overwrite files that no run wrote."""
     root = workspace.root
-    if not (files.holds(root / "params.yaml", HEADER[:24]) or _holds_params(workspace)):
-        for name in (name for name in WRITTEN if (root / name).exists()):
-            files.refuse_to_replace(root / name)
+    existing = [root / name for name in WRITTEN if (root / name).exists()]
+    if existing and not (files.holds(root / "params.yaml", HEADER[:24]) or _holds_params(workspace)):
+        files.refuse_to_replace(existing[0])
     claim_for_report(workspace, from_file=False)
 
 
 def prepare(workspace: Workspace, command: str) -> None:
-    """Write what DVC and the stages read."""
+    """Write the files that DVC and the stages read, and record the command that reruns the selection."""
     root = workspace.root
     if files.holds(root / "params.yaml", HEADER[:24]) or not _holds_params(workspace):
         files.write(root / "params.yaml", HEADER + yaml_text(workspace.params.model_dump(mode="json")))
-    # An archive of the source has the repository's config, but no git.
+    # An unpacked archive has the repository's DVC config but no git, so it also needs a local config that says so.
     for config in (root / ".dvc" / name for name in ("config", "config.local")[: 1 if (root / ".git").exists() else 2]):
         if not config.exists():
             files.write(config, DVC_CONFIG)

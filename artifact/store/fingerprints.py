@@ -1,4 +1,9 @@
-"""The names of stimuli and measurements: hashes of all that can change their numbers, and of nothing else."""
+"""Fingerprints: hashes of everything that can change the numbers of some stimuli or of a measurement.
+
+The store keeps each measurement under its fingerprint, so it is reused exactly when nothing that matters has changed.
+Code is hashed by its syntax, which leaves out comments and docstrings, and only the modules that a stage imports count.
+Of the parameters, only those that the stage declares count.
+"""
 
 import hashlib
 import json
@@ -15,27 +20,23 @@ from artifact.study.experiment import Experiment, Stimuli
 
 RUNNER, STIMULI_FILES = "artifact.study.runner", "artifact.store.stimuli"
 READ_BY_THE_RUNNER = ("profiles.{profile}.seeds", "models.{model}", "completion", "tie_window")
-# They only refuse, report, stop, write or name folders.
-WITHOUT_EFFECT = [
-    f"artifact.{name}"
-    for name in (
-        *("base.errors", "base.files", "base.progress", "base.interrupts"),
-        *("models.gpus", "patching.self_check", "store.workspace"),
-    )
-]
-Read = list[tuple[list[str], Any]]  # Parameters, each with its path.
+# These modules only check, report, stop, write files or name folders, so an edit to them changes no number.
+WITHOUT_EFFECT = [f"artifact.base.{name}" for name in ("errors", "files", "progress", "interrupts")]
+WITHOUT_EFFECT += ["artifact.models.gpus", "artifact.patching.self_check", "artifact.store.workspace"]
+Read = list[tuple[list[str], Any]]  # Parameters, each as its path in params.yaml and its value.
 
 
 def hashed(*parts: Any) -> str:
+    """Return a short hash of values that can be written as JSON."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
 
 @cache
 def code(*modules: str) -> str:
-    """Return a hash of the installed versions, and of the syntax of these modules and all that they import.
+    """Return a hash of the installed packages' versions, and of these modules and all that they import.
 
-    Python also runs the `__init__` of each package around them. Those are hashed, but their imports are not followed,
-    since a paper's imports its tables and figures.
+    Python also runs the `__init__` of each enclosing package. Those files are hashed too, but their imports are not
+    followed, because a paper's `__init__` imports its tables and figures, which change no measurement.
     """
     needed = needed_files(*modules, without=WITHOUT_EFFECT)
     around = {folder / "__init__.py" for file in needed for folder in file.parents if folder.is_relative_to(PACKAGE)}
@@ -43,29 +44,34 @@ def code(*modules: str) -> str:
 
 
 def code_of(stage: Stimuli | Experiment, *families: str) -> str:
-    module, _, function = stage.entry.partition(":")
-    runner = [RUNNER] if isinstance(stage, Experiment) else []
-    return hashed(
-        function, code(module, STIMULI_FILES, *runner, *(f"artifact.models.families.{name}" for name in families))
-    )
+    """Return a hash of the code that a stage runs on models of these families."""
+    entries = stage.entries if isinstance(stage, Experiment) else [stage.entry]
+    modules = [entry.partition(":")[0] for entry in entries]
+    modules += [STIMULI_FILES, RUNNER] if isinstance(stage, Experiment) else [STIMULI_FILES]
+    return hashed(entries, code(*modules, *(f"artifact.models.families.{name}" for name in families)))
 
 
 def read_by(stage: Stimuli | Experiment, values: dict[str, Any], profile: str, model: str = "") -> Read:
+    """Return the parameters that a stage reads for this profile and model."""
     names = (*READ_BY_THE_RUNNER, *stage.params) if isinstance(stage, Experiment) else stage.params
     paths = ([part.format(profile=profile, model=model) for part in name.split(".")] for name in names)
     return [(path, reduce(getitem, path, values)) for path in paths]
 
 
 def bearing_on(model: str, read: Read, keys: set[str]) -> list[Any]:
-    """Return the values without what they say of other models, and without this one's key and description."""
+    """Return the values in `read` that affect one model. `keys` are the keys of all the models.
 
-    def own(value: Any) -> Any:
+    Entries about other models are left out, and so are this model's key and description. So a measurement is shared
+    between selections that have other models, or that call this one by another key.
+    """
+
+    def for_model(value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        return value.get(model) if value.keys() <= keys else {name: own(each) for name, each in value.items()}
+        return value.get(model) if value.keys() <= keys else {name: for_model(inner) for name, inner in value.items()}
 
     return [
-        [role for role, models in value.items() if model in models] if path[2:] == ["models"] else own(value)
+        [role for role, models in value.items() if model in models] if path[2:] == ["models"] else for_model(value)
         for path, value in read
         if path[0] != "models"
     ]

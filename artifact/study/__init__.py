@@ -1,1 +1,1 @@
-"""What a paper is made of: experiments, cells, exhibits, claims, tables and the figure style."""
+"""The building blocks of a paper: experiments, result cells, exhibits, claims, tables and the figure style."""

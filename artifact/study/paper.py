@@ -1,4 +1,4 @@
-"""A paper, as the rest of the package knows it."""
+"""How a paper describes itself to the rest of the package, which knows no paper by name."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,33 +14,39 @@ from artifact.study.experiment import Experiment, Stimuli
 from artifact.study.params import Conflict, Params
 from artifact.study.planted_cases import PlantedCase
 
-Values = dict[str, Any]  # params.yaml as plain data.
+RawParams = dict[str, Any]  # params.yaml as plain data, before validation.
 
 
 @dataclass(frozen=True)
 class Role:
-    """A list of models under each profile's `models`."""
+    """A list of models under each profile's `models`, such as the text models or the vision models of a paper."""
 
     vision: bool = False
-    needs: tuple[str, ...] = ()  # The dotted sections in which each of those models has an entry.
+    needs: tuple[str, ...] = ()  # The dotted sections of params.yaml in which each of its models needs an entry.
 
 
 @dataclass(frozen=True)
 class Published:
+    """Where a paper's published values are, and which of them decide whether it reproduced."""
+
     file: Path
     headline_source: str  # Rows with this `source` set the exit code.
-    caveat: str = ""  # Said beside any verdict on these values.
+    caveat: str = ""  # A remark that is shown beside any verdict on these values.
     authors_run: Path | None = None  # The cells of a run that the authors recorded.
 
 
 @dataclass(frozen=True)
 class Alternative:
-    setting: str  # As `--set` takes it.
-    roles: tuple[str, ...]  # Whose models it bears on.
+    """Another value for a choice that a paper leaves open, which `artifact sweep --vary choices` tries."""
+
+    setting: str  # KEY=VALUE, as `--set` takes it.
+    roles: tuple[str, ...]  # The roles of the models whose results it can change.
 
 
 @dataclass(frozen=True)
 class Measure:
+    """A cell of an exhibit that `artifact compare` plots across runs, with the title of its plot."""
+
     title: str
     exhibit: str
     cell: str
@@ -48,35 +54,42 @@ class Measure:
 
 @dataclass(frozen=True)
 class Paper:
-    name: str  # Begins the id of each of its exhibits.
+    """Everything that one paper declares. Each folder of `artifact/papers/` exports one, as `PAPER`."""
+
+    name: str  # The ids of its exhibits begin with it, except those of its controls, which begin with "control".
     experiments: Sequence[Experiment]
     exhibits: Sequence[Exhibit]
     stimuli: Sequence[Stimuli] = ()
     claims: Sequence[Claim] = ()
     published: Published | None = None
-    planted: Sequence[PlantedCase] = ()
+    planted: Sequence[PlantedCase] = ()  # Models with a known mechanism, on which its claims' tests are checked.
 
-    # What it adds to params.yaml: at the top, to each profile, to each profile's `models`, and to `claims`.
+    # Our controls on its evidence. The catalog joins all the papers' experiments named `CONTROLS` into one stage.
+    controls: Sequence[Experiment] = ()
+    control_exhibits: Sequence[Exhibit] = ()
+
+    # What it adds to params.yaml: at the top level, to each profile, to each profile's `models`, and to `claims`.
+    # If several papers add `samples` under one name, that section has the fields of them all.
     sections: Mapping[str, type[Section]] = field(default_factory=dict)
     samples: Mapping[str, type[Section]] = field(default_factory=dict)
     roles: Mapping[str, Role] = field(default_factory=dict)
-    apart: bool = False  # Whether it runs only in profiles of its own. Others then lack its roles and samples.
     thresholds: type[Section] = Section
-    reading: tuple[str, ...] = ()  # The parameters that its exhibits use, beyond those of their experiments.
-    # For each open choice of protocol, as a dotted parameter, the stored tables that it bears on.
+    apart: bool = False  # Whether its experiments have profiles of their own. Others then omit its roles and samples.
+    reading: tuple[str, ...] = ()  # The parameters that its exhibits use, beyond those that their experiments read.
+    # For each choice of protocol that the paper leaves open, as a dotted parameter: the stored tables that it affects.
     choices: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    alternatives: Sequence[Alternative] = ()  # Another defensible value for each of them.
-    curves: Sequence[Measure] = ()  # What a comparison of runs draws by depth. `#` in a name stands for the layer.
-    key_measures: Sequence[Measure] = ()  # What it draws against size and training step.
-    vet: str | None = None  # As `module:function(model, params, key)`: cautions about a model before it is measured.
-    conflicts: Callable[[Params], Iterable[Conflict]] = lambda params: ()
+    alternatives: Sequence[Alternative] = ()  # Another defensible value for each of those choices.
+    curves: Sequence[Measure] = ()  # What a comparison of runs plots by depth. `#` in a name stands for the layer.
+    key_measures: Sequence[Measure] = ()  # What a comparison plots against model size and training step.
+    vet: str | None = None  # Names a `module:function(model, params, key)` that warns about a model before it is run.
+    conflicts: Callable[[Params], Iterable[Conflict]] = lambda params: ()  # Finds values that contradict each other.
     # Adds the entries for a researcher's own model, given its key, its description and its answer prefix.
-    adopt: Callable[[Values, str, ModelSpec, str], None] = lambda values, key, spec, answer_prefix: None
-    # Cuts generated replies to so many tokens, for models with random weights, which never end one.
-    shorten_replies: Callable[[Values, int], None] = lambda values, tokens: None
+    adopt: Callable[[RawParams, str, ModelSpec, str], None] = lambda values, key, spec, answer_prefix: None
+    # Limits generated replies to so many tokens. A model with random weights would never end one.
+    shorten_replies: Callable[[RawParams, int], None] = lambda values, tokens: None
 
 
 def exhibits_of(*modules: ModuleType, **common: Any) -> list[Exhibit]:
-    """Return the `EXHIBITS` of these modules in a paper's order, each marked with its module."""
-    found = [replace(exhibit, module=module.__name__, **common) for module in modules for exhibit in module.EXHIBITS]
-    return sorted(found, key=lambda exhibit: exhibit.order)
+    """Collect the `EXHIBITS` of these modules in the paper's order, and set `module` and `common` on each."""
+    exhibits = [replace(exhibit, module=module.__name__, **common) for module in modules for exhibit in module.EXHIBITS]
+    return sorted(exhibits, key=lambda exhibit: exhibit.order)

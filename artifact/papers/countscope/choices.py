@@ -1,4 +1,8 @@
-"""The stored tables that each choice of docs/choices.md bears on, and another value for it."""
+"""The choices of protocol that the paper leaves open, which docs/choices.md explains.
+
+`CHOICES` maps each parameter to the stored tables that it affects, so that `artifact explain` can list the choices
+behind a value. `ALTERNATIVES` gives another defensible value for each.
+"""
 
 from artifact.study.paper import Alternative
 
@@ -29,12 +33,9 @@ _BY_SECTION: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "images": {
         **dict.fromkeys(("category", "order", "grids.{model}", "region"), SERIES),
-        **{
-            "bands": ("crowds",),
-            "crowd": ("crowds",),
-            "plain": ("questions",),
-            "shapes_per_series": ("additivity", *GEOMETRY),
-        },
+        **dict.fromkeys(("bands", "crowd"), ("crowds",)),
+        "plain": ("questions",),
+        "shapes_per_series": ("additivity", *GEOMETRY),
         **{"gap_px": ("questions", "sizes", "crowds"), "size_categories": ("sizes",)},
     },
     "method": {

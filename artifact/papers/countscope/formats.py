@@ -1,4 +1,4 @@
-"""The countscope measurements of format 2, with the columns that they lack."""
+"""Converts the countscope paper's tables from format 2, by adding the columns that they lack."""
 
 from artifact.papers.countscope.params import COUNTS
 from artifact.study.experiment import Tables
@@ -6,14 +6,18 @@ from artifact.study.params import Params
 
 
 def image_patching(tables: Tables, params: Params) -> Tables:
-    """Windows were on the largest grid. A ring stored only P(total), so all that remains is put on 1."""
+    """Add the grid of the windows, and a whole distribution for each ring.
+
+    In format 2, windows were always on the largest grid. A ring stored only the probability of the total count, so the
+    remaining probability is put on the count 1.
+    """
     rings = tables["rings"]
     rings = rings.assign(**{f"p{n}": rings["p"].where(rings["n"] == n, 0) for n in COUNTS}).assign(p1=1 - rings["p"])
     return tables | {"rings": rings, "windows": tables["windows"].assign(grid=tables["regions"]["grid"].max())}
 
 
 def search(tables: Tables, params: Params) -> Tables:
-    """Every model was given counts up to nine, and samples were told apart by their seed alone."""
+    """Split off the task checks. In format 2, counts always went up to nine, and each seed had one sample."""
     checks = tables["map_checks"]
     tasks = checks["test"].str.startswith("task")
     split = tables | {"map_task": checks[tasks], "map_checks": checks[~tasks].assign(most=COUNTS[-1])}

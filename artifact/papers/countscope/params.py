@@ -15,9 +15,9 @@ from artifact.models.spec import ModelSpec
 from artifact.papers.countscope import drawing
 from artifact.study.params import Conflict, Params
 
-LONGEST = 9  # Items in a list, and objects in an image that is patched.
+LONGEST = 9  # The most items in a list, and the most objects in an image that is patched.
 COUNTS = range(1, LONGEST + 1)
-FEW = range(1, 6)  # Objects where the grid is varied.
+FEW = range(1, 6)  # The numbers of objects in experiments that vary the grid.
 PATCHED_ITEMS = (1, 2, 3)
 SHIFTS = (1, 2, 3, 4)
 CATEGORIES = ("monotypic", "replicate", "unique")
@@ -28,7 +28,7 @@ SPANS = ("both", "separators", "elements")
 DENSITIES = ("sparse", "dense")
 MOST_SAMPLES = 10_000
 LARGEST_IMAGE = 1120
-GRIDS = (3, 6, 10)  # The paper's, in tokens a side.
+GRIDS = (3, 6, 10)  # The paper's grids, as the number of image tokens along one side.
 QUESTION_MARK = re.compile("[?？؟\u037e]")
 READ_BY_EVERY_EXPERIMENT = (
     *("countscope.prompts", "countscope.method", "countscope.pairs"),
@@ -57,6 +57,8 @@ ObjectSide = Annotated[int, Field(ge=8, le=LARGEST_IMAGE)]
 
 
 class Prompts(Section):
+    """The wording of the questions and instructions. `first` and `last` say where the question stands."""
+
     first: Annotated[str, template("items", "list")]
     last: Annotated[str, template("items", "list")]
     image: Annotated[str, template("objects")]
@@ -70,6 +72,8 @@ class Prompts(Section):
 
 
 class ListParams(Section):
+    """How lists are made. `fruits` and `animals` map each word to its plural."""
+
     fruits: dict[Word, Word] = Field(min_length=LONGEST)
     animals: dict[Word, Word] = Field(min_length=1)
     category: Uncounted
@@ -80,11 +84,15 @@ class ListParams(Section):
 
 
 class Canvas(Section):
+    """The side of a square image, and of each object in it, in pixels."""
+
     image_px: ImageSide
     object_px: ObjectSide
 
 
 class ImageParams(Section):
+    """How images are drawn. `shapes` maps each shape to its plural, and `grids` is keyed by model."""
+
     shapes: dict[Shape, Word] = Field(min_length=LONGEST)
     colours: NonEmptyDistinct[Colour]
     category: Uncounted
@@ -98,11 +106,13 @@ class ImageParams(Section):
     crowd: Canvas
     crowd_counts: NonEmptyDistinct[PositiveInt]
     bands: int = Field(ge=2)
-    shapes_per_series: int = Field(default=3, ge=2, le=LONGEST)  # Similarity is between two shapes.
+    shapes_per_series: int = Field(default=3, ge=2, le=LONGEST)  # A similarity needs at least two shapes.
     grids: dict[Name, NonEmptyDistinct[Annotated[int, Field(ge=3, le=20)]]]
 
 
 class Method(Section):
+    """The details of patching and decoding that the paper leaves open."""
+
     text_layout: Layout
     image_layout: Layout
     item_token: Literal["last", "first"]
@@ -125,6 +135,8 @@ class Method(Section):
 
 
 class PairParams(Section):
+    """Which pairs of source and target counts are patched."""
+
     least_count: int = Field(ge=1, le=4)
     least_continued_source: int = Field(ge=1, le=6)
     greatest_answer: int = Field(ge=LONGEST, le=20)
@@ -132,11 +144,15 @@ class PairParams(Section):
 
 
 class ReadingParams(Section):
+    """How stored measurements are summarised. Changing these reruns no model."""
+
     main_span: Literal["both", "separators", "elements"]
     emergence_on: Literal["probabilities", "scaled"]
 
 
 class CountscopeParams(Section):
+    """The whole `countscope` section."""
+
     prompts: Prompts
     lists: ListParams
     images: ImageParams
@@ -157,6 +173,8 @@ class CountscopeParams(Section):
 
 
 class ListSamples(Section):
+    """A profile's sample sizes for lists, for each seed. None takes every pair, shift or depth of a series."""
+
     accuracy: Samples
     altered: Samples
     series: Samples
@@ -168,6 +186,8 @@ class ListSamples(Section):
 
 
 class ImageSamples(Section):
+    """A profile's sample sizes for images, for each seed. None takes every pair or shift of a series."""
+
     accuracy: Samples
     sizes: Samples
     crowd: Samples
@@ -178,12 +198,20 @@ class ImageSamples(Section):
     reasoning_tokens: Tokens
 
 
+class CountscopeControlSamples(Section):
+    """The countscope paper's sample sizes under a profile's `controls`."""
+
+    pairs: Samples | None
+    series: Samples = 1
+
+
 def conflicts(params: Params) -> Iterator[Conflict]:
-    """Yield the layers that do not exist, and the grids and images that cannot hold their objects."""
+    """Yield a conflict for each layer that does not exist, and each grid or image too small for its objects."""
     for name in ("additive_layers", "pca_layer"):
         if (depths := getattr(params.countscope.method, name)).first == depths.of:
             yield ("countscope", "method", name), f"these layers count from 0, so the last is {depths.of - 1}"
-    images, where = params.countscope.images, ("countscope", "images")
+    images = params.countscope.images
+    where = ("countscope", "images")
     for key, grids in images.grids.items():
         vision = FAMILIES[params.models[key].family].vision if key in params.models else None
         if vision and vision.grid and max(grids) > vision.grid:
@@ -203,7 +231,7 @@ def conflicts(params: Params) -> Iterator[Conflict]:
 
 
 def adopt(values: dict[str, Any], key: str, spec: ModelSpec, answer_prefix: str) -> None:
-    """Give a new model its answer prefix, and the paper's grids as far as it can see them."""
+    """Give a new model its answer prefix, and the paper's grids, limited to the grid that its vision tower has."""
     values["countscope"]["answer_prefix"].setdefault(key, answer_prefix)
     if vision := FAMILIES[spec.family].vision:
         grids = list(dict.fromkeys(min(side, vision.grid or side) for side in GRIDS))

@@ -1,40 +1,44 @@
-"""What is ours and needs both papers: three questions that they leave open. `controls.py` lists our controls."""
+"""Our own work that needs both papers: three questions that they leave open, and a control that bridges them."""
 
 from collections.abc import Iterator
 
+from artifact.papers.followup import bridge
 from artifact.papers.followup.params import Followup
 from artifact.papers.followup.present import circuit, repair, use
-from artifact.study.experiment import Experiment, Stimuli
+from artifact.study.experiment import CONTROLS, Experiment, Stimuli, Workload
 from artifact.study.paper import Paper, Role, exhibits_of
 from artifact.study.params import Conflict, Params
 
-OWN = "profiles.{profile}.followup"
+SECTION = "profiles.{profile}.followup"
 
 
 def conflicts(params: Params) -> Iterator[Conflict]:
+    """Yield the profiles that list models for the follow-up but lack its parameters."""
     for name, profile in params.profiles.items():
         if profile.models.followup and not profile.followup:
             yield ("profiles", name, "models", "followup"), "copy the section `followup` of the profile followup here"
 
 
-def _experiment(name: str) -> Experiment:
-    read = (OWN, "countscope.answer_prefix", "statistics")
+def _experiment(name: str, tokens_per_word: int) -> Experiment:
     return Experiment(
         f"followup-{name}",
         f"{__name__}.measure.{name}:measure",
-        read,
+        (SECTION, "countscope.answer_prefix", "statistics"),
         roles=("followup",),
         stimuli="followup",
         takes_gradients=name == "circuit",
-        size=lambda profile, *_: len(profile.followup.words.test),
+        size=lambda profile, *_: Workload(tokens_per_word * len(profile.followup.words.test)),
     )
 
 
 PAPER = Paper(
     "followup",
-    experiments=[*map(_experiment, ("circuit", "use", "repair"))],
+    experiments=[_experiment("circuit", 11_000), _experiment("use", 11_000), _experiment("repair", 4000)],
     exhibits=exhibits_of(circuit, use, repair, ours=True),
-    stimuli=[Stimuli("followup", f"{__name__}.stimuli:rows", (OWN, "profiles.{profile}.seeds"))],
+    stimuli=[Stimuli("followup", f"{__name__}.stimuli:rows", (SECTION, "profiles.{profile}.seeds"))],
+    # The bridge reads only parameters that the two papers' own members of the shared stage declare.
+    controls=[Experiment(CONTROLS, f"{__name__}.stage:measure", (), ("routing",), "lists")],
+    control_exhibits=exhibits_of(bridge, ours=True),
     samples={"followup": Followup},
     roles={"followup": Role()},
     apart=True,

@@ -1,12 +1,16 @@
-"""Repeated-Token Counting Reveals a Dissociation Between Representations and Outputs (arXiv 2605.09239)."""
+"""Repeated-Token Counting Reveals a Dissociation Between Representations and Outputs (arXiv 2605.09239).
+
+The paper asks a model how often a word is repeated in a list. It finds that a linear probe can read the right count
+from the residual stream, while a late MLP writes a wrong answer.
+"""
 
 from dataclasses import replace
 from typing import Any
 
 from artifact.base.paths import DATA
-from artifact.papers.routing import choices, claims, formats, params, planted
+from artifact.papers.routing import choices, claims, controls, formats, params, planted
 from artifact.papers.routing.present import ablation, attention, behaviour, probe, prose, writer
-from artifact.study.experiment import Experiment, Stimuli
+from artifact.study.experiment import Experiment, Stimuli, Workload
 from artifact.study.paper import Measure, Paper, Published, Role, exhibits_of
 
 UNDER_EVERY_SEED = ("routing-t1", "routing-robustness")
@@ -14,29 +18,23 @@ UNDER_EVERY_SEED = ("routing-t1", "routing-robustness")
 
 def _experiment(name: str, module: str, **more: Any) -> Experiment:
     read = ("routing.method", "routing.models.{model}", "profiles.{profile}.routing")
-    return Experiment(
-        f"routing-{name}",
-        f"{__name__}.measure.{module}:measure",
-        read,
-        ("routing",),
-        "routing",
-        **more,
-    )
+    return Experiment(f"routing-{name}", f"{__name__}.measure.{module}:measure", read, ("routing",), "routing", **more)
 
 
-def _answers(profile: Any, seeds: int, vision: bool) -> float:
-    return 20 * seeds + len(params.full_seeds(profile)) * (300 + 3 * profile.routing.reasoning_tokens)
+def _behaviour_size(profile: Any, *_: int) -> Workload:
+    seeds = len(params.full_seeds(profile))
+    return Workload(6000 * seeds, passes=seeds * (160 + 3 * profile.routing.reasoning_tokens))
 
 
 PAPER = Paper(
     "routing",
     stimuli=[Stimuli("routing", f"{__name__}.stimuli:rows", ("routing.stimuli",))],
     experiments=[
-        _experiment("behaviour", "behaviour", size=_answers, upgrades={1: formats.behaviour}),
+        _experiment("behaviour", "behaviour", size=_behaviour_size, upgrades={1: formats.behaviour}),
         _experiment(
             "mechanism",
             "mechanism",
-            size=lambda profile, *_: len(params.full_seeds(profile)),
+            size=lambda profile, *_: Workload(3500 * len(params.full_seeds(profile))),
             upgrades={1: formats.lens},
         ),
         _experiment("robustness", "localise", both_dtypes=True, upgrades={1: formats.lens}),
@@ -52,8 +50,10 @@ PAPER = Paper(
         authors_run=DATA / "paper_tables" / "authors" / "routing-may-2026.csv",
     ),
     planted=planted.PLANTED,
-    sections={"routing": params.RoutingParams},
-    samples={"routing": params.RoutingSamples},
+    controls=controls.EXPERIMENTS,
+    control_exhibits=controls.EXHIBITS,
+    sections={"routing": params.RoutingParams, "controls": params.ControlParams},
+    samples={"routing": params.RoutingSamples, "controls": params.RoutingControlSamples},
     roles={"routing": Role(needs=("routing.models",))},
     thresholds=claims.Thresholds,
     reading=("routing.reading", "tolerances.ratio", "tolerances.error"),

@@ -1,11 +1,13 @@
-"""The stored tables that each choice of docs/choices.md bears on, and another value for it."""
+"""The choices of protocol that the paper leaves open, which docs/choices.md explains.
+
+`CHOICES` maps each parameter to the stored tables that it affects, so that `artifact explain` can list the choices
+behind a value. `ALTERNATIVES` gives another defensible value for each.
+"""
 
 from artifact.study.paper import Alternative
 
-ANSWERS, INSIDE = (
-    ("phases", "answers", "reasoning", "setup"),
-    ("lens", "top_five", "ablation", "attention", "sink", "probe"),
-)
+ANSWERS = ("phases", "answers", "reasoning", "setup")
+INTERNALS = ("lens", "top_five", "ablation", "attention", "sink", "probe")
 
 CHOICES = {
     "routing.stimuli.formats": ("phases", "answers", "lens"),
@@ -21,8 +23,8 @@ CHOICES = {
     "routing.models.{model}.table_5_layer": ("lens",),
     "routing.models.{model}.repetition_penalty": (*ANSWERS, "structure"),
     "routing.models.{model}.failing_n": ("setup", "lens", "ablation", "reasoning", "ablations", "whole_numbers"),
-    "models.{model}.date": (*ANSWERS, *INSIDE),
-    "models.{model}.revision": (*ANSWERS, *INSIDE),
+    "models.{model}.date": (*ANSWERS, *INTERNALS),
+    "models.{model}.revision": (*ANSWERS, *INTERNALS),
 }
 
 # What `artifact sweep --vary choices` tries. A revision has no alternative that serves every model.

@@ -1,10 +1,11 @@
-"""The `routing` section of params.yaml."""
+"""The `routing` and `controls` sections of params.yaml, and the routing paper's part of each profile."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import product
 from typing import Annotated, Any
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from artifact.base.schema import Depths, Distinct, Name, NonEmptyDistinct, Section, Tokens, Word, template
 from artifact.models.families import FAMILIES
@@ -12,7 +13,7 @@ from artifact.models.spec import ModelSpec
 from artifact.study.params import Conflict, Params, Profile
 
 LONGEST_LIST = 100
-LONGEST_ANALYSED = 20  # Lists that the lens, the probe or an ablation reads.
+LONGEST_ANALYSED = 20  # The longest list that the logit lens, the probe or an ablation is applied to.
 PROBE_TO = 15  # The longest list of repeated words in the paper's probe.
 FAILING_MODELS = ("llama-1b", "llama-3b", "qwen-1.5b")  # Those that fail P1 in the paper.
 NAMED_FORMATS = ("space", "comma", "newline", "pipe")
@@ -23,11 +24,15 @@ Template = Annotated[str, template("list", optional=("word", "hint"))]
 
 
 class Format(Section):
+    """How a list is written: the text between its items, and the words with which the prompt describes that."""
+
     joiner: str = Field(min_length=1)
     hint: str
 
 
 class StimulusParams(Section):
+    """The prompts' wording, and the words and lengths of their lists."""
+
     repeated: Template
     unique: Template
     paraphrases: dict[Name, Template]
@@ -60,6 +65,8 @@ class StimulusParams(Section):
 
 
 class Method(Section):
+    """The settings of decoding, the logit lens and the probe, which are the same for every model."""
+
     answer_tokens: Tokens
     sweep_tokens: Tokens
     greatest_digit: int = Field(ge=2, le=999)
@@ -70,6 +77,8 @@ class Method(Section):
 
 
 class ModelParams(Section):
+    """The layers and lengths at which one model is analysed. None lets the run find the value."""
+
     failing_n: Annotated[int, Field(ge=2, le=LONGEST_ANALYSED)] | None
     intervened: PositiveInt | None
     table_5_layer: PositiveInt | None
@@ -90,6 +99,8 @@ class ModelParams(Section):
 
 
 class ReadingParams(Section):
+    """How stored measurements are summarised. Changing these reruns no model."""
+
     over_attended: PositiveFloat
     early_layers: Depths = Depths(first=1, last=8, of=28)
     middle_layers: Depths = Depths(first=8, last=11, of=16)
@@ -97,6 +108,8 @@ class ReadingParams(Section):
 
 
 class RoutingParams(Section):
+    """The whole `routing` section."""
+
     stimuli: StimulusParams
     method: Method
     models: dict[Name, ModelParams]
@@ -104,15 +117,40 @@ class RoutingParams(Section):
 
     @model_validator(mode="after")
     def _probe_has_prompts(self) -> "RoutingParams":
-        last = min([self.method.probe_unique_to, *(own.probe_repeated_to for own in self.models.values())])
+        last = min([self.method.probe_unique_to, *(settings.probe_repeated_to for settings in self.models.values())])
         if last < self.method.probe_from + 2:
             raise ValueError("a probe needs at least three lengths; lower method.probe_from")
         return self
 
 
 class RoutingSamples(Section):
+    """A profile's `routing` section: whether every seed runs everything, and how long reasoning may be."""
+
     every_seed: bool
     reasoning_tokens: Tokens
+
+
+def _date(text: str) -> str:
+    datetime.strptime(text, "%d %b %Y")
+    return text
+
+
+class ControlParams(Section):
+    """The `controls` section of params.yaml: the lengths, words and dates that the paper did not try."""
+
+    list_length: int = Field(ge=5, le=LONGEST_ANALYSED)
+    digit: int = Field(ge=0, le=9)
+    long_n: int = Field(ge=10, le=LONGEST_ANALYSED)
+    words: NonEmptyDistinct[Word]
+    dates: NonEmptyDistinct[Annotated[str, AfterValidator(_date)]]
+
+
+class RoutingControlSamples(Section):
+    """The routing paper's sample sizes under a profile's `controls`."""
+
+    words: PositiveInt
+    lists: int = Field(ge=1, le=10_000)
+    mixed: int = Field(default=2, ge=1, le=10_000)
 
 
 def full_seeds(profile: Profile) -> list[int]:
@@ -121,17 +159,22 @@ def full_seeds(profile: Profile) -> list[int]:
 
 
 def conflicts(params: Params) -> Iterator[Conflict]:
-    for (key, own), site in product(params.routing.models.items(), ("intervened", "table_5_layer", "early")):
-        if key in params.models and (getattr(own, site) or 0) > params.models[key].layers:
+    """Yield a conflict for each layer that its model does not have."""
+    for (key, settings), site in product(params.routing.models.items(), ("intervened", "table_5_layer", "early")):
+        if key in params.models and (getattr(settings, site) or 0) > params.models[key].layers:
             yield ("routing", "models", key, site), f"the model has only {params.models[key].layers} layers"
 
 
 def adopt(values: dict[str, Any], key: str, spec: ModelSpec, answer_prefix: str) -> None:
-    """Leave every layer and length of a new model to be found. It borrows nothing that the paper found on its own."""
+    """Add an entry for a new text model, with its layers and lengths left for the run to find.
+
+    It borrows none of the values that the paper found on its own models.
+    """
     if not FAMILIES[spec.family].vision:
-        found = dict.fromkeys(ModelParams.model_fields) | {"probe_repeated_to": PROBE_TO}
-        values["routing"]["models"].setdefault(key, found)
+        unset = dict.fromkeys(ModelParams.model_fields) | {"probe_repeated_to": PROBE_TO}
+        values["routing"]["models"].setdefault(key, unset)
 
 
 def shorten_replies(values: dict[str, Any], tokens: int) -> None:
+    """Limit every generated answer to this many tokens."""
     values["routing"]["method"] |= {"answer_tokens": tokens, "sweep_tokens": tokens}

@@ -1,1 +1,31 @@
-"""Our controls on the routing paper's evidence. Nothing published is compared with them."""
+"""Our controls on the routing paper's evidence. No published value is compared with them."""
+
+from artifact.papers.routing import formats
+from artifact.papers.routing.controls.present import failures, probes, writer
+from artifact.study.experiment import CONTROLS, Experiment, Workload
+from artifact.study.paper import exhibits_of
+
+READ = ("routing.method", "controls", "profiles.{profile}.controls", "profiles.{profile}.token_budget")
+
+EXPERIMENTS = [
+    Experiment(
+        CONTROLS,
+        f"{__name__}.stage:measure",
+        (*READ, "routing.stimuli", "routing.models"),  # Not every model of the shared stage has an entry in the last.
+        roles=("routing",),
+        stimuli="",
+        changes_weights=True,
+        size=lambda profile, *_: Workload(2200 + 400 * profile.controls.words, passes=40),
+        upgrades={1: formats.controls},
+    ),
+    Experiment(
+        "controls-failures",
+        f"{__name__}.measure.failures:measure",
+        (*READ, "routing.models.{model}"),
+        roles=("routing",),
+        stimuli="routing",
+        changes_weights=True,
+        size=lambda profile, *_: Workload(4000 + 500 * profile.controls.words * profile.controls.mixed, passes=80),
+    ),
+]
+EXHIBITS = exhibits_of(probes, writer, failures, ours=True)
