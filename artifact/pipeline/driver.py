@@ -23,7 +23,7 @@ from artifact.verify.review import Review, noting_faults
 NOT_STARTED = NotMeasured("It was not measured, as the run ended first. The same command resumes it.")
 
 
-class Outcome(NamedTuple):
+class FinishedRun(NamedTuple):
     """A finished run: its comparison with the expected values, and the files that were written."""
 
     review: Review
@@ -43,7 +43,7 @@ def reproduce(selection: Selection, force: bool = False, strict: bool = False, p
     return outcome.exit_code
 
 
-def run(selection: Selection, force: bool, strict: bool, placement: Placement) -> Outcome:
+def run(selection: Selection, force: bool, strict: bool, placement: Placement) -> FinishedRun:
     """Measure what the store lacks, or everything under `force`, and then compare the values and write the outputs."""
     workspace = selection.workspace()
     tasks = selection.tasks(workspace)
@@ -71,7 +71,7 @@ def run(selection: Selection, force: bool, strict: bool, placement: Placement) -
             say(f"Some bf16 values differ in {exhibits}. Their fp32 values will show whether rounding explains that.")
         written = _write(review, dvc, force)
     terminal.stages(ran, [*map(workspace.stage, reused)])
-    return Outcome(review, written)
+    return FinishedRun(review, written)
 
 
 def dry_run(selection: Selection, force: bool) -> None:

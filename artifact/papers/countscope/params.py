@@ -50,7 +50,7 @@ def _colour(name: str) -> str:
 Colour = Annotated[str, AfterValidator(_colour)]
 Layout = Literal["first", "last"]
 Uncounted = Literal["monotypic", "unique"]
-Shape = Literal["circle", "triangle", "square", "pentagon", "hexagon", "star", "diamond", "cross", "heart"]
+ShapeName = Literal["circle", "triangle", "square", "pentagon", "hexagon", "star", "diamond", "cross", "heart"]
 Samples = Annotated[int, Field(ge=1, le=MOST_SAMPLES)]
 ImageSide = Annotated[int, Field(ge=56, le=LARGEST_IMAGE)]
 ObjectSide = Annotated[int, Field(ge=8, le=LARGEST_IMAGE)]
@@ -93,7 +93,7 @@ class Canvas(Section):
 class ImageParams(Section):
     """How images are drawn. `shapes` maps each shape to its plural, and `grids` is keyed by model."""
 
-    shapes: dict[Shape, Word] = Field(min_length=LONGEST)
+    shapes: dict[ShapeName, Word] = Field(min_length=LONGEST)
     colours: NonEmptyDistinct[Colour]
     category: Uncounted
     order: Literal["rows", "columns"]
@@ -110,7 +110,7 @@ class ImageParams(Section):
     grids: dict[Name, NonEmptyDistinct[Annotated[int, Field(ge=3, le=20)]]]
 
 
-class Method(Section):
+class CountscopeMethod(Section):
     """The details of patching and decoding that the paper leaves open."""
 
     text_layout: Layout
@@ -143,7 +143,7 @@ class PairParams(Section):
     skip_equal_counts: bool
 
 
-class ReadingParams(Section):
+class CountscopeReading(Section):
     """How stored measurements are summarised. Changing these reruns no model."""
 
     main_span: Literal["both", "separators", "elements"]
@@ -157,9 +157,9 @@ class CountscopeParams(Section):
     lists: ListParams
     images: ImageParams
     answer_prefix: dict[Name, str]
-    method: Method
+    method: CountscopeMethod
     pairs: PairParams
-    reading: ReadingParams
+    reading: CountscopeReading
 
     @model_validator(mode="after")
     def _question_can_be_found(self) -> "CountscopeParams":

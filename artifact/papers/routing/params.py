@@ -64,7 +64,7 @@ class StimulusParams(Section):
         return self
 
 
-class Method(Section):
+class RoutingMethod(Section):
     """The settings of decoding, the logit lens and the probe, which are the same for every model."""
 
     answer_tokens: Tokens
@@ -98,7 +98,7 @@ class ModelParams(Section):
         return values
 
 
-class ReadingParams(Section):
+class RoutingReading(Section):
     """How stored measurements are summarised. Changing these reruns no model."""
 
     over_attended: PositiveFloat
@@ -111,9 +111,9 @@ class RoutingParams(Section):
     """The whole `routing` section."""
 
     stimuli: StimulusParams
-    method: Method
+    method: RoutingMethod
     models: dict[Name, ModelParams]
-    reading: ReadingParams
+    reading: RoutingReading
 
     @model_validator(mode="after")
     def _probe_has_prompts(self) -> "RoutingParams":
