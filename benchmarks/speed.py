@@ -20,7 +20,7 @@ from artifact.base.paths import DATA
 from artifact.catalog import params_file
 from artifact.models.model import Model, load
 from artifact.notebook import patch_maps
-from artifact.notebook.prompts import TOKEN_BUDGET
+from artifact.notebook.model import TOKEN_BUDGET
 from artifact.papers.countscope import images, lists
 from artifact.papers.countscope.measure import counter, localise
 from artifact.papers.countscope.measure.setting import ImageSetting, Setting, TextSetting
@@ -176,9 +176,9 @@ def patching_map(key: str, stride: int) -> Figures:
     """Nine apples, patched from nine pears at each layer and each token from the first item on."""
     loaded = api.load(key)
     source, target = (loaded.list_prompt([fruit] * 9) for fruit in ("pear", "apple"))
-    tokens, depth = target.items.onward(), len(loaded.model.layers)
-    runs = patch_maps.swaps(source.tokens[-len(tokens) :], tokens, range(depth)[::stride], rescale=True)
-    race = Race(Engine(loaded.model, TOKEN_BUDGET, longest_number=20), [Probability(run, 9) for run in runs.values()])
+    site = loaded.at(target.items.onward(), layers=loaded.layers[::stride])
+    edits = patch_maps.swaps(site, source.tokens[-len(site.tokens) :], rescale=True).values()
+    race = Race(Engine(loaded.model, TOKEN_BUDGET, longest_number=20), [Probability(edit.run, 9) for edit in edits])
     yield race.least_work("patch_map_work")
     yield from race.against_peer("patch_map")
 

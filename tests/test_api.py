@@ -150,9 +150,27 @@ def test_patch_moves_the_items_that_it_is_told_to(counter):
     assert list(counter.patch(source, target, {3: 1})) != pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.parametrize("rescale", [True, False])
+def test_the_papers_calls_follow_its_choices_of_layers_and_rescaling(rescale):
+    counter = loaded("qwen2", params={"countscope": {"method": {"activations": "outputs", "rescale": rescale}}})
+    source, target, placeholder = (counter.list_prompt(items) for items in (["fig"] * 3, ["plum"] * 2, 1))
+
+    def expected(into, layers, offline=False):
+        swap = Swap(into.positions, layers, source.clean, source.items[-1].positions, rescale)
+        return pytest.approx(whole(counter, Run(into.prompt.encoded, (swap,), offline), 3), rel=1e-4)
+
+    assert counter.patch(["fig"] * 3, ["plum"] * 2, {3: 1})[3] == expected(target.items[0], (1, 2, 3))
+    assert counter.countscope(["fig"] * 3, 3)[3] == expected(placeholder.items, (1, 2, 3))
+    assert counter.read(source.items[-1])[3] == expected(placeholder.items, (0, 1, 2, 3))
+    for offline in (False, True):
+        swapped = counter.swap(source.items[-1], target.items[0], offline=offline)
+        assert swapped[3] == expected(target.items[0], (0, 1, 2, 3), offline)
+
+
 def test_the_examples_in_the_docs_run(counter, monkeypatch):
     monkeypatch.setattr(api, "load", lambda *_, **__: counter)
     exec("\n".join(re.findall(r"```python\n(.+?)```", (DATA / "docs" / "api.md").read_text(), re.DOTALL)), names := {})
+    assert names["in_short"].equals(names["in_full"])
     assert list(names["lens"].columns) == ["d0", "d1", "d2", "top_token"]
     assert names["probe"]["r2"][0] == pytest.approx(1 - (7 / 6) ** 2)
 

@@ -9,12 +9,13 @@ import pytest
 import tiny
 import torch
 from sklearn.linear_model import Ridge
+from torch.nn.functional import normalize
 
 from artifact import api
 from artifact.base.errors import UsageError
 from artifact.base.sites import SITES
 from artifact.models.families import FAMILIES
-from artifact.patching.unpacked import can_pack
+from artifact.patching.engine import can_pack
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
 AT, TOKENS, CLOSE = slice(3, 6), [(token,) for token in range(40, 46)], {"abs": 2e-4}
@@ -45,12 +46,13 @@ def check_every_edit(model, site, layer=2):
         "head": ({"heads": 1}, slice(size, 2 * size)),
         "neuron": ({"neurons": [4, 5, 6]}, slice(4, 7)),
     }.get(site, ({}, slice(None)))
-    own, donated, third = (each[:, columns] for each in read)
-    vector = torch.randn(own.shape[1], generator=torch.Generator().manual_seed(0))
+    clean, donated, third = (each[:, columns] for each in read)
+    vector = torch.randn(clean.shape[1], generator=torch.Generator().manual_seed(0))
     unit, here = vector / vector.norm(), model.at(target.tokens[AT], site, layer, **units)
     cases = [
         (here.zero(), torch.zeros_like),
         (here.swap(source.tokens[AT]), lambda _: donated),
+        (here.swap(source.tokens[AT], rescale=True), lambda _: normalize(donated) * clean.norm(dim=1, keepdim=True)),
         (here.mean([source.tokens[AT], other.tokens[AT]]), lambda _: (donated + third) / 2),
         (here.add(vector), lambda values: values + vector),
         (here.remove(vector), lambda values: values - (values @ unit)[:, None] * unit),
@@ -59,7 +61,7 @@ def check_every_edit(model, site, layer=2):
         (here.add(vector) + here.zero(), torch.zeros_like),
     ]
     found = model.logit([edited for edited, _ in cases for _ in TOKENS], TOKENS * len(cases)).reshape(len(cases), -1)
-    assert here.read()[:, 0] == pytest.approx(own.numpy(), **CLOSE)
+    assert here.read()[:, 0] == pytest.approx(clean.numpy(), **CLOSE)
     for row, (_, new) in zip(found, cases, strict=True):
         assert row == expected(model, target, (site, layer, plain.at(AT, new, columns)))
     assert found[1] != expected(model, target)
@@ -197,6 +199,9 @@ def test_a_probe_is_ridge_regression_and_reads_what_it_sets(model):
         (lambda m, t: m.at(t).remove(np.zeros(32)), "all zeros"),
         (lambda m, t: m.at(t, reply=True).swap(t), "into the reply"),
         (lambda m, t: m.at(t).zero() + m.at(texts(m)[1].tokens).zero(), "one prompt"),
+        (lambda m, t: m.kl(m.at(t, "mlp_out").zero().offline()), "offline run"),
+        (lambda m, t: m.kl(m.at(t).zero() + m.at(t).zero().offline()), "offline run"),
+        (lambda m, t: m.at(t).read(under=m.at(t).zero().offline()), "cannot be `under`"),
         (lambda m, t: m.logit(t.prompt, " fig plum"), "has no logit"),
     ],
 )

@@ -1,4 +1,7 @@
-"""Experiments on one model, for notebooks. docs/api.md describes them. Only `counting.py` knows the papers."""
+"""The notebook API: load a model, edit its activations, and read the results. docs/api.md has examples.
+
+`load` returns a `Counter`. Its general calls are in `artifact.notebook`, and `counting.py` adds those of the papers.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -32,14 +35,20 @@ def load(
     answer_prefix: str | None = None,
     params: str | Path | Mapping[str, Any] | Params | None = None,
 ) -> Counter:
-    """Load a key of params.yaml, a Hub id or a folder, in bf16 unless `dtype` says otherwise. Or take a loaded model.
+    """Load a model, and check that the hooks work on it.
 
-    `answer_prefix` opens the replies that are scored. `params` is a file or a mapping of changes to params.yaml.
+    Args:
+        name: A key of params.yaml, a Hub id, a folder, or a transformers model that is already loaded.
+        tokenizer: The Hub id or folder of another tokenizer. With a loaded model, its loaded tokenizer or processor.
+        dtype: `bf16`, which is the default, or `fp32`. A loaded model keeps its precision.
+        revision: The branch, tag or commit of a Hub model.
+        answer_prefix: Text with which the assistant's reply begins, before the answer that is scored.
+        params: A file or a mapping of changes to params.yaml.
     """
     values = params if isinstance(params, Params) else params_file.with_changes(params)
     if isinstance(name, torch.nn.Module):
         if dtype or revision:
-            raise UsageError("A loaded model is taken as it is. Leave out `dtype` and `revision`.")
+            raise UsageError("A loaded model is used as it is. Leave out `dtype` and `revision`.")
         model = adopt(name, tokenizer, checkpoint.DATE, values.completion)
         label = model.network.name_or_path or type(model.network).__name__
     else:

@@ -1,9 +1,18 @@
-"""The two papers' prompts and readings, as a layer over the rest of the API."""
+"""The two papers' prompts and methods, as notebook calls.
+
+The countscope paper patches the residual stream at the input of the layers, and reads P(n), the probability that the
+model answers with the whole number n. Its calls here are shorthands for `at` and `answer`. These two are the same:
+
+    model.swap(source, target, layers)
+    model.answer(model.at(target, "resid_pre", layers).swap(source, rescale=True))
+
+`lens` and `probe` are the routing paper's logit lens and linear probe.
+"""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,64 +20,67 @@ import pandas as pd
 import torch
 
 from artifact.base.errors import CannotRunError, UsageError, require_known
-from artifact.base.sites import RESID_MID, RESID_POST, RESID_PRE
+from artifact.base.layers import layer_number
+from artifact.base.sites import RESID_MID, RESID_POST, RESID_PRE, SITES
 from artifact.models.model import Model
 from artifact.notebook import patch_maps
-from artifact.notebook.edits import Edited, run_of, some
-from artifact.notebook.labels import at_site
-from artifact.notebook.model import NotebookModel
-from artifact.notebook.prompts import TOKEN_BUDGET, LayerNumbers, in_eval_mode
+from artifact.notebook.edits import Edited, as_edited, require_tokens
+from artifact.notebook.model import TOKEN_BUDGET, LayerNumbers, NotebookModel, in_eval_mode
 from artifact.papers.countscope.measure.prefix import check_prefix
 from artifact.papers.countscope.measure.setting import CountingPrompt, ImageSetting, Setting, TextSetting, setting_for
 from artifact.papers.countscope.params import COUNTS, LAYOUTS
 from artifact.papers.routing.measure.contrast import single_token_digits, top_digit
 from artifact.papers.routing.measure.probe import probe
 from artifact.patching.marked_prompts import Marked, Tokens
-from artifact.patching.runs import NoSuchPlaceError, Probability, Run, Swap, Zero, as_int
+from artifact.patching.runs import NoSuchPlaceError, Probability, Run, as_int
 from artifact.patching.unpacked import UnpackedRunner
 from artifact.study.params import Params
+
+CountsToScore = Iterable[int] | None  # The n for which to return P(n). None is 1 to 9, or more for longer lists.
 
 
 @dataclass(frozen=True, repr=False)
 class Counter(NotebookModel):
-    """A loaded model, with all that the API does."""
+    """What `api.load` returns: a `NotebookModel` that also has the papers' prompts and methods."""
 
     @classmethod
     def of(cls, model: Model, params: Params, answer_prefix: str | None, name: str) -> "Counter":
-        """Without an answer prefix, it takes the one that params.yaml has for this name."""
+        """Wrap a loaded model. The default answer prefix is the one that params.yaml gives for this name."""
         prefix = params.countscope.answer_prefix.get(name, "") if answer_prefix is None else answer_prefix
         counter = cls(model, params, prefix, name)
-        with model.eval_mode(), suppress(CannotRunError):  # Its own prompts may serve a model that the paper's do not.
+        with model.eval_mode(), suppress(CannotRunError):  # The user's prompts may work where the paper's do not.
             check_prefix(counter._setting)
         return counter
 
-    # Prompts.
+    # The countscope paper's prompts.
 
     @in_eval_mode
     def list_prompt(self, items: int | Sequence[str], layout: str | None = None) -> Marked:
-        """Ask how many items a list has. Its roles are `items`, `separators`, `context` and `question`."""
-        made = self._example(self._text, items, layout)
-        roles = {role: getattr(made, role) for role in ("items", "separators", "context", "question")}
-        return Marked.of(self.model.chat, made.encoded, roles, made.n, made)
+        """Ask how many items a list has. `items` is the words, or how many there are.
+
+        `layout` puts the question `first` or `last`. The roles are `items`, `separators`, `context` and `question`.
+        """
+        example = _example(self._text, items, layout)
+        return self._marked(example, items=example.items, separators=example.separators)
 
     @in_eval_mode
     def image_prompt(self, shapes: int | Sequence[str], layout: str | None = None, seed: int = 0) -> Marked:
-        """Ask how many shapes an image has. Its roles are `objects`, `background`, `context` and `question`."""
-        for shape in chosen if isinstance(chosen := _count_or_words(shapes), list) else ():
-            require_known("shape", shape, self.params.countscope.images.shapes)
-        made = self._example(self._images, chosen, layout, as_int(seed, "A seed"))
-        roles = {"objects": made.items, "background": self._images.background(made)}
-        return Marked.of(
-            self.model.chat, made.encoded, roles | {"context": made.context, "question": made.question}, made.n, made
-        )
+        """Draw an image, and ask how many shapes it has. `shapes` is their names, or how many there are.
 
-    # Reading and patching. Each P(n) is of the whole number n.
+        Each shape fills one token. The roles are `objects`, `background`, `context` and `question`.
+        """
+        shapes = _count_or_words(shapes)
+        if isinstance(shapes, list):
+            for shape in shapes:
+                require_known("shape", shape, self.params.countscope.images.shapes)
+        example = _example(self._images, shapes, layout, as_int(seed, "A seed"))
+        return self._marked(example, objects=example.items, background=self._images.background(example))
 
-    @in_eval_mode
-    def answer(self, prompt: Marked | Edited, counts: Iterable[int] | None = None) -> pd.Series:
-        """P(n) for a prompt, with its edits if it has any."""
-        edited = run_of(prompt)
-        return self._distribution(edited.run, counts, edited.prompt)
+    # The countscope paper's patches.
+
+    def answer(self, prompt: Marked | Edited, counts: CountsToScore = None) -> pd.Series:
+        """Return P(n) for a prompt, with its edits if it has any. An answer of 12 does not count toward P(1)."""
+        return self._distribution(as_edited(prompt), counts)
 
     @in_eval_mode
     def swap(
@@ -76,38 +88,52 @@ class Counter(NotebookModel):
         source: Tokens,
         target: Tokens,
         layers: LayerNumbers = None,
-        counts: Iterable[int] | None = None,
+        counts: CountsToScore = None,
         *,
         offline: bool = False,
     ) -> pd.Series:
-        """P(n) for the target's prompt, with the source's states in its tokens at the input of these layers."""
-        positions, donors = zip(*patch_maps.paired(source, target), strict=True)
-        swap = Swap(positions, self._layers(layers), source.prompt.clean, donors, self._rescale)
-        return self._distribution(Run(target.prompt.encoded, (swap,), offline), counts, source.prompt, target.prompt)
+        """Return P(n) for the target's prompt, with the source's states in its tokens at the input of these layers."""
+        edited = self.at(target, RESID_PRE, layers).swap(source, rescale=self._rescale)
+        return self._distribution(edited.offline(offline), counts, [source.prompt, target.prompt])
 
     @in_eval_mode
     def zero(
-        self, tokens: Tokens, layers: LayerNumbers = None, counts: Iterable[int] | None = None, *, offline: bool = False
+        self, tokens: Tokens, layers: LayerNumbers = None, counts: CountsToScore = None, *, offline: bool = False
     ) -> pd.Series:
-        """P(n) with these tokens' states zeroed at the input of these layers."""
-        run = Run(tokens.prompt.encoded, (Zero(some(tokens), self._layers(layers)),), offline)
-        return self._distribution(run, counts, tokens.prompt)
+        """Return P(n) with these tokens' states set to zero at the input of these layers."""
+        return self.answer(self.at(tokens, RESID_PRE, layers).zero().offline(offline), counts)
 
     @in_eval_mode
-    def read(self, tokens: Tokens, layers: LayerNumbers = None, counts: Iterable[int] | None = None) -> pd.Series:
-        """CountScope: P(n) when one token goes into a list of one item, or an image's tokens into a blank image."""
-        prompt, positions = tokens.prompt, some(tokens)
-        if all(at in prompt.encoded.image_tokens for at in positions):
-            if not prompt.origin:
+    def read(self, tokens: Tokens, layers: LayerNumbers = None, counts: CountsToScore = None) -> pd.Series:
+        """Apply CountScope: swap tokens into a prompt that holds no count of its own, and return P(n) there.
+
+        One token of text goes into a list of one placeholder. An image's tokens go to the same places in a blank image.
+        """
+        origin = require_tokens(tokens).prompt.origin
+        if all(position in tokens.prompt.encoded.image_tokens for position in tokens.positions):
+            if not origin:
                 raise UsageError("`read` needs the blank twin of an `image_prompt`. For your own image, use `swap`.")
-            target, slots = self._images.receiver(prompt.origin, positions)
-        elif len(positions) == 1:
-            target = self._text.placeholders[prompt.origin.stimulus["layout"] if prompt.origin else self._text.layout]
-            slots = target.items
+            blank, slots = self._images.receiver(origin, tokens.positions)
+            target = Tokens(self._marked(blank), slots)
+        elif len(tokens) == 1:
+            target = self.list_prompt(1, origin.stimulus["layout"] if origin else None).items
         else:
             raise UsageError("CountScope reads one token of text at a time. Choose one, as in `prompt.items[-1]`.")
-        swap = Swap(slots, self._layers(layers), prompt.clean, positions, self._rescale)
-        return self._distribution(Run(target.encoded, (swap,)), counts, prompt)
+        edited = self.at(target, RESID_PRE, layers).swap(tokens, rescale=self._rescale)
+        return self._distribution(edited, counts, [tokens.prompt])
+
+    @in_eval_mode
+    def countscope(self, items: Sequence[str], position: int) -> pd.Series:
+        """Return P(1) to P(9) as `read` gives them for one item of a list. `position` counts from 1."""
+        return self.read(_items_at(self.list_prompt(items), [position]), self._papers_layers, COUNTS)
+
+    @in_eval_mode
+    def patch(self, source: Sequence[str], target: Sequence[str], moves: Mapping[int, int]) -> pd.Series:
+        """Return P(1) to P(9) as `swap` gives them for two lists. `moves={4: 1}` puts the fourth item first."""
+        moves = dict(moves)
+        donors = _items_at(self.list_prompt(source), list(moves))
+        receivers = _items_at(self.list_prompt(target), list(moves.values()))
+        return self.swap(donors, receivers, self._papers_layers, COUNTS)
 
     @in_eval_mode
     def patch_map(
@@ -119,25 +145,27 @@ class Counter(NotebookModel):
         null: Tokens | None = None,
         layers: LayerNumbers = None,
     ) -> pd.DataFrame:
-        """P(count) with one target token patched at one layer at a time, beside the same under a null donor.
+        """Return P(count) with one target token swapped at one layer at a time, beside the same with a null donor.
 
         `count` defaults to the source's. Without `null`, the null donor is the source's state, shuffled.
         """
-        if (count := source.prompt.count if count is None else count) is None:
+        if (count := require_tokens(source).prompt.count if count is None else count) is None:
             raise UsageError("Give the count whose probability to map, as in `count=7`.")
-        engine, chosen = self._engine, self._layers(layers)
-        patched = patch_maps.swaps(source, target, chosen, self._rescale)
+        site = self.at(target, RESID_PRE, layers)
+        patched = patch_maps.swaps(site, source, self._rescale)
         if null is None:
-            return patch_maps.table(
-                engine, target, count, patched, patch_maps.scrambled(engine, source, target, chosen, self._rescale)
-            )
-        return patch_maps.table(engine, target, count, patched, patch_maps.swaps(null, target, chosen, self._rescale))
+            return patch_maps.table(site, count, patched, patch_maps.shuffled_swaps(site, source, self._rescale))
+        return patch_maps.table(site, count, patched, patch_maps.swaps(site, null, self._rescale))
 
-    # The papers' own readings. Their list positions count from 1.
+    # The routing paper's methods.
 
     @in_eval_mode
     def lens(self, message: str) -> pd.DataFrame:
-        """By layer: the top digit entering it (d0), after its attention (d1) and its MLP (d2), and the top token."""
+        """Apply the logit lens at the last token, and return a row for each layer.
+
+        The columns are the top digit at the layer's input (d0), after its attention (d1) and after its MLP (d2), and
+        the top token of the whole vocabulary at its output.
+        """
         trace = UnpackedRunner(self.model).trace(Run(prompt := self.prompt(message).encoded))
         digits = single_token_digits(self.model, self.params.routing.method.greatest_digit, ending=prompt.ending)
         states = {"d0": trace.resid_pre, "d1": trace.resid_mid, "d2": trace.resid_post}
@@ -147,38 +175,26 @@ class Counter(NotebookModel):
         logits = {name: self.model.lens(resid) for name, resid in states.items()}
         columns = {name: [top_digit(row, digits, 0).value for row in rows] for name, rows in logits.items()}
         tokens = [self.model.chat.decode([token]) for token in logits["d2"].argmax(dim=-1).tolist()]
-        found = pd.DataFrame(columns | {"top_token": tokens}, pd.RangeIndex(1, len(tokens) + 1, name="layer"))
+        table = pd.DataFrame(columns | {"top_token": tokens}, pd.Index(self.layers, name="layer"))
         sites = {"d0": RESID_PRE, "d1": RESID_MID, "d2": RESID_POST, "top_token": RESID_POST}
-        return at_site(found, {name: sites[name] for name in found}, "d0 is a layer's input, d2 its output")
+        table.attrs["site"] = {name: sites[name] for name in table}
+        return table.rename_axis(columns="d0 is a layer's input, d2 its output")
 
     @in_eval_mode
     def probe(self, messages: Sequence[str], counts: Sequence[int]) -> pd.DataFrame:
-        """The leave-one-out R² and error of a ridge probe on the last token, at each layer's output."""
+        """Return the leave-one-out R² and mean absolute error of a probe on the last token, at each layer's output."""
         if isinstance(messages, str) or isinstance(counts, str):
             raise UsageError("Give a list of messages, and a list of their counts.")
         prompts, counts = [self.prompt(message).encoded for message in messages], list(counts)
         if len(prompts) != len(counts) or min(len(set(counts)), len(set(prompts))) < 3 or pd.isna(counts).any():
             raise UsageError("A probe needs one count for each message, and three or more different ones of each.")
-        read = {
-            prompt: UnpackedRunner(self.model).trace(Run(prompt)).hidden_states for prompt in dict.fromkeys(prompts)
-        }
-        states = torch.stack([read[prompt] for prompt in prompts]).float().numpy()
-        found = probe(states, counts, self.params.routing.method.ridge_alpha, prompts).set_index("layer")
-        return at_site(found, RESID_POST, "0 is the embedding, and the last is normed")
-
-    @in_eval_mode
-    def countscope(self, items: Sequence[str], position: int) -> pd.Series:
-        """P(1) to P(9) when one item's states are patched into a list of one placeholder."""
-        prompt = self._example(self._text, items)
-        return self._distribution(self._text.countscope(prompt, _items(prompt, [position])), COUNTS)
-
-    @in_eval_mode
-    def patch(self, source: Sequence[str], target: Sequence[str], moves: Mapping[int, int]) -> pd.Series:
-        """P(1) to P(9) for the target list, with `moves` taking the source's items to the target's positions."""
-        donor, receiver = self._example(self._text, source), self._example(self._text, target)
-        moves = dict(moves)
-        swap = self._text.swap(_items(receiver, list(moves.values())), donor.clean, _items(donor, list(moves)))
-        return self._distribution(Run(receiver.encoded, (swap,)), COUNTS)
+        runner = UnpackedRunner(self.model)
+        by_prompt = {prompt: runner.trace(Run(prompt)).hidden_states for prompt in dict.fromkeys(prompts)}
+        states = torch.stack([by_prompt[prompt] for prompt in prompts]).float().numpy()
+        table = probe(states, counts, self.params.routing.method.ridge_alpha, prompts).set_index("layer")
+        table.attrs["site"] = RESID_POST
+        heading = f"{RESID_POST}, {SITES[RESID_POST]}: 0 is the embedding, and the last is normed"
+        return table.rename_axis(columns=heading)
 
     @property
     def _setting(self) -> Setting:
@@ -197,25 +213,36 @@ class Counter(NotebookModel):
     def _rescale(self) -> bool:
         return self.params.countscope.method.rescale
 
-    def _example(
-        self, setting: Setting, items: int | Sequence[str], layout: str | None = None, seed: int = 0
-    ) -> CountingPrompt:
-        try:
-            return setting.example(_count_or_words(items), layout and require_known("layout", layout, LAYOUTS), seed)
-        except ValueError as error:
-            raise UsageError(f"{error}.") from None
+    @property
+    def _papers_layers(self) -> list[int]:
+        """The layers whose inputs the paper's experiments patch, which depend on `countscope.method.activations`."""
+        return [layer_number(index) for index in self._text.layers()]
 
-    def _distribution(self, run: Run, counts: Iterable[int] | None, *prompts: Marked) -> pd.Series:
-        """By default the counts go to 9, or as far as the prompts' counts add up to where one is beyond 9."""
+    def _marked(self, example: CountingPrompt, **roles: tuple[int, ...]) -> Marked:
+        roles |= {"context": example.context, "question": example.question}
+        return Marked.of(self.model.chat, example.encoded, roles, example.n, example)
+
+    def _distribution(self, edited: Edited, counts: CountsToScore, lists: Sequence[Marked] = ()) -> pd.Series:
+        """Return P(n). By default n goes to 9, or to the sum of the lists' counts if one of those is greater."""
         if counts is None:
-            known = [prompt.count or 0 for prompt in prompts]
+            known = [prompt.count or 0 for prompt in lists or [edited.prompt]]
             counts = range(1, (sum(known) if max(known) > COUNTS[-1] else COUNTS[-1]) + 1)
-        if not (wanted := [Probability(run, n) for n in (counts if np.iterable(counts) else [cast(int, counts)])]):
+        readouts = [Probability(edited.run, n) for n in (counts if np.iterable(counts) else [cast(int, counts)])]
+        if not readouts:
             raise UsageError("Give one or more counts, or leave `counts` out.")
-        read = self._engine.read(wanted)
-        found = pd.Series([read[each] for each in wanted], pd.Index([each.n for each in wanted], name="n"), name="p")
-        found.attrs = {"site": ", ".join(dict.fromkeys(patch.site for patch in run.patches))} if run.patches else {}
-        return found
+        results = self._engine.read(readouts)
+        index = pd.Index([readout.n for readout in readouts], name="n")
+        distribution = pd.Series([results[readout] for readout in readouts], index, name="p")
+        if edited.patches:
+            distribution.attrs["site"] = ", ".join(dict.fromkeys(patch.site for patch in edited.patches))
+        return distribution
+
+
+def _example(setting: Setting, items: int | Sequence[str], layout: str | None, seed: int = 0) -> CountingPrompt:
+    try:
+        return setting.example(_count_or_words(items), layout and require_known("layout", layout, LAYOUTS), seed)
+    except ValueError as error:
+        raise UsageError(f"{error}.") from None
 
 
 def _count_or_words(items: Any) -> int | list[str]:
@@ -226,7 +253,9 @@ def _count_or_words(items: Any) -> int | list[str]:
     return chosen
 
 
-def _items(prompt: CountingPrompt, positions: Sequence[int]) -> tuple[int, ...]:
-    if not positions or not all(position in range(1, prompt.n + 1) for position in positions):
-        raise NoSuchPlaceError(f"A position in this list is from 1 to {prompt.n}.")
-    return tuple(prompt.items[as_int(position, "A position") - 1] for position in positions)
+def _items_at(prompt: Marked, places: Sequence[int]) -> Tokens:
+    """Return the tokens of a list's items at these places, which count from 1 as in the paper, in the order given."""
+    items = prompt.items
+    if not places or not all(place in range(1, len(items) + 1) for place in places):
+        raise NoSuchPlaceError(f"A position in this list is from 1 to {len(items)}.")
+    return replace(items, positions=tuple(items.positions[as_int(place, "A position") - 1] for place in places))

@@ -1,4 +1,4 @@
-"""Empty checkpoints of supported families, to plant mechanisms in."""
+"""Small networks of real architectures, with a convenient tokenizer, in which to plant a mechanism."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,13 +14,22 @@ from artifact.study.params import Params
 START, CUE, END = "<|start|>", "<|answer|>", "<|im_end|>"  # The first and last tokens of a prompt, and a reply's end.
 
 
-def pieces(split_digits: bool, split_words: Sequence[str]) -> str:
-    """Return the pattern that cuts text into tokens. A quoted word, or a digit in a list, has a token of its own."""
+def _token_pattern(split_digits: bool, split_words: Sequence[str]) -> str:
+    """Return the regular expression that cuts text into tokens.
+
+    A quoted word and a digit after a space are tokens of their own. So the word that a question quotes is not mistaken
+    for an item of the list, and a digit in a list is not mistaken for one of the reply.
+    """
     halves = "".join(f" ?{word[:2]}(?={word[2:]}\\b)|" for word in split_words)
     return rf""" ?"\w+"| integer,|{halves} ?\p{{L}}+| \d|\d{{1,{1 if split_digits else 3}}}| ?[^\s\w]|\s*\n|\s+"""
 
 
 class Checkpoint:
+    """A Llama, or with `vision` a Qwen2.5-VL, whose weights are random until `circuit` clears them.
+
+    With `split_digits`, each digit of a number is a token. Each of `split_words` is cut in two after its second letter.
+    """
+
     def __init__(
         self,
         params: Params,
@@ -31,12 +40,9 @@ class Checkpoint:
         split_words: Sequence[str] = (),
     ) -> None:
         family = "qwen2_5_vl" if vision else "llama"
-        words = [f' "{word}"' for word in [*vocabulary.words(params), *range(10)]] + [
-            f" {digit}" for digit in range(10)
-        ]
-        tokenizer = vocabulary.train(
-            params, family, pieces(split_digits, split_words), [*words, " integer,", " |", " \n"]
-        )
+        quoted = [f' "{word}"' for word in [*vocabulary.words(params), *range(10)]]
+        extra_tokens = [*quoted, *(f" {digit}" for digit in range(10)), " integer,", " |", " \n"]
+        tokenizer = vocabulary.train(params, family, _token_pattern(split_digits, split_words), extra_tokens)
         tokenizer.add_tokens([START, CUE], special_tokens=True)
         tokenizer.chat_template = START + tokenizer.chat_template + CUE
         config, self.reader = stand_ins.parts(family, layers, tokenizer, SHAPE)
@@ -46,7 +52,11 @@ class Checkpoint:
         self.tokenizer, self.network = tokenizer, auto.from_config(config, dtype=torch.float32)
 
     def circuit(self) -> Circuit:
-        """Return the network at zero, but that it knows a prompt's first and last tokens, and ends after a number."""
+        """Clear the network, and plant what every mechanism needs.
+
+        The feature `start` marks a prompt's first token, `cue` its last, and `spoken` a number in the reply. After a
+        number, the model ends its reply.
+        """
         circuit = Circuit(self.network, self.tokenizer)
         circuit.embed("start", START.__eq__)
         circuit.embed("cue", CUE.__eq__)
@@ -55,5 +65,6 @@ class Checkpoint:
         return circuit
 
     def save(self, folder: Path) -> None:
+        """Write the network and its tokenizer or processor as an ordinary checkpoint."""
         self.network.save_pretrained(folder)
         self.reader.save_pretrained(folder)

@@ -1,4 +1,8 @@
-"""Running the planted cases, and setting each verdict beside its truth."""
+"""Runs the calibration cases, and pairs each verdict with the known truth.
+
+Most cases are planted models, which go through the same stages as any other model. The rest are made-up values of
+cells, which go straight to the claim's rule.
+"""
 
 import io
 import multiprocessing
@@ -7,7 +11,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 from artifact.base import files
@@ -39,79 +42,77 @@ MOST_WORKERS = 8
 
 
 def build(case: PlantedCase, folder: Path) -> Path:
-    """Write a case's model as an ordinary checkpoint."""
+    """Write a case's model as an ordinary checkpoint, and return its folder."""
     import transformers
+
+    from artifact.calibration.latent_counter import LatentCounter
+    from artifact.calibration.repeated_words import Mechanism
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    mechanism = import_module(f"artifact.calibration.{case.mechanism}").Mechanism(**case.options)
-    mechanism.write(params_file.load(DATA / "params.yaml"), folder)
+    mechanisms: dict[str | None, type] = {"latent_counter": LatentCounter, "repeated_words": Mechanism}
+    mechanisms[case.mechanism](**case.options).write(params_file.load(DATA / "params.yaml"), folder)
     return folder
 
 
 def _on_model(case: PlantedCase, claims: Sequence[Claim], params: Path | None, folder: Path) -> list[ClaimResult]:
-    """Measure what `artifact reproduce --model` would for these claims, with its stages in this one process."""
+    """Build the model and test the claims as `artifact reproduce --model` would, but in this one process."""
     model = str(build(case, folder / "model"))
     values = params_file.load(params or DATA / "params.yaml").model_dump(mode="json")
     profile = values["profiles"][require_known("profile", PROFILE, values["profiles"])]
-    profile["fp32_seeds"] = None  # One seed has too few images for an interval.
+    profile["fp32_seeds"] = None  # Use every seed, because one has too few images for an interval.
     files.write(folder / "params.yaml", yaml_text(values))
     selection = Selection(PROFILE, models=[model], dtype="fp32", params=folder / "params.yaml", workdir=folder / "run")
-    workspace, exhibits = (
-        selection.workspace(),
-        list(dict.fromkeys(name for claim in claims for name in claim.exhibits)),
-    )
+    workspace = selection.workspace()
+    exhibits = list(dict.fromkeys(name for claim in claims for name in claim.exhibits))
     prepare(workspace, selection.command())
     tasks = tasks_behind(workspace, with_needs(workspace, exhibits))
     for kind in dict.fromkeys(map(workspace.stimuli_of, tasks)):
         stage.run(workspace, "stimuli", kind)
     for task in tasks:
         stage.run(workspace, "measure", *task)
-    found = {each.claim: each for each in Review.of(Results(workspace), exhibits).claims}
-    return [found[claim] for claim in claims]
+    results = {result.claim: result for result in Review.of(Results(workspace), exhibits).claims}
+    return [results[claim] for claim in claims]
 
 
 def _on_cells(case: PlantedCase, claims: Sequence[Claim], params: Path | None) -> list[ClaimResult]:
+    """Test the claims on a case's made-up cells, whose keys have the form `exhibit:cell` or `exhibit:cell@fp32`."""
     paper, cells = claims[0].paper, []
     for key, value in case.cells.items():
         name, _, dtype = key.partition("@")
         exhibit, _, name = name.partition(":")
-        cells.append(
-            Cell(
-                as_key(name),
-                value,
-                "",
-                exhibit=exhibit if "-" in exhibit else f"{paper}-{exhibit}",
-                dtype=dtype or "bf16",
-            )
-        )
+        exhibit = exhibit if "-" in exhibit else f"{paper}-{exhibit}"
+        cells.append(Cell(as_key(name), value, "", exhibit=exhibit, dtype=dtype or "bf16"))
     values = params_file.load(params or DATA / "params.yaml")
     return [assess(claim, Evidence(paper, case.name, "bf16", cells, values)) for claim in claims]
 
 
 def run_case(name: str, params: Path | None, root: Path) -> list[Trial]:
+    """Run one case, and return an outcome for each claim whose truth it knows."""
     paper, case = CASES[name]
     claims = [claim for claim in paper.claims if claim.number in case.truths]
-    found = _on_model(case, claims, params, root / name) if case.mechanism else _on_cells(case, claims, params)
+    results = _on_model(case, claims, params, root / name) if case.mechanism else _on_cells(case, claims, params)
     return [
         Trial(
             paper.name,
-            number := each.claim.number,
+            number := result.claim.number,
             name,
             "model" if case.mechanism else "cells",
             case.truths[number],
-            each.status,
-            wording.evidence_of_both_tests(each),
+            result.status,
+            wording.evidence_of_both_tests(result),
             case.papers_truth(number),
-            each.papers_test,
-            each.place,
+            result.papers_test,
+            result.place,
         )
-        for each in found
+        for result in results
     ]
 
 
 def run(names: Sequence[str], params: Path | None, root: Path) -> Iterator[Trial]:
-    # The models are so small that a core each is best, and of no use to any other run.
+    """Run the named cases in parallel, with their files under `root`."""
+    # The models are so small that one core each is fastest. No other run can use their results, so they get their own
+    # store.
     os.environ.update({"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "-1", storage.VARIABLE: str(root / "store")})
     workers = min(len(names), os.cpu_count() or 1, MOST_WORKERS)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _as_worker) as pool:
@@ -123,4 +124,4 @@ def run(names: Sequence[str], params: Path | None, root: Path) -> Iterator[Trial
 
 def _as_worker() -> None:
     end_with_parent()
-    sys.stderr = io.StringIO()  # The progress of single stages is of no interest, and a fault is raised in the parent.
+    sys.stderr = io.StringIO()  # Hide the stages' progress bars. An exception still reaches the parent.

@@ -1,4 +1,4 @@
-"""The commands under one name."""
+"""The `artifact` command, with its subcommands in the order in which `--help` lists them."""
 
 from itertools import islice
 from pathlib import Path
@@ -6,58 +6,51 @@ from typing import Any
 
 import typer
 
-from artifact.commands import (
-    calibrate,
-    compare,
-    doctor,
-    explain,
-    fetch,
-    list_exhibits,
-    pipeline,
-    record,
-    rehearse,
-    report,
-    reproduce,
-    scan,
-    sweep,
-    verify,
-)
+from artifact.commands.calibrate import calibrate
+from artifact.commands.list_exhibits import list_exhibits
+from artifact.commands.maintenance import pipeline, record
+from artifact.commands.measuring import doctor, fetch, rehearse, reproduce, sweep
+from artifact.commands.reviewing import compare, explain, report, verify
+from artifact.commands.scan import scan
+
+
+def _introduction() -> None:
+    """Reproduce two papers on how language models count, and check every published value.
+
+    Start with `artifact doctor`, which checks this machine, and then run `artifact reproduce`. Every command has its
+    own --help.
+
+    An exhibit is a table or figure, and a cell is one value in it. A profile is a set of models and sample sizes that
+    is named in params.yaml. A workspace is a folder that holds a run's results.
+    """
+
 
 app = typer.Typer(
-    help="Reruns two papers on how language models count, and checks every published value.",
-    epilog="Exit codes: 0 all ran and agrees; 1 a value differs; 2 bad usage or input; 3 incomplete.",
+    callback=_introduction,
+    epilog="Exit codes: 0 everything ran and agrees; 1 a value differs; 2 bad usage or input; 3 the run is incomplete.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(reproduce.reproduce)
-app.command()(sweep.sweep)
-app.command()(compare.compare)
-app.command()(scan.scan)
-app.command()(fetch.fetch)
-app.command()(rehearse.rehearse)
-app.command()(verify.verify)
-app.command()(report.report)
-app.command()(explain.explain)
-app.command("list")(list_exhibits.list_exhibits)
-app.command()(calibrate.calibrate)
-app.command()(doctor.doctor)
-app.command()(record.record)
-app.command()(pipeline.pipeline)
+app.command("list")(list_exhibits)
+FOR_REVIEWERS = doctor, fetch, reproduce, verify, report, explain, rehearse
+for function in (*FOR_REVIEWERS, sweep, compare, scan, calibrate, record, pipeline):
+    app.command()(function)
 
 
 def spread(arguments: list[str]) -> list[str]:
-    """Spell `--only a b` as `--only a --only b`, which is how typer takes several values.
+    """Rewrite `--only a b` as `--only a --only b`, which is how typer takes several values.
 
-    Where a command takes workspaces, a folder ends the values.
+    If the command also takes workspaces as arguments, a word that names a folder ends the list of values.
     """
     commands: Any = typer.main.get_command(app)
     if not (command := arguments and commands.commands.get(arguments[0])):
         return arguments
-    options = {name: each for each in command.params if each.param_type_name == "option" for name in each.opts}
-    takes_folders = any(each.param_type_name == "argument" for each in command.params)
-    spelled, words, several = list[str](), iter(arguments), None
+    options = {name: param for param in command.params if param.param_type_name == "option" for name in param.opts}
+    takes_folders = any(param.param_type_name == "argument" for param in command.params)
+    spelled, words = list[str](), iter(arguments)
+    several = None  # The flag whose values are being read, if it takes several.
     for word in words:
         name, equals, _ = word.partition("=")
         if word == "--":

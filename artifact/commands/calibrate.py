@@ -1,4 +1,4 @@
-"""`artifact calibrate`."""
+"""The command `artifact calibrate`. The package `artifact.calibration` explains the method."""
 
 from collections import Counter
 from json import dumps
@@ -10,19 +10,22 @@ from typer import Exit, Option
 from artifact.base.errors import UsageError, require_known
 from artifact.base.interrupts import scratch_folder
 from artifact.base.paths import CLONE
-from artifact.commands.options import Params
+from artifact.commands.options import ParamsFlag
 
 
 def calibrate(
-    only: Annotated[list[str] | None, Option(metavar="CASE...", help="Only these cases.")] = None,
-    params: Params = None,
-    workdir: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep the models and their runs in a new folder.")
-    ] = None,
+    only: Annotated[list[str] | None, Option(metavar="CASE...", help="Only these test cases.")] = None,
+    params: ParamsFlag = None,
+    workdir: Annotated[Path | None, Option(metavar="DIR", help="A new folder in which to keep the models.")] = None,
     json: Annotated[bool, Option("--json", help="Print every case with its evidence as JSON.")] = False,
-    record: Annotated[bool, Option("--record", help="Store the table as the one that reports quote.")] = False,
+    record: Annotated[bool, Option("--record", help="For maintainers: save the table for reports to quote.")] = False,
 ) -> None:
-    """Judge the claims on small models with planted mechanisms, and print each truth beside its verdict."""
+    """Check our tests of the papers' claims on known models.
+
+    This builds small models whose weights are set by formula, so that we know how each one counts and which claims are
+    true of it. It runs the test of each claim on them, and prints the verdict beside the truth. It exits with 1 if a
+    verdict is wrong.
+    """
     from artifact.base import files
     from artifact.base.csv_io import csv_text
     from artifact.calibration import runner
@@ -46,35 +49,15 @@ def calibrate(
     if record:
         files.write(RECORD, csv_text(Trial._fields, trials))
     if json:
-        print(
-            dumps(
-                {
-                    "exit_code": code,
-                    "counts": results,
-                    "cases": [
-                        trial._asdict() | {"result": trial.result, "papers_result": trial.papers_result}
-                        for trial in trials
-                    ],
-                }
-            )
-        )
+        cases = [trial._asdict() | {"result": trial.result, "papers_result": trial.papers_result} for trial in trials]
+        print(dumps({"exit_code": code, "counts": results, "cases": cases}))
         raise Exit(code)
     terminal.table(["Case", "What it is"], ([name, runner.CASES[name][1].description] for name in names), ["Case"])
-    rows = (
-        [
-            f"{each.paper} {each.claim}",
-            each.case,
-            each.on,
-            each.papers_truth,
-            each.papers_test,
-            each.papers_result,
-            each.truth,
-            each.status,
-            each.place,
-            each.result,
-        ]
-        for each in trials
-    )
+    rows = []
+    for trial in trials:
+        by_paper = trial.papers_truth, trial.papers_test, trial.papers_result
+        with_controls = trial.truth, trial.status, trial.place, trial.result
+        rows.append([f"{trial.paper} {trial.claim}", trial.case, trial.on, *by_paper, *with_controls])
     header = ["Claim", "Case", "On", "Exhibit", "Paper's test", "Result", "Truth", "Status", "Place", "Result"]
     terminal.table(header, rows)
     for trial in trials:

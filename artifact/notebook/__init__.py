@@ -1,1 +1,5 @@
-"""The general notebook calls, which know neither paper. `artifact.api` adds the papers' own prompts and readings."""
+"""The part of the notebook API that works with any prompt: reading and editing activations, probes and scans.
+
+Start with `model.py`, whose `NotebookModel` has the calls, and `edits.py`, which has what `NotebookModel.at` returns.
+This package knows neither paper, so that the papers' experiments can use it. `artifact.api` adds their prompts.
+"""

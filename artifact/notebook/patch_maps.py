@@ -1,67 +1,53 @@
-"""A map by layer and position: one token's input to one layer is replaced at a time."""
+"""Activation patching by layer and position, beside a null.
 
-from collections.abc import Sequence
+Each entry of a map is P(n) when one token's state is replaced at one layer. Any patch disturbs the model, so each entry
+has a null: the same patch with a donor that should not carry the count n. The effect is the difference between the two.
+"""
+
+from dataclasses import replace
 from itertools import product
 
 import pandas as pd
 import torch
 
-from artifact.base.errors import UsageError
-from artifact.base.sites import RESID_PRE
-from artifact.patching.engine import Engine
+from artifact.base.layers import layer_number
+from artifact.notebook.edits import Edited, Site, donors_for
 from artifact.patching.marked_prompts import Tokens
-from artifact.patching.runs import Add, Probability, Run, States, Swap
+from artifact.patching.runs import Add, Probability
 
-Runs = dict[tuple[int, int], Run]  # By layer, counted from 0, and position in the target.
-
-
-def paired(source: Tokens, target: Tokens) -> list[tuple[int, int]]:
-    """Return each target position with its donor. One donor serves them all, and several serve one each."""
-    if not len(target) or len(source) not in (1, len(target)):
-        raise UsageError(
-            f"There are {len(source)} source tokens for {len(target)} target tokens. Give one, or as many. "
-            "A slice such as `tokens[-5:]` lines two prompts up at their ends."
-        )
-    return list(zip(target.positions, source.positions * (len(target) // len(source)), strict=True))
+EditGrid = dict[tuple[int, int], Edited]  # By layer number, and by position in the target.
 
 
-def swaps(source: Tokens, target: Tokens, layers: Sequence[int], rescale: bool) -> Runs:
-    return {
-        (layer, at): Run(target.prompt.encoded, (Swap((at,), (layer,), source.prompt.clean, (donor,), rescale),))
-        for (at, donor), layer in product(paired(source, target), layers)
-    }
+def swaps(site: Site, source: Tokens, rescale: bool) -> EditGrid:
+    """Split a swap into one edit for each of the site's tokens and layers."""
+    edits = EditGrid()
+    for (token, donor), layer in product(zip(site.tokens, donors_for(site.tokens, source), strict=True), site.layers):
+        entry = replace(site, tokens=token, layers=(layer,))
+        edits[layer_number(layer), token.positions[0]] = entry.swap(donor, rescale=rescale)
+    return edits
 
 
-def scrambled(engine: Engine, source: Tokens, target: Tokens, layers: Sequence[int], rescale: bool) -> Runs:
-    """Return the same patches with each donor's coordinates shuffled, which keeps its norm and loses its content."""
-    wanted = {
-        at: (States(source.prompt.clean, donor), States(target.prompt.clean, at))
-        for at, donor in paired(source, target)
-    }
-    states = engine.read(each for pair in wanted.values() for each in pair)
-    runs, generator = Runs(), torch.Generator()
-    for at, pair in wanted.items():
-        donor, own = (torch.from_numpy(states[each]) for each in pair)
-        donor = donor[:, torch.randperm(donor.shape[1], generator=generator.manual_seed(at))]
+def shuffled_swaps(site: Site, source: Tokens, rescale: bool) -> EditGrid:
+    """Return the same swaps with each donor's coordinates shuffled, which keeps its norm and destroys its content."""
+    pairs = zip(donors_for(site.tokens, source), site.tokens, strict=True)
+    states = [torch.from_numpy(values[0]) for values in site.values_at(token for pair in pairs for token in pair)]
+    edits = EditGrid()
+    for position, donor, clean in zip(site.tokens.positions, states[::2], states[1::2], strict=True):
+        donor = donor[:, torch.randperm(donor.shape[1], generator=torch.Generator().manual_seed(position))]
         if rescale:
-            donor = donor * own.norm(dim=1, keepdim=True) / donor.norm(dim=1, keepdim=True).clamp(min=1e-12)
-        runs |= {
-            (layer, at): Run(target.prompt.encoded, (Add((at,), (layer,), donor[layer] - own[layer]),))
-            for layer in layers
-        }
-    return runs
+            donor = donor * clean.norm(dim=1, keepdim=True) / donor.norm(dim=1, keepdim=True).clamp(min=1e-12)
+        for layer, change in zip(site.layers, donor - clean, strict=True):
+            edits[layer_number(layer), position] = Edited(site.tokens.prompt, (Add((position,), (layer,), change),))
+    return edits
 
 
-def table(engine: Engine, target: Tokens, n: int, patched: Runs, null: Runs) -> pd.DataFrame:
-    """Return P(n) with a row for each layer, counted from 1, and a column for each measure and position."""
-    clean = Probability(target.prompt.clean, n)
-    read = engine.read([clean, *(Probability(run, n) for runs in (patched, null) for run in runs.values())], "map")
-
-    def grid(runs: Runs) -> pd.DataFrame:
-        return pd.Series({(layer + 1, at): read[Probability(run, n)] for (layer, at), run in runs.items()}).unstack()
-
-    p, under_null = grid(patched), grid(null)
-    found = pd.concat({"p": p, "null": under_null, "effect": p - under_null}, axis=1, names=["measure", "position"])
-    found.attrs = {"n": clean.n, "clean": read[clean], "tokens": dict(zip(target.positions, target.text, strict=True))}
-    found.attrs["site"] = RESID_PRE
-    return found.rename_axis("layer")
+def table(site: Site, n: int, patched: EditGrid, null: EditGrid) -> pd.DataFrame:
+    """Run the edits, and return P(n) with a row for each layer and a column for each measure and position."""
+    clean = Probability(site.tokens.prompt.clean, n)
+    grids = [{key: Probability(edited.run, n) for key, edited in edits.items()} for edits in (patched, null)]
+    results = site.engine.read([clean, *grids[0].values(), *grids[1].values()], "map")
+    p, p_null = (pd.Series({key: results[readout] for key, readout in grid.items()}).unstack() for grid in grids)
+    measures = pd.concat({"p": p, "null": p_null, "effect": p - p_null}, axis=1, names=["measure", "position"])
+    tokens = dict(zip(site.tokens.positions, site.tokens.text, strict=True))
+    measures.attrs = {"n": clean.n, "clean": results[clean], "tokens": tokens, "site": site.name}
+    return measures.rename_axis("layer")

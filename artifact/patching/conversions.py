@@ -1,4 +1,4 @@
-"""Taking a user's numbers in whatever form they come."""
+"""Converting the vectors that a user passes, in whatever form, to tensors."""
 
 from typing import Any
 

@@ -1,4 +1,9 @@
-"""Prompts whose tokens are known by their roles, for experiments that are written by hand."""
+"""Prompts with named groups of tokens, so that an experiment need not work out token positions.
+
+A *role* is a name for some tokens of a prompt. In a question about a list, `prompt.items[-1]` is the last item's token,
+and `prompt.items + prompt.separators` is the whole list. A `Tokens` remembers its prompt, so it alone says where to
+read or edit.
+"""
 
 import re
 from bisect import bisect_left
@@ -17,7 +22,7 @@ Spans = str | re.Pattern | Sequence[Span]  # A regular expression, or ranges of 
 
 @dataclass(frozen=True)
 class Tokens:
-    """Some tokens of one prompt. Indexing and slicing are Python's, and `+` joins two choices."""
+    """Some tokens of one prompt. They can be indexed and sliced like a list, and `+` gives the union of two."""
 
     prompt: "Marked"
     positions: tuple[int, ...]
@@ -47,22 +52,24 @@ class Tokens:
 
     @property
     def text(self) -> list[str]:
+        """The text of each token."""
         return [self.prompt.pieces[position] for position in self.positions]
 
     @property
     def string(self) -> str:
+        """The text of all the tokens, decoded together."""
         return self.prompt._decode([self.prompt.encoded.ids[position] for position in self.positions])
 
     def find(self, pattern: str | re.Pattern) -> "Tokens":
         """Return the last token of each match of a regular expression in these tokens' text."""
         ends = [len(self[: count + 1].string) for count in range(len(self))]
-        found = [bisect_left(ends, end) for start, end in _matches(pattern, self.string, "`find`") if start < end]
-        if not found:
+        indices = [bisect_left(ends, end) for start, end in _matches(pattern, self.string, "`find`") if start < end]
+        if not indices:
             raise NoSuchPlaceError(f"Nothing in {self.string!r:.200} matches {pattern!r}.")
-        return replace(self, positions=tuple(dict.fromkeys(self.positions[index] for index in found)))
+        return replace(self, positions=tuple(dict.fromkeys(self.positions[index] for index in indices)))
 
     def cut(self) -> "Tokens":
-        """Return the same tokens, in a prompt that ends with the last of them. A reply can go on from there."""
+        """Return the same tokens, in a prompt that ends with the last of them. `generate` can continue from there."""
         prompt, length = self.prompt, max(self.positions, default=-1) + 1
         if length < max(1, prompt.encoded.image_tokens.stop):
             raise NoSuchPlaceError("A prompt can be cut only after one or more tokens, and after all of its image.")
@@ -78,33 +85,36 @@ class Tokens:
 
 @dataclass(frozen=True, eq=False)
 class Marked:
-    """A prompt. Each role is an attribute that holds its tokens, and `tokens` holds them all."""
+    """A tokenised prompt with roles. `prompt.items` and `prompt["items"]` both give the tokens of the role `items`."""
 
     encoded: Prompt
     pieces: Sequence[str]  # Each token's text.
     roles: Mapping[str, tuple[int, ...]]
     count: int | None = None  # The right answer, where it is known.
-    origin: Any = field(default=None, repr=False)  # What it was made from.
+    origin: Any = field(default=None, repr=False)  # The paper's stimulus, if it was made from one.
     _decode: Callable[[list[int]], str] = field(repr=False, kw_only=True)
 
     @classmethod
     def of(
         cls, chat: Chat, encoded: Prompt, roles: Mapping[str, Any], count: int | None = None, origin: Any = None
     ) -> "Marked":
+        """Attach roles, given as token positions, to a tokenised prompt."""
         decode = chat.tokenizer.decode
         return cls(encoded, [decode([token]) for token in encoded.ids], roles, count, origin, _decode=decode)
 
     def __post_init__(self) -> None:
-        for role in (role for role in self.roles if role[:1] == "_" or role in {*vars(self), *vars(Marked)}):
-            raise UsageError(f"A role cannot be called '{role}', as a prompt keeps that name for itself. Rename it.")
+        if reserved := [role for role in self.roles if role[:1] == "_" or role in {*vars(self), *vars(Marked)}]:
+            raise UsageError(f"A role cannot be called '{reserved[0]}', because that name is reserved. Rename it.")
         require_positions(self.encoded, (position for role in self.roles.values() for position in role))
 
     @property
     def tokens(self) -> Tokens:
+        """All the tokens of the prompt."""
         return Tokens(self, tuple(range(len(self.encoded))))
 
     @property
     def clean(self) -> Run:
+        """The run of this prompt without any edit."""
         return Run(self.encoded)
 
     def __getitem__(self, role: str) -> Tokens:
@@ -118,17 +128,16 @@ class Marked:
         return self[role]
 
     def __repr__(self) -> str:
-        return (
-            f"Prompt({len(self.encoded)} tokens; {', '.join(f'{len(at)} {role}' for role, at in self.roles.items())})"
-        )
+        roles = ", ".join(f"{len(positions)} {role}" for role, positions in self.roles.items())
+        return f"Prompt({len(self.encoded)} tokens; {roles})"
 
 
 class NoSuchRoleError(UsageError, AttributeError):
-    pass
+    """A prompt has no such role. It is an `AttributeError` too, so that `hasattr` works on a prompt."""
 
 
-def pairs(given: Any, name: str) -> list[list[Any]]:
-    """Return pairs of numbers as Python's own, from a list, an array or a table."""
+def number_pairs(given: Any, name: str) -> list[list[Any]]:
+    """Convert a list, an array or a table with two columns to lists of floats. `name` is for the error message."""
     try:
         rows = np.asarray(given if hasattr(given, "columns") else list(given), dtype=float)
     except (TypeError, ValueError):
@@ -142,19 +151,18 @@ def _matches(pattern: str | re.Pattern, text: str, name: str) -> list[Span]:
     try:
         return [match.span() for match in re.finditer(pattern, text)]
     except re.error as error:
-        raise UsageError(
-            f"The pattern for {name} is no regular expression: {error}. Use re.escape on plain text."
-        ) from None
+        raise UsageError(f"The regular expression for {name} is invalid: {error}. Try re.escape on it.") from None
 
 
-def last_tokens(prompt: Prompt, message: str, role: str, spans: Spans) -> tuple[int, ...]:
-    """Return the last token of each span, which is the only one that has seen all of it."""
-    if isinstance(spans, str | re.Pattern):
-        found = _matches(spans, message, f"'{role}'")
-    else:
-        found = [(start, end) for start, end in pairs(spans, f"The ranges of '{role}'")]
-    if not found or not all(0 <= start < end <= len(message) and prompt.tokens(start, end) for start, end in found):
-        raise NoSuchPlaceError(
-            f"The spans of '{role}' must each cover some of the message's {len(message)} characters."
-        )
-    return tuple(dict.fromkeys(prompt.tokens(*span)[-1] for span in found))
+def last_tokens(prompt: Prompt, message: str, roles: Mapping[str, Spans]) -> dict[str, tuple[int, ...]]:
+    """Return, for each role, the last token of each of its spans. Only that token has seen the whole span."""
+    positions = {}
+    for role, given in roles.items():
+        if isinstance(given, str | re.Pattern):
+            spans = _matches(given, message, f"'{role}'")
+        else:
+            spans = [(start, end) for start, end in number_pairs(given, f"The ranges of '{role}'")]
+        if not spans or not all(0 <= start < end <= len(message) and prompt.tokens(start, end) for start, end in spans):
+            raise NoSuchPlaceError(f"Each span of '{role}' must cover some of the message's {len(message)} characters.")
+        positions[role] = tuple(dict.fromkeys(prompt.tokens(*span)[-1] for span in spans))
+    return positions

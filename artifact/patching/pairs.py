@@ -1,4 +1,10 @@
-"""Pairs of prompts, with the tokens that line up in them and the two answers that tell them apart."""
+"""Pairs of prompts for activation patching, and the checks that a pair can give a meaningful result.
+
+A pair has a *source*, which the model should answer with `right`, and a *target*, which it should not. For example:
+"The capital of France is" and "The capital of Italy is", with the answers " Paris" and " Rome". A run's score is
+log P(right) − log P(wrong). Patching copies activations from the source into the target, and measures how far the
+target's score moves toward the source's. The difference between those two scores is the pair's *gap*.
+"""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,37 +18,40 @@ from artifact.models.prompts import Chat, Prompt
 from artifact.patching.engine import Engine
 from artifact.patching.runs import AnswerTokens, LogitDifference, Run, Swap, TokenProbability
 
-ALIKE = 0.1  # Logits. A share of a smaller gap says little, and in bf16 is mostly rounding.
-# An answer is mistyped if, with one space more or less or as a token id, it has such a probability and so many times
-# its own. A number is seldom the id of a likely token by chance, so that takes less.
+ALIKE = 0.1  # The smallest useful gap, in logits. A share of a smaller one says little, and in bf16 is mostly rounding.
+# An answer counts as mistyped if another reading of it is likely, and also far likelier than the answer as typed. The
+# other readings have one leading space more or less, or take a number as a token id. A number is seldom the id of a
+# likely token by chance, so that reading needs a lower probability.
 LIKELY, LIKELY_AS_ID, TIMES_LIKELIER = 0.05, 0.001, 100
-IMPLAUSIBLE = 1e-5  # For each token. That is about chance, in a real vocabulary.
+IMPLAUSIBLE = 1e-5  # A probability for each token of an answer. It is about chance, in a real vocabulary.
 FIRST_WORD_ID = 256  # Smaller ids are mostly punctuation, which is likely after any prompt, and also common as counts.
-NAMED = 5
+PAIRS_NAMED = 5  # A message names at most this many pairs.
 
 
 class Component(NamedTuple):
-    """What one patch covers. Layers count from 0."""
+    """What one patch covers: a site in one layer, given by its index from 0, and perhaps one unit or position."""
 
     site: str
     layer: int
     unit: int | None = None  # A head or a neuron.
-    position: int | None = None  # None is every token that lines up. From the end, it is negative.
+    position: int | None = None  # None is all the aligned tokens. Negative positions count from the end.
 
 
 @dataclass(frozen=True)
 class Pair:
+    """A tokenised source and target, with the right and the wrong answer to the source."""
+
     name: str = field(compare=False)  # Where it came from, for messages.
     source: Prompt
     target: Prompt
     right: AnswerTokens
     wrong: AnswerTokens
-    positions: range  # Those that line up. They are negative where the prompts line up at their ends.
+    positions: range  # The aligned tokens. They are negative if the prompts are aligned at their ends.
     answers: tuple[str, str] = field(compare=False)
 
     @classmethod
     def of(cls, chat: Chat, name: str, row: Sequence[Any], encode: Callable[[Any], Prompt], last: int | None) -> "Pair":
-        """Take a source, a target and two answers. With `last`, so many tokens at the prompts' ends line up."""
+        """Make a pair from a source, a target and two answers. With `last`, only that many final tokens are aligned."""
         try:
             return cls._of(chat, name, [*map(encode, row[:2])], *row[2:], last=last)
         except UsageError as error:
@@ -59,37 +68,40 @@ class Pair:
                 "(`last=` in Python)."
             )
         if last is not None and not 0 < last <= min(len(source), len(target)):
-            raise UsageError(f"{lengths}, so the last {last} cannot be patched. Ask for from 1 to the smaller number.")
+            raise UsageError(f"{lengths}, so the last {last} cannot be patched. Choose from 1 to the shorter length.")
         if (source.ids, source.image) == (target.ids, target.image):
             raise UsageError("The source and the target are the same, so they score alike. Change one.")
-        spelt = {tokens_of_answers(chat, prompt, right, wrong) for prompt in (source, target)}
-        if len(spelt) > 1 or answers != others:
-            raise UsageError("The answers take other tokens after each prompt. End both prompts alike.")
-        pair = cls(name, source, target, *spelt.pop(), range(-last, 0) if last else range(len(target)), (right, wrong))
+        answer_tokens = {tokens_of_answers(chat, prompt, right, wrong) for prompt in (source, target)}
+        if len(answer_tokens) > 1 or answers != others:
+            raise UsageError("The answers are tokenised differently after the two prompts. End both prompts alike.")
+        aligned = range(-last, 0) if last else range(len(target))
+        pair = cls(name, source, target, *answer_tokens.pop(), aligned, (right, wrong))
         pair.ends()  # Refuses answers that no token tells apart.
         return pair
 
     def score(self, run: Run) -> LogitDifference:
+        """Return the readout of log P(right) − log P(wrong) after a run."""
         return LogitDifference(run, self.right, self.wrong)
 
     def ends(self) -> tuple[LogitDifference, LogitDifference]:
-        """Return the scores of the source and the target."""
+        """Return the readouts of the scores of the source and the target, without any patch."""
         return self.score(Run(self.source)), self.score(Run(self.target))
 
     def at(self, prompt: Prompt, position: int | None = None) -> tuple[int, ...]:
+        """Return where one aligned position, or by default each of them, lies in the source or the target."""
         if position is not None and position not in self.positions:
             raise UsageError(f"{self.name} has no position {position} that lines up. Use the pairs that were ranked.")
-        return tuple(each % len(prompt) for each in (self.positions if position is None else [position]))
+        return tuple(aligned % len(prompt) for aligned in (self.positions if position is None else [position]))
 
     def patched(self, components: Iterable[Component]) -> LogitDifference:
-        """Return the target's score when these components have their values in the source."""
+        """Return the readout of the target's score, with these components' activations taken from the source."""
         swaps = (
             Swap(
                 self.at(self.target, position),
                 (layer,),
                 Run(self.source),
                 self.at(self.source, position),
-                False,
+                rescale=False,
                 site=site,
                 units=None if unit is None else (unit,),
             )
@@ -99,37 +111,37 @@ class Pair:
 
 
 def tokens_of_answers(chat: Chat, prompt: Prompt, right: str, wrong: str) -> tuple[AnswerTokens, AnswerTokens]:
-    """Return both answers' tokens. Where one number is how the other begins, as 1 and 10, no digit may follow it."""
+    """Return both answers' tokens. If one number is a prefix of the other, as 1 is of 10, no digit may follow it."""
 
-    def spelt(own: str, other: str) -> AnswerTokens:
-        tokens, others = chat.tokens_after(own, prompt.ending), chat.tokens_after(other, prompt.ending)
-        begins = others[: len(tokens)] == tokens and (own[-1:] + other[len(own) :][:1]).isdecimal() and own != other
-        return (*tokens, None) if begins else tokens
+    def tokenise(answer: str, rival: str) -> AnswerTokens:
+        tokens, rivals = chat.tokens_after(answer, prompt.ending), chat.tokens_after(rival, prompt.ending)
+        is_prefix = rivals[: len(tokens)] == tokens and answer != rival
+        return (*tokens, None) if is_prefix and (answer[-1:] + rival[len(answer) :][:1]).isdecimal() else tokens
 
-    return spelt(right, wrong), spelt(wrong, right)
+    return tokenise(right, wrong), tokenise(wrong, right)
 
 
 def check(engine: Engine, pairs: Sequence[Pair]) -> None:
-    """Refuse what would make a scan mean nothing, before it is run."""
+    """Run each pair once. Refuse mistyped answers and too small a mean gap, and warn of doubtful pairs."""
     gaps, unlikely = [], []
     for pair in pairs:
         chat, source = engine.model.chat, Run(pair.source)
-        own = [TokenProbability(source, chat.tokens_after(text, pair.source.ending)) for text in pair.answers]
-        slips = {TokenProbability(source, slip.tokens): slip for slip in _possible_slips(chat, pair)}
+        answers = {text: TokenProbability(source, chat.tokens_after(text, pair.source.ending)) for text in pair.answers}
+        typos = {TokenProbability(source, typo.tokens): typo for typo in _possible_typos(chat, pair)}
         try:
-            read = engine.read([*pair.ends(), *own, *slips])
+            results = engine.read([*pair.ends(), *answers.values(), *typos])
         except UsageError as error:  # A prompt is too long.
             raise type(error)(f"{pair.name}: {error}") from None
-        as_typed = dict(zip(pair.answers, map(read.__getitem__, own), strict=True))
-        for meant in sorted(slips, key=read.__getitem__, reverse=True):
-            if read[meant] > max((slip := slips[meant]).likely, TIMES_LIKELIER * max(as_typed.values())):
+        as_typed = {text: results[answer] for text, answer in answers.items()}
+        for meant in sorted(typos, key=results.__getitem__, reverse=True):
+            if results[meant] > max((typo := typos[meant]).likely, TIMES_LIKELIER * max(as_typed.values())):
                 raise UsageError(
-                    f"{pair.name}: the model gives {slip.typed!r} a probability of {as_typed[slip.typed]:.1g}, and "
-                    f"{slip.meant!r} one of {read[meant]:.2g}. {slip.advice}"
+                    f"{pair.name}: the model gives {typo.typed!r} a probability of {as_typed[typo.typed]:.1g}, and "
+                    f"{typo.meant!r} one of {results[meant]:.2g}. {typo.advice}"
                 )
-        if all(read[answer] < IMPLAUSIBLE ** len(answer.tokens) for answer in own):
+        if all(results[answer] < IMPLAUSIBLE ** len(answer.tokens) for answer in answers.values()):
             unlikely.append(pair.name)
-        gaps.append(np.subtract(*map(read.__getitem__, pair.ends())))
+        gaps.append(np.subtract(*(results[score] for score in pair.ends())))
     require_gap(pairs, gaps)
     if unlikely:
         warnings.warn(
@@ -138,7 +150,7 @@ def check(engine: Engine, pairs: Sequence[Pair]) -> None:
             Caution,
             stacklevel=1,
         )
-    if alike := _named(pairs, gaps):
+    if alike := _small_gaps(pairs, gaps):
         warnings.warn(
             f"The source does not favour the right answer by {ALIKE} logits more than the target does in {alike}. "
             "Those pairs count in the means like any other.",
@@ -147,36 +159,37 @@ def check(engine: Engine, pairs: Sequence[Pair]) -> None:
         )
 
 
-class _Slip(NamedTuple):
-    """What an answer may have been meant as."""
+class _Typo(NamedTuple):
+    """Another reading of an answer, which the user may have meant."""
 
     typed: str
     meant: str
     tokens: AnswerTokens
-    likely: float  # The probability from which it is believed.
+    likely: float  # The probability above which this reading counts as likely.
     advice: str
 
 
-def _possible_slips(chat: Chat, pair: Pair) -> Iterator[_Slip]:
+def _possible_typos(chat: Chat, pair: Pair) -> Iterator[_Typo]:
     for typed in pair.answers:
         if meant := typed[1:] if typed[0] == " " else f" {typed}":
             advice = f"A leading space makes another token, so write it as {meant!r}."
-            yield _Slip(typed, meant, chat.tokens_after(meant, pair.source.ending), LIKELY, advice)
+            yield _Typo(typed, meant, chat.tokens_after(meant, pair.source.ending), LIKELY, advice)
         if typed.strip().isdecimal() and FIRST_WORD_ID <= int(typed) < len(chat.tokenizer):
             advice = "The first is the token id of the second. Write the answers as text."
-            yield _Slip(typed, chat.tokenizer.decode([int(typed)]), (int(typed),), LIKELY_AS_ID, advice)
+            yield _Typo(typed, chat.tokenizer.decode([int(typed)]), (int(typed),), LIKELY_AS_ID, advice)
 
 
 def require_gap(pairs: Sequence[Pair], gaps: Sequence[float]) -> None:
-    for pair in (pair for pair, gap in zip(pairs, gaps, strict=True) if not np.isfinite(gap)):
-        raise UsageError(f"{pair.name}: the model's score is not finite. Try fp32, or other answers.")
+    """Refuse pairs whose mean gap is too small, or not finite, because a scan's results are shares of that gap."""
+    if broken := [pair for pair, gap in zip(pairs, gaps, strict=True) if not np.isfinite(gap)]:
+        raise UsageError(f"{broken[0].name}: the model's score is not finite. Try fp32, or other answers.")
     if abs(np.mean(gaps)) < ALIKE:
         raise UsageError(
             f"The sources and the targets score alike, {np.mean(gaps):.3f} logits apart on average, so a patch has "
-            f"nothing to recover. Mend or remove {_named(pairs, gaps)}. `right` is the answer to the source."
+            f"nothing to recover. Fix or remove {_small_gaps(pairs, gaps)}. `right` is the answer to the source."
         )
 
 
-def _named(pairs: Sequence[Pair], gaps: Sequence[float]) -> str:
+def _small_gaps(pairs: Sequence[Pair], gaps: Sequence[float]) -> str:
     names = [f"{pair.name} ({gap:.2f})" for pair, gap in zip(pairs, gaps, strict=True) if gap < ALIKE]
-    return "; ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if names[NAMED:] else "")
+    return "; ".join(names[:PAIRS_NAMED]) + (f" and {len(names) - PAIRS_NAMED} more" if names[PAIRS_NAMED:] else "")

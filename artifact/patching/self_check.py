@@ -1,4 +1,8 @@
-"""A quick proof, on the loaded checkpoint, of what every experiment assumes."""
+"""A quick test, on the loaded checkpoint, of the assumptions that every experiment makes.
+
+The hooks rely on how a model family is built. A checkpoint or a version of transformers that differs would give wrong
+numbers without any error. So one short prompt is run with and without the hooks, and the results are compared.
+"""
 
 from collections.abc import Iterator
 from io import BytesIO
@@ -16,10 +20,10 @@ from artifact.patching.unpacked import UnpackedRunner
 
 ITEMS = ("peach", "fig")
 MESSAGE = "Count:\n" + ", ".join(ITEMS)
-# Of the error's norm to the logits'. A wrong mask, position or norm gives about 1; rounding to bf16, about 0.02.
+# Relative errors of the logits. A wrong mask, position or norm gives about 1, and rounding to bf16 about 0.02.
 ERRORS_ALLOWED = {torch.float32: 1e-3, torch.bfloat16: 0.15}
 FINITE, SPANS = "its states are finite", "its tokenizer gives a word back from that word's tokens"
-REMEDIES = {
+FIXES = {
     FINITE: "run it in fp32, or take a checkpoint from before its training diverged",
     SPANS: "name another tokenizer with --tokenizer",
 }
@@ -27,16 +31,19 @@ ONE_ROUNDING = 0.01  # The last lens repeats the model's own last step, so only 
 
 
 def self_check(model: Model) -> None:
+    """Raise a `CannotRunError` that names the first assumption which does not hold for this model."""
     with model.eval_mode():
         for assumption, holds in _checks(model):
             if not holds:
-                remedy = REMEDIES.get(assumption, "compare its layers with its file in artifact/models/families")
+                fix = FIXES.get(assumption, "compare its layers with its file in artifact/models/families")
                 raise CannotRunError(
-                    f"The self-check failed on this checkpoint: it is not true that {assumption}, so {remedy}."
+                    f"The self-check failed on this checkpoint: it is not true that {assumption}, so {fix}."
                 )
 
 
 def _checks(model: Model) -> Iterator[tuple[str, bool]]:
+    """Yield each assumption, and whether it holds. A check may rely on those before it."""
+
     def same(logits: Tensor, plain: Tensor, at_most: float = 1) -> bool:
         allowed = min(at_most, ERRORS_ALLOWED[model.network.dtype])
         return bool((logits.cpu() - plain).norm() <= allowed * plain.norm())
@@ -48,7 +55,7 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
     else:
         prompt = model.chat.prompt(MESSAGE)
         inputs = {"input_ids": torch.tensor([prompt.ids], device=model.device)}
-    if not vision and can_pack(model):  # Else its owner has changed what a layer does.
+    if not vision and can_pack(model):  # Otherwise the user's hooks or modules may change what a layer does.
         trace = UnpackedRunner(model).trace(Run(prompt))
         yield FINITE, bool(trace.logits.isfinite().all())
         yield "the hooks fire once in each layer", len(trace.resid_mid) == len(trace.mlp_out) == len(model.layers)
@@ -67,8 +74,8 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
         return torch.from_numpy(Engine(model, len(prompt)).read([last_token])[last_token])
 
     yield FINITE, bool(packed().isfinite().all())
-    # Kernels round Qwen's large attention scores differently, and CUDA picks one by whether there is a mask.
-    # So both passes are held to one kernel. The trace's eager logits would not do either.
+    # Attention kernels round Qwen's large scores differently, and CUDA picks the kernel by whether there is a mask.
+    # So both passes are forced to use the same one. The trace's logits are no reference, as it uses eager attention.
     with sdpa_kernel(SDPBackend.MATH):
         with model.inference():
             output = model.network(**inputs, use_cache=False, logits_to_keep=1)

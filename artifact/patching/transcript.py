@@ -1,4 +1,9 @@
-"""A record of what a model was shown: each prompt and image, and each patch that was made in it."""
+"""A record of everything that a model was shown, from which `artifact explain` traces a number back to its inputs.
+
+Each row of a measurement names its runs in the column `runs`, as `label=id` pairs. The transcript is three more tables,
+which hold the runs with their patches, the prompts and the images. An id is a hash of the content, so a prompt that
+many runs share is stored once.
+"""
 
 import hashlib
 import json
@@ -18,7 +23,7 @@ def _id(content: bytes) -> str:
 
 
 class Transcript:
-    """A row of results names its runs in the column `runs`, as `label=id` pairs. Ids are hashes of the content."""
+    """Collects runs, prompts and images while an experiment is measured."""
 
     def __init__(self, chat: Chat) -> None:
         self._tokenizer = chat.tokenizer
@@ -27,21 +32,22 @@ class Transcript:
         self._rows: dict[str, dict[str, dict[str, Any]]] = {"runs": {}, "prompts": {}, "images": {}}
 
     def columns(self, runs: Mapping[str, Run | Prompt], intervention: str = "") -> dict[str, str]:
-        """Note these runs, and return their column. `intervention` says what hooks did beyond a run's patches."""
+        """Record these runs, and return a row's `runs` entry. `intervention` describes any edit that is not a patch."""
         labels: dict[str, str] = {}
         for label, run in runs.items():
             labels.setdefault(self._run(run if isinstance(run, Run) else Run(run), intervention), label)
         return {"runs": " ".join(f"{label}={run}" for run, label in labels.items())}
 
     def of_row(self, row: Mapping[str, Any]) -> dict[str, str]:
-        """Note the runs of a row's readouts, and return their column."""
+        """Record the runs of a row's readouts, and return its `runs` entry."""
         return self.columns({name: value.run for name, value in row.items() if isinstance(value, Readout)})
 
     def of_prompts(self, prompts: Iterable[Prompt]) -> dict[str, str]:
+        """Record prompts that are run without patches, and return a row's `runs` entry."""
         return self.columns({f"prompt{number}": prompt for number, prompt in enumerate(prompts, start=1)})
 
     def take(self) -> dict[str, pd.DataFrame]:
-        """Return what has been noted as tables, and forget it."""
+        """Return what has been recorded as tables, and start again empty."""
         tables = {f"transcript_{name}": pd.DataFrame(rows.values()) for name, rows in self._rows.items() if rows}
         self._ids, self._rows = {}, {name: {} for name in self._rows}
         return tables

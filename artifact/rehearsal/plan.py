@@ -1,4 +1,4 @@
-"""The `paper` profile with a random-weight stand-in for each checkpoint."""
+"""The changes to the parameters that turn a run of the `paper` profile into a rehearsal."""
 
 import json
 import re
@@ -12,19 +12,22 @@ from artifact.rehearsal.shapes import MAKERS_FILES
 from artifact.store.fingerprints import code, hashed
 from artifact.store.workspace import Workspace
 
-NARROW_BILLIONS = 0.01
-NARROW_REPLY = 2  # In tokens. Random weights never end a reply themselves.
+NARROW_BILLIONS = 0.01  # The size that a narrow stand-in is assumed to have, in billions of parameters.
+NARROW_REPLY = 2  # The longest reply, in tokens. A model with random weights never ends a reply itself.
 LABEL = "A rehearsal on random weights, not a result"
 
 
 @dataclass(frozen=True)
 class Rehearsal:
-    """At full size it has the real widths and samples. Otherwise it is narrow, with the samples of `smoke`."""
+    """A rehearsal, with narrow models and the samples of `smoke`, or with `full_size` the real widths and samples."""
 
     full_size: bool = False
 
     def edit(self, values: dict[str, Any], profile: dict[str, Any], root: Path) -> None:
-        """Edit the parameters in place."""
+        """Edit the parameters and the profile in place, so that each model is a stand-in in a folder under `root`.
+
+        A stand-in's revision is a hash of all that it is built from, so its measurements go stale when it changes.
+        """
         sections = [values[name] for paper in PAPERS.values() for name in paper.sections]  # The tokenizer learns them.
         made_from = code("artifact.rehearsal.stand_ins"), sorted(set(re.findall("[A-Za-z]+", json.dumps(sections))))
         for key in {key for models in profile["models"].values() for key in models}:
@@ -43,15 +46,16 @@ class Rehearsal:
         profile |= {"label": LABEL, "expected": "nothing"}
         if self.full_size:
             return
-        least = values["profiles"].get("smoke", profile)
-        profile["token_budget"] = least["token_budget"]
+        smoke = values["profiles"].get("smoke", profile)
+        profile["token_budget"] = smoke["token_budget"]
         for paper in PAPERS.values():
             paper.shorten_replies(values, NARROW_REPLY)
-            profile |= {name: least[name] for name in paper.samples if not paper.apart}
+            profile |= {name: smoke[name] for name in paper.samples if not paper.apart}
         if profile["seeds"] == values["profiles"]["paper"]["seeds"]:
-            profile["seeds"] = least["seeds"]
+            profile["seeds"] = smoke["seeds"]
 
     def write_models(self, workspace: Workspace) -> None:
+        """Write the stand-ins that the workspace's parameters name."""
         from artifact.rehearsal.stand_ins import write_for
 
         write_for(workspace, self.full_size)

@@ -1,6 +1,6 @@
 """The configuration of the papers' checkpoints, and the widths of their stand-ins.
 
-`checkpoints/` holds, for each, the configuration files that its makers published: Meta, Qwen or OpenGVLab.
+For each checkpoint, `checkpoints/` holds the configuration files that its makers (Meta, Qwen or OpenGVLab) published.
 """
 
 import json
@@ -13,11 +13,13 @@ MAKERS_FILES: dict[str, dict[str, Any]] = {
 
 
 class Shape(NamedTuple):
+    """The widths of a decoder, under the names that a transformers config gives them."""
+
     hidden_size: int
     num_attention_heads: int
     num_key_value_heads: int
     intermediate_size: int
-    vocab_size: int | None  # None takes the tokenizer's.
+    vocab_size: int | None  # None means the size of the tokenizer's vocabulary.
     tie_word_embeddings: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Folders that load as the checkpoints do, through their real model and processor classes."""
+"""Writes stand-ins: folders with random weights that load through the real model and processor classes."""
 
 import json
 from pathlib import Path
@@ -16,16 +16,16 @@ from artifact.rehearsal.shapes import MAKERS_FILES, NARROW, NARROW_TOWER, Shape
 from artifact.store.workspace import Workspace
 from artifact.study.params import Params
 
-Tower = tuple[int, int, int, int]
+Tower = tuple[int, int, int, int]  # A vision tower's sizes, in the order of `TOWER_NAMES`.
 TOWER_NAMES = ("num_hidden_layers", "hidden_size", "num_attention_heads", "intermediate_size")
-SIZES = {
+SIZES = {  # The entries of a config that a narrow stand-in replaces.
     *(*TOWER_NAMES, "num_key_value_heads", "head_dim", "vocab_size", "layer_types"),
     *("mrope_section", "depth", "num_heads", "out_hidden_size", "fullatt_block_indexes"),
 }
 
 
 def write_for(workspace: Workspace, full_size: bool) -> None:
-    """A full-size stand-in is saved without weights, so that it takes no disk."""
+    """Write a stand-in for each of a workspace's models. A full-size one has no weights, so it takes no disk space."""
     for key in workspace.profile.models.of():
         spec = workspace.params.models[key]
         write(Path(spec.repo), workspace.params, spec, key, None if full_size else NARROW, with_weights=not full_size)
@@ -34,9 +34,9 @@ def write_for(workspace: Workspace, full_size: bool) -> None:
 def write(
     folder: Path, params: Params, spec: ModelSpec, key: str, shape: Shape | None = NARROW, *, with_weights: bool = True
 ) -> None:
-    """Write a stand-in of this family and depth. Its weights are seeded, and stored in bf16 as the checkpoints' are.
+    """Write a stand-in with the family and depth of `spec`. Its weights are seeded, and in bf16 like the real ones.
 
-    If `key` is one of the papers' checkpoints, it gets the makers' files, and their widths if `shape` is None.
+    If `key` is one of the papers' checkpoints, it gets the published config, with the real widths if `shape` is None.
     """
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -64,22 +64,22 @@ def _like_the_makers(key: str, config: Any, *, narrowed: bool) -> dict[str, Any]
     text = config.get_text_config().to_dict()
     ours = config.to_dict() | text | {"rope_scaling": text["rope_parameters"]}
 
-    def adapted(theirs: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-        changed = dict(theirs)
-        for name, value in theirs.items():
-            if isinstance(value, dict) and name in own:
-                changed[name] = adapted(value, own[name])
+    def adapted(published: dict[str, Any], stand_in: dict[str, Any]) -> dict[str, Any]:
+        changed = dict(published)
+        for name, value in published.items():
+            if isinstance(value, dict) and name in stand_in:
+                changed[name] = adapted(value, stand_in[name])
             elif name.endswith("_token_id"):
-                changed[name] = [own[name]] if isinstance(value, list) else own.get(name)
+                changed[name] = [stand_in[name]] if isinstance(value, list) else stand_in.get(name)
             elif name == "initializer_range" or (narrowed and name in SIZES):
-                changed[name] = own[name]
+                changed[name] = stand_in[name]
         return changed
 
     return {name: adapted(content, ours) for name, content in MAKERS_FILES[key].items()}
 
 
 def parts(family: str, layers: int, tokenizer: Any, shape: Shape = NARROW, tower: Tower = NARROW_TOWER) -> list[Any]:
-    """The configuration, and the tokenizer or processor."""
+    """Return the config of a model of this family and size, and its tokenizer or, for a vision model, its processor."""
     text = shape._asdict() | {
         "num_hidden_layers": layers,
         "head_dim": shape.hidden_size // shape.num_attention_heads,
@@ -96,6 +96,7 @@ def parts(family: str, layers: int, tokenizer: Any, shape: Shape = NARROW, tower
 
 def _qwen_vl(text: dict[str, Any], tokenizer: Any, tower: Tower) -> list[Any]:
     depth, width, heads, mlp = tower
+    image_tokens = vocabulary.IMAGE_TOKENS["qwen2_5_vl"]
     sections = [text["head_dim"] * sixteenths // 16 for sixteenths in (2, 3, 3)]
     config = transformers.Qwen2_5_VLConfig(
         text_config=text | {"rope_parameters": {"rope_type": "default", "rope_theta": 1e6, "mrope_section": sections}},
@@ -107,10 +108,7 @@ def _qwen_vl(text: dict[str, Any], tokenizer: Any, tower: Tower) -> list[Any]:
             "out_hidden_size": text["hidden_size"],
             "fullatt_block_indexes": list(range(depth - 1, -1, -8)),
         },
-        **{
-            f"{name}_id": tokenizer.convert_tokens_to_ids(token)
-            for name, token in vocabulary.IMAGE_TOKENS["qwen2_5_vl"].items()
-        },
+        **{f"{name}_id": tokenizer.convert_tokens_to_ids(token) for name, token in image_tokens.items()},
     )
     processor = transformers.Qwen2_5_VLProcessor(
         transformers.Qwen2VLImageProcessor(size={"shortest_edge": 56**2, "longest_edge": 3584**2}),

@@ -41,6 +41,7 @@ IMAGE_MARKS = {
 
 
 def chat_template(family: str) -> str:
+    """Return a ChatML template with a default system turn, which marks an image as this family does."""
     parts = "{% for part in turn.content %}{{ part.text if part.type == 'text' else image }}{% endfor %}"
     return (
         f"{{% set image = {IMAGE_MARKS.get(family, '')!r} %}}"
@@ -52,7 +53,10 @@ def chat_template(family: str) -> str:
 
 
 def train(params: Params, family: str, pieces: str | None = None, more: Sequence[str] = ()) -> Any:
-    """`pieces` is a pattern that cuts the text in place of the family's, and `more` adds to the corpus."""
+    """Train a BPE tokenizer in which each word of the papers' prompts is one token.
+
+    `pieces` replaces the regular expression that cuts the text before merging, and `more` is added to the corpus.
+    """
     tokenizer = Tokenizer(models.BPE())
     split = pre_tokenizers.Split(Regex(pieces or PIECES % (3 if family == "llama" else 1)), "isolated")
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(False, use_regex=False)])
@@ -74,7 +78,7 @@ def train(params: Params, family: str, pieces: str | None = None, more: Sequence
 
 
 def words(params: Params) -> list[str]:
-    """Return every word that the papers' parameters hold."""
+    """Return every word in the papers' parameters, which include their prompts, and in the system turn."""
     sections = "".join(getattr(params, name).model_dump_json() for paper in PAPERS.values() for name in paper.sections)
     return sorted(set(re.findall("[A-Za-z]+", f"{SYSTEM} system {sections}")))
 
