@@ -16,7 +16,8 @@ from artifact.pipeline.selection import Selection
 from artifact.report import comparison as reporting
 from artifact.store.discovery import workspaces_in
 from artifact.store.results import Results
-from artifact.verify.comparison import Comparison
+from artifact.study.keys import as_key
+from artifact.verify.comparison import Comparison, names_a_layer
 from artifact.verify.review import Review
 
 
@@ -35,14 +36,19 @@ def test_a_sweep_measures_nothing_twice_and_stores_what_a_run_of_its_own_would(t
     manifests = {
         path.parents[4]: json.loads(path.read_text()) for path in tmp_path.glob("sweep/*/results/*/*/*/manifest.json")
     }
-    assert sorted(each["tables_from_the_store"] for each in manifests.values()) == [0, 0, 4, 4]  # All but additivity.
+    assert sorted(manifest["tables_from_the_store"] for manifest in manifests.values()) == [
+        0,
+        0,
+        4,
+        4,
+    ]  # All but additivity.
     flags = {"models": [str(two_models[-2])], "params": two_models[3], "dtype": "fp32", "workdir": tmp_path / "alone"}
     with tiny.one_thread():
         alone = tiny.measure_here(
             Selection("smoke", settings=["countscope.method.pile_up=true"], **flags), ["lists-reading"]
         )
     assert [tiny.stored_tables(root) == tiny.stored_tables(alone.root) for root in manifests] == [
-        bool(each["tables_from_the_store"]) for each in manifests.values()
+        bool(manifest["tables_from_the_store"]) for manifest in manifests.values()
     ]
     assert len({row["run"] for row in rows_of(tmp_path / "sweep")}) == 4
 
@@ -51,14 +57,14 @@ def test_every_open_choice_has_another_valid_value():
     usual = Selection("paper", settings=["tie_window=0.375"]).workspace().params
     for paper in PAPERS.values():
         varied = [
-            each.setting.replace("*", "{model}").replace("smolvlm-256m", "{model}") for each in paper.alternatives
+            choice.setting.replace("*", "{model}").replace("smolvlm-256m", "{model}") for choice in paper.alternatives
         ]
-        assert [name for name in paper.choices if not any(each.startswith(name) for each in varied)] in (
+        assert [name for name in paper.choices if not any(choice.startswith(name) for choice in varied)] in (
             [],
             ["models.{model}.revision"],
         )
-        for each in paper.alternatives:
-            assert Selection("paper", settings=[each.setting]).workspace().params != usual, each
+        for choice in paper.alternatives:
+            assert Selection("paper", settings=[choice.setting]).workspace().params != usual, choice
 
 
 def test_choices_are_varied_one_at_a_time_where_they_bear_and_never_judged(tmp_path):
@@ -78,6 +84,11 @@ def test_values_split_at_commas_outside_brackets_and_quotes():
         "k=It's ",
         "k=",
     ]
+
+
+def test_cells_that_name_a_layer_are_told_from_those_that_do_not():
+    assert all(names_a_layer(as_key(name)) for name in ("L14.d2", "x.L3-9.p", "lock_in.layer", "probe.error_layers"))
+    assert not any(names_a_layer(as_key(name)) for name in ("lock_in.depth", "layer.p", "List.n7", "player"))
 
 
 def test_a_bad_setting_stops_a_sweep_before_any_run(tmp_path):

@@ -81,9 +81,10 @@ def test_a_value_that_looks_like_a_formula_stays_text_and_is_read_back(tmp_path,
 
 @pytest.mark.parametrize("exhibit", [f"countscope-f{number}" for number in (3, 4, 5, 6, 7, 9)])
 def test_a_figure_is_drawn_from_probabilities_that_are_all_whole_numbers(exhibit):
-    own = [cell for cell in read_cells(COMMITTED).values() if cell.exhibit == exhibit]
+    committed = [cell for cell in read_cells(COMMITTED).values() if cell.exhibit == exhibit]
     cells = [
-        replace(cell, value=round(cell.value)) if cell.kind == "probability" and cell.value else cell for cell in own
+        replace(cell, value=round(cell.value)) if cell.kind == "probability" and cell.value else cell
+        for cell in committed
     ]
     view = Rendering(Selection("small").workspace(), EXHIBITS[exhibit], cells).view
     assert EXHIBITS[exhibit].figure(view).axes

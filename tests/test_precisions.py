@@ -22,8 +22,8 @@ PROBE_ERROR = {"exhibit": "routing-text", "model": "smol-360m", "seed": "42", "c
 def recorded(*dtypes):
     """The reference's rows, as a run of `small` in these precisions would write them."""
     rows = csv.DictReader(REFERENCE.read_text().splitlines())
-    own = [row for row in rows if not row["exhibit"].startswith("followup")]
-    return [row for row in own if row["dtype"] in dtypes or row["exhibit"] == "routing-robustness"]
+    of_small = [row for row in rows if not row["exhibit"].startswith("followup")]
+    return [row for row in of_small if row["dtype"] in dtypes or row["exhibit"] == "routing-robustness"]
 
 
 def has_decimals(row):
@@ -56,7 +56,7 @@ def test_in_fp32_the_differences_between_machines_pass(review):
         for row in recorded("fp32")
     ]
     run = review("small", rows)
-    assert run.exit_code == 0 and {verdict.word for verdict in run.verdicts} == {"match"}
+    assert run.exit_code == 0 and {verdict.status for verdict in run.verdicts} == {"match"}
 
 
 @pytest.mark.parametrize(("gap", "code"), [(0.001, 0), (0.1, 1)])
@@ -84,7 +84,7 @@ def test_a_bf16_run_of_small_is_excused_only_by_an_fp32_exhibit_that_agrees_thro
     assert alone.exit_code == 1 and "routing-text may be rounding" in " ".join(remarks.caveats(alone))
     check = [row for row in recorded("fp32") if (row["exhibit"], row["model"]) == ("routing-text", "smol-360m")]
     checked = review("small", bf16 + check)
-    (note,) = [verdict.note for verdict in checked.verdicts if verdict.word == "rounding"]
+    (note,) = [verdict.note for verdict in checked.verdicts if verdict.status == "rounding"]
     assert checked.exit_code == 0 and "0.411 in bf16 and 0.1237 in fp32" in note
     assert review("small", bf16 + check[:-1]).exit_code == 1
     other = first(check, cell="probe.unique.L20.mae")
@@ -113,7 +113,7 @@ def test_a_published_value_is_excused_where_the_precisions_lie_as_far_apart(revi
     row["value"] = bf16
     rows.append(row | {"dtype": "fp32", "value": fp32})
     run = review("paper", rows)
-    assert [verdict.word for verdict in run.verdicts if verdict.word != "match"] == [word]
+    assert [verdict.status for verdict in run.verdicts if verdict.status != "match"] == [word]
     assert run.exit_code == (word == "differs")
     assert review("paper", rows, strict=True).failures
 

@@ -18,7 +18,7 @@ from artifact.pipeline.selection import Selection
 from artifact.report import remarks
 from artifact.report.rendering import Rendering
 from artifact.report.run_files import rebuild
-from artifact.report.tracing import Trace
+from artifact.report.tracing import CellTrace
 from artifact.store import measurements
 from artifact.store.discovery import workspaces_in
 from artifact.store.results import Results
@@ -81,8 +81,8 @@ def test_a_search_of_format_2_gives_the_same_cells(rehearsed, tmp_path):
         EXPERIMENTS[task.experiment].upgrades, source.params
     )
     now, opened = (
-        {c.name: c.value for c in exhibit.reads[task.experiment](each)}
-        for each in (source, replace(source, tables=tables))
+        {c.name: c.value for c in exhibit.reads[task.experiment](version)}
+        for version in (source, replace(source, tables=tables))
     )
     assert opened == now | {"counts_up_to": 9}
 
@@ -143,7 +143,9 @@ def test_a_stage_that_is_cut_resumes_at_that_step_and_stores_the_same_tables(gro
     )
     assert resumed.manifest(task)["files"].keys() == expected.manifest(task)["files"].keys()
     for name in expected.manifest(task)["files"]:
-        pd.testing.assert_frame_equal(*(pd.read_parquet(each.folder(task) / name) for each in (resumed, expected)))
+        pd.testing.assert_frame_equal(
+            *(pd.read_parquet(workspace.folder(task) / name) for workspace in (resumed, expected))
+        )
     assert not list(tmp_path.glob("b-store/unfinished/*"))
 
 
@@ -152,7 +154,7 @@ def test_every_cell_leads_to_rows_and_every_row_to_a_prompt(rehearsed):
     cells = [cell for cell in Review.of(results).cells if cell.model in ("qwen-1.5b", "qwen-7b", "qwen-vl-7b")]
     assert [cell.id for cell in cells if not (cell.rows and cell.function)] == []
     for cell in {(cell.exhibit, cell.experiment, min(cell.rows)[0]): cell for cell in cells}.values():
-        trace = Trace(results, cell)
+        trace = CellTrace(results, cell)
         assert next(trace.rows(1)).runs or cell.exhibit == "countscope-f8", cell.id
         assert [topic for topic, _ in trace.functions()][-2:] == ["Measured by", "Derived by"]
 
@@ -162,7 +164,7 @@ def test_a_patched_cell_shows_the_tokens_that_were_moved_and_is_the_mean_of_its_
     (cell,) = (
         c for c in results.cells(EXHIBITS["countscope-t14"]) if (c.model, c.name) == ("qwen-7b", "k2.both.p_expected")
     )
-    (row,) = Trace(results, cell).rows()
+    (row,) = CellTrace(results, cell).rows()
     clean, patched = row.runs
     fruit = row.values["prompt"].split(",")[0]
     assert float(row.values["p_expected"]) == pytest.approx(cell.value, abs=1e-4)
@@ -170,8 +172,8 @@ def test_a_patched_cell_shows_the_tokens_that_were_moved_and_is_the_mean_of_its_
     assert [text for text, marked in patched.pieces if marked] == [f"{fruit}, {fruit}"]
     assert [text.strip() for text, marked in patched.donors[0].pieces if marked] == [f"{fruit}, {fruit}"]
     assert patched.donors[0].pieces[-1][0].startswith("<|im_end|>")
-    assert ("countscope.method.separators", '"between"') in Trace(results, cell).choices()
-    assert not any("pile_up" in name or ".images." in name for name, _ in Trace(results, cell).choices())
+    assert ("countscope.method.separators", '"between"') in CellTrace(results, cell).choices()
+    assert not any("pile_up" in name or ".images." in name for name, _ in CellTrace(results, cell).choices())
 
 
 def test_a_cell_that_differs_names_its_choices_and_its_interval(rehearsed, tmp_path, no_torch):
@@ -215,7 +217,7 @@ def test_every_choice_in_the_docs_says_which_tables_it_bears_on(rehearsed):
         for row in rows
         for name in re.findall(r"`([\w.-]+)`", row)
     }
-    assert [name for name in listed if not any(each.startswith(name) for each in declared)] == []
+    assert [name for name in listed if not any(choice.startswith(name) for choice in declared)] == []
 
 
 def test_report_reads_a_measurement_under_the_parameters_that_it_was_made_with(rehearsed, tmp_path):

@@ -37,9 +37,11 @@ def shaken(table, seed, window):
     table, rng = table.copy(), np.random.default_rng(seed)
 
     def repicked(value, ties):
-        own = np.random.default_rng([seed, zlib.crc32(f"{value} {ties}".encode())])
+        local_rng = np.random.default_rng([seed, zlib.crc32(f"{value} {ties}".encode())])
         options = Reading.from_columns(value, ties).options
-        return argmax({option: own.uniform(-LOGITS, LOGITS) - gap for option, gap in options.items()}, window).columns()
+        return argmax(
+            {option: local_rng.uniform(-LOGITS, LOGITS) - gap for option, gap in options.items()}, window
+        ).columns()
 
     for prefix in (column.removesuffix("ties") for column in table if column.endswith("ties")):
         tied = table[f"{prefix}ties"] != ""
@@ -67,36 +69,25 @@ def stored(tmp_path_factory):
 
 def test_no_headline_cell_differs_under_rounding_noise_though_many_picks_change(stored, monkeypatch):
     results, cells = stored
-    reference = [
-        expected.Expected(
-            c.exhibit,
-            c.model,
-            c.name,
-            c.value,
-            c.kind,
-            True,
-            c.dtype,
-            c.seed,
-            ties=c.ties,
-            elsewhere=c.elsewhere,
-        )
-        for c in cells
-    ]
+    reference = [expected.Expected.from_cell(cell, headline=True) for cell in cells]
     monkeypatch.setattr(expected, "of", lambda _: reference)
     tied = set()
     for seed in range(10):
         noisy = Results(results.workspace, stale_too=True)
 
         def source(task, seed=seed):
-            own = results.source(task)
+            original = results.source(task)
             return replace(
-                own, tables={name: shaken(table, seed, own.params.tie_window) for name, table in own.tables.items()}
+                original,
+                tables={
+                    name: shaken(table, seed, original.params.tie_window) for name, table in original.tables.items()
+                },
             )
 
         noisy.source = cache(source)
         cells = [cell for name in PICKING for cell in noisy.cells(EXHIBITS[name])]
         review = Review(results.workspace, cells, ["bf16"], PICKING, lambda _: NotMeasured("It did not come out."))
         in_bf16 = [verdict for verdict in review.verdicts if verdict.dtype == "bf16"]
-        assert [verdict.row() for verdict in in_bf16 if verdict.word in ("differs", "not-run")] == [], seed
-        tied |= {verdict.expected.cell for verdict in review.verdicts if verdict.word == "near-tie"}
+        assert [verdict.row() for verdict in in_bf16 if verdict.status in ("differs", "not-run")] == [], seed
+        tied |= {verdict.expected.cell for verdict in review.verdicts if verdict.status == "near-tie"}
     assert {"most_ignoring.layer", "most_ignoring.top_head", "wrong_answer", "lock_in.layer", "L12.margin"} <= tied

@@ -83,13 +83,13 @@ def test_a_command_and_its_stages_hash_each_file_once(model, tmp_path):
     env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(PACKAGE.parent)])}
     # Two runs at once, which share the store.
     both = [subprocess.Popen([*command, tmp_path / name], env=env, stdout=subprocess.DEVNULL) for name in "ab"]
-    assert [each.wait() for each in both] == [0, 0]
+    assert [process.wait() for process in both] == [0, 0]
     assert (tmp_path / "hashed").read_text().count("model.safetensors") == len(both)
     first, second = (
         {path.parts[-3]: path.read_text() for path in tmp_path.glob(f"{name}/results/*/*/*/manifest.json")}
         for name in "ab"
     )
-    assert GROUP in first and first == second  # With the time at which each was started.
+    assert GROUP in first and first == second  # With the time at which process was started.
 
 
 def test_selections_that_need_the_same_measurement_give_it_the_same_name(model):
@@ -147,7 +147,7 @@ def test_an_earlier_releases_measurements_enter_the_store_and_never_pass_as_toda
     held = Results(workspace, stale_too=True).measurements
     assert not any(storage.share(workspace, task) for task in held)
     kept = [json.loads(path.read_text()) for path in store.glob("measurements/*/manifest.json")]
-    assert sorted(map(str, kept)) == sorted(str(each.manifest) for each in held.values())
+    assert sorted(map(str, kept)) == sorted(str(measurement.manifest) for measurement in held.values())
 
 
 def test_a_damaged_copy_is_restored_from_the_store(run, model, tmp_path):

@@ -11,18 +11,21 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny import PARAMS, cli
+from tiny import PARAMS, cli, planted, save
 
 from artifact.base.errors import UsageError
 from artifact.base.paths import DATA
 from artifact.pipeline.selection import Selection
+from artifact.pipeline.workspace_setup import prepare
 from artifact.report import remarks
+from artifact.report.run_files import as_json
+from artifact.report.summary import print_summary
 from artifact.store.cells_file import read_cells
 from artifact.store.expected import PUBLISHED, REFERENCE, Expected
 from artifact.store.results import Results
 from artifact.store.workspace import Task
 from artifact.study.cells import COLUMNS, KEY_COLUMNS, Cell
-from artifact.verify.changed_params import SHIPPED
+from artifact.verify.changed_params import SHIPPED, departures, noteworthy_departures
 from artifact.verify.review import Review
 from artifact.verify.verdicts import judge
 
@@ -73,7 +76,7 @@ def test_one_headline_value_past_its_tolerance_exits_1_and_is_named(published, t
     assert done.returncode == 1
     (line,) = [line for line in done.stdout.splitlines() if " yes" in line and "differs" in line]
     assert all(row[column] in line for column in ("exhibit", "model", "cell"))
-    assert "partly reconstructed" in done.stdout and "A result of zero" in done.stdout
+    assert "partly reconstructed" in done.stdout and "zero is also within their tolerance" in done.stdout
 
 
 def test_supporting_cells_and_fp32_count_only_under_strict_or_alone(published, tmp_path):
@@ -102,7 +105,7 @@ def test_supporting_cells_and_fp32_count_only_under_strict_or_alone(published, t
 def test_a_published_range_is_judged_as_one(published, tmp_path, value, word):
     row = first(published, cell="probe.repeated.L8.mae") | {"value": value}
     review = reviewed(saved(tmp_path / "cells.csv", [row]), only=["routing-text"])
-    assert [verdict.word for verdict in review.verdicts if verdict.cell] == [word]
+    assert [verdict.status for verdict in review.verdicts if verdict.cell] == [word]
 
 
 def test_a_missing_model_is_incomplete_and_that_wins_over_a_difference(published, tmp_path):
@@ -137,9 +140,9 @@ def test_text_in_place_of_numbers_differs_and_supports_no_claim(published, tmp_p
     rows = [row | {"value": text} if row["kind"] == "attention" else row for row in published]
     review = reviewed(saved(tmp_path / "cells.csv", rows))
     assert review.exit_code == 1
-    assert {each.papers_test for each in review.claims if (each.claim.paper, each.claim.number) == ("routing", 3)} == {
-        "not-run"
-    }
+    assert {
+        result.papers_test for result in review.claims if (result.claim.paper, result.claim.number) == ("routing", 3)
+    } == {"not-run"}
 
 
 def test_a_file_as_a_spreadsheet_saves_it(published, tmp_path):
@@ -247,7 +250,7 @@ def test_spoiling_any_judged_cell_under_any_selection_that_holds_it_never_passes
 def test_no_tie_excuses_a_value_that_no_argmax_could_give(published, tmp_path, kind):
     row = first(published, kind=kind)
     path = saved(tmp_path / "cells.csv", [row | {"value": 777, "ties": f"{row['value']}:0.1"}], COLUMNS)
-    assert [verdict.word for verdict in reviewed(path).verdicts if verdict.cell] == ["differs"]
+    assert [verdict.status for verdict in reviewed(path).verdicts if verdict.cell] == ["differs"]
 
 
 def test_a_tie_does_not_excuse_a_plausible_value_of_a_smooth_kind_but_does_a_hit_rate(published, tmp_path):
@@ -255,7 +258,7 @@ def test_a_tie_does_not_excuse_a_plausible_value_of_a_smooth_kind_but_does_a_hit
     path = saved(
         tmp_path / "cells.csv", [row | {"value": 0.01, "ties": f"{row['value']}:0.1"} for row in rows], COLUMNS
     )
-    words = {verdict.expected.cell: verdict.word for verdict in reviewed(path).verdicts if verdict.cell}
+    words = {verdict.expected.cell: verdict.status for verdict in reviewed(path).verdicts if verdict.cell}
     assert words == {"k1.ci": "differs", "k1.hit_rate": "near-tie"}
 
 
@@ -277,14 +280,14 @@ def test_an_impossible_gap_is_refused(published, tmp_path, gap):
 )
 def test_a_cell_read_at_a_picked_place_is_judged_at_the_expected_place(published, tmp_path, value, elsewhere, word):
     row = first(published, cell="most_ignoring.ratio") | {"value": value, "elsewhere": elsewhere}
-    assert [v.word for v in reviewed(saved(tmp_path / "cells.csv", [row], COLUMNS)).verdicts if v.cell] == [word]
+    assert [v.status for v in reviewed(saved(tmp_path / "cells.csv", [row], COLUMNS)).verdicts if v.cell] == [word]
 
 
 def test_every_seed_is_judged_whichever_seeds_are_asked_for(tmp_path):
     row = {"exhibit": "routing-t1", "model": "smol-1.7b", "dtype": "bf16", "cell": "p1_space.answer"}
     path = saved(tmp_path / "cells.csv", [row | {"seed": 42, "value": 10}, row | {"seed": 123, "value": 99}])
     review = Review.of_file(Selection("small", seeds=[42, 123, 7]).workspace(), path)
-    words = {v.seed: v.word for v in review.verdicts if row.items() <= v.row().items()}
+    words = {v.seed: v.status for v in review.verdicts if row.items() <= v.row().items()}
     assert words == {42: "match", 123: "differs", 7: "not-run"}
 
 
@@ -323,7 +326,66 @@ def test_every_changed_parameter_is_named(published, tmp_path):
     flags = ["verify", "--cells", saved(tmp_path / "cells.csv", published), "--params", tmp_path / "wide.yaml"]
     assert "tolerances.r2.within is 9.0 (shipped: 0.03)" in cli(*flags).stdout
     changed = json.loads(cli(*flags, "--json").stdout)["changed_parameters"]
-    assert [each["parameter"] for each in changed] == ["tolerances.r2.within", "claims.effect"]
+    assert [change["parameter"] for change in changed] == ["tolerances.r2.within", "claims.effect"]
+
+
+def noteworthy(selection):
+    workspace = selection.workspace()
+    assert departures(workspace.params, workspace.name)
+    return [change.parameter for change in noteworthy_departures(workspace.params, workspace.name, selection.command())]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"models": ["smol-360m"]},
+        {"headline": True},
+        {"dtype": "all", "seeds": [7]},
+        {"settings": ["routing.method.ridge_alpha=2", "countscope.answer_prefix.*=It is "]},
+        {"settings": ["profiles.small.lists={series: 5, pairs: null}", "profiles.small.token_budget=512"]},
+    ],
+)
+def test_the_summary_leaves_out_changes_that_were_asked_for(flags):
+    assert noteworthy(Selection("small", **flags)) == []
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "tolerances.r2.within=9",
+        "claims.effect=0",
+        "tie_window=1",
+        "statistics.resamples=100",
+        "profiles.paper.expected=nothing",
+        "profiles.paper.lists.series=2",
+        "profiles.paper.lists.pairs=50",
+        "profiles.paper.seeds=[42]",
+        "profiles.paper.routing.every_seed=false",
+    ],
+)
+def test_the_summary_lists_a_typed_change_that_can_weaken_a_check(setting):
+    assert noteworthy(Selection("paper", dtype="bf16", settings=[setting])) == [setting.partition("=")[0]]
+
+
+def test_the_summary_lists_an_edit_in_a_file_but_not_the_entries_of_a_users_model(tmp_path):
+    (edits := tmp_path / "edits.yaml").write_text("routing: {method: {ridge_alpha: 2}}")
+    models = [str(save(planted({1: "5"}), tmp_path / "model")), "smol-360m"]
+    typed = ["routing.method={answer_tokens: 20}", "routing.models.*.failing_n=7", "profiles.small.lists.series=1"]
+    selection = Selection("small", models=models, answer_prefix="It is", params=edits, settings=typed)
+    assert noteworthy(selection) == ["routing.method.ridge_alpha", "profiles.own.lists.series"]
+
+
+def test_the_summary_reads_the_workspaces_command_and_json_keeps_every_change(tmp_path, capsys):
+    selection = Selection("small", models=["smol-360m"], workdir=tmp_path)
+    review = Review.of(Results(selection.workspace()), ["routing-t4"])
+    print_summary(review, review.exit_code)
+    assert "differ from the shipped ones:\n  profiles.small.models.routing is" in capsys.readouterr().out
+    prepare(review.workspace, selection.command())
+    print_summary(review, review.exit_code)
+    assert "shipped" not in capsys.readouterr().out
+    printed = json.loads(as_json(review))
+    assert len(printed["changed_parameters"]) == 3
+    assert list(printed["unmeasured"][0]) == ["group", "model", "dtype", "reason", "excused", "damaged"]
 
 
 @pytest.mark.parametrize(("delimiter", "point"), [(";", "."), (";", ","), ("\t", "."), ("\t", ","), (",", ",")])
@@ -336,9 +398,11 @@ def test_semicolons_tabs_and_decimal_commas_give_the_cells_of_a_clean_file(tmp_p
 
 def test_the_authors_own_run_differs_nowhere_and_refutes_none_of_their_claims():
     review = reviewed(DATA / "paper_tables/authors/routing-may-2026.csv")
-    assert Counter(verdict.word for verdict in review.verdicts if verdict.cell) == {"match": 463, "disputed": 17}
+    assert Counter(verdict.status for verdict in review.verdicts if verdict.cell) == {"match": 463, "disputed": 17}
     tests = {
-        (each.claim.number, each.model): each.papers_test for each in review.claims if each.claim.paper == "routing"
+        (result.claim.number, result.model): result.papers_test
+        for result in review.claims
+        if result.claim.paper == "routing"
     }
     assert set(tests.values()) == {"holds", "not-applicable", "not-run"}
     assert tests[4, "qwen-1.5b"] == tests[6, "llama-3b"] == tests[6, "qwen-1.5b"] == tests[7, "llama-1b"] == "holds"

@@ -1,34 +1,22 @@
-"""A comparison as files: compare.csv, one page, and its findings in Markdown."""
+"""The outputs of `artifact compare` and `artifact sweep`: compare.csv, an HTML page and a Markdown summary."""
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from artifact.base import files
+from artifact.base.csv_io import rows_text
 from artifact.base.near_ties import to_text
 from artifact.report import remarks, terminal
 from artifact.report.comparison_figures import figures
-from artifact.report.html_page import templates
+from artifact.report.html_page import TEMPLATES
 from artifact.study.exhibit import Table
-from artifact.study.tables import as_csv, escape_markdown, markdown_rows
+from artifact.study.tables import escape_markdown, markdown_rows
 from artifact.verify.comparison import Comparison
 
-COLUMNS = (
-    "run",
-    "model",
-    "dtype",
-    "exhibit",
-    "cell",
-    "value",
-    "kind",
-    "low",
-    "high",
-    "baseline",
-    "baseline_value",
-    "tolerance",
-    "moved",
-)
+CELL_COLUMNS = ("model", "dtype", "exhibit", "cell", "value", "kind", "low", "high")
+BASELINE_COLUMNS = ("baseline", "baseline_value", "tolerance", "moved")
 CAPTIONS = {
     "depth": "Curves by relative depth",
     "size": "Key measures against size, with their intervals",
@@ -37,13 +25,14 @@ CAPTIONS = {
 MOST_COLUMNS = 8  # With more runs than this, each run is a row.
 
 
-def with_cautions(comparison: Comparison) -> Comparison:
-    """Add to a comparison's remarks what a reader must know about each of its models."""
-    lines = dict.fromkeys(line for review in comparison.reviews for line in remarks.cautions(review))
-    return replace(comparison, remarks=[*comparison.remarks, *lines])
+def _remarks(comparison: Comparison) -> list[str]:
+    """Return a comparison's remarks, followed by the cautions about its models."""
+    cautions = dict.fromkeys(line for review in comparison.reviews for line in remarks.cautions(review))
+    return [*comparison.remarks, *cautions]
 
 
 def require_free(folder: Path) -> None:
+    """Refuse a folder in which a comparison would replace files that no earlier comparison wrote."""
     there = [path for path in (folder / f"compare.{end}" for end in ("csv", "html", "md")) if path.exists()]
     pictures = [path for path in (folder / f"compare-{name}.png" for name in CAPTIONS) if path.exists()]
     if len(there) < 3 and (others := there + pictures):  # A comparison writes all three.
@@ -51,66 +40,54 @@ def require_free(folder: Path) -> None:
 
 
 def write(comparison: Comparison, folder: Path, title: str) -> None:
+    """Write a comparison's table, figures and pages into a folder."""
     require_free(folder)
-    comparison = with_cautions(comparison)
-    drawn = figures(comparison)
-    files.write(folder / "compare.csv", as_csv(Table(COLUMNS, list(_rows(comparison)))))
-    for name in CAPTIONS:
+    drawn, notes = figures(comparison), _remarks(comparison)
+    files.write(folder / "compare.csv", rows_text(("run", *CELL_COLUMNS, *BASELINE_COLUMNS), _rows(comparison)))
+    for name in CAPTIONS.keys() - drawn.keys():
         (folder / f"compare-{name}.png").unlink(missing_ok=True)
     for name, png in drawn.items():
         files.write(folder / f"compare-{name}.png", png)
-    tables = {
-        "claims": claims_table(comparison),
-        "dependence": dependence_table(comparison),
-        "runs": runs_table(comparison),
-    }
-    page = templates().get_template("compare.html.jinja")
-    files.write(
-        folder / "compare.html",
-        page.render(title=title, comparison=comparison, figures=drawn, captions=CAPTIONS, **tables),
-    )
+    tables = claims_table(comparison), dependence_table(comparison), runs_table(comparison)
+    page = TEMPLATES.get_template("compare.html.jinja")
+    html = page.render(title=title, comparison=comparison, notes=notes, tables=tables, figures=drawn, captions=CAPTIONS)
+    files.write(folder / "compare.html", html)
     blocks = [
         f"## {escape_markdown(title)}",
         *map(markdown_rows, brief_tables(comparison)),
         *(f"![{CAPTIONS[name]}](compare-{name}.png)" for name in drawn),
-        *map(escape_markdown, comparison.remarks),
+        *map(escape_markdown, notes),
     ]
     files.write(folder / "compare.md", "\n\n".join(blocks) + "\n")
 
 
 def summary(comparison: Comparison, folder: Path) -> None:
+    """Print a comparison's main tables, and where its files are."""
     for table in brief_tables(comparison):
         terminal.table(table.header, table.rows)
-    terminal.say()
-    for line in with_cautions(comparison).remarks:
-        terminal.say(line)
+    terminal.say("\n".join(["", *_remarks(comparison)]))
     terminal.say(f"Cells: {folder / 'compare.csv'}\nPage: {folder / 'compare.html'}")
 
 
-def _rows(comparison: Comparison) -> Iterator[list[str]]:
-    """Yield each claim's status, under the exhibit `claims`, and then each cell."""
-    for run in comparison.runs:
-        first = comparison.baseline(run)
-        for claim in (claim for claim in comparison.claims if claim in run.findings):
-            status, before = comparison.status(run, claim), "" if first is run else comparison.status(first, claim)
-            where = [run.label, run.model, run.review.deciding_dtype, "claims", f"{claim.paper} {claim.number}"]
-            compared = [first.label, before, "", _yes(status != before)] if before else [""] * 4
-            yield [*where, status, "status", "", "", *compared]
+def _rows(comparison: Comparison) -> Iterator[dict[str, str]]:
+    """Yield the rows of compare.csv: each claim's status, under the exhibit `claims`, and then each cell."""
+    for run, claim in product(comparison.runs, comparison.claims):
+        if status := comparison.status(run, claim):
+            row = {"run": run.label, "model": run.model, "dtype": run.review.deciding_dtype, "exhibit": "claims"}
+            row |= {"cell": f"{claim.paper} {claim.number}", "value": status, "kind": "status"}
+            if (first := comparison.baseline(run)) is not run and (before := comparison.status(first, claim)):
+                row |= {"baseline": first.label, "baseline_value": before, "moved": "no" if status == before else "yes"}
+            yield row
     for change in comparison.changes:
-        row, earlier = change.cell.row(), change.before
-        compared = (
-            [change.baseline.label, to_text(earlier.value), to_text(change.tolerance), _yes(change.moved)]
-            if earlier
-            else [""] * 4
-        )
-        yield [change.run.label, *(row[name] for name in COLUMNS[1:9]), *compared]
-
-
-def _yes(truth: bool) -> str:
-    return "yes" if truth else "no"
+        row = change.cell.row() | {"run": change.run.label}
+        if change.before:
+            row |= {"baseline": change.baseline.label, "baseline_value": to_text(change.before.value)}
+            row |= {"tolerance": to_text(change.tolerance), "moved": "yes" if change.moved else "no"}
+        yield row
 
 
 def claims_table(comparison: Comparison) -> Table:
+    """Return the status of each claim in each run."""
     runs, claims = comparison.runs, comparison.claims
     if len(runs) > MOST_COLUMNS:
         rows = [[run.label, *(comparison.status(run, claim) for claim in claims)] for run in runs]
@@ -120,21 +97,23 @@ def claims_table(comparison: Comparison) -> Table:
 
 
 def dependence_table(comparison: Comparison) -> Table:
-    """Return each verdict that a checkpoint gave under several settings, with the settings that change it."""
+    """Return each claim that one checkpoint was tested on under several settings, and which settings change it."""
     rows = []
     for claim in comparison.claims:
         for first, *others in comparison.repeats(claim):
             usual = comparison.status(first, claim)
-            changed = "; ".join(
-                f"{status} with “{run.label}”" for run in others if (status := comparison.status(run, claim)) != usual
-            )
+            differing = (run for run in others if comparison.status(run, claim) != usual)
+            changed = "; ".join(f"{comparison.status(run, claim)} with “{run.label}”" for run in differing)
             named = f"{claim.paper} {claim.number}. {claim.text}"
             rows.append([named, first.spec.name, usual, changed or "no other setting changes it"])
     return Table(["Claim", "Model", "In the first run", "In the others"], rows)
 
 
 def brief_tables(comparison: Comparison) -> list[Table]:
-    """Return what the terminal and Markdown show. For one checkpoint, the dependence says all about the claims."""
+    """Return the tables for the terminal and Markdown.
+
+    If all runs are of one checkpoint, the table of claims is left out, because the table of dependence says the same.
+    """
     dependence = dependence_table(comparison)
     said = dependence.rows and len({run.checkpoint for run in comparison.runs}) == 1
     claims = [] if said or not comparison.claims else [claims_table(comparison)]
@@ -142,17 +121,13 @@ def brief_tables(comparison: Comparison) -> list[Table]:
 
 
 def runs_table(comparison: Comparison) -> Table:
+    """Return each run's baseline, and how many of its cells were compared, changed, and moved beyond tolerance."""
     compared = Counter(change.run for change in comparison.changes if change.before)
     changed = Counter(change.run for change in comparison.changes if change.changed)
     moved = Counter(change.run for change in comparison.changes if change.moved)
-    rows = [
-        [
-            run.label,
-            run.review.deciding_dtype,
-            ", ".join(map(str, run.review.workspace.profile.seeds)),
-            comparison.baseline(run).label if compared[run] else "",
-            *(str(counts[run]) if compared[run] else "" for counts in (compared, changed, moved)),
-        ]
-        for run in comparison.runs
-    ]
+    rows = []
+    for run in comparison.runs:
+        seeds = ", ".join(map(str, run.review.workspace.profile.seeds))
+        versus = [comparison.baseline(run).label, *(str(counts[run]) for counts in (compared, changed, moved))]
+        rows.append([run.label, run.review.deciding_dtype, seeds, *(versus if compared[run] else [""] * len(versus))])
     return Table(["Run", "Precision", "Seeds", "Compared with", "Cells", "Changed", "Beyond tolerance"], rows)

@@ -1,6 +1,5 @@
-"""The figures of a comparison: curves on relative depth, and key measures against size or training step."""
+"""The figures of a comparison: curves by relative depth, and key measures against model size or training step."""
 
-import io
 from collections.abc import Callable, Sequence
 from itertools import cycle
 from typing import Any
@@ -9,11 +8,13 @@ import numpy as np
 
 from artifact.catalog.papers import PAPERS
 from artifact.study import plots
+from artifact.study.cells import Cell
+from artifact.study.keys import LAYER, as_key, select
 from artifact.study.paper import Measure
 from artifact.verify.comparison import ComparedRun, Comparison
 
-MOST_NAMED = 14  # Runs in a legend.
-FIXED_SCALES = {"probability": (0, 1), "depth": (0, 100)}  # The least that an axis shows, so that noise looks flat.
+MOST_NAMED = 14  # With more runs than this, a figure has no legend.
+FIXED_SCALES = {"probability": (0, 1), "depth": (0, 100)}  # An axis spans at least this, so that noise looks flat.
 
 
 def figures(comparison: Comparison) -> dict[str, bytes]:
@@ -36,42 +37,45 @@ def _looks(runs: Sequence[ComparedRun]) -> dict[ComparedRun, dict[str, Any]]:
     return {run: {"color": next(colours), "marker": next(markers), "label": run.label} for run in runs}
 
 
-def _curves(runs: Sequence[ComparedRun]) -> Any:
-    def points(run: ComparedRun, curve: Measure) -> tuple[list[int], list[float]]:
-        return plots.curve(
-            {name: cell.value for (exhibit, name), cell in run.cells.items() if exhibit == curve.exhibit}, curve.cell
-        )
+def _cells(run: ComparedRun, measure: Measure) -> dict[Any, Cell]:
+    """Return a run's cells of a measure: by layer for a curve, in whose name `L#` stands for the layer, or else one."""
+    pattern = tuple(LAYER if part == LAYER("#") else part for part in as_key(measure.cell))
+    keys = select((key for exhibit, key in run.cells if exhibit == measure.exhibit), pattern)
+    return {layer: run.cells[measure.exhibit, key] for layer, key in keys.items()}
 
-    curves = [each for paper in PAPERS.values() for each in paper.curves]
-    shown = [curve for curve in curves if any(np.isfinite(points(run, curve)[1]).any() for run in runs)]
+
+def _numbers(run: ComparedRun, measure: Measure) -> list[Cell]:
+    return [cell for cell in _cells(run, measure).values() if isinstance(cell.value, int | float)]
+
+
+def _curves(runs: Sequence[ComparedRun]) -> Any:
+    curves = [curve for paper in PAPERS.values() for curve in paper.curves]
+    shown = [curve for curve in curves if any(np.isfinite(cell.value) for run in runs for cell in _numbers(run, curve))]
     figure, axes = plots.grid(len(shown)) if shown else (None, [])
     for ax, curve in zip(axes, shown, strict=True):
         for run, look in _looks(runs).items():
-            layers, values = points(run, curve)
-            if layers:
-                ax.plot(100 * np.divide(layers, run.spec.layers), values, **look, ms=2, lw=1)
-                _scale(ax, run.cells[curve.exhibit, curve.cell.replace("#", str(layers[0]))].kind)
+            if cells := _cells(run, curve):
+                values = [cell.value if isinstance(cell.value, int | float) else np.nan for cell in cells.values()]
+                ax.plot(100 * np.divide([*cells], run.spec.layers), values, **look, ms=2, lw=1)
+                _scale(ax, cells[min(cells)].kind)
         ax.set(title=curve.title, xlabel="Depth (%)", xlim=(-2, 102))
     return figure
 
 
-def _against(runs: Sequence[ComparedRun], place: Callable[[ComparedRun], float], name: str, *, log: bool) -> Any:
-    def cell(run: ComparedRun, measure: Measure) -> Any:
-        found = run.cells.get((measure.exhibit, measure.cell))
-        return found if found and isinstance(found.value, int | float) else None
-
-    shown = [each for paper in PAPERS.values() for each in paper.key_measures if any(cell(run, each) for run in runs)]
+def _against(runs: Sequence[ComparedRun], x_of: Callable[[ComparedRun], float], name: str, *, log: bool) -> Any:
+    measures = [measure for paper in PAPERS.values() for measure in paper.key_measures]
+    shown = [measure for measure in measures if any(_numbers(run, measure) for run in runs)]
     figure, axes = plots.grid(len(shown), size=(3.0, 2.2)) if shown else (None, [])
     for ax, measure in zip(axes, shown, strict=True):
         for run, look in _looks(runs).items():
-            if found := cell(run, measure):
-                ax.plot([place(run)], [found.value], **look, ls="", ms=5)
-                if found.low is not None:
-                    ax.plot([place(run)] * 2, [found.low, found.high], color=look["color"], lw=0.8)
-                _scale(ax, found.kind)
+            for cell in _numbers(run, measure):
+                ax.plot([x_of(run)], [cell.value], **look, ls="", ms=5)
+                if cell.low is not None:
+                    ax.plot([x_of(run)] * 2, [cell.low, cell.high], color=look["color"], lw=0.8)
+                _scale(ax, cell.kind)
         ax.set(title=measure.title, xlabel=name)
         if log:
-            sizes = sorted({round(place(run)) for run in runs})
+            sizes = sorted({round(x_of(run)) for run in runs})
             ax.set(xscale="log", xlim=(sizes[0] / 1.3, sizes[-1] * 1.3))
             ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
             ax.minorticks_off()
@@ -89,5 +93,4 @@ def _png(figure: Any, runs: Sequence[ComparedRun]) -> bytes:
     if len(named) <= MOST_NAMED:
         columns = max(1, int(figure.get_figwidth() / (0.5 + 0.06 * max(map(len, named)))))
         figure.legend(named.values(), named, loc="outside upper center", ncols=columns)
-    figure.savefig(out := io.BytesIO(), format="png", metadata={"Software": None})
-    return out.getvalue()
+    return plots.rendered(figure, [])["png"]

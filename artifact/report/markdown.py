@@ -1,4 +1,4 @@
-"""A run for someone who only browses the repository: a short front page, and a page for each paper."""
+"""The Markdown pages, for readers who only browse the repository: a short front page, and a page for each paper."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from artifact.report import remarks, wording
 from artifact.report.claims_table import LEGEND, claims_table
 from artifact.report.paths import COMPARISONS, SIGNATURE, paper_page, results_page
 from artifact.report.rendering import BESIDE
-from artifact.report.sections import Section
+from artifact.report.sections import ExhibitSection
 from artifact.study.exhibit import Exhibit, Table
 from artifact.study.tables import escape_markdown as escape
 from artifact.study.tables import markdown_rows
@@ -19,19 +19,18 @@ from artifact.verify.calibration import record_of
 from artifact.verify.claims import ClaimResult
 from artifact.verify.review import Review
 
-LONGEST_OPEN = 12  # Rows. A longer table is folded.
-Shown = tuple[Review, Sequence[Section]]
+LONGEST_OPEN = 12  # A table with more rows than this is collapsed.
+RunSections = tuple[Review, Sequence[ExhibitSection]]
 
 
-def pages(review: Review, sections: Sequence[Section], beside: Sequence[Shown] = ()) -> dict[Path, str]:
-    """`beside` are other recorded runs, whose findings and figures the front page shows too."""
+def pages(review: Review, sections: Sequence[ExhibitSection], beside: Sequence[RunSections] = ()) -> dict[Path, str]:
+    """Return each page's text by its path. `beside` are other recorded runs, which the front page shows too."""
     blocks = {results_page(review.workspace): _front(review, sections, beside)}
-    for paper in _papers(sections):
-        blocks[paper_page(review.workspace, paper)] = _paper(review, paper, sections)
-    return {path: "\n\n".join(filter(None, some)) + "\n" for path, some in blocks.items()}
+    blocks |= {paper_page(review.workspace, paper): _paper(review, paper, sections) for paper in _papers(sections)}
+    return {path: "\n\n".join(filter(None, paragraphs)) + "\n" for path, paragraphs in blocks.items()}
 
 
-def _papers(sections: Sequence[Section]) -> list[str]:
+def _papers(sections: Sequence[ExhibitSection]) -> list[str]:
     return list(dict.fromkeys(section.exhibit.paper for section in sections))
 
 
@@ -49,7 +48,7 @@ def _what_ran(review: Review) -> str:
     return f"**{escape(workspace.profile.label)}.** It ran {escape(names)}, in {' and '.join(review.dtypes)}."
 
 
-def _front(review: Review, sections: Sequence[Section], beside: Sequence[Shown]) -> Iterator[str]:
+def _front(review: Review, sections: Sequence[ExhibitSection], beside: Sequence[RunSections]) -> Iterator[str]:
     page, runs = results_page(review.workspace), [(review, sections), *beside]
     yield from ("# Results", _what_ran(review), SIGNATURE)
     yield from map(escape, [*remarks.devices(review), *remarks.staleness(review), *remarks.cautions(review)])
@@ -59,10 +58,10 @@ def _front(review: Review, sections: Sequence[Section], beside: Sequence[Shown])
         links = (_link(page, paper, paper_page(review.workspace, paper), "claims") for paper in papers)
         yield f"The evidence is on each paper's page: {', '.join(links)}."
     for run, shown in runs:
-        if found := [(each.exhibit, text) for each in shown for text in each.findings]:
-            yield from ("## What our own experiments found", _what_ran(run) if run is not review else "")
-            yield "\n".join(f"- {escape(text)} ({_to_exhibit(page, run, exhibit)})" for exhibit, text in found)
-    if featured := [(run, each) for run, shown in runs for each in shown if each.exhibit.featured and each.figure]:
+        if findings := [(s.exhibit, text) for s in shown for text in s.findings]:
+            yield from ("## What our own experiments findings", _what_ran(run) if run is not review else "")
+            yield "\n".join(f"- {escape(text)} ({_to_exhibit(page, run, exhibit)})" for exhibit, text in findings)
+    if featured := [(run, s) for run, shown in runs for s in shown if s.exhibit.featured and s.figure]:
         yield "## Figures"
     for run, section in featured:
         yield f"{_to_exhibit(page, run, section.exhibit)}: {escape(section.exhibit.caption)}"
@@ -70,17 +69,17 @@ def _front(review: Review, sections: Sequence[Section], beside: Sequence[Shown])
     yield "## Every exhibit"
     for run, shown in runs:
         for paper in _papers(shown):
-            links = (_to_exhibit(page, run, each.exhibit) for each in shown if each.exhibit.paper == paper)
+            links = (_to_exhibit(page, run, s.exhibit) for s in shown if s.exhibit.paper == paper)
             profile = f", in the profile `{run.workspace.name}`" if beside else ""
             yield f"**{_link(page, paper, paper_page(run.workspace, paper))}**{profile}: {', '.join(links)}"
     for path in sorted(COMPARISONS.glob("*/compare.md")) if beside and review.workspace.out == CLONE else ():
         yield _link(page, path.read_text("utf-8").partition("\n")[0].lstrip("# "), path)
 
 
-def _paper(review: Review, paper: str, sections: Sequence[Section]) -> Iterator[str]:
+def _paper(review: Review, paper: str, sections: Sequence[ExhibitSection]) -> Iterator[str]:
     page = paper_page(review.workspace, paper)
     yield from (f"# Results: {paper}", _what_ran(review), SIGNATURE, *map(escape, remarks.staleness(review)))
-    yield f"{_link(page, 'The front page', results_page(review.workspace))} sums up the run."
+    yield f"{_link(page, 'The front page', results_page(review.workspace))} summarises the run."
     if claims := [findings for findings in review.by_claim if findings[0].claim.paper == paper]:
         yield "## Claims"
     exhibits = {section.exhibit.id: _to_exhibit(page, review, section.exhibit) for section in sections}
@@ -101,11 +100,11 @@ def _evidence(findings: Iterable[ClaimResult], links: dict[str, str]) -> Iterato
         yield f"  - After our controls: **{finding.status}**. {escape(wording.evidence(finding.ours))}"
 
 
-def _figure(page: Path, section: Section) -> str:
+def _figure(page: Path, section: ExhibitSection) -> str:
     return f"!{_link(page, section.exhibit.id, section.figure)}" if section.figure else ""
 
 
-def _exhibit(page: Path, review: Review, section: Section) -> Iterator[str]:
+def _exhibit(page: Path, review: Review, section: ExhibitSection) -> Iterator[str]:
     exhibit, rendering = section.exhibit, section.rendering
     yield f"### {exhibit.id}"
     yield escape(f"{exhibit.number}. {exhibit.caption} {rendering.scope}".strip())
@@ -119,10 +118,8 @@ def _exhibit(page: Path, review: Review, section: Section) -> Iterator[str]:
     elif review.workspace.profile.expected == "published" and section.verdicts:
         rows = [verdict.row() for verdict in section.verdicts if verdict.cell]
         columns = ("model", "cell", "dtype", "seed", "expected", "value", "verdict")
-        table = Table(
-            ["Model", "Cell", "Precision", "Seed", "Paper", "Ours", "Verdict"],
-            [[row[name] for name in columns] for row in rows],
-        )
+        header = ["Model", "Cell", "Precision", "Seed", "Paper", "Ours", "Verdict"]
+        table = Table(header, [[row[name] for name in columns] for row in rows])
         yield _folded(table, "The paper's values beside ours.", captioned=True)
 
 

@@ -1,4 +1,4 @@
-"""What the report reads and writes, apart from measurements."""
+"""Where a report's files go, and the checks that keep a report from overwriting someone else's files."""
 
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -13,12 +13,15 @@ from artifact.store.cells_file import read_cells
 from artifact.store.workspace import Workspace
 from artifact.verify.review import Review
 
+# This sentence identifies the pages that any release wrote, so it must never change.
 SIGNATURE = "`artifact reproduce` and `artifact report` write this page. No number in it is typed by hand."
 CHOICES = DATA / "docs" / "choices.md"
 COMPARISONS = DATA / "paper_tables" / "comparisons"
 
 
 class ReportFiles(NamedTuple):
+    """The paths of the files that every report writes."""
+
     cells: Path
     verdicts: Path
     claims: Path
@@ -27,40 +30,47 @@ class ReportFiles(NamedTuple):
 
 
 def report_files(workspace: Workspace, folder: Path) -> ReportFiles:
+    """Return the paths of a report's files, with the CSV files and metrics.json in `folder`."""
     tables = (folder / f"{name}.csv" for name in ("cells", "verdicts", "claims"))
     page = workspace.out / "results" / workspace.name / "report.html"
     return ReportFiles(*tables, page, folder / "metrics.json")  # type: ignore[call-arg]
 
 
 def folder_of_cells(review: Review, *, any_selection: bool) -> Path:
-    """Return `tables`, or `results` for cells that must not replace those there, such as a clone's committed ones."""
+    """Return the folder in which to write cells.csv and the files that go with it.
+
+    That is normally the workspace's `tables`. It is `results` if writing there would lose cells, such as a clone's
+    committed ones: when this run has only some exhibits (unless `any_selection`), or failed to measure a model that the
+    existing file has.
+    """
     workspace, path = review.workspace, review.workspace.tables / "cells.csv"
     if workspace.elsewhere:
         return workspace.tables
     if not (any_selection or (review.cells and review.is_whole)):
         return workspace.results
-    lacking = {(task.model, task.dtype) for task in review.unmeasured}
-    held = (
-        {(cell.exhibit, cell.model, cell.dtype) for cell in read_cells(path).values()}
-        if lacking and path.exists()
-        else set()
-    )
-    lost = held - {(cell.exhibit, cell.model, cell.dtype) for cell in review.cells}
-    return workspace.results if lacking & {key[1:] for key in lost} else workspace.tables
+    unmeasured = {(task.model, task.dtype) for task in review.unmeasured}
+    earlier = read_cells(path).values() if unmeasured and path.exists() else ()
+    at_risk = {(cell.exhibit, cell.model, cell.dtype) for cell in earlier if (cell.model, cell.dtype) in unmeasured}
+    lost = at_risk - {(cell.exhibit, cell.model, cell.dtype) for cell in review.cells}
+    return workspace.results if lost else workspace.tables
 
 
 def results_page(workspace: Workspace) -> Path:
-    """A clone's root holds two profiles, and its RESULTS.md is that of the recorded one."""
+    """Return the path of the front page. In a clone, RESULTS.md belongs to the profile with a reference run."""
     alone = workspace.is_for_one_selection or workspace.profile.expected == "reference"
     return workspace.out / ("RESULTS.md" if alone else f"RESULTS-{workspace.name}.md")
 
 
 def paper_page(workspace: Workspace, paper: str) -> Path:
+    """Return the path of the page with one paper's claims and exhibits."""
     return workspace.tables / f"results-{paper}.md"
 
 
 def guarding_outputs(review: Review, source: Path | None) -> AbstractContextManager[None]:
-    """In a folder that is no workspace, a report replaces only what an earlier report wrote, and never its `source`."""
+    """Guard a report that is written outside its workspace.
+
+    It may replace only the files that an earlier report wrote, and never `source`, the file of cells that it reads.
+    """
     if not (workspace := review.workspace).elsewhere or workspace.elsewhere == workspace.root:
         return nullcontext()
     paths = [
@@ -75,7 +85,7 @@ def guarding_outputs(review: Review, source: Path | None) -> AbstractContextMana
 
 
 def claim_for_report(workspace: Workspace, *, from_file: bool) -> None:
-    """Refuse to write a report over another run's files, or over a page that is the user's own."""
+    """Refuse to write a report over another run's files, or over a page that the user wrote."""
     out, page = workspace.out, results_page(workspace)
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out} is a file. Give --workdir a folder.")

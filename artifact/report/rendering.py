@@ -1,9 +1,10 @@
-"""An exhibit's table and figure, from stored measurements or from a file of cells."""
+"""Makes one exhibit's table and figure, from stored measurements or from a file of cells."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from artifact.base import files
 from artifact.base.near_ties import to_text
 from artifact.store import expected
-from artifact.store.results import Results, Slot, slots
+from artifact.store.grouping import group_by
+from artifact.store.results import Results, slots
 from artifact.store.workspace import Workspace
 from artifact.study import plots, tables
 from artifact.study.cells import Cell
@@ -22,6 +24,7 @@ BESIDE = "The paper's values beside ours. They are of other models, so a differe
 
 
 def outputs(workspace: Workspace, exhibit: Exhibit) -> list[Path]:
+    """Return the paths of an exhibit's table and figure, in each format."""
     shaped = [workspace.tables / f"{exhibit.id}.{suffix}" for suffix in ("csv", "md", "tex") if exhibit.table]
     return shaped + [workspace.figures / f"{exhibit.id}.{suffix}" for suffix in ("png", "pdf") if exhibit.figure]
 
@@ -34,6 +37,8 @@ def ranges(numbers: Iterable[int]) -> str:
 
 @dataclass(frozen=True)
 class Rendering:
+    """One exhibit with its cells, ready to be laid out, drawn and written."""
+
     workspace: Workspace
     exhibit: Exhibit
     cells: Sequence[Cell]
@@ -41,104 +46,91 @@ class Rendering:
 
     @classmethod
     def of(cls, results: Results, exhibit: Exhibit) -> "Rendering":
+        """Return the rendering of an exhibit whose cells are derived from these measurements."""
         return cls(results.workspace, exhibit, results.cells(exhibit), results)
 
     @cached_property
     def published(self) -> dict[str, dict[str, expected.Expected]]:
-        """The paper's values of this exhibit, by model and cell."""
-        found: dict[str, dict[str, expected.Expected]] = {}
-        for row in expected.published():
-            if row.exhibit == self.exhibit.id and row.model in self.workspace.params.models:
-                found.setdefault(row.model, {})[row.cell] = row
-        return found
+        """The paper's values of this exhibit, by model and by the cell's name."""
+        models = self.workspace.params.models
+        rows = (row for row in expected.published() if row.exhibit == self.exhibit.id and row.model in models)
+        return {model: {r.cell: r for r in group} for model, group in group_by(rows, lambda row: row.model).items()}
 
     def _counterpart(self, model: str) -> str | None:
-        """Return the model whose published values go beside this one's: itself, or else one of its kind."""
-        if self.workspace.profile.expected == "published" or self.workspace.params.models[model].random_weights:
-            return model if model in self.published and self.workspace.profile.expected == "published" else None
+        """Return the model whose published values are shown beside this one's, if there is one.
+
+        For the papers' checkpoints that is the model itself. For another trained model it is the paper's first text
+        model, or its first vision model if this one takes images.
+        """
+        if self.workspace.profile.expected == "published":
+            return model if model in self.published else None
         vision = bool(self.workspace.family(model).vision)
-        return next((other for other in self.published if bool(self.workspace.family(other).vision) == vision), None)
+        alike = (other for other in self.published if bool(self.workspace.family(other).vision) == vision)
+        return None if self.workspace.params.models[model].random_weights else next(alike, None)
+
+    def _published_label(self, models: Iterable[str]) -> str:
+        """Return the legend's label for the published values that are drawn beside these models."""
+        others = dict.fromkeys(other for model in models if (other := self._counterpart(model)) and other != model)
+        names = ", ".join(self.workspace.params.models[other].name for other in others)
+        return f"published, on another model ({names})" if names else "published"
 
     @cached_property
     def view(self) -> View:
-        by_slot: dict[Slot, list[Cell]] = {}
-        for cell in self.cells:
-            by_slot.setdefault((cell.model, cell.dtype), []).append(cell)  # type: ignore[arg-type]
-        tasks, models = slots(self.workspace, self.exhibit), self.workspace.params.models
-        shown, panels, others = {model for model, _ in tasks}, [], dict[str, None]()
-        for (model, dtype), cells in by_slot.items():
-            if model in shown:
-                first = {cell.key: cell for cell in cells if cell.seed == cells[0].seed}
-                sources = (
-                    {task.experiment: self.results.source(task) for task in tasks[model, dtype]} if self.results else {}
-                )
-                other = self._counterpart(model)
-                rings = {as_key(name): row.value for name, row in self.published[other].items()} if other else {}
-                others |= {models[other].name: None} if other and other != model else {}
-                spec, depth = models[model], models[other or model].layers
-                label = _published_on([models[other].name] if other and other != model else [])
-                panels.append(Panel(model, spec.name, dtype, spec.layers, first, cells, rings, depth, label, sources))
-        return View(self.workspace.params, panels, _published_on(others))
+        """What the exhibit's `table` and `figure` functions are given: a panel for each model and precision."""
+        tasks, models, panels = slots(self.workspace, self.exhibit), self.workspace.params.models, []
+        shown = [cell for cell in self.cells if cell.model in {model for model, _ in tasks}]
+        for (model, dtype), cells in group_by(shown, attrgetter("model", "dtype")).items():
+            first = {cell.key: cell for cell in cells if cell.seed == cells[0].seed}
+            sources = {t.experiment: self.results.source(t) for t in tasks[model, dtype]} if self.results else {}
+            other = self._counterpart(model)
+            published = {as_key(name): row.value for name, row in self.published[other].items()} if other else {}
+            spec, depth, label = models[model], models[other or model].layers, self._published_label([model])
+            panels.append(Panel(model, spec.name, dtype, spec.layers, first, cells, published, depth, label, sources))
+        return View(self.workspace.params, panels, self._published_label(panel.model for panel in panels))
 
     @cached_property
     def beside(self) -> Table | None:
-        """The published values next to those of models that the paper does not have."""
+        """A table of the published values next to ours, or None unless ours are of models that the paper lacks."""
         panels = [panel for panel in self.view.panels if self._counterpart(panel.model) not in (None, panel.model)]
-        if not panels:
-            return None
-        models = self.workspace.params.models
-        header = [
-            "Cell",
-            *(f"Paper: {models[model].name}" for model in self.published),
-            *(f"Ours: {panel.name}" for panel in panels),
-        ]
-        rows = [
-            [
-                name,
-                *(to_text(own[name].value) if name in own else "–" for own in self.published.values()),
-                *(panel.text(name, ".3g") for panel in panels),
-            ]
-            for name in dict.fromkeys(name for own in self.published.values() for name in own)
-        ]
-        return Table(header, rows)
+        models, rows = self.workspace.params.models, []
+        header = [f"Paper: {models[key].name}" for key in self.published] + [f"Ours: {panel.name}" for panel in panels]
+        for name in dict.fromkeys(name for values in self.published.values() for name in values):
+            papers = (to_text(values[name].value) if name in values else "–" for values in self.published.values())
+            rows.append([name, *papers, *(panel.text(name, ".3g") for panel in panels)])
+        return Table(["Cell", *header], rows) if panels else None
 
     @cached_property
     def scope(self) -> str:
-        """At which n, and on how many samples, the exhibit was measured."""
-        phrases: dict[str, dict[str, None]] = {}
-        for panel in self.view.panels:
-            if phrase := _scope(panel):
-                phrases.setdefault(phrase, {})[panel.name] = None
+        """A sentence that says at which list lengths n, and on how many samples, the exhibit was measured."""
+        phrases = {phrase: panels for phrase, panels in group_by(self.view.panels, _scope).items() if phrase}
         if len(phrases) == 1:
             return f"Measured {next(iter(phrases))}."
-        return " ".join(f"{' and '.join(names)}: {phrase}." for phrase, names in phrases.items())
+        names = {phrase: dict.fromkeys(panel.name for panel in panels) for phrase, panels in phrases.items()}
+        return " ".join(f"{' and '.join(names[phrase])}: {phrase}." for phrase in phrases)
 
     @property
     def not_applicable(self) -> list[str]:
-        """The models to which the exhibit does not apply, wholly or in part."""
+        """The names of the models to which the exhibit does not apply, wholly or in part."""
         specs = (self.workspace.params.models[model] for model, _ in slots(self.workspace, self.exhibit))
         return list(dict.fromkeys(spec.name for spec in specs if spec.parallel and self.exhibit.sequential))
 
     @cached_property
     def notes(self) -> list[str]:
+        """The sentences that go under the table or figure."""
         notes = [self.scope] if self.scope else []
         if self.exhibit.ours:
-            notes.append(
-                "A control of ours, in neither paper." if self.exhibit.group == "control" else "Ours, in neither paper."
-            )
+            notes.append(f"{'A control of ours' if self.exhibit.group == 'control' else 'Ours'}, in neither paper.")
         notes.append(f"{self.workspace.profile.label}.")
-        if parallel := self.not_applicable:
+        if parallel := ", ".join(self.not_applicable):
             what = "This exhibit" if self.exhibit.sequential == ".*" else "Part of this exhibit"
-            notes.append(
-                f"{what} does not apply to {', '.join(parallel)}, where attention and the MLP run in parallel."
-            )
+            notes.append(f"{what} does not apply to {parallel}, where attention and the MLP run in parallel.")
         if self.results and (missing := self.results.missing(self.exhibit)):
             models = self.workspace.params.models
             notes.append(f"Not run: {', '.join(f'{models[model].name} in {dtype}' for model, dtype in missing)}.")
         return notes
 
     def write(self) -> None:
-        """Write the exhibit's files. A table holds every precision, and a figure the first."""
+        """Write the exhibit's files. A table shows every precision, and a figure only the first."""
         exhibit, view, content = self.exhibit, self.view, dict[str, str | bytes]()
         if exhibit.table:
             table, caption = exhibit.table(view), f"{exhibit.number}. {exhibit.caption}"
@@ -154,7 +146,7 @@ class Rendering:
             aside = self._aside(path)
             if not self.is_partial:
                 aside.unlink(missing_ok=True)
-            # The copy aside shows whether what stands in the usual place is itself partial.
+            # A file in the usual place may be replaced if it is itself partial, which it is if it equals the copy.
             if not (self.is_partial and path.exists()) or (aside.exists() and aside.read_bytes() == path.read_bytes()):
                 files.write(path, content[path.suffix[1:]])
             if self.is_partial:
@@ -162,7 +154,10 @@ class Rendering:
 
     @cached_property
     def is_partial(self) -> bool:
-        """Such an exhibit replaces no whole one, and is written under `results/` too."""
+        """Whether a panel's measurements are missing.
+
+        A partial exhibit never replaces a complete one. A copy of it is always written to `results/<profile>/partial/`.
+        """
         return bool(self.results and self.results.missing(self.exhibit))
 
     def _aside(self, path: Path) -> Path:
@@ -170,29 +165,21 @@ class Rendering:
 
     @property
     def picture(self) -> Path:
+        """The path of the PNG file that shows these cells."""
         path = self.workspace.figures / f"{self.exhibit.id}.png"
         return self._aside(path) if self.is_partial else path
 
 
-def _published_on(others: Iterable[str]) -> str:
-    return f"published, on another model ({names})" if (names := ", ".join(others)) else "published"
-
-
 def _scope(panel: Panel) -> str:
-    indices: dict[tuple[str, str], set[int]] = {}
-    for cell in panel.by_key.values():
-        for table, index in cell.rows:
-            indices.setdefault((cell.experiment, table), set()).add(index)
-    used = [panel.sources[experiment].tables[table].iloc[sorted(at)] for (experiment, table), at in indices.items()]
+    refs = {(cell.experiment, table, index) for cell in panel.by_key.values() for table, index in cell.rows}
+    by_table = group_by(refs, lambda ref: ref[:2]).items()
+    used = [panel.sources[name].tables[table].iloc[[ref[2] for ref in group]] for (name, table), group in by_table]
     lengths = [int(n) for rows in used if "n" in rows for entry in rows["n"] for n in np.atleast_1d(entry)]
     parts = [f"at n = {ranges(lengths)}"] if lengths else []
+    entries = {entry for rows in used if "runs" in rows for entry in rows["runs"]}
     if samples := [cell.n for cell in panel.by_key.values() if cell.n]:
-        least, most = min(samples), max(samples)
-        parts.append(
-            f"on {most if least == most else f'{least} to {most}'} {'sample' if most == 1 else 'samples'} a cell"
-        )
-    elif runs := {
-        run.partition("=")[2] for rows in used if "runs" in rows for entry in set(rows["runs"]) for run in entry.split()
-    }:
+        count = max(samples) if min(samples) == max(samples) else f"{min(samples)} to {max(samples)}"
+        parts.append(f"on {count} {'sample' if count == 1 else 'samples'} a cell")
+    elif runs := {run.partition("=")[2] for entry in entries for run in entry.split()}:
         parts.append("on one run of one prompt" if len(runs) == 1 else f"on {len(runs)} runs in all")
     return ", ".join(parts)

@@ -1,4 +1,4 @@
-"""A scan as files: its table, a heat map, its strongest rows in LaTeX, and a manifest."""
+"""The outputs of `artifact scan`: its table, a heat map, its strongest rows in LaTeX, and a manifest."""
 
 import hashlib
 import json
@@ -18,13 +18,13 @@ from artifact.study.exhibit import Table
 
 NAMES, MANIFEST = ("scan.csv", "scan.tex", "scan.png", "scan.pdf"), "manifest.json"
 STRONGEST, DECIMALS = 15, 6
-LEAST_SCALE = 0.1  # So that a scan that finds nothing looks flat.
+LEAST_SCALE = 0.1  # The colour scale spans at least this, so that a scan that finds nothing looks flat.
 RECOVERED = "Recovered (0 is the target, 1 the source)"
 
 
 def require_free(folder: Path) -> None:
-    """Only what an earlier scan wrote may be replaced, and only if it is as that scan left it."""
-    if any(each.is_file() for each in (folder, *folder.parents)):
+    """Refuse a folder in which a scan would replace anything but the unedited outputs of an earlier scan."""
+    if any(path.is_file() for path in (folder, *folder.parents)):
         raise UsageError(f"{folder} is a file, or lies in one. Give --workdir a folder.")
     written = {}
     with suppress(OSError, ValueError, KeyError, TypeError):
@@ -37,13 +37,12 @@ def require_free(folder: Path) -> None:
 
 def holds_another(folder: Path, facts: dict[str, Any]) -> bool:
     """Return whether a folder has the outputs of a scan whose manifest differs from these facts."""
-    if not (folder / MANIFEST).exists():
-        return False
-    earlier = json.loads((folder / MANIFEST).read_bytes())
+    earlier = json.loads((folder / MANIFEST).read_bytes()) if (folder / MANIFEST).exists() else facts
     return any(earlier.get(name) != value for name, value in facts.items())
 
 
 def write(folder: Path, table: pd.DataFrame, manifest: dict[str, Any]) -> None:
+    """Write a scan's files. The manifest gets their checksums, by which a later scan recognises them."""
     import matplotlib.style
 
     caption = _caption(manifest)
@@ -57,19 +56,20 @@ def write(folder: Path, table: pd.DataFrame, manifest: dict[str, Any]) -> None:
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in made.items()}
     made[MANIFEST] = json.dumps({"scan_files": checksums} | manifest, indent=2).encode()
     require_free(folder)
-    for name in NAMES:  # However this ends, the folder holds no file that its manifest does not know.
+    for name in NAMES:  # Deleted first, so that an interruption leaves no file that the manifest does not list.
         (folder / name).unlink(missing_ok=True)
     for name in (MANIFEST, *NAMES):
         files.write(folder / name, made[name])
 
 
 def summary(folder: Path, table: pd.DataFrame, manifest: dict[str, Any]) -> None:
+    """Print a scan's strongest rows, and where its files are."""
     strongest, pieces = _strongest(table), manifest["pieces"]
     terminal.table(strongest.header, strongest.rows)
     for text in (_caption(manifest), *manifest["warnings"]):
         terminal.say(text)
     if table["low"].isna().all():
-        terminal.say("There are no intervals, which need two or more distinct pairs whose mean gap is clear of 0.")
+        terminal.say("There are no intervals. They need two or more distinct pairs whose mean gap is clearly not 0.")
     terminal.say(f"{pieces['measured']} pieces were measured, and {pieces['from_the_store']} came from the store.")
     terminal.say(f"All {len(table)} rows are in {folder / 'scan.csv'}, beside a figure, a LaTeX table and a manifest.")
 
@@ -105,13 +105,13 @@ def _strongest(table: pd.DataFrame) -> Table:
 def draw(table: pd.DataFrame) -> Any:
     """Return a heat map of one site's scan, beside its strongest rows with their intervals."""
     if table["site"].nunique() != 1:
-        raise UsageError("A heat map shows one site. Draw each site's rows in turn.")
+        raise UsageError("A heat map shows one site. Draw index site's rows in turn.")
     places = _places(table)
     *down, across = places if places[1:] else [*places, "site"]
     grid = table.pivot(index=down, columns=across, values="recovered")
     figure, (heat, leading) = plots.grid(2, size=(4.2, 5.6 if down[1:] else 3.4))
     scale = max(LEAST_SCALE, float(table["recovered"].abs().max()))
-    rows = [".".join(map(str, np.atleast_1d(each))) for each in grid.index]
+    rows = [".".join(map(str, np.atleast_1d(index))) for index in grid.index]
     look = {"cmap": "RdBu_r", "vmin": -scale, "vmax": scale, "interpolation": "nearest"}
     figure.colorbar(plots.heat(heat, grid, [*grid.columns], rows, written=False, **look), ax=heat)
     heat.set(title=table["site"].iloc[0], xlabel=across.capitalize(), ylabel=".".join(down).capitalize())

@@ -1,11 +1,11 @@
-"""From a cell back to the stored rows that it was computed from, and to what the model was shown in each."""
+"""Follows a cell back to the stored rows that it was computed from, and to the prompts and patches behind each row."""
 
 import inspect
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from io import BytesIO
 from itertools import groupby
 from typing import Any
@@ -14,9 +14,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from artifact.base.imports import source_file
+from artifact.base.layers import layer_number
 from artifact.base.near_ties import to_text
 from artifact.base.paths import PACKAGE
-from artifact.catalog.papers import PAPERS
+from artifact.catalog.papers import EXHIBITS, PAPERS
 from artifact.report.rendering import ranges
 from artifact.store.results import Results
 from artifact.store.workspace import Task
@@ -29,87 +30,82 @@ MARK = "#d55e00"
 
 @dataclass(frozen=True)
 class TracedRun:
-    """One run of the model."""
+    """One forward pass or generation of the model, with its prompt and interventions."""
 
     label: str
     pieces: list[tuple[str, bool]]  # The rendered prompt, and whether each piece of it is patched or donated.
     image: bytes | None  # A PNG, with those tokens outlined.
-    changes: list[str]
-    donors: list["TracedRun"]
+    changes: list[str]  # A sentence for each intervention.
+    donors: list["TracedRun"]  # The runs from which activations were patched in.
 
 
 @dataclass(frozen=True)
 class TracedRow:
+    """One row of a stored table, with the runs of the model that produced it."""
+
     table: str
     index: int
     values: dict[str, str]
     reply: str | None
     runs: list[TracedRun]
-    more_runs: int
-    stored: bool  # Whether the measurement has a transcript.
+    more_runs: int  # How many of the row's runs are not in `runs`.
 
 
 class CellTrace:
+    """The origin of one cell. The cell must have been derived from `results`, and not read from a file."""
+
     def __init__(self, results: Results, cell: Cell) -> None:
         self.results, self.cell = results, cell
         self.task = Task(cell.experiment, cell.model, cell.dtype)  # type: ignore[arg-type]
         self.measurement = results.measurements[self.task]
         self.tables = sorted({table for table, _ in cell.rows})
+        self.has_transcript = self.measurement.manifest["format"] > 1
 
-    def functions(self) -> list[tuple[str, str]]:
-        """Return what measured the rows and what derived the cell, each as a name and a file."""
-        named = self.measurement.manifest.get("functions", {})
-        found = [
-            ("Measured by", _describe(*name.split(":"))) for name in dict.fromkeys(map(named.get, self.tables)) if name
-        ]
-        function: Any = inspect.unwrap(self.cell.function) if self.cell.function else None
-        if function:
+    def functions(self) -> Iterator[tuple[str, str]]:
+        """Yield the functions that measured the rows and derived the cell, each as a label and a location."""
+        by_table = self.measurement.manifest.get("functions", {})
+        for name in filter(None, dict.fromkeys(map(by_table.get, self.tables))):
+            yield "Measured by", _describe(*name.split(":"))
+        if self.cell.function:
+            function = inspect.unwrap(self.cell.function)
             name = function.__qualname__.partition(".<locals>")[0]
-            found.append(
-                ("Derived by", f"{_describe(function.__module__, name)}, line {function.__code__.co_firstlineno}")
-            )
-        return found
+            yield "Derived by", f"{_describe(function.__module__, name)}, line {function.__code__.co_firstlineno}"
 
     def choices(self) -> list[tuple[str, str]]:
-        """Return the open choices of protocol that the cell depends on, with their values."""
+        """Return the parameters that affect this cell and that its paper leaves open, with their values."""
         workspace, values = self.results.workspace, self.results.params_of(self.task).model_dump(mode="json")
         read = [path for path, _ in workspace.values_read_by(self.task)]
-        read += [name.split(".") for name in PAPERS[self.cell.exhibit.split("-")[0]].reading]
-        found = []
+        read += [name.split(".") for name in PAPERS[EXHIBITS[self.cell.exhibit].paper].reading]
+        choices = []
         for name, tables in (choice for paper in PAPERS.values() for choice in paper.choices.items()):
             *section, last = path = [part.format(model=self.cell.model) for part in name.split(".")]
-            if set(tables) & set(self.tables) and any(path[: len(each)] == each for each in read):
+            if set(tables) & set(self.tables) and any(path[: len(prefix)] == prefix for prefix in read):
                 holder = reduce(lambda inner, part: inner.get(part, {}), section, values)
                 if last in holder:
-                    found.append((".".join(path), json.dumps(holder[last], ensure_ascii=False)))
-        return found
+                    choices.append((".".join(path), json.dumps(holder[last], ensure_ascii=False)))
+        return choices
 
-    def rows(self, most_runs: int | None = None) -> Iterator[TracedRow]:
-        source, stored = self.results.source(self.task), self.measurement.manifest["format"] > 1
-        for table, index in sorted(self.cell.rows):
-            row = source.tables[table].iloc[index].to_dict()
+    def rows(self, most_runs: int | None = None, most_rows: int | None = None) -> Iterator[TracedRow]:
+        """Yield up to `most_rows` of the rows behind the cell, each with up to `most_runs` of its runs."""
+        for table, index in sorted(self.cell.rows)[:most_rows]:
+            row = self.results.source(self.task).tables[table].iloc[index].to_dict()
             named = [entry.split("=") for entry in row.get("runs", "").split()]
             runs = [self._shown(label, run) for label, run in named[:most_runs]]
             values = {name: _text(value) for name, value in row.items() if name not in HIDDEN and _text(value)}
-            yield TracedRow(table, index, values, row.get("reply") or None, runs, len(named) - len(runs), stored)
+            yield TracedRow(table, index, values, row.get("reply") or None, runs, len(named) - len(runs))
 
     def _shown(self, label: str, run_id: str, donated: list[int] | None = None) -> TracedRun:
-        transcript: Callable = self.results.transcript
-        run = transcript(self.task, "runs")[run_id]
-        prompt, patches = transcript(self.task, "prompts")[run["prompt"]], json.loads(run["patches"])
+        transcript = partial(self.results.transcript, self.task)
+        run = transcript("runs")[run_id]
+        prompt, patches = transcript("prompts")[run["prompt"]], json.loads(run["patches"])
         marked = set(donated or [position for patch in patches for position in patch["positions"]])
         visual = range(*prompt["image_tokens"])
         changes = [*map(_describe_patch, patches), *filter(None, [run["intervention"]])]
         if run["offline"] and patches:
             changes.append("Every other position but the last keeps its clean states.")
-        donors = [
-            self._shown("source", patch["source"], patch["source_positions"]) for patch in patches if "source" in patch
-        ]
-        png = (
-            _outlined(transcript(self.task, "images")[prompt["image"]]["png"], visual, marked)
-            if prompt["image"]
-            else None
-        )
+        swaps = [patch for patch in patches if "source" in patch]
+        donors = [self._shown("source", swap["source"], swap["source_positions"]) for swap in swaps]
+        png = _outlined(transcript("images")[prompt["image"]]["png"], visual, marked) if prompt["image"] else None
         return TracedRun(label, _pieces(prompt, visual, marked), png, changes, donors)
 
 
@@ -125,21 +121,13 @@ def _text(value: Any) -> str:
 
 
 def _pieces(prompt: dict[str, Any], visual: range, marked: set[int]) -> list[tuple[str, bool]]:
-    """Join neighbouring tokens that are marked alike. An image's tokens are one piece."""
+    """Split a prompt into stretches of marked and unmarked tokens. An image's tokens become one placeholder."""
     if not marked and not visual:
         return [(prompt["text"], False)]
-    pieces = []
-    for (in_image, is_marked), run in groupby(
-        enumerate(prompt["tokens"]), lambda pair: (pair[0] in visual, pair[0] in marked - {*visual})
-    ):
-        if in_image:
-            count = len(marked & {*visual})
-            pieces.append(
-                (f"(image: {count} of {len(visual)} tokens)" if count else f"(image: {len(visual)} tokens)", count > 0)
-            )
-        else:
-            pieces.append(("".join(token for _, token in run), is_marked))
-    return pieces
+    in_image = len(marked & {*visual})
+    image = (f"(image: {f'{in_image} of ' if in_image else ''}{len(visual)} tokens)", in_image > 0)
+    runs = groupby(enumerate(prompt["tokens"]), lambda token: "image" if token[0] in visual else token[0] in marked)
+    return [image if kind == "image" else ("".join(text for _, text in run), bool(kind)) for kind, run in runs]
 
 
 def _describe_patch(patch: dict[str, Any]) -> str:
@@ -147,7 +135,7 @@ def _describe_patch(patch: dict[str, Any]) -> str:
     layers = patch["at_layers"] if "at_layers" in patch else range(*patch["layers"])
     units = f" {ranges(patch['units'])}" if patch.get("units") else ""
     site = f"{patch['site']}{units}" if "site" in patch else "the input"
-    place = f"{site} of layers {ranges(layer + 1 for layer in layers)} (counted from 1)"
+    place = f"{site} of layers {ranges(map(layer_number, layers))} (counted from 1)"
     where = f"At {place}, positions {ranges(patch['positions'])}{' and the reply' * patch.get('reply', False)}"
     named = f" ({patch['vectors']})" if "vectors" in patch else ""
     if patch["kind"] == "swap":
@@ -161,15 +149,13 @@ def _describe_patch(patch: dict[str, Any]) -> str:
 
 
 def _outlined(png: bytes, visual: range, marked: set[int]) -> bytes:
+    """Return an image with a box around the area of each marked token."""
     if not marked & {*visual}:
         return png
     image, side = Image.open(BytesIO(png)).convert("RGB"), math.isqrt(len(visual))
     pen, pitch = ImageDraw.Draw(image), image.width / side
     for row, column in (divmod(position - visual.start, side) for position in marked if position in visual):
-        pen.rectangle(
-            (column * pitch, row * pitch, (column + 1) * pitch - 1, (row + 1) * pitch - 1),
-            outline=MARK,
-            width=max(2, round(pitch / 12)),
-        )
+        square = (column * pitch, row * pitch, (column + 1) * pitch - 1, (row + 1) * pitch - 1)
+        pen.rectangle(square, outline=MARK, width=max(2, round(pitch / 12)))
     image.save(out := BytesIO(), "PNG")
     return out.getvalue()

@@ -1,4 +1,4 @@
-"""Reading CSV files of cells."""
+"""Reads a CSV file of cells, which may come from another implementation or have been saved by a spreadsheet."""
 
 import math
 import re
@@ -13,11 +13,11 @@ from artifact.study.cells import KEY_COLUMNS, Cell, parse_elsewhere
 from artifact.study.keys import as_key
 
 DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
-NUMERIC_COLUMNS = ("value", "seed", "n", "sd", "low", "high")
+COLUMNS_WITH_NUMBERS = ("value", "seed", "n", "sd", "low", "high", "ties", "elsewhere")
 
 
 def read_cells(path: Path) -> dict[int, Cell]:
-    """Anyone's cells.csv, by line."""
+    """Return a file's cells by line number. A malformed or repeated row raises a `UsageError` naming its line."""
     cells: dict[int, Cell] = {}
     lines: dict[tuple, dict[int | None, int]] = {}
     for line, row in records(path, KEY_COLUMNS):
@@ -34,9 +34,7 @@ def read_cells(path: Path) -> dict[int, Cell]:
 
 
 def _cell(row: dict[str, str]) -> Cell:
-    row = row | {
-        name: DECIMAL_COMMA.sub(".", row[name]) for name in (*NUMERIC_COLUMNS, "ties", "elsewhere") if name in row
-    }
+    row = row | {name: DECIMAL_COMMA.sub(".", row[name]) for name in COLUMNS_WITH_NUMBERS if name in row}
 
     def number(column: str, kind: Any = int | float) -> Any:
         value = from_text(row.get(column) or "none")
@@ -46,8 +44,8 @@ def _cell(row: dict[str, str]) -> Cell:
 
     for column in ("exhibit", "model", "cell", "value"):
         if not row[column]:
-            remedy = "Write `none` if there is no value." if column == "value" else "Fill it in."
-            raise ValueError(f"{column} is empty. {remedy}")
+            fix = "Write `none` if there is no value." if column == "value" else "Fill it in."
+            raise ValueError(f"{column} is empty. {fix}")
     if row["dtype"] not in DTYPES:
         raise ValueError(f"there is no precision '{row['dtype']}'. {did_you_mean(row['dtype'], DTYPES)}")
     try:
@@ -59,19 +57,10 @@ def _cell(row: dict[str, str]) -> Cell:
     except ValueError:
         example = "0.4:0.125@EXHIBIT/CELL=24"
         raise ValueError(f"elsewhere must be entries such as {example}, not '{row['elsewhere']}'.") from None
-    for ties in (reading.ties, *elsewhere.values()):
-        for gap in (gap for gap in ties.values() if not 0 <= gap < math.inf):
-            raise ValueError(f"a tie's gap is the logits by which it lost, so it cannot be {gap}.")
-    spread = {column: number(column) for column in ("sd", "low", "high")}
-    where: dict[str, Any] = {column: row[column] for column in ("exhibit", "model", "dtype")}
-    return Cell(
-        as_key(row["cell"]),
-        reading.value,
-        row.get("kind", ""),
-        reading.ties,
-        n=number("n", int),
-        seed=number("seed", int),
-        elsewhere=elsewhere,
-        **spread,
-        **where,
-    )
+    gaps = [gap for ties in (reading.ties, *elsewhere.values()) for gap in ties.values()]
+    if impossible := [gap for gap in gaps if not 0 <= gap < math.inf]:
+        raise ValueError(f"a tie's gap is the number of logits by which a value lost, so it cannot be {impossible[0]}.")
+    fields: dict[str, Any] = {column: row[column] for column in ("exhibit", "model", "dtype")}
+    fields |= {column: number(column) for column in ("sd", "low", "high")}
+    fields |= {column: number(column, int) for column in ("n", "seed")}
+    return Cell(as_key(row["cell"]), reading.value, row.get("kind", ""), reading.ties, elsewhere=elsewhere, **fields)

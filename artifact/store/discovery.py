@@ -1,4 +1,4 @@
-"""Opening a workspace from its folder alone, wherever that has been moved."""
+"""Opens the workspaces in a folder from its files alone, so that a run's folder can be moved or shared."""
 
 import json
 from dataclasses import replace
@@ -10,20 +10,23 @@ from artifact.store.workspace import Workspace
 
 
 def measured_profiles(root: Path) -> list[str]:
+    """Return the names of the profiles that have at least one measurement in this folder."""
     return sorted({path.relative_to(root).parts[1] for path in root.glob("results/*/*/*/manifest.json")})
 
 
 def workspaces_in(root: Path, profile: str | None = None, elsewhere: Path | None = None) -> list[Workspace]:
-    """Return the folder's workspace for each profile that has been measured in it, under its own params.yaml."""
+    """Return a workspace for each profile that was measured in a folder, using the folder's params.yaml.
+
+    `profile` selects one profile. `elsewhere` is another folder in which to write the tables, figures and report.
+    """
     if not (root / "params.yaml").is_file():
-        raise UsageError(
-            f"{root} is not a workspace, as it has no params.yaml. Name a clone, or a folder that a run wrote."
-        )
+        raise UsageError(f"{root} is not a workspace: it has no params.yaml. Name a clone or a run's folder.")
     params = params_file.load(root / "params.yaml")
     names = [require_known("profile", profile, params.profiles)] if profile else measured_profiles(root)
-    found = (Workspace(root.resolve(), params, name, elsewhere and elsewhere.resolve()) for name in names)
-    return [
-        replace(each, refused=json.loads(each.refusals.read_bytes())) if each.refusals.exists() else each
-        for each in found
-        if each.name in params.profiles
-    ]
+    workspaces = (Workspace(root.resolve(), params, name, elsewhere and elsewhere.resolve()) for name in names)
+    return [_with_refusals(workspace) for workspace in workspaces if workspace.name in params.profiles]
+
+
+def _with_refusals(workspace: Workspace) -> Workspace:
+    path = workspace.refusals
+    return replace(workspace, refused=json.loads(path.read_bytes())) if path.exists() else workspace

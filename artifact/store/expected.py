@@ -1,16 +1,20 @@
-"""The values that a profile is compared with. Nothing that measures or derives a cell imports this."""
+"""The values that a run is compared with: those published in the papers, or those of our reference run.
+
+No code that measures or derives a cell imports this module, so an expected value cannot leak into a result.
+"""
 
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 from artifact.base.csv_io import records
 from artifact.base.near_ties import Value, from_text
 from artifact.base.paths import DATA
 from artifact.catalog.papers import EXHIBITS, PAPERS
 from artifact.store.cells_file import read_cells
-from artifact.study.cells import TiedPlace
+from artifact.study.cells import Cell, TiedPlace
 from artifact.study.paper import Published
 from artifact.study.params import Profile
 
@@ -22,27 +26,37 @@ NAMES = {"published": "published", "reference": "reference run", "nothing": ""}
 
 @dataclass(frozen=True)
 class Expected:
+    """The value that one cell of one model is expected to have."""
+
     exhibit: str
     model: str
     cell: str
     value: Value
-    kind: str
-    headline: bool
+    kind: str  # Selects the tolerance.
+    headline: bool  # Whether it sets the exit code by default. Other cells are called supporting.
     dtype: str | None = None  # A published value is expected of every precision and seed.
     seed: int | None = None
-    spread: float = 0
-    alternatives: tuple[Value, ...] = ()
+    spread: float = 0  # The spread that the paper prints beside the value.
+    alternatives: tuple[Value, ...] = ()  # Other values that the authors recorded for the same cell.
     note: str = ""
     source: str = ""  # The document or run that a published value is from.
-    ties: dict[Value, float] = field(default_factory=dict)  # What nearly came out in the reference run.
-    elsewhere: dict[TiedPlace, dict[Value, float]] = field(default_factory=dict)
+    ties: dict[Value, float] = field(default_factory=dict)  # The values that nearly won in the reference run.
+    elsewhere: dict[TiedPlace, dict[Value, float]] = field(default_factory=dict)  # As in `Cell`.
+
+    @classmethod
+    def from_cell(cls, cell: Cell, *, headline: bool) -> "Expected":
+        """Return the expectation that a later run reproduces this measured cell."""
+        recorded = {name: getattr(cell, name) for name in ("dtype", "seed", "ties", "elsewhere")}
+        return cls(cell.exhibit, cell.model, cell.name, cell.value, cell.kind, headline, **recorded)
 
 
 def published() -> list[Expected]:
+    """Return every value that the papers publish."""
     return [row for paper in PAPERS.values() if paper.published for row in _published(paper.published)]
 
 
 def of(profile: Profile) -> list[Expected]:
+    """Return the values that a profile is compared with. A profile may have none."""
     if profile.expected == "published":
         return published()
     return _reference() if profile.expected == "reference" else []
@@ -64,37 +78,19 @@ def _is_supporting(exhibit: str, cell: str) -> bool:
 @cache
 def _published(published: Published) -> list[Expected]:
     columns = ("exhibit", "model", "cell", "value", "spread", "kind", "source", "alternatives", "note")
-    return [
-        Expected(
-            row["exhibit"],
-            row["model"],
-            row["cell"],
-            from_text(row["value"]),
-            row["kind"],
-            row["source"] == published.headline_source and not _is_supporting(row["exhibit"], row["cell"]),
-            spread=float(row["spread"] or 0),
-            alternatives=tuple(from_text(text) for text in row["alternatives"].split("|") if text),
-            note=row["note"],
-            source=row["source"],
-        )
-        for _, row in records(published.file, columns)
-    ]
+    rows = []
+    for _, row in records(published.file, columns):
+        texts: dict[str, Any] = {name: row[name] for name in ("exhibit", "model", "cell", "kind", "note", "source")}
+        headline = row["source"] == published.headline_source and not _is_supporting(row["exhibit"], row["cell"])
+        value, spread = from_text(row["value"]), float(row["spread"] or 0)
+        alternatives = tuple(from_text(text) for text in row["alternatives"].split("|") if text)
+        rows.append(Expected(value=value, headline=headline, spread=spread, alternatives=alternatives, **texts))
+    return rows
 
 
 @cache
 def _reference() -> list[Expected]:
     return [
-        Expected(
-            cell.exhibit,
-            cell.model,
-            cell.name,
-            cell.value,
-            cell.kind,
-            cell.dtype == "fp32" or not _is_supporting(cell.exhibit, cell.name),
-            cell.dtype,
-            cell.seed,
-            ties=cell.ties,
-            elsewhere=cell.elsewhere,
-        )
+        Expected.from_cell(cell, headline=cell.dtype == "fp32" or not _is_supporting(cell.exhibit, cell.name))
         for cell in read_cells(REFERENCE).values()
     ]

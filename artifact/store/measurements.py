@@ -1,8 +1,12 @@
-"""A stored measurement: its tables as Parquet, and a manifest of how it was made."""
+"""The format of a stored measurement: a folder of Parquet tables, and a manifest that says how they were made.
+
+The manifest has each table's checksum and the number of the format. Earlier formats are upgraded as they are read.
+"""
 
 import json
 import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +14,10 @@ from typing import Any
 import pandas as pd
 
 from artifact.base import files
+from artifact.study.experiment import Tables
 from artifact.study.params import Params
 
 FORMAT = 3
-Tables = dict[str, pd.DataFrame]
 
 
 class DamagedError(Exception):
@@ -21,7 +25,7 @@ class DamagedError(Exception):
 
 
 def save(folder: Path, tables: Tables, manifest: dict[str, Any]) -> None:
-    """Write a measurement. One that is there already stays until this one is whole."""
+    """Write a measurement. If the folder already has one, that stays until the new one is complete."""
     with files.atomic_folder(folder) as draft:
         for name, table in tables.items():
             table.to_parquet(draft / f"{name}.parquet", index=False)
@@ -29,52 +33,59 @@ def save(folder: Path, tables: Tables, manifest: dict[str, Any]) -> None:
         (draft / "manifest.json").write_text(json.dumps({"format": FORMAT} | manifest | {"files": checksums}, indent=2))
 
 
-def copy(measurement: "Measurement", folder: Path, **changes: Any) -> None:
-    with files.atomic_folder(folder) as draft:
-        for name in measurement.manifest["files"]:
-            shutil.copyfile(measurement.folder / name, draft / Path(name).name)
-        (draft / "manifest.json").write_text(json.dumps(measurement.manifest | changes, indent=2))
-
-
 @dataclass(frozen=True)
 class Measurement:
+    """A stored measurement whose files have been checked against its manifest."""
+
     folder: Path
     manifest: dict[str, Any]
 
     @staticmethod
     def is_in(folder: Path) -> bool:
-        """Return whether a folder holds a measurement, be it whole or damaged."""
+        """Return whether a folder holds a measurement, whether intact or damaged."""
         folder = files.last_complete_folder(folder)
         return any(folder.glob("*.parquet")) or (folder / "manifest.json").exists()
 
     @classmethod
     def open(cls, folder: Path) -> "Measurement | None":
-        """Return the measurement in a folder, of whichever release, or None if there is none."""
+        """Return the measurement in a folder, or None if there is none. Raise `DamagedError` if it is damaged."""
         if not cls.is_in(folder := files.last_complete_folder(folder)):
             return None
         try:
             manifest = json.loads((folder / "manifest.json").read_bytes())
             version, listed, _ = int(manifest["format"]), dict(manifest["files"]), manifest["fingerprint"]
         except (OSError, ValueError, KeyError, TypeError):
-            raise DamagedError(
-                f"{folder / 'manifest.json'} is missing or damaged. Restore it, or measure again."
-            ) from None
+            raise _damaged(folder / "manifest.json") from None
         if version > FORMAT:
             raise DamagedError(f"{folder} has format {version}, from a later release. Upgrade to open it.")
         for name, mark in listed.items():
             path = folder / name
-            # Format 1 kept sizes, so there a changed byte shows only if the file no longer reads.
+            # Format 1 stored sizes and not checksums, so a changed byte is noticed only if the file cannot be read.
             if not path.is_file() or mark != (path.stat().st_size if version == 1 else files.checksum(path)):
-                raise DamagedError(f"{path} is missing or damaged. Restore it, or measure again.")
+                raise _damaged(path)
             if version == 1:
                 _read(path)
         return cls(folder, manifest)
 
+    @classmethod
+    def if_intact(cls, folder: Path) -> "Measurement | None":
+        """Return the measurement in a folder, or None if it is absent or damaged."""
+        with suppress(DamagedError):
+            return cls.open(folder)
+        return None
+
+    def copy_to(self, folder: Path, **changes: Any) -> None:
+        """Copy the measurement to another folder. `changes` replace entries of the copy's manifest."""
+        with files.atomic_folder(folder) as draft:
+            for name in self.manifest["files"]:
+                shutil.copyfile(self.folder / name, draft / Path(name).name)
+            (draft / "manifest.json").write_text(json.dumps(self.manifest | changes, indent=2))
+
     def tables(self, upgrades: Mapping[int, Callable[[Tables, Params], Tables]], params: Params) -> Tables:
-        """Return the results in today's format, each row named in the column `row`."""
+        """Return the tables in the current format. An added column, `row`, identifies each row for tracing."""
         names = [Path(name).stem for name in self.manifest["files"] if not name.startswith("transcript_")]
         tables = {name: _read(self.folder / f"{name}.parquet") for name in names}
-        for version in (each for each in range(self.manifest["format"], FORMAT) if each in upgrades):
+        for version in sorted(upgrades.keys() & range(self.manifest["format"], FORMAT)):
             tables = upgrades[version](tables, params)
         return {name: table.assign(row=[(name, i) for i in range(len(table))]) for name, table in tables.items()}
 
@@ -84,8 +95,12 @@ class Measurement:
         return _read(self.folder / name).set_index("id").to_dict("index") if name in self.manifest["files"] else {}
 
 
+def _damaged(path: Path) -> DamagedError:
+    return DamagedError(f"{path} is missing or damaged. Restore it, or measure again.")
+
+
 def _read(path: Path) -> pd.DataFrame:
     try:
         return pd.read_parquet(path)
     except (OSError, ValueError):
-        raise DamagedError(f"{path} is damaged. Restore it, or measure again.") from None
+        raise _damaged(path) from None

@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import distributions
 
 from artifact.base.paths import DATA
 
@@ -15,13 +15,9 @@ COMPUTING = (
 
 @cache
 def installed() -> dict[str, str]:
-    def of(name: str) -> str:
-        try:
-            return version(name)
-        except PackageNotFoundError:
-            return "absent"
+    """Return the installed version of each package that takes part in computing a measurement."""
 
-    return {name: of(name) for name in COMPUTING}
+    return {name: next((package.version for package in distributions(name=name)), "absent") for name in COMPUTING}
 
 
 def releases() -> dict[str, str]:
@@ -30,7 +26,6 @@ def releases() -> dict[str, str]:
 
 
 def unlike_the_lock() -> list[str]:
+    """Describe each package whose installed version differs from the one in requirements.lock."""
     locked = dict(re.findall(r"(?m)^([\w.-]+)==([^\s+;]+)", LOCK.read_text("utf-8").lower()))
-    return [
-        f"{name} {number} (locked: {locked[name]})" for name, number in releases().items() if number != locked[name]
-    ]
+    return [f"{name} {used} (locked: {locked[name]})" for name, used in releases().items() if used != locked[name]]

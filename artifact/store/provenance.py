@@ -1,4 +1,4 @@
-"""What a manifest says of the code, the parameters and the checkpoint."""
+"""The part of a manifest that records which code, parameters and checkpoint made a measurement."""
 
 import platform
 import shutil
@@ -15,15 +15,16 @@ from artifact.store.workspace import Task, Workspace
 
 
 def provenance(workspace: Workspace, task: Task) -> dict[str, Any]:
-    """Call this before measuring, as the files may change meanwhile."""
+    """Return a task's provenance. Call this before measuring, because the files may be edited during the run."""
     return {
         "fingerprint": workspace.fingerprint(task),
         **made_with(workspace.params.models[task.model], task.dtype),
-        "params": [{"name": name, "value": value} for name, value in workspace.values_read_by(task)],
+        "params": workspace.manifest_params(task),
     }
 
 
 def made_with(checkpoint: ModelSpec, dtype: str) -> dict[str, Any]:
+    """Return the commit, the time, the package versions and the checkpoint with which a model is about to run."""
     spec = content_hashes.pinned(checkpoint)
     return {
         "commit": _commit(),
@@ -44,8 +45,6 @@ def _commit() -> str:
         return f"none (release {version('counting-artifact')})"
 
     def git(*arguments: str) -> str:
-        return subprocess.run(
-            ["git", *arguments], cwd=CLONE, capture_output=True, text=True, check=False
-        ).stdout.strip()
+        return subprocess.run(["git", *arguments], cwd=CLONE, capture_output=True, text=True).stdout.strip()
 
     return git("rev-parse", "HEAD") + (" (edited)" if git("status", "--porcelain", "artifact") else "")

@@ -1,7 +1,11 @@
-"""A workspace's measurements, as cells."""
+"""Derives cells from a workspace's measurements, and says which measurements each exhibit needs.
+
+An exhibit is a table or a figure, and a cell is one number or label in it. An exhibit has a panel for each model and
+precision.
+"""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property, reduce
 from operator import getitem
@@ -10,6 +14,7 @@ from typing import Any
 from artifact.base.schema import Dtype
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, OF_THE_PAPERS
 from artifact.catalog.params import AllParams
+from artifact.store.grouping import group_by
 from artifact.store.measurements import Measurement
 from artifact.store.workspace import NotMeasured, Task, Workspace
 from artifact.study.cells import Cell
@@ -20,43 +25,45 @@ Slot = tuple[str, Dtype]  # A model in a precision.
 
 
 def available_exhibits(workspace: Workspace) -> list[str]:
-    """The exhibits for which the profile has a model. One that needs none goes with any of the papers' experiments."""
+    """Return the exhibits for which the profile has a model.
+
+    An exhibit that reads no measurement is available if the profile runs any of the papers' experiments.
+    """
     return [name for name, exhibit in EXHIBITS.items() if workspace.tasks(exhibit.reads or OF_THE_PAPERS)]
 
 
 def on_request(workspace: Workspace, experiments: Iterable[str]) -> bool:
+    """Return whether this profile runs any of these experiments only when the user asks for it."""
     return workspace.profile.expected == "reference" and any(EXPERIMENTS[name].on_request for name in experiments)
 
 
 def by_default(workspace: Workspace, at_hand: Collection[str] = ()) -> list[str]:
-    """The exhibits of a selection that names none. One that is made on request is among them if it is at hand."""
+    """Return the exhibits of a run without `--only`. Those made on request are included if they are `at_hand`."""
     exhibits = map(EXHIBITS.__getitem__, available_exhibits(workspace))
-    return [each.id for each in exhibits if not on_request(workspace, each.reads) or each.id in at_hand]
+    return [exhibit.id for exhibit in exhibits if not on_request(workspace, exhibit.reads) or exhibit.id in at_hand]
 
 
 def is_whole(workspace: Workspace, exhibits: Iterable[str]) -> bool:
-    """Whether these are all the exhibits of a selection that names none."""
+    """Return whether these exhibits include all those of a run without `--only`."""
     return {*exhibits} >= {*by_default(workspace)}
 
 
 def once_measured(workspace: Workspace) -> set[str]:
-    """The exhibits that have a measurement here. A stale or damaged one counts, so that it cannot drop out unseen."""
-    groups = {task.experiment for task in workspace.tasks() if Measurement.is_in(workspace.folder(task))}
-    return {name for name, exhibit in EXHIBITS.items() if groups >= {*exhibit.reads}}
+    """Return the exhibits that were measured here. Stale and damaged ones count, so that none drops out unnoticed."""
+    experiments = {task.experiment for task in workspace.tasks() if Measurement.is_in(workspace.folder(task))}
+    return {name for name, exhibit in EXHIBITS.items() if experiments >= {*exhibit.reads}}
 
 
 def measured_slots(workspace: Workspace, exhibit: Exhibit) -> dict[Slot, list[Task]]:
-    found: dict[Slot, list[Task]] = {}
-    for task in workspace.tasks(exhibit.reads):
-        found.setdefault((task.model, task.dtype), []).append(task)
-    return found
+    """Return the tasks that an exhibit reads, by model and precision."""
+    return group_by(workspace.tasks(exhibit.reads), lambda task: (task.model, task.dtype))
 
 
 def slots(workspace: Workspace, exhibit: Exhibit) -> dict[Slot, list[Task]]:
-    """The measurements behind each panel. Where a profile has the models that the paper shows, it shows those."""
-    found = measured_slots(workspace, exhibit)
-    shown = {slot: tasks for slot, tasks in found.items() if slot[0] in exhibit.paper_models}
-    return shown if shown and workspace.name != OWN else found
+    """Return the tasks behind each panel. If the profile has models that the paper shows here, only those get one."""
+    measured = measured_slots(workspace, exhibit)
+    shown = {slot: tasks for slot, tasks in measured.items() if slot[0] in exhibit.paper_models}
+    return shown if shown and workspace.name != OWN else measured
 
 
 def tasks_behind(workspace: Workspace, exhibits: Iterable[str]) -> list[Task]:
@@ -66,7 +73,7 @@ def tasks_behind(workspace: Workspace, exhibits: Iterable[str]) -> list[Task]:
 
 
 def applicable(cells: Iterable[Cell], exhibit: Exhibit, parallel: bool) -> Iterable[Cell]:
-    """Where attention and the MLP run in parallel, a cell about their order has no value."""
+    """Blank the cells that assume attention comes before the MLP, if the model runs the two in `parallel`."""
     if not (parallel and exhibit.sequential):
         return cells
     if exhibit.sequential == ".*":
@@ -76,95 +83,87 @@ def applicable(cells: Iterable[Cell], exhibit: Exhibit, parallel: bool) -> Itera
 
 
 class Results:
-    """With `stale_too`, a measurement is read whichever code and parameters made it. Those in `failed` are not read."""
+    """A workspace's measurements, each opened once.
+
+    With `stale_too`, a measurement is read whichever code and parameters made it. The tasks in `failed` count as not
+    measured. `source(task)` returns a measurement's tables, and `transcript(task, part)` its stored prompts or runs.
+    """
 
     def __init__(
         self, workspace: Workspace, *, stale_too: bool = False, failed: Mapping[Task, NotMeasured] | None = None
     ) -> None:
         self.workspace, self.params = workspace, workspace.params
-        self._open = cache(lambda task: (failed or {}).get(task) or workspace.open(task, stale_too=stale_too))
+        self._open: Callable = cache(lambda task: (failed or {}).get(task) or workspace.open(task, stale_too=stale_too))
         self.source = cache(self._source)
-        self.transcript = cache(lambda task, part: self._stored(task).transcript(part))
-        self._cells: dict[tuple[str, Slot], list[Cell]] = {}
+        self.transcript = cache(lambda task, part: self._open(task).transcript(part))
+        self._cells: dict[tuple[str, Task], list[Cell]] = {}
 
     def absence(self, task: Task) -> NotMeasured | None:
-        return found if isinstance(found := self._open(task), NotMeasured) else None
+        """Return why a task has no usable measurement, or None if it has one."""
+        return opened if isinstance(opened := self._open(task), NotMeasured) else None
 
     @cached_property
     def measurements(self) -> dict[Task, Measurement]:
-        return {task: found for task in self.workspace.tasks() if isinstance(found := self._open(task), Measurement)}
+        """The usable measurements of the profile's tasks."""
+        return {task: opened for task in self.workspace.tasks() if isinstance(opened := self._open(task), Measurement)}
 
     @cached_property
     def stale(self) -> list[Task]:
-        """Those that other code, parameters or weights than today's have made."""
+        """The tasks whose measurements were made with other code, parameters or weights than the present ones."""
         made = {task: stored.manifest["fingerprint"] for task, stored in self.measurements.items()}
         return [task for task in made if made[task] != self.workspace.fingerprint(task)]
 
-    def _stored(self, task: Task) -> Measurement:
-        found = self._open(task)
-        assert isinstance(found, Measurement), found
-        return found
-
     def _stored_values(self, task: Task) -> list[tuple[list[str], Any]]:
         """Return the parameters that a measurement was made under, where the workspace now has others."""
-        if task not in self.stale:
-            return []
-        stored, now = self._stored(task).manifest.get("params", []), self.workspace.values_read_by(task)
-        return [(each["name"], each["value"]) for each in stored if (each["name"], each["value"]) not in now]
+        stored = self.measurements[task].manifest.get("params", []) if task in self.stale else []
+        now = self.workspace.values_read_by(task)
+        return [(entry["name"], entry["value"]) for entry in stored if (entry["name"], entry["value"]) not in now]
 
     def changed_since(self, task: Task) -> list[str]:
-        """Both sides are validated, so that a default which a later release added is no change."""
-        if not (paths := [path for path, _ in self._stored_values(task)]):
-            return []
-        then, now = (each.model_dump(mode="json") for each in (self.params_of(task), self.params))
+        """Return the names of the parameters that have changed since a task was measured.
+
+        Both sets of parameters are validated first, so a default that a later release added does not count as a change.
+        """
+        paths = [path for path, _ in self._stored_values(task)]
+        then, now = (params.model_dump(mode="json") for params in (self.params_of(task), self.params))
         return [".".join(path) for path in paths if reduce(getitem, path, then) != reduce(getitem, path, now)]
 
     def params_of(self, task: Task) -> Params:
-        """Return the workspace's parameters, with those that a measurement was made under in their places."""
+        """Return the workspace's parameters, with the values that a measurement was made under restored."""
         if not (stored := self._stored_values(task)):
             return self.params
         values = self.params.model_dump(mode="json")
         for (*section, name), value in stored:
             reduce(getitem, section, values)[name] = value
-        return AllParams.model_validate(
-            values | {"profiles": {self.workspace.name: values["profiles"][self.workspace.name]}}
-        )
+        values["profiles"] = {self.workspace.name: values["profiles"][self.workspace.name]}
+        return AllParams.model_validate(values)
 
     def _source(self, task: Task) -> Source:
         params = self.params_of(task)
-        return Source(self._stored(task).tables(EXPERIMENTS[task.experiment].upgrades, params), params, task.model)
+        return Source(self._open(task).tables(EXPERIMENTS[task.experiment].upgrades, params), params, task.model)
 
     def missing(self, exhibit: Exhibit) -> dict[Slot, NotMeasured]:
-        """A panel is made from current measurements or not at all."""
-        absences = {
-            slot: next(filter(None, map(self.absence, tasks)), None)
-            for slot, tasks in slots(self.workspace, exhibit).items()
-        }
-        return {slot: absence for slot, absence in absences.items() if absence}
+        """Return the reason for each panel of an exhibit that cannot be made. A panel needs all its measurements."""
+        panels = slots(self.workspace, exhibit).items()
+        return {slot: absence for slot, tasks in panels if (absence := self.first_absence(tasks))}
+
+    def first_absence(self, tasks: Iterable[Task]) -> NotMeasured | None:
+        """Return the reason for the first of these tasks that has no usable measurement, if there is one."""
+        return next(filter(None, map(self.absence, tasks)), None)
 
     def cells(self, exhibit: Exhibit) -> list[Cell]:
-        """For every measured model, shown or not."""
-        return [
-            cell
-            for slot, tasks in measured_slots(self.workspace, exhibit).items()
-            if not any(map(self.absence, tasks))
-            for cell in self.derive(exhibit, slot, tasks)
-        ]
+        """Return an exhibit's cells for every measured model, including those that its table or figure leaves out."""
+        complete = (
+            tasks for tasks in measured_slots(self.workspace, exhibit).values() if not self.first_absence(tasks)
+        )
+        return [cell for tasks in complete for task in tasks for cell in self.derive(exhibit, task)]
 
-    def derive(self, exhibit: Exhibit, slot: Slot, tasks: list[Task]) -> list[Cell]:
-        if (exhibit.id, slot) not in self._cells:
-            self._cells[exhibit.id, slot] = [
-                replace(
-                    cell,
-                    exhibit=exhibit.id,
-                    model=task.model,
-                    dtype=task.dtype,
-                    experiment=task.experiment,
-                    function=cell.function or exhibit.reads[task.experiment],
-                )
-                for task in tasks
-                for cell in applicable(
-                    exhibit.reads[task.experiment](self.source(task)), exhibit, self.params.models[task.model].parallel
-                )
+    def derive(self, exhibit: Exhibit, task: Task) -> list[Cell]:
+        """Return the cells that an exhibit derives from one measurement, each labelled with where it comes from."""
+        if (exhibit.id, task) not in self._cells:
+            derive = exhibit.reads[task.experiment]
+            cells = applicable(derive(self.source(task)), exhibit, self.params.models[task.model].parallel)
+            self._cells[exhibit.id, task] = [
+                replace(cell, exhibit=exhibit.id, function=cell.function or derive, **task._asdict()) for cell in cells
             ]
-        return self._cells[exhibit.id, slot]
+        return self._cells[exhibit.id, task]

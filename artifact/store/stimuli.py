@@ -1,4 +1,4 @@
-"""Stimuli, kept as `datasets` folders."""
+"""Saves and loads a workspace's stimuli, which are kept as Hugging Face `datasets` folders."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from artifact.store.workspace import Workspace
 
 
 def save(workspace: Workspace, kind: str, rows: list[dict[str, Any]]) -> None:
+    """Write one kind of stimuli, with the fingerprint of the code and parameters that generated them."""
     import datasets
 
     datasets.disable_progress_bars()
@@ -22,7 +23,7 @@ def save(workspace: Workspace, kind: str, rows: list[dict[str, Any]]) -> None:
 
 
 def load(workspace: Workspace, kind: str) -> list[dict[str, Any]]:
-    """The folder's files are plain Arrow, which spares each measuring stage the import of `datasets`."""
+    """Return the current stimuli of one kind. They are read as plain Arrow, because `datasets` is slow to import."""
     if not workspace.stimuli_are_current(kind):
         raise CannotRunError(f"The stimuli are missing or stale. Run `dvc repro stimuli-{kind}@{workspace.name}`.")
     shards = sorted(workspace.stimuli_folder(kind).glob("*.arrow"))

@@ -1,4 +1,9 @@
-"""A folder in which one profile is measured, and which of its measurements are current."""
+"""A workspace is the folder in which one profile is measured.
+
+It holds `params.yaml`, the measurements in `results/<profile>/`, and the outputs in `paper_tables/<profile>/` and
+`figures/<profile>/`. A measurement is *current* if its manifest has the fingerprint that the present code, parameters
+and weights give. Otherwise it is *stale*.
+"""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +23,7 @@ from artifact.study.params import Params, Profile
 
 
 class Task(NamedTuple):
-    """One measuring stage."""
+    """One experiment on one model in one precision. A DVC stage measures it."""
 
     experiment: str
     model: str
@@ -29,7 +34,7 @@ class Task(NamedTuple):
 
 
 class NotMeasured(NamedTuple):
-    """Why there is no measurement. An excused one does not make a run incomplete."""
+    """The reason why a task has no usable measurement. If it is `excused`, the run still counts as complete."""
 
     reason: str
     excused: bool = False
@@ -38,74 +43,93 @@ class NotMeasured(NamedTuple):
 
 @dataclass(frozen=True)
 class Workspace:
+    """The folder and parameters of one profile. Creating this object writes nothing."""
+
     root: Path
     params: Params
-    name: str  # Of the profile.
-    elsewhere: Path | None = None  # Takes the tables, figures and report, if they do not go into the root.
-    refused: Mapping[str, str] = field(default_factory=dict)  # Models that were asked for and are left out, with why.
+    name: str  # The profile's name.
+    elsewhere: Path | None = None  # The folder for the tables, figures and report, if that is not the root.
+    refused: Mapping[str, str] = field(default_factory=dict)  # Requested models that cannot run, with the reasons.
 
     @property
     def out(self) -> Path:
+        """The folder under which the tables, figures and report are written."""
         return self.elsewhere or self.root
 
     @property
     def profile(self) -> Profile:
+        """The profile's models, precisions, seeds and sample sizes."""
         return self.params.profiles[self.name]
 
     @property
     def is_for_one_selection(self) -> bool:
-        """A run writes a params.yaml with its profile alone. A clone's has several."""
+        """Whether a run wrote this params.yaml, which then has one profile. A clone's has several."""
         return len(self.params.profiles) == 1
 
     @property
     def results(self) -> Path:
+        """The folder of the stimuli and measurements."""
         return self.root / "results" / self.name
 
     @property
     def tables(self) -> Path:
+        """The folder of the tables and of cells.csv."""
         return self.out / "paper_tables" / self.name
 
     @property
     def figures(self) -> Path:
+        """The folder of the figures."""
         return self.out / "figures" / self.name
 
     @property
+    def command(self) -> str:
+        """The command that last ran in this workspace, without `--only`."""
+        path = self.results / "command"
+        return path.read_text("utf-8") if path.exists() else f"artifact reproduce --profile {self.name}"
+
+    @property
     def refusals(self) -> Path:
+        """The file that stores `refused`."""
         return self.results / "not-run" / "refused.json"
 
     @property
     def known_files(self) -> Path:
-        """Where a command leaves its hashes of weights for its stages."""
+        """The file in which a command caches the hashes of model weights for its stages."""
         return self.root / ".dvc" / "tmp" / "weights.json"
 
-    def tasks(self, groups: Iterable[str] = EXPERIMENTS, dtypes: Sequence[Dtype] = ()) -> list[Task]:
-        """Return the measurements of these experiments, in the profile's precisions unless others are given."""
+    def tasks(self, experiments: Iterable[str] = EXPERIMENTS, dtypes: Sequence[Dtype] = ()) -> list[Task]:
+        """Return the tasks of these experiments, in the profile's precisions unless others are given."""
         return [
-            Task(group.name, model, dtype)
-            for group in map(EXPERIMENTS.__getitem__, groups)
-            for model in self.profile.models.of(*group.roles)
-            for dtype in dtypes or (DTYPES if group.both_dtypes else self.profile.dtypes)
+            Task(experiment.name, model, dtype)
+            for experiment in map(EXPERIMENTS.__getitem__, experiments)
+            for model in self.profile.models.of(*experiment.roles)
+            for dtype in dtypes or (DTYPES if experiment.both_dtypes else self.profile.dtypes)
         ]
 
     def stage(self, task: Task) -> str:
+        """Return the name of the DVC stage that measures a task."""
         return f"measure-{task.experiment}@{self.name}-{task.model}-{task.dtype}"
 
     def folder(self, task: Task) -> Path:
+        """Return the folder of a task's measurement."""
         return self.results / task.experiment / f"{task.model}-{task.dtype}"
 
     def family(self, model: str) -> Family:
+        """Return the architecture family of the model that has this key in params.yaml."""
         return FAMILIES[self.params.models[model].family]
 
     def stimuli_of(self, task: Task) -> str:
+        """Return the kind of stimuli that a task reads, which may differ for a vision model."""
         experiment = EXPERIMENTS[task.experiment]
-        if experiment.stimuli_for_vision and self.family(task.model).vision:
-            return experiment.stimuli_for_vision
-        return experiment.stimuli
+        for_vision = experiment.stimuli_for_vision if self.family(task.model).vision else None
+        return for_vision or experiment.stimuli
 
     def stimuli_folder(self, kind: str) -> Path:
+        """Return the folder of one kind of stimuli."""
         return self.results / "stimuli" / kind
 
     def stimuli_fingerprint(self, kind: str) -> str:
+        """Return a hash of the code and parameters that generate one kind of stimuli."""
         stimuli = STIMULI[kind]
         keys = self.profile.models.of(stimuli.fitted_to) if stimuli.fitted_to else []
         families = [self.params.models[key].family for key in keys]
@@ -113,11 +137,12 @@ class Workspace:
         return hashed(code_of(stimuli, *families), values, keys, families)
 
     def stimuli_are_current(self, kind: str) -> bool:
+        """Return whether the saved stimuli come from the present code and parameters."""
         mark = self.stimuli_folder(kind) / "fingerprint"
         return mark.exists() and mark.read_text() == self.stimuli_fingerprint(kind)
 
     def fingerprint(self, task: Task) -> str:
-        """Return the name of the measurement that would be made now. Any selection that needs it gets the same."""
+        """Return the fingerprint of a task's current measurement. It is the same in every workspace."""
         values = bearing_on(task.model, self.values_read_by(task), {*self.params.models})
         return hashed(self.model_fingerprint(task), code_of(STIMULI[self.stimuli_of(task)]), values)
 
@@ -131,12 +156,12 @@ class Workspace:
         return {key: content_hashes.described(self.params.models[key]) for key in self.profile.models.of()}
 
     def manifest(self, task: Task) -> dict[str, Any] | None:
-        """Return the manifest of a measurement that is whole and current, and otherwise None."""
-        found = self.open(task)
-        return found.manifest if isinstance(found, Measurement) else None
+        """Return the manifest of a task's measurement if that is intact and current, and otherwise None."""
+        stored = self.open(task)
+        return stored.manifest if isinstance(stored, Measurement) else None
 
     def open(self, task: Task, *, stale_too: bool = False) -> Measurement | NotMeasured:
-        """Return a measurement that is whole and current, or else why there is none."""
+        """Return a task's intact and current measurement, or why there is none. `stale_too` accepts a stale one."""
         try:
             stored = Measurement.open(self.folder(task))
         except DamagedError as error:
@@ -157,6 +182,7 @@ class Workspace:
         return NotMeasured(*json.loads(self._note(task).read_bytes())) if self._note(task).exists() else None
 
     def record_absence(self, task: Task, absence: NotMeasured | None) -> None:
+        """Save why a task was not measured. None deletes the saved reason."""
         if absence is None:
             self._note(task).unlink(missing_ok=True)
         else:
@@ -172,4 +198,8 @@ class Workspace:
     def values_read_by(self, task: Task) -> Read:
         """Return the path and value of each parameter that a measurement and its stimuli depend on."""
         stages = EXPERIMENTS[task.experiment], STIMULI[self.stimuli_of(task)]
-        return [each for stage in stages for each in read_by(stage, self._values, self.name, task.model)]
+        return [entry for stage in stages for entry in read_by(stage, self._values, self.name, task.model)]
+
+    def manifest_params(self, task: Task) -> list[dict[str, Any]]:
+        """Return those parameters in the form that a manifest stores."""
+        return [{"name": path, "value": value} for path, value in self.values_read_by(task)]

@@ -1,4 +1,4 @@
-"""How each claim's test did on cases whose truth is known."""
+"""The record of how each claim's tests did on cases whose true answer is known, as `artifact calibrate` writes it."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,10 +17,12 @@ Result = Literal["right", "undecided", "wrong"]
 
 
 class Trial(NamedTuple):
+    """One claim tested on one known case: the truth and the status for our test, and the same for the paper's."""
+
     paper: str
     claim: int
     case: str
-    on: str  # `model` or `cells`.
+    on: str  # `model` for a model with a planted mechanism, or `cells` for constructed values.
     truth: str
     status: str
     evidence: str
@@ -30,35 +32,34 @@ class Trial(NamedTuple):
 
     @property
     def result(self) -> Result:
-        """A claim that holds at the wrong place is wrong."""
+        """Whether our test was right. Saying that a claim holds, but at the wrong place, counts as wrong."""
         misplaced = self.status == "holds" and (self.place == "elsewhere") != (self.truth == "elsewhere")
         return "wrong" if misplaced else self._judged(self.truth, self.status)
 
     @property
     def papers_result(self) -> Result:
+        """Whether the paper's own test was right."""
         return self._judged(self.papers_truth, self.papers_test)
 
     def _judged(self, truth: str, status: str) -> Result:
-        """A status is wrong if it asserts what is not so, and undecided if it holds back where it need not."""
-        about_some = any(each.some_models for each in CLAIMS if (each.paper, each.number) == (self.paper, self.claim))
-        right = {
-            "true": ["holds"],
-            "elsewhere": ["holds"],
-            "false": ["not-applicable" if about_some else "fails"],  # One model cannot refute a claim about some.
-            "untestable": ["untestable", "not-applicable"],
-        }
-        if status in right[truth]:
+        """A status is wrong if it asserts something false, and undecided if it needlessly asserts nothing."""
+        about_some = any(c.some_models for c in CLAIMS if (c.paper, c.number) == (self.paper, self.claim))
+        if_false = "not-applicable" if about_some else "fails"  # One model cannot refute a claim about some models.
+        right = {"false": [if_false], "untestable": ["untestable", "not-applicable"]}
+        if status in (["holds"] if truth in ("true", "elsewhere") else right[truth]):
             return "right"
         return "wrong" if status in ("holds", "fails", "not-run") else "undecided"
 
 
 def tally(results: Iterable[Result]) -> str:
+    """Count results, as in `5 right, 1 undecided, 0 wrong`."""
     counted = Counter(results)
     return ", ".join(f"{counted[result]} {result}" for result in get_args(Result))
 
 
 @cache
 def recorded() -> list[Trial]:
+    """Return the trials of the calibration that ships with the package."""
     rows = (row for _, row in records(RECORD, Trial._fields))
     return [Trial(row["paper"], int(row["claim"]), *(row[name] for name in Trial._fields[2:])) for row in rows]
 
@@ -69,6 +70,6 @@ def record_of(claim: Claim) -> str:
     if not trials:
         return "Its test has not been calibrated."
     on_cells = sum(trial.on == "cells" for trial in trials)
-    cases = f"{len(trials)} known cases" + (f" ({on_cells} on constructed cells)" if on_cells else "")
+    cases = f"{len(trials)} cases with a known answer" + (f" ({on_cells} on constructed cells)" if on_cells else "")
     papers, ours = tally(trial.papers_result for trial in trials), tally(trial.result for trial in trials)
-    return f"Calibration on {cases}: the paper's test has {papers}, and ours {ours}."
+    return f"Both tests were checked on {cases}. The paper's test: {papers}. Our test: {ours}."

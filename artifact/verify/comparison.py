@@ -1,27 +1,36 @@
-"""Runs side by side: their claims, and the cells that moved beyond tolerance. No expected value plays a part."""
+"""Compares runs with each other, for `artifact compare` and `artifact sweep`. Expected values play no part.
 
-import re
-from collections import Counter, defaultdict
+Each run has a baseline among the others. A cell has *moved* if it differs from the baseline's by more than its
+tolerance.
+"""
+
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from artifact.catalog.papers import CLAIMS
 from artifact.models.spec import ModelSpec
 from artifact.store.expected import Expected
+from artifact.store.grouping import group_by
 from artifact.study.cells import Cell
 from artifact.study.claims import Claim
+from artifact.study.keys import LAYER, Key
 from artifact.verify.claims import ClaimResult
 from artifact.verify.review import Review
 from artifact.verify.verdicts import agrees, tolerance
 
-NAMES_A_LAYER = re.compile(r"(^|\.)(L\d+|layer$|\w+_layers?$)")
+
+def names_a_layer(key: Key) -> bool:
+    """Return whether a cell is read at a layer or a span of layers (`L14`, `L3-9`), or has layers as its value."""
+    at_a_layer = any(LAYER.value_in(part.partition("-")[0]) is not None for part in key)
+    return at_a_layer or key[-1] == "layer" or key[-1].endswith(("_layer", "_layers"))
 
 
 @dataclass(frozen=True, eq=False)
 class ComparedRun:
-    """One model in one workspace, in that workspace's first precision."""
+    """One model in one workspace, in the precision that sets that workspace's exit code."""
 
     label: str
     review: Review
@@ -29,34 +38,36 @@ class ComparedRun:
 
     @property
     def spec(self) -> ModelSpec:
+        """The model's entry in params.yaml."""
         return self.review.workspace.params.models[self.model]
 
     @property
     def checkpoint(self) -> tuple:
+        """What identifies the model's weights."""
         return self.spec.repo, self.spec.revision, self.spec.adapter
 
     @property
     def vision(self) -> bool:
+        """Whether the model takes images."""
         return bool(self.review.workspace.family(self.model).vision)
 
     @cached_property
-    def cells(self) -> dict[tuple[str, str], Cell]:
-        """By exhibit and name, under the first seed where there are several."""
-        found: dict[tuple[str, str], Cell] = {}
-        for cell in [*self.review.cells, *self.review.further_cells]:
-            if (cell.model, cell.dtype) == (self.model, self.review.deciding_dtype):
-                found.setdefault((cell.exhibit, cell.name), cell)
-        return found
+    def cells(self) -> dict[tuple[str, Key], Cell]:
+        """The cells by exhibit and key, under the first seed where there are several."""
+        cells = [*self.review.cells, *self.review.further_cells]
+        of_run = (cell for cell in cells if (cell.model, cell.dtype) == (self.model, self.review.deciding_dtype))
+        return {key: seeds[0] for key, seeds in group_by(of_run, lambda cell: (cell.exhibit, cell.key)).items()}
 
     @cached_property
     def findings(self) -> dict[Claim, ClaimResult]:
+        """The result of each claim on this model."""
         return {finding.claim: finding for finding in self.review.claims if finding.model == self.model}
 
     @property
     def millions(self) -> float:
-        """Of parameters, as counted when it was loaded."""
+        """The number of parameters in millions, as counted when the model was loaded."""
         stored = self.review.results.measurements.items() if self.review.results else ()
-        counts = (each.manifest.get("parameters") for task, each in stored if task.model == self.model)
+        counts = (measurement.manifest.get("parameters") for task, measurement in stored if task.model == self.model)
         return next(filter(None, counts), self.spec.billions * 1e9) / 1e6
 
 
@@ -71,33 +82,37 @@ class Change(NamedTuple):
 
     @property
     def moved(self) -> bool:
+        """Whether the value differs from the baseline's by more than the tolerance."""
         return self.before is not None and not agrees(self.cell.value, self.before.value, self.tolerance)
 
     @property
     def changed(self) -> bool:
-        """Whether the value or its interval is another at all. A setting that changes no cell has tested nothing."""
-        if self.before is None:
-            return False
-        now, before = self.cell.row(), self.before.row()
+        """Whether the value or its interval differs at all. A setting that changes no cell has tested nothing."""
+        now, before = self.cell.row(), (self.before or self.cell).row()
         return any(now[name] != before[name] for name in ("value", "low", "high"))
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Several runs, with remarks for the reader and the reviews that the runs come from."""
+
     runs: Sequence[ComparedRun]
     remarks: Sequence[str] = ()
     reviews: Sequence[Review] = ()
 
     @classmethod
     def of(cls, reviews: Mapping[str, Review], remarks: Sequence[str] = (), models: Sequence[str] = ()) -> "Comparison":
-        """A run is named for its model, its workspace or both: whichever tells it from the others."""
-        found = [
+        """Compare the models of these labelled reviews, or only those in `models`.
+
+        A run is named after its model, its review's label or both, whichever distinguishes it from the others.
+        """
+        runs = [
             ComparedRun(label, review, model)
             for label, review in reviews.items()
             for model in review.workspace.profile.models.of()
             if model in models or not models
         ]
-        measured = [run for run in found if run.cells]
+        measured = [run for run in runs if run.cells]
         names = Counter(run.spec.name for run in measured)
 
         def label(run: ComparedRun) -> str:
@@ -105,47 +120,39 @@ class Comparison:
                 return run.spec.name
             return run.label if len(names) == 1 else f"{run.spec.name}, {run.label}"
 
-        empty = [f"{run.spec.name} has no measurement in {run.label}." for run in found if not run.cells]
-        return cls(
-            [ComparedRun(label(run), run.review, run.model) for run in measured],
-            [*remarks, *empty],
-            [*reviews.values()],
-        )
+        empty = [f"{run.spec.name} has no measurement in {run.label}." for run in runs if not run.cells]
+        return cls([replace(run, label=label(run)) for run in measured], [*remarks, *empty], [*reviews.values()])
 
     def baseline(self, run: ComparedRun) -> ComparedRun:
-        """Return the first run of the same checkpoint. That run itself is set beside the first model of its kind."""
-        same = next(each for each in self.runs if each.checkpoint == run.checkpoint)
-        return same if same is not run else next(each for each in self.runs if each.vision == run.vision)
+        """Return the first run of the same checkpoint. For that run itself, return the first text or vision run."""
+        same = next(other for other in self.runs if other.checkpoint == run.checkpoint)
+        return same if same is not run else next(other for other in self.runs if other.vision == run.vision)
 
     @cached_property
     def changes(self) -> list[Change]:
+        """Every cell of every run, beside the same cell of its baseline."""
         return [change for run in self.runs for change in self._changes(run, self.baseline(run))]
 
     def _changes(self, run: ComparedRun, baseline: ComparedRun) -> Iterator[Change]:
         tolerances = baseline.review.workspace.params.tolerances
         for key, cell in run.cells.items():
-            # A layer's number means another place in a model of another depth.
-            alike = run.spec.layers == baseline.spec.layers or not NAMES_A_LAYER.search(cell.name)
+            # The same layer number is a different relative depth in a model with more or fewer layers.
+            alike = run.spec.layers == baseline.spec.layers or not names_a_layer(cell.key)
             before = baseline.cells.get(key) if alike and baseline is not run else None
-            within = tolerance(
-                Expected(cell.exhibit, run.model, cell.name, (before or cell).value, cell.kind, headline=False),
-                tolerances,
-            )
-            yield Change(run, cell, baseline, before, within)
+            expected = Expected(cell.exhibit, run.model, cell.name, (before or cell).value, cell.kind, headline=False)
+            yield Change(run, cell, baseline, before, tolerance(expected, tolerances))
 
     @cached_property
     def claims(self) -> list[Claim]:
-        """Those that some run has judged."""
+        """The claims that at least one run has judged."""
         judged = {claim for run in self.runs for claim, finding in run.findings.items() if finding.status != "not-run"}
         return [claim for claim in CLAIMS if claim in judged]
 
     def status(self, run: ComparedRun, claim: Claim) -> str:
+        """Return a claim's status in a run, or an empty string if it is not about that model."""
         return run.findings[claim].status if claim in run.findings else ""
 
     def repeats(self, claim: Claim) -> list[list[ComparedRun]]:
         """Return the runs of each checkpoint that has judged a claim more than once."""
-        judging: dict[tuple, list[ComparedRun]] = defaultdict(list)
-        for run in self.runs:
-            if self.status(run, claim) not in ("", "not-run"):
-                judging[run.checkpoint].append(run)
-        return [runs for runs in judging.values() if len(runs) > 1]
+        judging = (run for run in self.runs if self.status(run, claim) not in ("", "not-run"))
+        return [runs for runs in group_by(judging, lambda run: run.checkpoint).values() if len(runs) > 1]

@@ -4,7 +4,7 @@ bf16 results depend on the kernels. One probe's error is 0.24 on one CPU and 0.4
 A fault in the code, or a wrong expected value, shows in both precisions. Rounding shows in bf16 alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import isfinite
 
@@ -14,30 +14,25 @@ from artifact.verify.verdicts import Verdict, agrees, bounds
 AGREEING = ("match", "near-tie")
 
 
-class Fp32Evidence:
-    """A run's verdicts in fp32, as evidence about its verdicts in bf16."""
-
-    def __init__(self, verdicts: Sequence[Verdict]) -> None:
-        self._by_cell = {_key(verdict): verdict for verdict in verdicts}
-        disagreeing = {verdict.panel for verdict in verdicts if verdict.word not in AGREEING}
-        self._agreeing_panels = {verdict.panel for verdict in verdicts} - disagreeing
-
-    def reconsider(self, bf16: Verdict) -> Verdict:
-        """Return a verdict of `rounding` if that can explain the difference, and otherwise the one given."""
-        fp32 = self._by_cell.get(_key(bf16))
-        if _is_garbled(bf16) or not self._explains(bf16, fp32):
-            return bf16
-        narrow, wide = (to_text(each.cell.value) if each and each.cell else "absent" for each in (bf16, fp32))
+def mark_rounding(suspects: Sequence[Verdict], in_fp32: Sequence[Verdict]) -> Iterator[Verdict]:
+    """Yield each of these bf16 verdicts, with the status `rounding` if the verdicts in fp32 explain its difference."""
+    by_cell = {_key(verdict): verdict for verdict in in_fp32}
+    agreeing_panels = {v.panel for v in in_fp32} - {v.panel for v in in_fp32 if v.status not in AGREEING}
+    for bf16 in suspects:
+        fp32 = by_cell.get(_key(bf16))
+        # Our reference has fp32 values too, and the whole exhibit must agree with those. A paper has only bf16 values.
+        explained = bf16.panel in agreeing_panels if bf16.expected.dtype else _explains(bf16, fp32)
+        narrow, wide = (to_text(side.cell.value) if side and side.cell else "absent" for side in (bf16, fp32))
         note = f"Rounding can explain this: it is {narrow} in bf16 and {wide} in fp32."
-        return replace(bf16, word="rounding", note=note)
+        yield replace(bf16, status="rounding", note=note) if explained and not _is_garbled(bf16) else bf16
 
-    def _explains(self, bf16: Verdict, fp32: Verdict | None) -> bool:
-        if bf16.expected.dtype:  # Our reference has fp32 values too, and the whole exhibit must agree with those.
-            return bf16.panel in self._agreeing_panels
-        if not (bf16.cell and fp32 and fp32.cell):
-            return False
-        gap = _gap(bf16.cell.value, fp32.cell.value)
-        return fp32.word in AGREEING or agrees(bf16.cell.value, bf16.expected.value, bf16.tolerance + gap)
+
+def _explains(bf16: Verdict, fp32: Verdict | None) -> bool:
+    """Return whether the fp32 value agrees, or the bf16 value misses by no more than the two precisions differ."""
+    if not (bf16.cell and fp32 and fp32.cell):
+        return False
+    gap = _gap(bf16.cell.value, fp32.cell.value)
+    return fp32.status in AGREEING or agrees(bf16.cell.value, bf16.expected.value, bf16.tolerance + gap)
 
 
 def _key(verdict: Verdict) -> tuple:

@@ -1,63 +1,81 @@
-"""One measured cell against one expected value."""
+"""Judges one measured cell against one expected value.
+
+A cell is a `match` if it is within the tolerance of its kind. Otherwise it `differs`, with three exceptions. It is a
+`near-tie` if it comes from an argmax that the expected value lost only narrowly. It is `disputed` if it agrees with
+another value that the authors recorded. It is `rounding` if the same measurement in fp32 explains a difference in bf16
+(see `rounding.py`).
+"""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from artifact.base.near_ties import Value, from_text, to_text
+from artifact.catalog.papers import EXHIBITS
 from artifact.store.expected import Expected
 from artifact.study.cells import EXACT_KINDS, Cell, show_place
 from artifact.study.params import Tolerances
 
-Word = Literal["match", "near-tie", "rounding", "disputed", "differs", "not-run"]
-WORDS: tuple[Word, ...] = ("match", "near-tie", "rounding", "disputed", "differs", "not-run")
+VerdictStatus = Literal["match", "near-tie", "rounding", "disputed", "differs", "not-run"]
+VERDICT_STATUSES: tuple[VerdictStatus, ...] = get_args(VerdictStatus)
 LARGE_RATIO = 10  # A ratio's rounding grows with its size. At 1,700, fp32 runs differ by 0.004.
 EPSILON = 1e-9  # So that 0.78 is within 0.05 of 0.73.
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The result of comparing one cell with its expected value, in one precision and under one seed."""
+
     expected: Expected
     dtype: str
-    cell: Cell | None
+    cell: Cell | None  # None if it was not measured.
     tolerance: float
-    word: Word
+    status: VerdictStatus
     note: str
     decisive: bool  # Whether it can set the exit code.
     seed: int | None
 
     @property
-    def paper(self) -> str:
-        return self.expected.exhibit.split("-")[0]
+    def word(self) -> VerdictStatus:
+        """Another name for `status`, which benchmarks/drift.py uses."""
+        return self.status
+
+    @property
+    def group(self) -> str:
+        """The prefix of the exhibit's id: a paper's name, or `control`."""
+        return EXHIBITS[self.expected.exhibit].group
 
     @property
     def panel(self) -> tuple[str, str]:
-        """Its exhibit and model."""
+        """The cell's exhibit and model."""
         return self.expected.exhibit, self.expected.model
 
     @property
     def zero_would_match(self) -> bool:
+        """Whether a probability of zero is also within the tolerance, which makes a match weak evidence."""
         return self.expected.kind == "probability" and agrees(0, self.expected.value, self.tolerance)
 
     def row(self) -> dict[str, str]:
+        """Return the verdict as a row of verdicts.csv."""
         expected, seed = self.expected, "" if self.seed is None else str(self.seed)
         where = {"exhibit": expected.exhibit, "model": expected.model, "dtype": self.dtype, "seed": seed}
         return (
             (self.cell.row() if self.cell else where | {"cell": expected.cell})
             | {"kind": expected.kind, "expected": to_text(expected.value), "tolerance": to_text(self.tolerance)}
-            | {"verdict": self.word, "note": self.note, "decisive": "yes" if self.decisive else "no"}
+            | {"verdict": self.status, "note": self.note, "decisive": "yes" if self.decisive else "no"}
         )
 
 
 def bounds(expected: Value) -> tuple[float, float] | None:
-    """Return the ends of a range such as `0.09 to 0.25`. A number is a range of one value, and a label is none."""
+    """Return the ends of a range such as `0.09 to 0.25`. A number is both ends, and a label gives None."""
     ends = [*map(from_text, expected.split(" to "))] if isinstance(expected, str) else [expected]
     numbers = [end for end in ends if isinstance(end, int | float)]
     return (numbers[0], numbers[-1]) if numbers == ends else None
 
 
 def tolerance(expected: Expected, tolerances: Tolerances) -> float:
+    """Return the absolute distance from an expected value within which a measured value matches."""
     if expected.kind in EXACT_KINDS or not (ends := bounds(expected.value)):
         return 0
     if expected.dtype == "fp32":
@@ -70,7 +88,7 @@ def tolerance(expected: Expected, tolerances: Tolerances) -> float:
 
 
 def agrees(value: Value, expected: Value, within: float) -> bool:
-    """NaN agrees with nothing."""
+    """Return whether a value is `within` a distance of a number or range, or equals a label. NaN never agrees."""
     if ends := bounds(expected):
         return isinstance(value, int | float) and ends[0] - within - EPSILON <= value <= ends[1] + within + EPSILON
     return value == expected
@@ -88,8 +106,13 @@ def can_tie(value: Value, kind: str, layers: int) -> bool:
 
 def judge(
     cell: Cell, expected: Expected, tolerances: Tolerances, *, ties_count: bool, picks: Mapping[str, Value]
-) -> tuple[Word, str]:
-    """`picks` holds the model's expected values by `exhibit/cell`, which say where the cell is expected to be read."""
+) -> tuple[VerdictStatus, str]:
+    """Return a cell's status, and a note that explains it.
+
+    Some cells are read at a place that the run selects, such as a layer. If this run selected layer 22 and the expected
+    run selected layer 24 by a near tie, the cell is compared at layer 24. `picks` holds the model's expected values by
+    `exhibit/cell`, which give the expected place. `ties_count` says whether the value comes from an argmax.
+    """
     within = tolerance(expected, tolerances)
     limit = (tolerances.fp32 if expected.dtype == "fp32" else tolerances.near_tie).within
 
@@ -97,35 +120,23 @@ def judge(
         return min((gap for value, gap in options.items() if agrees(value, wanted, within)), default=math.inf)
 
     places = (place for place in cell.elsewhere if all(name in picks and picks[name] == at for name, at in place))
-    if place := max(places, key=len, default=None):
-        options, where = cell.elsewhere[place], show_place(place)
-        there = next(iter(options))
-        if agrees(there, expected.value, within) and agrees(cell.value, expected.value, within):
-            return "match", expected.note
-        gap = closest(options if ties_count else {there: options[there]}, expected.value)
-        recorded = min((closest(each, cell.value) for each in expected.elsewhere.values()), default=math.inf)
-        if gap < math.inf and min(gap, recorded) <= limit:
-            return "near-tie", f"It was read at another place. At the expected one, {where}, it is {to_text(there)}."
-        if ties_count and options[there] <= limit and closest(expected.ties, there) <= limit:
-            return (
-                "near-tie",
-                f"At the expected place, {where}, it is {to_text(there)}, a near tie in the reference run.",
-            )
-        return _disputed(there, expected, within) or (
-            "differs",
-            f"At the expected place, {where}, it is {to_text(there)}.",
-        )
-    if agrees(cell.value, expected.value, within):
+    place = max(places, key=len, default=None)
+    options = cell.elsewhere[place] if place else {cell.value: 0}
+    value = next(iter(options))  # The cell's value at the expected place.
+    if agrees(value, expected.value, within) and agrees(cell.value, expected.value, within):
         return "match", expected.note
-    if ties_count and (gap := closest(cell.ties, expected.value)) <= limit:
+    if place:
+        note = f"The run selected another place. At the expected one, {show_place(place)}, it is {to_text(value)}."
+        gap = closest(options if ties_count else {value: options[value]}, expected.value)
+        recorded = min((closest(ties, cell.value) for ties in expected.elsewhere.values()), default=math.inf)
+        if gap < math.inf and min(gap, recorded) <= limit:
+            return "near-tie", note
+        if ties_count and options[value] <= limit and closest(expected.ties, value) <= limit:
+            return "near-tie", f"{note} That value nearly won in the reference run."
+    elif ties_count and (gap := closest(cell.ties, expected.value)) <= limit:
         return "near-tie", f"The expected value lost by {gap:g} logits."
-    if ties_count and (gap := closest(expected.ties, cell.value)) <= limit:
+    elif ties_count and (gap := closest(expected.ties, value)) <= limit:
         return "near-tie", f"In the reference run, this value lost by {gap:g} logits."
-    return _disputed(cell.value, expected, within) or ("differs", expected.note)
-
-
-def _disputed(value: Value, expected: Expected, within: float) -> tuple[Word, str] | None:
-    for alternative in expected.alternatives:
-        if agrees(value, alternative, within):
-            return "disputed", f"It agrees with the authors' other value, {to_text(alternative)}: {expected.note}."
-    return None
+    if agreeing := [other for other in expected.alternatives if agrees(value, other, within)]:
+        return "disputed", f"It agrees with the authors' other value, {to_text(agreeing[0])}: {expected.note}."
+    return "differs", note if place else expected.note
