@@ -89,7 +89,7 @@ def test_a_command_and_its_stages_hash_each_file_once(model, tmp_path):
         {path.parts[-3]: path.read_text() for path in tmp_path.glob(f"{name}/results/*/*/*/manifest.json")}
         for name in "ab"
     )
-    assert GROUP in first and first == second  # With the time at which process was started.
+    assert GROUP in first and first == second  # With the time at which each was started.
 
 
 def test_selections_that_need_the_same_measurement_give_it_the_same_name(model):

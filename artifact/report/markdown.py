@@ -58,10 +58,11 @@ def _front(review: Review, sections: Sequence[ExhibitSection], beside: Sequence[
         links = (_link(page, paper, paper_page(review.workspace, paper), "claims") for paper in papers)
         yield f"The evidence is on each paper's page: {', '.join(links)}."
     for run, shown in runs:
-        if findings := [(s.exhibit, text) for s in shown for text in s.findings]:
-            yield from ("## What our own experiments findings", _what_ran(run) if run is not review else "")
+        if findings := [(section.exhibit, text) for section in shown for text in section.findings]:
+            yield from ("## What our own experiments found", _what_ran(run) if run is not review else "")
             yield "\n".join(f"- {escape(text)} ({_to_exhibit(page, run, exhibit)})" for exhibit, text in findings)
-    if featured := [(run, s) for run, shown in runs for s in shown if s.exhibit.featured and s.figure]:
+    drawn = [(run, section) for run, shown in runs for section in shown if section.figure]
+    if featured := [(run, section) for run, section in drawn if section.exhibit.featured]:
         yield "## Figures"
     for run, section in featured:
         yield f"{_to_exhibit(page, run, section.exhibit)}: {escape(section.exhibit.caption)}"
@@ -69,7 +70,7 @@ def _front(review: Review, sections: Sequence[ExhibitSection], beside: Sequence[
     yield "## Every exhibit"
     for run, shown in runs:
         for paper in _papers(shown):
-            links = (_to_exhibit(page, run, s.exhibit) for s in shown if s.exhibit.paper == paper)
+            links = (_to_exhibit(page, run, section.exhibit) for section in shown if section.exhibit.paper == paper)
             profile = f", in the profile `{run.workspace.name}`" if beside else ""
             yield f"**{_link(page, paper, paper_page(run.workspace, paper))}**{profile}: {', '.join(links)}"
     for path in sorted(COMPARISONS.glob("*/compare.md")) if beside and review.workspace.out == CLONE else ():

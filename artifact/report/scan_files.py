@@ -105,7 +105,7 @@ def _strongest(table: pd.DataFrame) -> Table:
 def draw(table: pd.DataFrame) -> Any:
     """Return a heat map of one site's scan, beside its strongest rows with their intervals."""
     if table["site"].nunique() != 1:
-        raise UsageError("A heat map shows one site. Draw index site's rows in turn.")
+        raise UsageError("A heat map shows one site. Draw each site's rows in turn.")
     places = _places(table)
     *down, across = places if places[1:] else [*places, "site"]
     grid = table.pivot(index=down, columns=across, values="recovered")

@@ -153,9 +153,8 @@ class Results:
 
     def cells(self, exhibit: Exhibit) -> list[Cell]:
         """Return an exhibit's cells for every measured model, including those that its table or figure leaves out."""
-        complete = (
-            tasks for tasks in measured_slots(self.workspace, exhibit).values() if not self.first_absence(tasks)
-        )
+        by_slot = measured_slots(self.workspace, exhibit)
+        complete = (tasks for tasks in by_slot.values() if not self.first_absence(tasks))
         return [cell for tasks in complete for task in tasks for cell in self.derive(exhibit, task)]
 
     def derive(self, exhibit: Exhibit, task: Task) -> list[Cell]:
