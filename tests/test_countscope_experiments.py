@@ -194,9 +194,11 @@ def test_the_four_metrics(run):
         source, target = (run.prompt(name, "last") for name in row.prompt.split(" → "))
         moves = dict(zip(target.context[::-1], source.context[::-1], strict=False))
         edits = plain.zero(target.context) | target.swap(moves, source.states())
-        logits = [each[1][-1].double() for each in (source.forward(), target.forward(), target.forward(edits, True))]
-        of_source, of_target, patched = (each.softmax(dim=0).numpy() for each in logits)
-        r, rival = (run.plain.tokenizer.convert_tokens_to_ids(str(len(each.items))) for each in (source, target))
+        logits = [
+            output[1][-1].double() for output in (source.forward(), target.forward(), target.forward(edits, True))
+        ]
+        of_source, of_target, patched = (scores.softmax(dim=0).numpy() for scores in logits)
+        r, rival = (run.plain.tokenizer.convert_tokens_to_ids(str(len(prompt.items))) for prompt in (source, target))
         gain, loss = patched[r] - of_target[r], of_target[rival] - patched[rival]
         assert [row.probability, row.indirect_effect, row.logit_difference, row.kl_divergence] == pytest.approx(
             [
@@ -233,8 +235,9 @@ def test_each_position_and_each_depth(run):
 
     for row in run.rows("positions", "role", "category") + (run.rows("rings", "n") if run.medium == "images" else []):
         check_reading(row, *plain.countscope(*tokens(row)))
-    for row in run.rows("held", "role", "layer") if run.medium == "lists" else ():
-        check_reading(row, *plain.countscope(*tokens(row), range(row.layer + 1)))
+    if run.medium == "lists":
+        for row in run.rows("held", "role", "layer"):
+            check_reading(row, *plain.countscope(*tokens(row), range(row.layer + 1)))
     for row in run.rows("depth", "layer"):
         source = run.prompt(row.prompt)
         check_reading(row, *plain.countscope(source, plain.with_ring(source, source.items[8]), range(row.layer + 1)))
@@ -242,7 +245,7 @@ def test_each_position_and_each_depth(run):
 
 @IMAGES
 def test_figure_3s_five_bars_are_the_last_row_of_figure_4(run):
-    bars, heat = ({each.name: each.value for each in run.results.cells(EXHIBITS[f"countscope-f{n}"])} for n in (3, 4))
+    bars, heat = ({cell.name: cell.value for cell in run.results.cells(EXHIBITS[f"countscope-f{n}"])} for n in (3, 4))
     means = run.table("positions").groupby("position")[["p1", "p2", "p3", "p4", "p5"]].mean()
     assert (
         [bars[f"n5.position{i}.p"] for i in range(1, 6)]

@@ -17,7 +17,7 @@ from artifact.catalog.papers import EXHIBITS, PAPERS
 from artifact.papers.followup import stimuli
 from artifact.pipeline.selection import Selection
 from artifact.report.rendering import Rendering
-from artifact.report.tracing import Trace
+from artifact.report.tracing import CellTrace
 from artifact.store.results import Results, available_exhibits
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
@@ -51,16 +51,16 @@ def values(measured, model, name):
 
 
 def test_the_circuit_is_the_planted_one_and_no_decoy(measured):
-    found = values(measured, "relay", "followup-circuit")
+    cells = values(measured, "relay", "followup-circuit")
     for form in ("commas", "spaces"):
-        assert {found[f"{form}.leader{rank}.name"] for rank in (1, 2)} == {"L2.H1", "L4.H2"}
-        assert found[f"{form}.leader3.recovered"] == pytest.approx(0, abs=0.01) and found[f"{form}.agreement"] > 0.99
+        assert {cells[f"{form}.leader{rank}.name"] for rank in (1, 2)} == {"L2.H1", "L4.H2"}
+        assert cells[f"{form}.leader3.recovered"] == pytest.approx(0, abs=0.01) and cells[f"{form}.agreement"] > 0.99
         # Either head carries it all if the other is left to work. Alone, it takes both.
-        assert found[f"{form}_heads.size"] == 1 and found[f"{form}.all.{form}_heads.patched"] > 0.99
-        assert found[f"{form}.all.{form}_heads.rest"] < 0.01 and found[f"{form}.all.random.rest"] > 0.7
-        assert found[f"{form}.curve.alone.k1"] < 0.01 and found[f"{form}.curve.alone.k2"] > 0.99
-        reader = next(rank for rank in (1, 2) if found[f"{form}.head{rank}.name"] == "L4.H2")
-        assert found[f"{form}.head{reader}.last_item"] > 0.99 and found[f"{form}.head{reader}.position"] == -1
+        assert cells[f"{form}_heads.size"] == 1 and cells[f"{form}.all.{form}_heads.patched"] > 0.99
+        assert cells[f"{form}.all.{form}_heads.rest"] < 0.01 and cells[f"{form}.all.random.rest"] > 0.7
+        assert cells[f"{form}.curve.alone.k1"] < 0.01 and cells[f"{form}.curve.alone.k2"] > 0.99
+        reader = next(rank for rank in (1, 2) if cells[f"{form}.head{rank}.name"] == "L4.H2")
+        assert cells[f"{form}.head{reader}.last_item"] > 0.99 and cells[f"{form}.head{reader}.position"] == -1
 
 
 def test_a_model_that_does_not_count_gets_no_circuit(measured):
@@ -68,50 +68,50 @@ def test_a_model_that_does_not_count_gets_no_circuit(measured):
 
 
 def test_a_count_that_is_held_is_found_used_only_where_it_is(measured):
-    found = values(measured, "unread", "followup-use")
-    assert found["commas.best.r2"] > 0.99 and found["spaces.best.r2"] > 0.99
-    verdicts = [found[f"commas.{move}.verdict"] for move in ("probe", "shift", "length")]
+    cells = values(measured, "unread", "followup-use")
+    assert cells["commas.best.r2"] > 0.99 and cells["spaces.best.r2"] > 0.99
+    verdicts = [cells[f"commas.{move}.verdict"] for move in ("probe", "shift", "length")]
     assert verdicts == ["used", "used", "little effect"]
-    assert found["commas.shift.L1.slope"] == pytest.approx(1, abs=0.05) and found["commas.shift.L1.lost"] > 0.7
-    assert found["commas.random_shift.L1.slope"] < 0.5
-    assert [found[f"spaces.{move}.verdict"] for move in ("probe", "shift")] == ["little effect", "little effect"]
+    assert cells["commas.shift.L1.slope"] == pytest.approx(1, abs=0.05) and cells["commas.shift.L1.lost"] > 0.7
+    assert cells["commas.random_shift.L1.slope"] < 0.5
+    assert [cells[f"spaces.{move}.verdict"] for move in ("probe", "shift")] == ["little effect", "little effect"]
 
 
 @pytest.mark.parametrize(
     ("model", "favoured"), [("overwritten", "overwrite"), ("unread", "geometry"), ("never held", "cannot tell")]
 )
 def test_each_account_is_favoured_where_it_is_true(measured, model, favoured):
-    found = values(measured, model, "followup-use")
-    assert found["spaces.favoured"] == found["bare.favoured"] == favoured and found["spaces.accuracy"] == 0
-    assert found["spaces.overwrite"] == ("holds" if model == "overwritten" else "inconclusive")
-    assert found["spaces.geometry"] == ("holds" if model == "unread" else "fails")
-    assert (found["spaces.probe.verdict"] == "not read") == (model == "never held")
+    cells = values(measured, model, "followup-use")
+    assert cells["spaces.favoured"] == cells["bare.favoured"] == favoured and cells["spaces.accuracy"] == 0
+    assert cells["spaces.overwrite"] == ("holds" if model == "overwritten" else "inconclusive")
+    assert cells["spaces.geometry"] == ("holds" if model == "unread" else "fails")
+    assert (cells["spaces.probe.verdict"] == "not read") == (model == "never held")
 
 
 def test_a_count_that_stops_early_is_no_fault_of_geometry_however_well_a_probe_scores(measured):
-    found = values(measured, "stops at 6", "followup-use")
-    assert found["spaces.best.r2"] > 0.8 and found["spaces.lens.best.right"] == found["spaces.mlp.best.right"] == 0
-    assert (found["spaces.overwrite"], found["spaces.favoured"]) == ("inconclusive", "cannot tell")
+    cells = values(measured, "stops at 6", "followup-use")
+    assert cells["spaces.best.r2"] > 0.8 and cells["spaces.lens.best.right"] == cells["spaces.mlp.best.right"] == 0
+    assert (cells["spaces.overwrite"], cells["spaces.favoured"]) == ("inconclusive", "cannot tell")
 
 
 @pytest.mark.parametrize(
-    ("model", "mending", "idle"),
+    ("model", "fixing", "idle"),
     [
         ("overwritten", ["commas", "writer", "format", "probe"], []),
         ("unread", ["commas", "format", "probe"], ["writer"]),
         ("never held", [], ["commas", "writer", "format", "items", "probe"]),
     ],
 )
-def test_a_misrouted_count_is_mended_and_one_that_was_never_held_is_not(measured, model, mending, idle):
-    found = values(measured, model, "followup-repair")
-    assert found["none.all.accuracy"] == 0
-    assert {name: found[f"{name}.verdict"] for name in mending + idle} == dict.fromkeys(
-        mending, "mends"
-    ) | dict.fromkeys(idle, "no gain")
+def test_a_misrouted_count_is_fixed_and_one_that_was_never_held_is_not(measured, model, fixing, idle):
+    cells = values(measured, model, "followup-repair")
+    assert cells["none.all.accuracy"] == 0
+    assert {name: cells[f"{name}.verdict"] for name in fixing + idle} == dict.fromkeys(fixing, "mends") | dict.fromkeys(
+        idle, "no gain"
+    )
     if model == "overwritten":
-        assert (found["writer.layer"], found["writer.still_right"], found["writer.same_token"]) == (5, 100, 100)
+        assert (cells["writer.layer"], cells["writer.still_right"], cells["writer.same_token"]) == (5, 100, 100)
     if model == "never held":  # A probe that reads the prompt's length is right in its own wording alone.
-        assert found["length.times.accuracy"] > 70 and found["length.simple.accuracy"] == 0
+        assert cells["length.times.accuracy"] > 70 and cells["length.simple.accuracy"] == 0
 
 
 @pytest.mark.parametrize(
@@ -124,9 +124,9 @@ def test_a_misrouted_count_is_mended_and_one_that_was_never_held_is_not(measured
 )
 def test_every_cell_leads_back_to_its_rows_and_their_edits(measured, model, name, cell, said):
     results = measured(model, name)
-    cells = {each.name: each for each in results.cells(EXHIBITS[name])}
-    assert all(each.rows for each in cells.values())
-    assert re.search(said, next(Trace(results, cells[cell]).rows()).runs[0].changes[0])
+    cells = {derived.name: derived for derived in results.cells(EXHIBITS[name])}
+    assert all(derived.rows for derived in cells.values())
+    assert re.search(said, next(CellTrace(results, cells[cell]).rows()).runs[0].changes[0])
     Rendering.of(results, EXHIBITS[name]).write()
     assert (results.workspace.figures / f"{name}.png").stat().st_size > 50_000
 
@@ -142,12 +142,12 @@ def test_lists_of_one_length_differ_only_in_their_count_and_nothing_tested_is_fi
 
 
 def test_it_runs_in_its_own_profiles_alone(tmp_path):
-    own = [str(tiny.save(tiny.model("llama"), tmp_path))]
-    for profile, models in [("paper", []), ("small", []), ("smoke", []), ("small", own)]:
+    own_model = [str(tiny.save(tiny.model("llama"), tmp_path))]
+    for profile, models in [("paper", []), ("small", []), ("smoke", []), ("small", own_model)]:
         assert not {*OURS} & {*available_exhibits(Selection(profile, models=models).workspace())}
     with pytest.raises(UsageError, match="Give --profile followup"):
         (asked := Selection("small", OURS)).exhibits(asked.workspace())
-    for profile, models in [("followup", []), ("followup-paper", []), ("followup", own)]:
+    for profile, models in [("followup", []), ("followup-paper", []), ("followup", own_model)]:
         workspace = Selection(profile, models=models).workspace()
         assert {task.experiment for task in workspace.tasks()} == {*available_exhibits(workspace)} == {*OURS}
 
@@ -158,7 +158,7 @@ def test_it_calls_only_what_the_api_documents():
         node.attr
         for path in (PACKAGE / "papers/followup/measure").glob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.Attribute) and re.fullmatch(r"((bench|self)\.)?model|probe", ast.unparse(node.value))
+        if isinstance(node, ast.Attribute) and re.fullmatch(r"((task|self)\.)?model|probe", ast.unparse(node.value))
     }
     assert len(used) > 15 and used <= documented
 
@@ -171,7 +171,7 @@ def test_it_runs_on_a_gpu_on_the_papers_text_architectures(tmp_path):
         done = tiny.cli("reproduce", *flags, env=hub.env | pretend_gpus.environment("24,24"))
     assert done.returncode == 0, done.output
     manifests = [json.loads(path.read_text()) for path in tmp_path.glob("run/results/*/*/*/manifest.json")]
-    assert len(manifests) == 6 and all(each["cards"] == ["0", "1"] for each in manifests)
+    assert len(manifests) == 6 and all(manifest["cards"] == ["0", "1"] for manifest in manifests)
     assert re.search(
         "llama3-8b,fp32,,commas.leader1.name,L[24]", next(tmp_path.glob("run/paper_tables/*/cells.csv")).read_text()
     )

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import plain_counting as plain
 import pytest
 import tiny
@@ -25,6 +26,7 @@ from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.papers.routing.present import writer
 from artifact.papers.routing.present.ablation import fixed
 from artifact.papers.routing.present.attention import count_above
+from artifact.patching.runs import Probability, Run
 from artifact.patching.transcript import Transcript
 from artifact.patching.unpacked import UnpackedRunner
 from artifact.pipeline.selection import Selection
@@ -79,19 +81,21 @@ def test_the_numbers_of_section_5_are_those_of_plain_transformers(tmp_path):
         workdir=tmp_path / "run",
     )
     results = Results(tiny.measure_here(selection, ["routing-behaviour", "routing-mechanism"]))
-    found, own = values(results, "routing-text"), plain.Plain(folder, vision=False)
-    own.network.set_attn_implementation("eager")
-    cases, n = stimuli.Cases(tiny.PARAMS.routing.stimuli), found["failing_n"]
+    cells, reference = values(results, "routing-text"), plain.Plain(folder, vision=False)
+    reference.network.set_attn_implementation("eager")
+    cases, n = stimuli.Cases(tiny.PARAMS.routing.stimuli), cells["failing_n"]
 
     def run(case):
         turns = [{"role": "user", "content": cases.write(case)["message"]}]
-        prompt = plain.Prompt(own, own.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True))
+        prompt = plain.Prompt(
+            reference, reference.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+        )
         listed = prompt.span(prompt.text.index("list:") + 5, prompt.text.index(". Respond"))
-        return own.network(**prompt.inputs(), output_hidden_states=True, output_attentions=True), listed
+        return reference.network(**prompt.inputs(), output_hidden_states=True, output_attentions=True), listed
 
     def lens(case):
-        *inner, last = (each[0, -1] for each in run(case)[0].hidden_states[1:])
-        return own.network.lm_head(torch.stack([*map(own.network.model.norm, inner), last]))
+        *inner, last = (state[0, -1] for state in run(case)[0].hidden_states[1:])
+        return reference.network.lm_head(torch.stack([*map(reference.network.model.norm, inner), last]))
 
     def stays_from(truths):
         return next((layer + 1 for layer in range(6) if all(truths[layer:])), None)
@@ -103,21 +107,21 @@ def test_the_numbers_of_section_5_are_those_of_plain_transformers(tmp_path):
         shares = (rows[..., listed] / rows[..., listed].sum(dim=-1, keepdim=True)).mean(dim=1)
         stored = sink[sink["phase"] == phase][["first", "greatest_other"]]
         np.testing.assert_allclose(stored.T, [rows.mean(dim=1)[:, 0], rows.mean(dim=1)[:, 1:].amax(dim=1)], rtol=1e-4)
-        assert found[f"{phase}.first_token_layers"] == (rows.mean(dim=1).argmax(dim=1) == 0).sum()
-        assert found[f"{phase}.leading_position"] == shares.mean(dim=0).argmax()
-        assert found[f"{phase}.leading_positions"] == len(shares.argmax(dim=1).unique())
-    digits, p1 = own.tokenizer.convert_tokens_to_ids([*map(str, range(1, 20))]), lens(cases.p1(n))
+        assert cells[f"{phase}.first_token_layers"] == (rows.mean(dim=1).argmax(dim=1) == 0).sum()
+        assert cells[f"{phase}.leading_position"] == shares.mean(dim=0).argmax()
+        assert cells[f"{phase}.leading_positions"] == len(shares.argmax(dim=1).unique())
+    digits, p1 = reference.tokenizer.convert_tokens_to_ids([*map(str, range(1, 20))]), lens(cases.p1(n))
     among = (p1.topk(5).indices == digits[n - 1]).any(dim=1).tolist()
     stored = results.source(*results.workspace.tasks(["routing-mechanism"]))["top_five"]
-    assert (list(stored["lead"] > 0), found["right_in_top_five.layer"]) == (among, stays_from(among))
-    assert found["p2_parts.layer"] == stays_from(
+    assert (list(stored["lead"] > 0), cells["right_in_top_five.layer"]) == (among, stays_from(among))
+    assert cells["p2_parts.layer"] == stays_from(
         p1[:, digits].argmax(dim=1) != lens(cases.p2(n))[:, digits].argmax(dim=1)
     )
     for condition, case, last in (("repeated", cases.p1, 15), ("unique", cases.p3, 13)):
         counts = np.arange(3, last + 1)
         features = StandardScaler().fit_transform([run(case(n))[0].hidden_states[3][0, -1].double() for n in counts])
         error = mean_absolute_error(counts, cross_val_predict(Ridge(alpha=10), features, counts, cv=LeaveOneOut()))
-        assert found[f"probe.{condition}.L3.mae"] == pytest.approx(error, abs=1e-3)
+        assert cells[f"probe.{condition}.L3.mae"] == pytest.approx(error, abs=1e-3)
 
 
 @pytest.mark.parametrize(("counts_intruder", "fires"), [(True, "yes"), (False, "no")])
@@ -127,11 +131,11 @@ def test_the_writer_fires_on_p2_only_if_the_intruder_is_counted(tmp_path, counts
     Mechanism(("apple",), "banana", **options).write(tiny.PARAMS, tmp_path / "model")
     selection = Selection("smoke", models=[str(tmp_path / "model")], dtype="fp32", workdir=tmp_path / "run")
     results = Results(tiny.measure_here(selection, ["routing-mechanism"]))
-    found = {
-        each.name: each.value
-        for each in writer.prose_cells(results.source(*results.workspace.tasks(["routing-mechanism"])))
+    cells = {
+        cell.name: cell.value
+        for cell in writer.prose_cells(results.source(*results.workspace.tasks(["routing-mechanism"])))
     }
-    assert found["first_writer.fires_on_p2"] == fires
+    assert cells["first_writer.fires_on_p2"] == fires
 
 
 def test_the_failures_have_the_same_cells_whichever_sublayer_writes_the_answer(with_writer, tmp_path):
@@ -144,9 +148,9 @@ def test_the_failures_have_the_same_cells_whichever_sublayer_writes_the_answer(w
     folder = tiny.save(model, tmp_path / "model")
     selection = Selection("smoke", models=[str(folder)], dtype="fp32", params=params, workdir=tmp_path / "run")
     results = Results(tiny.measure_here(selection, ["routing-mechanism", "controls-failures"]))
-    by_mlp, by_attention = (values(each, "control-failures") for each in (with_writer, results))
-    for label, found in {"mlp": by_mlp, "attention": by_attention}.items():
-        assert {value for name, value in found.items() if name.endswith(".label")} == {label}
+    by_mlp, by_attention = (values(run, "control-failures") for run in (with_writer, results))
+    for label, cells in {"mlp": by_mlp, "attention": by_attention}.items():
+        assert {value for name, value in cells.items() if name.endswith(".label")} == {label}
     assert by_mlp.keys() == by_attention.keys()
 
 
@@ -165,24 +169,24 @@ def test_the_failures_have_the_same_cells_if_a_prompt_gives_another_answer(with_
 
 
 def test_the_pipeline_names_a_planted_writer(with_writer):
-    found = values(with_writer, "routing-t8")
-    assert (found["writer.layer"], found["writer.label"]) == (5, "mlp")
-    assert found["writer.depth"] == pytest.approx(100 * 5 / 6, abs=1e-3)
+    cells = values(with_writer, "routing-t8")
+    assert (cells["writer.layer"], cells["writer.label"]) == (5, "mlp")
+    assert cells["writer.depth"] == pytest.approx(100 * 5 / 6, abs=1e-3)
     assert values(with_writer, "routing-text")["failing_n"] == 5
     assert values(with_writer, "routing-t3")["wrong_answer"] == 8
     assert values(with_writer, "routing-robustness")["writer.layer"] == 5
 
 
 def test_ablating_the_planted_writer_restores_the_answer(with_writer):
-    found = values(with_writer, "routing-t6")
-    assert (found["n5.normal"], found["n5.ablated"]) == (8, 5)
+    cells = values(with_writer, "routing-t6")
+    assert (cells["n5.normal"], cells["n5.ablated"]) == (8, 5)
     assert values(with_writer, "routing-t7")["n5.zero.delta"] > 1
 
 
 def test_the_controls_find_the_planted_writer_too(with_writer):
     assert values(with_writer, "control-ablation")["writer.rank"] == 1
-    found = values(with_writer, "control-prompts")
-    assert (found["wording.attractor"], found["wording.writer"], found["wording.writer.share"]) == (8, 5, 100)
+    cells = values(with_writer, "control-prompts")
+    assert (cells["wording.attractor"], cells["wording.writer"], cells["wording.writer.share"]) == (8, 5, 100)
     tokens = values(with_writer, "control-digits")
     assert [tokens[f"n10.{name}.tokens"] for name in ("words", "digits", "split_words")] == [10, 19, 19]
 
@@ -199,7 +203,7 @@ def test_a_model_that_gives_no_number_yields_none_and_figures_that_say_so(wordy)
         assert expected in " ".join(text.get_text() for text in figure.findobj(Text)).lower().replace("\n", " ")
     for exhibit in (exhibit for name, exhibit in EXHIBITS.items() if name.startswith(("routing", "control"))):
         Rendering.of(wordy, exhibit).write()
-    statuses = {(each.claim.paper, each.claim.number): each.status for each in Review.of(wordy).claims}
+    statuses = {(verdict.claim.paper, verdict.claim.number): verdict.status for verdict in Review.of(wordy).claims}
     assert statuses["routing", 5] == statuses["routing", 7] == "untestable"
 
 
@@ -229,13 +233,13 @@ def test_integers_in_replies(reply, first, last):
 
 @pytest.mark.parametrize("wrong", [0, 42])
 def test_a_wrong_answer_outside_1_to_19_locks_in(tmp_path, wrong):
-    found = values(measured(tmp_path, {1: "5", 5: str(wrong)}, ["routing-mechanism"]), "routing-t8")
-    assert (found["writer.layer"], found["writer.label"]) == (5, "mlp")
+    cells = values(measured(tmp_path, {1: "5", 5: str(wrong)}, ["routing-mechanism"]), "routing-t8")
+    assert (cells["writer.layer"], cells["writer.label"]) == (5, "mlp")
 
 
-def task_of(model, key="qwen-1.5b", **own):
+def task_of(model, key="qwen-1.5b", **changes):
     values = tiny.PARAMS.model_dump()
-    values["routing"]["models"][key] |= own
+    values["routing"]["models"][key] |= changes
     params = type(tiny.PARAMS).model_validate(values)
     return RepeatedTokenTask(
         Job(
@@ -270,10 +274,32 @@ def test_fixed_is_yes_for_a_count_of_two_tokens_that_the_ablated_model_gives():
     }
 
 
+def test_a_step_takes_rows_with_or_without_readouts_or_tables_and_stores_nothing_for_no_rows():
+    task = task_of(tiny.model("qwen2"))
+    case, table = task.cases.p1(), pd.DataFrame({"x": [1]})
+    read = task.step("read", lambda _: [{"p": Probability(Run(task.prompt(case)), 3)}])["read"]
+    assert 0 < read["p"].item() < 1 and read["runs"].item().startswith("p=")
+    assert task.step("rows", lambda _: [task.labels(case)])["rows"]["runs"].item().startswith("prompt=")
+    assert task.step("one", lambda _: table)["one"].equals(table.assign(seed=42))
+    assert list(task.step("two", lambda _: {"a": table, "b": table})) == ["a", "b"]
+    assert task.step("none", lambda _: []) == {}
+    assert [record["name"] for record in task.steps.records] == ["read-42", "rows-42", "one-42", "two-42", "none-42"]
+
+
+def test_an_experiment_is_repeated_for_each_near_tie_of_the_answer_and_of_the_layer(monkeypatch):
+    monkeypatch.setattr(UnpackedRunner, "read", lambda *_: Reading(8, {7: 0.125}))
+    task = task_of(tiny.model("qwen2"), failing_n=10)
+    task.intervened = lambda contrast: Reading(3, {2: 0.125}) if contrast.wrong == 8 else Reading(None)
+    rows = task.across_near_ties(
+        lambda n, contrast, layer: [{"at": (n, contrast.wrong, layer)}], [9, 10], intervening=True
+    )
+    assert list(rows["at"]) == [(n, *outcome) for n in (9, 10) for outcome in [(8, 3), (8, 2), (7, None)]]
+
+
 def test_each_answer_gets_its_own_number_of_tokens(monkeypatch):
     monkeypatch.setattr(UnpackedRunner, "read", lambda _, answer: Reading(answer.max_tokens))
     task = task_of(tiny.model("qwen2"))
-    rows, cases = behaviour.sweeps(task), task.cases
+    rows, cases = pd.DataFrame(behaviour.sweeps(task)), task.cases
     assert (rows["value"].astype(int) == rows["max_tokens"]).all()
     limits = rows.groupby("case")["max_tokens"].agg(set)
     assert limits[cases.p1().id] == {8, 16}

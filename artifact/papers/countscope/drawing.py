@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 Point = tuple[float, float]
 Corner = tuple[int, int]  # The top left pixel of an object's square.
 LINE_PX = 2
-MOST_SLOTS = 8  # A side. Fewer, larger slots leave an object more room to move in its own.
+MOST_SLOTS = 8  # Along each side. Fewer and larger slots leave an object more room to move.
 
 
 def _polygon(corners: int, radii: Sequence[float] = (1,)) -> list[Point]:
@@ -37,7 +37,7 @@ OUTLINES: dict[str, Sequence[Point]] = {
 
 
 def on_grid(rng: Random, n: int, side: int, token_px: int, origin: int) -> list[Corner]:
-    """Each object fills one of side × side tokens."""
+    """Return random corners for n objects, each of which fills one of side × side tokens."""
     if n > side * side:
         raise ValueError(f"{n} objects do not fit a grid of {side}×{side} tokens; use a larger grid")
     cells = rng.sample(list(product(range(side), repeat=2)), n)
@@ -47,9 +47,10 @@ def on_grid(rng: Random, n: int, side: int, token_px: int, origin: int) -> list[
 def scattered(
     rng: Random, n: int, image_px: int, object_px: int, gap_px: int, *, dense: bool = False, bands: int = 1
 ) -> list[Corner]:
-    """Each object takes a slot of its own and a random place in it, so nothing is ever retried.
+    """Return random corners for n objects that do not overlap.
 
-    `dense` uses the smallest central square that holds nine. Slots never straddle a band's edge.
+    Each object gets a slot of its own and a random place in it, so no placement is ever retried. `dense` uses the
+    smallest central square that holds nine objects. No slot crosses the edge of a band.
     """
     pitch = object_px + gap_px
     side = 3 * pitch if dense else image_px
@@ -78,7 +79,7 @@ def picture(
     bands: int = 1,
     background: str = "white",
 ) -> bytes:
-    """A PNG of (corner, shape, colour) objects, outlined in black."""
+    """Return a PNG of (corner, shape, colour) objects with black outlines, and with a line between bands."""
     image = Image.new("RGB", (image_px, image_px), background)
     pen = ImageDraw.Draw(image)
     for band in range(1, bands):

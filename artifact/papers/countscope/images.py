@@ -11,7 +11,7 @@ from artifact.papers.countscope.drawing import Corner
 from artifact.papers.countscope.params import CATEGORIES, COUNTS, DENSITIES, FEW, LONGEST, ImageParams, ImageSamples
 from artifact.study.seeding import stream
 
-Row = dict[str, Any]
+Stimulus = dict[str, Any]
 
 
 def compose(
@@ -22,8 +22,11 @@ def compose(
     image_px: int,
     object_px: int,
     bands: int = 1,
-) -> Row:
-    """Objects of one shape share a colour. They are numbered in reading order."""
+) -> Stimulus:
+    """Draw the shapes at these corners, and return the image with its ground truth.
+
+    Objects of one shape have the same colour. They are numbered in reading order.
+    """
     corners = sorted(corners, key=lambda corner: corner[::-1] if params.order == "rows" else corner)
     palette = rng.sample(params.colours, len(params.colours))
     kinds = list(dict.fromkeys(shapes))
@@ -33,16 +36,16 @@ def compose(
     return {"image": {"bytes": png, "path": None}, "colours": colours, **geometry, **sampling.labels(rng, shapes)}
 
 
-def _row(seed: int, group: str, category: str, sample: int, **more: Any) -> Row:
+def _row(seed: int, group: str, category: str, sample: int, **more: Any) -> Stimulus:
     unused = {"model": "", "condition": "", "grid": 0, "origin": 0}
     return {"seed": seed, "set": group, "category": category, "sample": sample} | unused | more
 
 
-def free(params: ImageParams, samples: ImageSamples, seed: int) -> Iterator[Row]:
-    """Images for the accuracy tables, which are the same for every model."""
+def free(params: ImageParams, samples: ImageSamples, seed: int) -> Iterator[Stimulus]:
+    """Yield the images for the accuracy tables, which are the same for every model."""
     pool = list(params.shapes)
 
-    def scatter(rng: Random, category: str, n: int, image_px: int, object_px: int, dense: bool = False) -> Row:
+    def scatter(rng: Random, category: str, n: int, image_px: int, object_px: int, dense: bool = False) -> Stimulus:
         corners = drawing.scattered(rng, n, image_px, object_px, params.gap_px, dense=dense)
         return compose(rng, params, sampling.types(rng, pool, category, n), corners, image_px, object_px)
 
@@ -65,23 +68,25 @@ def free(params: ImageParams, samples: ImageSamples, seed: int) -> Iterator[Row]
             yield _row(seed, "crowd", "monotypic", sample, condition=condition) | image
 
 
-def on_tokens(rng: Random, params: ImageParams, shapes: list[str], vision: Vision, grid: int) -> Row:
-    """An image in which each object fills one of grid × grid tokens."""
+def on_tokens(rng: Random, params: ImageParams, shapes: list[str], vision: Vision, grid: int) -> Stimulus:
+    """Return an image in which each object fills one of grid × grid tokens."""
     side = vision.grid or grid
     origin = (side - grid) // 2 * vision.token_px if params.region == "centre" else 0
     corners = drawing.on_grid(rng, len(shapes), grid, vision.token_px, origin)
-    return {"grid": grid, "origin": origin} | compose(
-        rng, params, shapes, corners, side * vision.token_px, vision.token_px
-    )
+    image = compose(rng, params, shapes, corners, side * vision.token_px, vision.token_px)
+    return {"grid": grid, "origin": origin} | image
 
 
 def gridded(
     params: ImageParams, samples: ImageSamples, seed: int, model: str, vision: Vision, gaps: list[int], typed: range
-) -> Iterator[Row]:
-    """Images in which an object fills one of this model's tokens. The `typed` shapes get a full image each."""
+) -> Iterator[Stimulus]:
+    """Yield the images in which each object fills one of this model's tokens.
+
+    `typed` holds the indices of the shapes that also get an image with nine objects.
+    """
     pool, grids = list(params.shapes), params.grids[model]
 
-    def row(group: str, category: str, sample: int, shapes: list[str], grid: int = grids[-1]) -> Row:
+    def row(group: str, category: str, sample: int, shapes: list[str], grid: int = grids[-1]) -> Stimulus:
         rng = stream(seed, group, category, sample, len(shapes), grid)
         return _row(seed, group, category, sample, model=model) | on_tokens(rng, params, shapes, vision, grid)
 
@@ -91,19 +96,18 @@ def gridded(
         yield from (row("grids", params.category, sample, shapes[:n], grid) for grid in grids[:-1] for n in FEW)
     for sample in sorted({index % len(pool) for index in typed}):
         yield row("types", "monotypic", sample, [pool[sample]] * LONGEST)
-    for name, between in sampling.arrangements(gaps).items():
-        rng = stream(seed, "images", name)
-        yield from (
-            row("groups", name, sample, sampling.groups(rng, pool, between)) for sample in range(samples.grouped)
-        )
+    for name, sample, shapes in sampling.arranged(seed, pool, gaps, samples.grouped, "images"):
+        yield row("groups", name, sample, shapes)
 
 
-def rows(params: Any, profile: Any) -> list[Row]:
-    images, gaps, drawn = params.countscope.images, params.countscope.lists.gaps, []
+def rows(params: Any, profile: Any) -> list[Stimulus]:
+    """Return the images of all the profile's seeds and models."""
+    images, gaps = params.countscope.images, params.countscope.lists.gaps
+    drawn: list[Stimulus] = []
     shapes = images.shapes_per_series * profile.images.series
     for turn, seed in enumerate(profile.seeds):
         typed = range(turn * shapes, (turn + 1) * shapes)
-        drawn += list(free(images, profile.images, seed))
+        drawn += free(images, profile.images, seed)
         for model in profile.models.images:
             vision = FAMILIES[params.models[model].family].vision
             assert vision is not None

@@ -1,4 +1,4 @@
-"""The text stimuli: lists of fruits and animals, with the characters of each item and separator."""
+"""The text stimuli: lists of fruits and animals, with the character span of each item and separator."""
 
 from collections.abc import Iterator, Sequence
 from random import Random
@@ -10,7 +10,7 @@ from artifact.study.seeding import stream
 
 
 def marks(rng: Random, params: ListParams, alteration: str, gaps: int) -> list[str]:
-    """What stands between the items, before the space."""
+    """Return the mark that precedes the space in each gap between items. An alteration changes at least one comma."""
     if alteration in ("plain", "none"):
         return ["," if alteration == "plain" else ""] * gaps
     altered = [rng.random() < params.altered_share for _ in range(gaps)]
@@ -21,6 +21,7 @@ def marks(rng: Random, params: ListParams, alteration: str, gaps: int) -> list[s
 
 
 def write(items: Sequence[str], between: Sequence[str] | None = None) -> dict[str, Any]:
+    """Join the items with these marks, by default commas, and return the text with the spans of its parts."""
     text, item_spans, separator_spans = "", [], []
     for item, mark in zip(items, [None, *(between or [","] * (len(items) - 1))], strict=True):
         if mark:
@@ -32,6 +33,7 @@ def write(items: Sequence[str], between: Sequence[str] | None = None) -> dict[st
 
 
 def draw(params: ListParams, samples: ListSamples, seed: int) -> Iterator[dict[str, Any]]:
+    """Yield all the lists of one seed. The column `set` says which experiments use each."""
     fruits = list(params.fruits)
 
     def row(group: str, category: str, sample: int, items: list[str], alteration: str = "plain") -> dict[str, Any]:
@@ -52,12 +54,10 @@ def draw(params: ListParams, samples: ListSamples, seed: int) -> Iterator[dict[s
         yield row("animals", "monotypic", sample, sampling.series(seed, list(params.animals), "monotypic", sample))
     for sample, fruit in enumerate(fruits):
         yield from (row("types", "monotypic", sample, [fruit] * n) for n in COUNTS)
-    for name, gaps in sampling.arrangements(params.gaps).items():
-        rng = stream(seed, name)
-        yield from (
-            row("groups", name, sample, sampling.groups(rng, fruits, gaps)) for sample in range(samples.grouped)
-        )
+    for name, sample, items in sampling.arranged(seed, fruits, params.gaps, samples.grouped):
+        yield row("groups", name, sample, items)
 
 
 def rows(params: Any, profile: Any) -> list[dict[str, Any]]:
+    """Return the lists of all the profile's seeds."""
     return [row for seed in profile.seeds for row in draw(params.countscope.lists, profile.lists, seed)]

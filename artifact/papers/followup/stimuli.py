@@ -16,30 +16,30 @@ LENGTH, PADDED_COUNT = DIGITS[-1] + 1, 2
 
 
 def rows(params: Params, profile: Profile) -> list[dict[str, Any]]:
-    own: Followup = profile.followup
-    words = [(split, *forms) for split in ("fit", "test") for forms in getattr(own.words, split).items()]
-    found = []
-    for (split, word, plural), filler in zip(words, cycle(own.fillers)):
-        for (kind, wording, items), form in product(_lists(own, word, filler, profile.seeds[0]), FORMATS):
-            before, after = (part.format(word=word, words=plural) for part in own.wordings[wording].split("{list}"))
+    """Return every list in every wording and format. `ends` holds the character at which each item ends."""
+    followup: Followup = profile.followup
+    words = [(split, *forms) for split in ("fit", "test") for forms in getattr(followup.words, split).items()]
+    lists = []
+    for (split, word, plural), filler in zip(words, cycle(followup.fillers)):
+        for (kind, wording, items), form in product(_lists(followup, word, filler, profile.seeds[0]), FORMATS):
+            template = followup.wordings[wording]
+            before, after = (part.format(word=word, words=plural) for part in template.split("{list}"))
             ends = [len(before + FORMATS[form].join(items[: index + 1])) for index in range(len(items))]
-            found.append(
-                {"kind": kind, "split": split, "word": word, "wording": wording, "format": form}
-                | {"n": items.count(word), "length": len(items), "message": before + FORMATS[form].join(items) + after}
-                | {"ends": ends}
-            )
-    return found
+            labels = {"kind": kind, "split": split, "word": word, "wording": wording, "format": form}
+            message = before + FORMATS[form].join(items) + after
+            lists.append(labels | {"n": items.count(word), "length": len(items), "message": message, "ends": ends})
+    return lists
 
 
-def _lists(own: Followup, word: str, filler: str, seed: int) -> Iterator[tuple[str, str, list[str]]]:
+def _lists(followup: Followup, word: str, filler: str, seed: int) -> Iterator[tuple[str, str, list[str]]]:
     rng = stream(seed, "followup", word)
 
     def filled(count: int, length: int) -> list[str]:
         return rng.sample([word] * count + [filler] * (length - count), length)
 
-    for wording, count in product(own.wordings, DIGITS):
+    for wording, count in product(followup.wordings, DIGITS):
         yield "plain", wording, [word] * count
-    mixed = [("mixed", filled(count, LENGTH)) for count, _ in product(DIGITS[1:], range(own.draws))]
+    mixed = [("mixed", filled(count, LENGTH)) for count, _ in product(DIGITS[1:], range(followup.draws))]
     padded = [("padded", filled(PADDED_COUNT, length)) for length in range(PADDED_COUNT + 1, LENGTH + 1)]
-    for wording, (kind, items) in product((own.fitted_wording, own.bare), mixed + padded):
+    for wording, (kind, items) in product((followup.fitted_wording, followup.bare), mixed + padded):
         yield kind, wording, items

@@ -1,13 +1,20 @@
-"""The paper's definitions over top digits. Layers count from 1."""
+"""The paper's definitions in terms of the logit lens's top digits.
+
+Layers count from 1. The rules take and return `Reading`s, so a near tie between two digits carries over to the result.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
+from artifact.base.layers import by_layer_number
 from artifact.base.near_ties import Reading, fold, propagate
 
 
 def label(wrong: int | None, d0: Reading, d1: Reading, d2: Reading) -> Reading:
-    """Return which sublayer wrote or erased the wrong answer."""
+    """Return which sublayer of a layer wrote or erased the wrong answer.
+
+    `d0`, `d1` and `d2` are the top digits entering the layer, after its attention and after its MLP.
+    """
 
     def name(enters: bool, after_attention: bool, leaves: bool) -> str:
         if after_attention and not enters:
@@ -24,8 +31,8 @@ def label(wrong: int | None, d0: Reading, d1: Reading, d2: Reading) -> Reading:
 
 
 def lock_in(wrong: int | None, d2: Sequence[Reading]) -> Reading:
-    """Return the first layer from which the wrong answer leads through the last."""
-    leads = {layer: digit.equals(wrong) for layer, digit in enumerate(d2, start=1)}
+    """Return the lock-in layer: the first from which the wrong answer is the top digit after every layer."""
+    leads = by_layer_number(digit.equals(wrong) for digit in d2)
     return fold(lambda since, layer, leading: (since or layer) if leading else None, None, leads)
 
 
@@ -35,11 +42,12 @@ def wrong_answer(answer: Reading, count: int) -> Reading:
 
 
 def settled(answers: Mapping[int, int | None]) -> tuple[int | None, list[int]]:
-    """Return the wrong number that is the answer at the most lengths in a row, and those lengths."""
+    """Return the wrong answer that is given at the most consecutive lengths, and those lengths."""
     wrong = {n: answer for n, answer in answers.items() if answer != n}
     runs = [(answer, list(lengths)) for answer, lengths in groupby(answers, wrong.get) if answer is not None]
     return max(runs, key=lambda run: len(run[1]), default=(None, []))
 
 
 def depth(layer: int | None, layers: int) -> float | None:
+    """Return a layer's depth as a percentage of the number of layers."""
     return None if layer is None else 100 * layer / layers

@@ -1,1 +1,1 @@
-"""The countscope paper's experiments, each written once for lists and images. Nothing here reads a published value."""
+"""The countscope paper's experiments, each written once for lists and images. None reads a published value."""

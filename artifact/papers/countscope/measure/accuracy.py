@@ -1,9 +1,7 @@
-"""Tables 6 to 9 and summary table 3: how often the model counts right."""
+"""Tables 6 to 9 and summary table 3: how often the model counts correctly."""
 
 from collections.abc import Iterator
 from itertools import product
-
-import pandas as pd
 
 from artifact.papers.countscope.measure.setting import CountingPrompt, ImageSetting, Setting, TextSetting
 from artifact.papers.countscope.params import LAYOUTS, QUESTIONS
@@ -13,6 +11,7 @@ from artifact.study.experiment import Job, Tables
 
 
 def ask(setting: Setting, prompt: CountingPrompt, question: str = "general") -> Row:
+    """Return a row with the right count and a readout of the model's answer."""
     count = prompt.n if question == "general" else prompt.stimulus["asked_count"]
     return prompt.labels | {"count": count, "answer": Answer(prompt.clean, setting.method.answer_tokens)}
 
@@ -30,9 +29,8 @@ def by_separator(setting: TextSetting) -> Iterator[Row]:
     for layout in LAYOUTS:
         for prompt in setting.prompts("accuracy", layout):
             if (alteration := prompt.stimulus["alteration"]) != "plain":
-                yield {"category": prompt.stimulus["category"], "layout": layout, "alteration": alteration} | ask(
-                    setting, prompt
-                )
+                labels = {"category": prompt.stimulus["category"], "layout": layout, "alteration": alteration}
+                yield labels | ask(setting, prompt)
 
 
 def by_size(setting: ImageSetting) -> Iterator[Row]:
@@ -44,33 +42,28 @@ def by_size(setting: ImageSetting) -> Iterator[Row]:
 def crowds(setting: ImageSetting, reasoning_tokens: int) -> Iterator[Row]:
     """Summary table 3: ask about 10 to 20 objects plainly, step by step, and with the image cut into bands."""
     prompts = setting.params.prompts
+    by_band = prompts.image_bands.format(bands=setting.params.images.bands)
     for prompt in setting.prompts("crowd"):
         if prompt.stimulus["condition"] == "partitioned":
-            banded = setting.prompt(
-                prompt.stimulus, closing=prompts.image_bands.format(bands=setting.params.images.bands)
-            )
-            yield {"condition": "partitioned"} | ask(setting, banded)
+            yield {"condition": "partitioned"} | ask(setting, setting.prompt(prompt.stimulus, closing=by_band))
         else:
             steps = setting.prompt(prompt.stimulus, closing=prompts.image_steps)
             yield {"condition": "plain"} | ask(setting, prompt)
-            yield (
-                {"condition": "cot"}
-                | ask(setting, steps)
-                | {"answer": Answer(steps.clean, reasoning_tokens, last=True)}
-            )
+            reasoned = Answer(steps.clean, reasoning_tokens, last=True)
+            yield {"condition": "cot"} | ask(setting, steps) | {"answer": reasoned}
 
 
-def examples(setting: ImageSetting) -> Tables:
-    """Figure 8: return the fullest image of each kind."""
+def examples(setting: ImageSetting) -> Iterator[Row]:
+    """Figure 8: yield the image with the most objects of each kind."""
     kinds = {}
     for row in sorted(setting.stimuli, key=lambda row: row["n"]):
         named = {"accuracy": row["category"], "sizes": row["condition"], "crowd": f"crowd, {row['condition']}"}
         kinds[named.get(row["set"], "one object a token")] = row
-    rows = ({"kind": kind, "n": row["n"], "png": row["image"]["bytes"]} for kind, row in sorted(kinds.items()))
-    return {"examples": pd.DataFrame(rows)}
+    return ({"kind": kind, "n": row["n"], "png": row["image"]["bytes"]} for kind, row in sorted(kinds.items()))
 
 
 def lists(job: Job) -> Tables:
+    """Measure the accuracy on lists."""
     setting = TextSetting.of(job)
     tables = setting.step("questions", by_question)
     if job.key in job.profile.models.lists:
@@ -79,10 +72,8 @@ def lists(job: Job) -> Tables:
 
 
 def images(job: Job) -> Tables:
+    """Measure the accuracy on images."""
     setting = ImageSetting.of(job)
-    return (
-        setting.step("questions", by_question)
-        | setting.step("sizes", by_size)
-        | setting.step("crowds", crowds, job.profile.images.reasoning_tokens)
-        | setting.step("examples", examples)
-    )
+    tables = setting.step("questions", by_question) | setting.step("sizes", by_size)
+    tables |= setting.step("crowds", crowds, job.profile.images.reasoning_tokens)
+    return tables | setting.step("examples", examples)

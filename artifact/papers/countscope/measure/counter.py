@@ -1,4 +1,8 @@
-"""Tables 3 and 4: patch the source's last k items into the target, and score the predicted count."""
+"""Tables 3 and 4: patch the source's last k items into the target, and score the predicted count.
+
+Ns and Nt are the numbers of items in the source and the target. If each item carries a running count, then patching the
+last two of five items over the first two of four makes the model count on from 5, and answer 7.
+"""
 
 from collections.abc import Iterator
 from itertools import product
@@ -8,7 +12,6 @@ from artifact.papers.countscope.measure.setting import CountingPrompt, Positions
 from artifact.papers.countscope.params import LAYOUTS, PATCHED_ITEMS
 from artifact.patching.engine import Row
 from artifact.patching.runs import Run
-from artifact.study.seeding import stream
 
 Counts = dict[str, int | None]  # How many pairs to try for each kind of span.
 
@@ -29,17 +32,15 @@ def transplant(setting: Setting, source: CountingPrompt, target: CountingPrompt,
     return Run(target.encoded, (setting.swap(positions, source.clean, tuple(donors[place] for place in shared)),))
 
 
-def _trials(setting: Setting, counts: Counts, candidates: dict[int, list[pairs.Pair]], purpose: str) -> Iterator[tuple]:
+def _trials(setting: Setting, counts: Counts, candidates: dict[int, list], purpose: str) -> Iterator[tuple]:
+    """Yield a source, a target, a kind of span, k and their labels, for a sample of the candidate pairs of each k."""
     for layout in LAYOUTS:
-        for series in setting.series(layout):
-            for k, options in candidates.items():
-                for kind, count in counts.items():
-                    # One item has no separators, so its other spans cost nothing and take the main sample.
-                    rng = stream(series[1].stimulus["seed"], purpose, k, series[1].stimulus["sample"])
-                    for source_n, target_n in sampling.at_most(rng, options, counts["both"] if k == 1 else count):
-                        source, target = series[source_n], series[target_n]
-                        labels = {"layout": layout, "k": k, "span": kind, "source_n": source_n}
-                        yield source, target, kind, k, target.labels | labels | {"prompt": f"{source.id} → {target.id}"}
+        for series, k, kind in product(setting.series(layout), candidates, counts):
+            # One item has no separators, so its other spans cost nothing and can use the main sample.
+            count = counts["both" if k == 1 else kind]
+            for source, target in sampling.pairs(series, series[1].rng(purpose, k), candidates[k], count):
+                labels = {"layout": layout, "k": k, "span": kind, "source_n": source.n}
+                yield source, target, kind, k, target.labels_with(source) | labels
 
 
 def continued_counting(setting: Setting, counts: Counts) -> Iterator[Row]:
@@ -53,24 +54,19 @@ def continued_counting(setting: Setting, counts: Counts) -> Iterator[Row]:
 def next_item(setting: Setting, count: int | None) -> Iterator[Row]:
     """Section 4.3.2: after that patch, read the target's item k + 1 with CountScope, and expect Ns + 1."""
     for series, k in product(setting.series("first"), PATCHED_ITEMS):
-        rng = stream(series[1].stimulus["seed"], "next item", k, series[1].stimulus["sample"])
         options = [pair for pair in pairs.continued_pairs(setting.params.pairs, k) if k < min(pair)]
-        for source_n, target_n in sampling.at_most(rng, options, count):
-            source, target = series[source_n], series[target_n]
+        for source, target in sampling.pairs(series, series[1].rng("next item", k), options, count):
             item, patched = setting.item(target, k), transplant(setting, source, target, "both", k, into=0)
             readings = setting.countscope(target, item), setting.countscope(target, item, run=patched)
-            labels = target.labels | {"k": k, "prompt": f"{source.id} → {target.id}"}
-            yield labels | influence(*readings, source_n + 1, k + 1)
+            yield target.labels_with(source) | {"k": k} | influence(*readings, source.n + 1, k + 1)
 
 
 def maximum_count(setting: Setting, counts: Counts) -> Iterator[Row]:
     """Tables 4 and 17 to 19: put the source's last k items last in the target, and expect max(Ns, Nt − k)."""
     half: Counts = {kind: None if count is None else (count + 1) // 2 for kind, count in counts.items()}
+    options = {k: pairs.maximum_pairs(setting.params.pairs, k) for k in PATCHED_ITEMS}
     for larger in (False, True):
-        candidates = {
-            k: [pair for pair in pairs.maximum_pairs(setting.params.pairs, k) if (pair[0] >= pair[1]) == larger]
-            for k in PATCHED_ITEMS
-        }
+        candidates = {k: [(ns, nt) for ns, nt in options[k] if (ns >= nt) == larger] for k in options}
         for source, target, kind, k, labels in _trials(setting, half, candidates, f"maximum {larger}"):
             patched = transplant(setting, source, target, kind, k, into=target.n - k)
             yield labels | influence(target.clean, patched, pairs.maximum(source.n, target.n, k), target.n)

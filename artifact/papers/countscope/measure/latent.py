@@ -1,6 +1,6 @@
 """Figures 1 and 3 to 7, and Table 5: what CountScope reads in single items."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -12,7 +12,6 @@ from artifact.papers.countscope.params import COUNTS, FEW, LONGEST, SHIFTS
 from artifact.patching.engine import Row
 from artifact.patching.runs import Add, Probability, Run, States
 from artifact.study.experiment import Tables
-from artifact.study.seeding import stream
 
 
 def each_position(setting: Setting, categories: list[str], lengths: Sequence[int]) -> Iterator[Row]:
@@ -24,7 +23,7 @@ def each_position(setting: Setting, categories: list[str], lengths: Sequence[int
 
 
 def each_object(setting: Setting) -> Tables:
-    """Figures 3 and 4c are one experiment: the first has five and eight objects, and the second those five."""
+    """Figures 3 and 4c: read each object of images with five and with eight. Figure 4c uses only the former."""
     rings = setting.table("rings", each_position(setting, [setting.category], (FEW[-1], 8)))
     return {"rings": rings, "positions": rings[rings["n"] == FEW[-1]]}
 
@@ -38,7 +37,7 @@ def each_depth(setting: Setting, depths: int | None) -> Iterator[Row]:
 
 def _items_and_separators(setting: Setting, prompt: CountingPrompt) -> Iterator[tuple[Row, Positions]]:
     items = [setting.item(prompt, index) for index in range(prompt.n)]
-    separators: list[Positions] = [(each,) for each in prompt.separators]
+    separators: list[Positions] = [(position,) for position in prompt.separators]
     for role, places in {"item": items, "separator": separators}.items():
         for position, tokens in enumerate(places, start=1):
             yield prompt.labels | {"role": role, "position": position}, tokens
@@ -49,11 +48,8 @@ def type_counters(setting: Setting) -> Iterator[Row]:
     for prompt in setting.prompts("groups"):
         run = setting.countscope(prompt, prompt.items[-1:])
         counts = {"total": prompt.n, "type": prompt.stimulus["type_count"], "last_group": prompt.stimulus["last_group"]}
-        yield (
-            prompt.labels
-            | {"arrangement": prompt.stimulus["category"]}
-            | {name: Probability(run, count) for name, count in counts.items()}
-        )
+        labels = prompt.labels | {"arrangement": prompt.stimulus["category"]}
+        yield labels | {name: Probability(run, count) for name, count in counts.items()}
 
 
 def by_depth(setting: Setting) -> Iterator[Row]:
@@ -64,25 +60,35 @@ def by_depth(setting: Setting) -> Iterator[Row]:
             yield prompt.labels | {"layer": layer} | distribution(run)
 
 
-def position_means(setting: Setting) -> torch.Tensor:
-    """Return the mean activation over types at each position of a full list, as [position, layer, d_model]."""
+def position_means(setting: Setting, positions: Callable[[CountingPrompt], dict], sort: bool = False) -> dict:
+    """Return the mean states, as [layer, d_model], over one nine-item stimulus of each type.
+
+    `positions(prompt)` gives the token positions to average, by the keys that the result has. With `sort`, the engine
+    gets the prompts in the order of their tokens. The order decides what shares a pass, and so the rounding in bf16.
+    """
     prompts = {prompt.id: prompt for prompt in setting.prompts("types") if prompt.n == LONGEST}.values()
-    wanted = [[States(prompt.clean, item) for item in prompt.items] for prompt in prompts]
-    states = setting.engine.read([readout for row in wanted for readout in row], "position means")
-    return torch.from_numpy(np.mean([[states[readout] for readout in row] for row in wanted], axis=0))
+    wanted = [(key, States(prompt.clean, at)) for prompt in prompts for key, at in positions(prompt).items()]
+    readouts = [readout for _, readout in wanted]
+    if sort:
+        readouts.sort(key=lambda readout: (readout.run.prompt.ids, readout.run.prompt.image or b""))
+    states = setting.engine.read(readouts, "position means")
+    by_key = {key: [states[readout] for other, readout in wanted if other == key] for key, _ in wanted}
+    return {key: torch.from_numpy(np.mean(values, axis=0)) for key, values in by_key.items()}
 
 
-def additivity(setting: Setting, prompts: dict[str, list[CountingPrompt]], count: int | None) -> Iterator[Row]:
+def prompts_to_shift(setting: Setting) -> dict[str, list[CountingPrompt]]:
+    """Return nine-item prompts of the types that the means come from, and of animals, which only lists have."""
+    return {"own": [series[LONGEST] for series in setting.series()], "animals": setting.prompts("animals")}
+
+
+def additivity(setting: Setting, count: int | None) -> Iterator[Row]:
     """Tables 5 and 20: add mean(j) − mean(i) to item i, and score whether CountScope then reads j."""
-    means, layers = (
-        position_means(setting),
-        setting.layers(setting.method.additive_layers.layers(len(setting.all_layers))),
-    )
-    vectors = {(i, j): (means[j - 1] - means[i - 1])[list(layers)] for i in COUNTS for j in COUNTS if j - i in SHIFTS}
-    for items, prompt in ((name, prompt) for name, group in prompts.items() for prompt in group):
-        for k in SHIFTS:
-            rng = stream(prompt.stimulus["seed"], "shift", k, prompt.stimulus["sample"])
-            for i in sampling.at_most(rng, COUNTS[:-k], count):
+    means = position_means(setting, lambda prompt: dict(enumerate(prompt.items, start=1)))
+    layers = setting.layers(setting.method.additive_layers.layers(len(setting.all_layers)))
+    vectors = {(i, j): (means[j] - means[i])[list(layers)] for i in COUNTS for j in COUNTS if j - i in SHIFTS}
+    for items, prompts in prompts_to_shift(setting).items():
+        for prompt, k in product(prompts, SHIFTS):
+            for i in sampling.at_most(prompt.rng("shift", k), COUNTS[:-k], count):
                 item = prompt.items[i - 1 : i]
                 shifted = Run(prompt.encoded, (Add(item, layers, vectors[i, i + k], setting.method.pile_up),))
                 baseline, reading = setting.countscope(prompt, item), setting.countscope(prompt, item, run=shifted)

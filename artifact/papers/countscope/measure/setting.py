@@ -1,11 +1,16 @@
-"""Section 3: stimuli as prompts with known positions, the patches, and CountScope.
+"""Section 3: prompts whose items have known token positions, the patches between them, and CountScope.
 
-Lists and images differ only in how a stimulus becomes a `CountingPrompt`, and in CountScope's target.
+CountScope reads the count that a token represents. It patches that token's hidden states into a target prompt that has
+no count of its own: a list of one placeholder item, or a blank image. If the fourth item of "apple, apple, apple,
+apple, apple" replaces the placeholder and the model then answers 4, that item carried the count 4.
+
+Lists and images differ only in how a stimulus becomes a `CountingPrompt`, and in CountScope's target. Layers count
+from 0 here, as they do in the paper.
 """
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -13,7 +18,6 @@ from random import Random
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from artifact.base.errors import CannotRunError
 from artifact.models.model import Model
@@ -25,8 +29,10 @@ from artifact.patching.engine import Engine, Row
 from artifact.patching.runs import Probability, Run, Swap, Zero
 from artifact.patching.transcript import Transcript
 from artifact.study.experiment import Job
+from artifact.study.harness import Harness, engine_for
 from artifact.study.params import OWN
-from artifact.study.steps import Steps, Tables
+from artifact.study.seeding import stream
+from artifact.study.steps import Steps
 
 Positions = tuple[int, ...]
 VETTING_BUDGET = 1024
@@ -34,7 +40,10 @@ VETTING_BUDGET = 1024
 
 @dataclass(frozen=True)
 class CountingPrompt:
-    """A prompt about a list or an image, with the positions of its parts."""
+    """A prompt about a list or an image, with the token positions of its parts.
+
+    The `context` is the whole list or image.
+    """
 
     stimulus: Row
     id: str
@@ -46,78 +55,97 @@ class CountingPrompt:
 
     @property
     def n(self) -> int:
+        """The number of items."""
         return len(self.stimulus["items"])
 
     @property
     def clean(self) -> Run:
+        """The run of this prompt without any patch."""
         return Run(self.encoded)
 
     @property
     def labels(self) -> Row:
+        """The columns that identify this prompt in a row."""
         return {"seed": self.stimulus["seed"], "prompt": self.id, "n": self.n}
 
+    def labels_with(self, source: "CountingPrompt") -> Row:
+        """Return the columns that identify this prompt as the target of a patch from `source`."""
+        return self.labels | {"prompt": f"{source.id} → {self.id}"}
 
-class Setting(ABC):
+    def rng(self, *purpose: Any) -> Random:
+        """Return a random number generator for this purpose, which is the same for all the prompts of a series."""
+        return stream(self.stimulus["seed"], *purpose, self.stimulus["sample"])
+
+
+class Setting(Harness, ABC):
     """The paper's textual or visual setting, on one model."""
 
-    layout: str  # The default one.
-    category: str
+    layout: str  # Whether the question comes "first" or "last", unless an experiment says otherwise.
+    category: str  # Likewise, which types of item a stimulus has.
 
     def __init__(
         self, model: Model, params: CountscopeParams, answer_prefix: str, engine: Engine, stimuli: Sequence[Row] = ()
     ) -> None:
+        super().__init__(engine, Steps(Transcript(model.chat)))
         self.model, self.params, self.method = model, params, params.method
-        self.answer_prefix, self.engine, self.stimuli = answer_prefix, engine, stimuli
+        self.answer_prefix, self.stimuli = answer_prefix, stimuli
         self.all_layers = range(len(model.layers))
-        self.steps = Steps(Transcript(model.chat))
 
     @classmethod
     def of(cls, job: Job, seeds: Sequence[int] = ()) -> Any:
-        params, budget = job.params.countscope, job.profile.token_budget
-        engine = Engine(
-            job.model, budget, longest_number=params.method.longest_number, tie_window=job.params.tie_window
-        )
-        seeds = seeds or job.sample_seeds
-        own = [row for row in job.stimuli if row["seed"] in seeds and row.get("model") in (None, "", job.key)]
-        setting = cls(job.model, params, params.answer_prefix.get(job.key, ""), engine, own)
+        """Return the setting for a job, with the stimuli of these seeds, and warn if the answer prefix is unsuitable.
+
+        `Setting.of` chooses the subclass that suits the model.
+        """
+        params, seeds = job.params.countscope, seeds or job.sample_seeds
+        stimuli = [row for row in job.stimuli if row["seed"] in seeds and row.get("model") in (None, "", job.key)]
+        engine = engine_for(job, params.method.longest_number)
+        kind = setting_class(job.model) if cls is Setting else cls
+        setting = kind(job.model, params, params.answer_prefix.get(job.key, ""), engine, stimuli)
         setting.steps = job.steps
         if not job.params.models[job.key].random_weights:
             check_prefix(setting, _listed_as(job.params, job.key))
         return setting
 
-    def opening_with(self, answer_prefix: str) -> "Setting":
-        return type(self)(self.model, self.params, answer_prefix, self.engine)
+    def example_run(self, n: int, answer_prefix: str) -> Run:
+        """Return a run that asks about n items, and whose reply begins with this prefix."""
+        return type(self)(self.model, self.params, answer_prefix, self.engine).example(n).clean
 
     @abstractmethod
     def example(self, items: int | Sequence[str], layout: str | None = None, seed: int = 0) -> CountingPrompt:
-        """Return a prompt about these items, or about so many of one kind."""
+        """Return a prompt about these items, or about this many items of one type."""
 
     @abstractmethod
-    def prompt(self, stimulus: Row, layout: str | None = None, question: str = "general") -> CountingPrompt: ...
+    def prompt(self, stimulus: Row, layout: str | None = None, question: str = "general") -> CountingPrompt:
+        """Return the prompt about a stimulus. A "general" question counts all items, and any other one type."""
 
     @abstractmethod
     def receiver(self, source: CountingPrompt, positions: Positions) -> tuple[CountingPrompt, Positions]:
-        """CountScope's minimal target, and where in it the source's states go."""
+        """Return CountScope's target prompt, and the positions in it that receive the source's states."""
 
     def prompts(self, group: str, layout: str | None = None, category: str | None = None) -> list[CountingPrompt]:
+        """Return the prompts of one set of stimuli, such as "accuracy", optionally of one category only."""
         chosen = (row for row in self.stimuli if row["set"] == group and category in (None, row["category"]))
         return [self.prompt(row, layout) for row in chosen]
 
     def series(self, layout: str | None = None, category: str | None = None) -> list[dict[int, CountingPrompt]]:
-        """Return the prompts of one to nine items that differ in nothing else, by their count."""
-        found: dict[tuple, dict[int, CountingPrompt]] = {}
+        """Return each series: the prompts of one to nine items that differ in nothing else, by their count."""
+        by_sample: dict[tuple, dict[int, CountingPrompt]] = {}
         for prompt in self.prompts("series", layout, category or self.category):
-            found.setdefault((prompt.stimulus["seed"], prompt.stimulus["sample"]), {})[prompt.n] = prompt
-        return list(found.values())
+            by_sample.setdefault((prompt.stimulus["seed"], prompt.stimulus["sample"]), {})[prompt.n] = prompt
+        return list(by_sample.values())
 
     def layers(self, chosen: range | None = None) -> range:
-        """Return the layers whose inputs to set. A layer's output is the next one's input, up to the last layer."""
+        """Return the layers whose inputs to patch, in order to patch the `chosen` layers (by default, all).
+
+        If the method patches outputs, these are one layer later. The last layer's output is never patched.
+        """
         chosen = self.all_layers if chosen is None else chosen
         shift = 1 if self.method.activations == "outputs" else 0
         return range(min(chosen.start + shift, self.all_layers[-1]), min(chosen.stop + shift, len(self.all_layers)))
 
     def depths(self, most: int | None) -> list[int]:
-        """Return so many layers, evenly spread from the first to the last."""
+        """Return at most this many layers, evenly spaced from the first to the last."""
         count = min(most or len(self.all_layers), len(self.all_layers))
         return sorted({*np.linspace(self.all_layers[-1], 0, count).round().astype(int).tolist()})
 
@@ -126,9 +154,11 @@ class Setting(ABC):
         return (prompt.items[index],)
 
     def zero(self, positions: Positions) -> Zero:
+        """Return the patch that zeroes these positions in every layer."""
         return Zero(positions, self.layers())
 
     def swap(self, positions: Positions, source: Run, source_positions: Positions, layers: range | None = None) -> Swap:
+        """Return the patch that gives these positions the source's states, by default in every layer."""
         return Swap(positions, self.layers(layers), source, source_positions, self.method.rescale)
 
     def countscope(
@@ -140,39 +170,27 @@ class Setting(ABC):
         layers: range | None = None,
         offline: bool = False,
     ) -> Run:
-        """Patch a prompt's states into a target that holds no count of its own, so that its answer reads theirs."""
+        """Return the run that reads these positions of a prompt with CountScope.
+
+        The states come from `run` if it is given, and otherwise from the clean prompt.
+        """
         target, slots = self.receiver(prompt, positions)
         return Run(target.encoded, (self.swap(slots, run or prompt.clean, positions, layers),), offline)
 
-    def table(self, title: str, rows: Iterable[Row]) -> pd.DataFrame:
-        """Return the rows with their readouts filled in, and their runs noted. An `answer` becomes three columns."""
-        noted = [row | self.steps.transcript.of_row(row) for row in rows]
 
-        def measure() -> pd.DataFrame:
-            table = self.engine.table(noted, title)
-            if "answer" in table:
-                return table.join(pd.DataFrame([answer.answer_columns() for answer in table.pop("answer")]))
-            return table
-
-        return self.steps.once(lambda: self.engine.identity(noted), measure)
-
-    def step(self, name: str, experiment: Callable[..., Any], *arguments: Any) -> Tables:
-        """Run `experiment(self, *arguments)` as one step. It yields rows for the engine, or returns whole tables."""
-
-        def measure() -> Tables:
-            result = experiment(self, *arguments)
-            return result if isinstance(result, dict) else {name: self.table(name, result)}
-
-        return self.steps.run(name, experiment, measure)
+def setting_class(model: Model) -> type[Setting]:
+    """Return the visual setting for a model that takes images, and the textual one for any other."""
+    return ImageSetting if model.family.vision else TextSetting
 
 
 def setting_for(model: Model, params: Any, answer_prefix: str, token_budget: int) -> Setting:
-    """Return a setting without stimuli, of the model's kind."""
+    """Return a setting without stimuli that suits the model."""
     engine = Engine(model, token_budget, longest_number=params.countscope.method.longest_number)
-    return (ImageSetting if model.family.vision else TextSetting)(model, params.countscope, answer_prefix, engine)
+    return setting_class(model)(model, params.countscope, answer_prefix, engine)
 
 
 def vet(model: Model, params: Any, key: str) -> None:
+    """Check the model's answer prefix before any measurement starts."""
     setting = setting_for(model, params, params.countscope.answer_prefix.get(key, ""), VETTING_BUDGET)
     check_prefix(setting, _listed_as(params, key))
 
@@ -181,12 +199,13 @@ def _listed_as(params: Any, key: str) -> str | None:
     return None if OWN in params.profiles else key
 
 
-def distribution(run: Run, name: str = "p") -> Row:
-    return {f"{name}{n}": Probability(run, n) for n in COUNTS}
+def distribution(run: Run) -> Row:
+    """Return the readouts of P(1) to P(9), as the columns `p1` to `p9`."""
+    return {f"p{n}": Probability(run, n) for n in COUNTS}
 
 
 def influence(target: Run, patched: Run, expected: int, original: int) -> Row:
-    """Return a row that asks for the four probabilities of the CI score."""
+    """Return the readouts of the four probabilities from which `pairs.causal_influence` computes the CI score."""
     return {
         "expected": expected,
         "original": original,
@@ -198,11 +217,14 @@ def influence(target: Run, patched: Run, expected: int, original: int) -> Row:
 
 
 class TextSetting(Setting):
+    """The textual setting, in which the model counts the words of a list."""
+
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.layout, self.category = self.method.text_layout, self.params.lists.category
 
     def prompt(self, stimulus: Row, layout: str | None = None, question: str = "general") -> CountingPrompt:
+        """Return the prompt about a list."""
         prompts, layout = self.params.prompts, layout or self.layout
         noun = prompts.general_items if question == "general" else self.params.lists.fruits[stimulus["asked"]]
         before, after = (part.format(items=noun) for part in getattr(prompts, layout).split("{list}"))
@@ -213,33 +235,37 @@ class TextSetting(Setting):
         def tokens(start: int, end: int) -> Positions:
             return prompt.tokens(len(before) + start, len(before) + end)
 
+        item_token = -1 if self.method.item_token == "last" else 0
         asks = message.index(self.method.question_starts, len(prompts.instruction))
         return CountingPrompt(
             stimulus | {"layout": layout},
             stimulus["text"],
             prompt,
-            items=tuple(
-                tokens(*span)[-1 if self.method.item_token == "last" else 0] for span in stimulus["item_spans"]
-            ),
+            items=tuple(tokens(*span)[item_token] for span in stimulus["item_spans"]),
             separators=tuple(tokens(*span)[-1] for span in stimulus["separator_spans"]),
             context=tokens(0, len(stimulus["text"])),
             question=prompt.tokens(asks, question_end(message, asks)),
         )
 
     def example(self, items: int | Sequence[str], layout: str | None = None, seed: int = 0) -> CountingPrompt:
+        """Return a prompt about these words, or about this many placeholders."""
         words = [self.params.prompts.placeholder] * items if isinstance(items, int) else list(items)
         return self.prompt({"items": words} | lists.write(words), layout)
 
     @cached_property
     def placeholders(self) -> dict[str, CountingPrompt]:
+        """The prompt about a list of one placeholder, for each layout."""
         return {layout: self.example(1, layout) for layout in ("first", "last")}
 
     def receiver(self, source: CountingPrompt, positions: Positions) -> tuple[CountingPrompt, Positions]:
+        """Return the list of one placeholder, and the placeholder's position."""
         target = self.placeholders[source.stimulus.get("layout", self.layout)]
         return target, target.items
 
 
 class ImageSetting(Setting):
+    """The visual setting, in which the model counts the shapes in an image."""
+
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.layout, self.category = self.method.image_layout, self.params.images.category
@@ -248,15 +274,13 @@ class ImageSetting(Setting):
     def prompt(
         self, stimulus: Row, layout: str | None = None, question: str = "general", closing: str | None = None
     ) -> CountingPrompt:
+        """Return the prompt about an image. `closing` replaces the instruction that follows the question."""
         prompts, layout, png = self.params.prompts, layout or self.layout, stimulus["image"]["bytes"]
         noun = prompts.general_objects if question == "general" else self.params.images.shapes[stimulus["asked"]]
         asks = prompts.image.format(objects=noun)
-        prompt = self.model.images.prompt(
-            png,
-            f"{asks} {closing or prompts.instruction}",
-            system=prompts.image_task if layout == "first" else None,
-            answer_prefix=self.answer_prefix,
-        )
+        message = f"{asks} {closing or prompts.instruction}"
+        system = prompts.image_task if layout == "first" else None
+        prompt = self.model.images.prompt(png, message, system=system, answer_prefix=self.answer_prefix)
         if stimulus["grid"]:
             self._require_grid(prompt, stimulus["image_px"])
         half = stimulus["object_px"] // 2
@@ -282,12 +306,14 @@ class ImageSetting(Setting):
             )
 
     def example(self, items: int | Sequence[str], layout: str | None = None, seed: int = 0) -> CountingPrompt:
+        """Return a prompt about an image of these shapes, or of this many shapes of one type."""
         shapes: Any = [next(iter(self.params.images.shapes))] * items if isinstance(items, int) else list(items)
         vision, rng = self.model.images.vision, Random(seed)
         side = min(vision.grid or GRIDS[-1], GRIDS[-1])
         return self.prompt(images.on_tokens(rng, self.params.images, shapes, vision, side), layout)
 
     def receiver(self, source: CountingPrompt, positions: Positions) -> tuple[CountingPrompt, Positions]:
+        """Return a blank image of the source's size, and the same positions in it."""
         size, layout = key = source.stimulus["image_px"], source.stimulus["layout"]
         if key not in self._blanks:
             png = drawing.picture(size, background=self.method.blank)
@@ -295,7 +321,7 @@ class ImageSetting(Setting):
         return self._blanks[key], positions
 
     def item(self, prompt: CountingPrompt, index: int) -> Positions:
-        """An object goes with its ring of background."""
+        """Return an object's token, with the ring of background tokens around it."""
         return prompt.items[index], *self.background(prompt, around=index)
 
     def background(self, prompt: CountingPrompt, around: int | None = None) -> Positions:
@@ -305,6 +331,5 @@ class ImageSetting(Setting):
         if around is not None:
             left, top = prompt.stimulus["corners"][around]
             corners = [(x, y) for x, y in corners if max(abs(x - left), abs(y - top)) <= pitch]
-        return tuple(
-            sorted({self.model.images.token_at(prompt.encoded, *corner) for corner in corners} - set(prompt.items))
-        )
+        tokens = {self.model.images.token_at(prompt.encoded, *corner) for corner in corners}
+        return tuple(sorted(tokens - set(prompt.items)))

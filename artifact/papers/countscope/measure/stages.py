@@ -9,6 +9,7 @@ from artifact.study.experiment import Job, Tables
 
 
 def list_patching(job: Job) -> Tables:
+    """Run the experiments that patch one list from another."""
     setting, samples = TextSetting.of(job), job.profile.lists
     counts = {"both": samples.main_pairs, "separators": samples.pairs, "elements": samples.pairs}
     return (
@@ -23,22 +24,21 @@ def list_patching(job: Job) -> Tables:
 
 
 def list_reading(job: Job) -> Tables:
+    """Run the experiments that read the tokens of lists."""
     setting = TextSetting.of(job)
-    shifted = {"own": [series[LONGEST] for series in setting.series()], "animals": setting.prompts("animals")}
     return (
         setting.step("positions", latent.each_position, ["monotypic", "unique"], [LONGEST])
         | setting.step("groups", latent.type_counters)
         | setting.step("depth", latent.by_depth)
         | setting.step("held", latent.each_depth, job.profile.lists.depths)
-        | setting.step("additivity", latent.additivity, shifted, job.profile.lists.shifts)
+        | setting.step("additivity", latent.additivity, job.profile.lists.shifts)
         | setting.step("geometry", geometry)
     )
 
 
 def image_patching(job: Job) -> Tables:
-    """These are one stage, so that each image is encoded once."""
+    """Run all the patching experiments on images. They are one stage, so that each image is encoded only once."""
     setting, samples = ImageSetting.of(job), job.profile.images
-    shifted = {"own": [series[LONGEST] for series in setting.series()]}
     return (
         setting.step("zeroing", localise.zeroing)
         | setting.step("swapping", localise.swapping, samples.pairs)
@@ -48,7 +48,7 @@ def image_patching(job: Job) -> Tables:
         | setting.step("continued", counter.continued_counting, {"both": samples.pairs})
         | setting.step("maximum", counter.maximum_count, {"both": samples.pairs})
         | setting.step("depth", latent.by_depth)
-        | setting.step("additivity", latent.additivity, shifted, samples.shifts)
+        | setting.step("additivity", latent.additivity, samples.shifts)
         | setting.step("geometry", geometry)
         | setting.step("groups", latent.type_counters)
     )

@@ -1,30 +1,30 @@
-"""What the three experiments share: the model behind the API, its lists, and the record of each run."""
+"""What the three experiments share: the model behind the notebook API, and the lists that it counts."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from artifact.base.near_ties import first_integer
 from artifact.models.prompts import SAMPLE
 from artifact.notebook.edits import Edited
 from artifact.notebook.model import NotebookModel
 from artifact.papers.followup.params import DIGITS, Followup
+from artifact.patching.engine import Row
 from artifact.patching.marked_prompts import Marked, Tokens
-from artifact.study.experiment import Job, Tables
+from artifact.study.experiment import Job
+from artifact.study.harness import Harness, engine_for
 from artifact.study.seeding import stream
 
-Row = dict[str, Any]
-Run = Marked | Edited
+Runnable = Marked | Edited
 DIGIT_TEXTS: list[Any] = [*map(str, DIGITS)]
 REPLY_TOKENS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class WordList:
     """One list. Its prompt has the roles `items` and, with commas, `separators`."""
 
     prompt: Marked
@@ -36,78 +36,73 @@ class Case:
 
     @property
     def last(self) -> Tokens:
+        """The prompt's last token."""
         return self.prompt.tokens[-1]
 
     @property
     def labels(self) -> Row:
+        """The columns that identify this list in a row."""
         return {"n": self.n, "word": self.word, "wording": self.wording, "format": self.format}
 
 
-class FollowupTask:
+class FollowupTask(Harness):
+    """The follow-up's lists on one model."""
+
     def __init__(self, job: Job) -> None:
+        super().__init__(engine_for(job), job.steps)
         self.job = job
-        self.own: Followup = job.profile.followup
+        self.params: Followup = job.profile.followup
         self.model = NotebookModel(job.model, job.params, job.params.countscope.answer_prefix.get(job.key, ""), job.key)
         self.sample = self.model.prompt(SAMPLE)  # A digit gets the token that it has after this.
 
     def cases(
         self, kind: str, split: str, form: str, counts: Iterable[int] = DIGITS, wording: str | None = None
-    ) -> list[Case]:
+    ) -> list[WordList]:
         """Return the lists of a split's words, in a format or a setting. The wording is by default the fitted one."""
         if form == "bare":
-            form, wording = "spaces", self.own.bare
-        wanted = {"kind": kind, "split": split, "format": form, "wording": wording or self.own.fitted_wording}
+            form, wording = "spaces", self.params.bare
+        wanted = {"kind": kind, "split": split, "format": form, "wording": wording or self.params.fitted_wording}
         return [self._case(row) for row in self.job.stimuli if wanted.items() <= row.items() and row["n"] in counts]
 
-    def _case(self, row: Row) -> Case:
+    def _case(self, row: Row) -> WordList:
         roles: dict[str, Any] = {"items": [(end - 1, end) for end in row["ends"]]}
         if row["format"] == "commas" and row["length"] > 1:
             roles["separators"] = [(end, end + 1) for end in row["ends"][:-1]]
-        prompt = self.model.prompt(
-            row["message"], answer_prefix="" if row["wording"] == self.own.bare else None, **roles
-        )
-        return Case(prompt, row["n"], row["length"], row["word"], row["wording"], row["format"])
+        prefix = "" if row["wording"] == self.params.bare else None
+        prompt = self.model.prompt(row["message"], answer_prefix=prefix, **roles)
+        return WordList(prompt, row["n"], row["length"], row["word"], row["wording"], row["format"])
 
     @cached_property
     def depths(self) -> list[int]:
-        spaced = np.linspace(0, len(self.model.layers), self.own.depths + 1).round().astype(int)
+        """The evenly spaced layers, counted from 1, at which states are probed and edited."""
+        spaced = np.linspace(0, len(self.model.layers), self.params.depths + 1).round().astype(int)
         return sorted({*spaced.tolist()} - {0})
 
     def rng(self, *purpose: Any) -> np.random.Generator:
+        """Return a seeded random number generator for this purpose."""
         return np.random.default_rng(stream(self.job.profile.seeds[0], *purpose).getrandbits(64))
 
     def states(self, tokens: Sequence[Tokens], site: str = "resid_post") -> np.ndarray:
         """Return one token's states for each prompt, by prompt, layer and dimension."""
         return np.stack(self.model.at(tokens[0], site).values_at(tokens))[:, 0]
 
-    def digit_logits(self, runs: Sequence[Run]) -> np.ndarray:
+    def digit_logits(self, runs: Sequence[Runnable]) -> np.ndarray:
+        """Return the logit of each digit, by run and digit."""
         logits = self.model.logit([run for run in runs for _ in DIGITS], DIGIT_TEXTS * len(runs))
         return logits.reshape(len(runs), -1)
 
-    def answers(self, runs: Sequence[Run]) -> list[Row]:
+    def answers(self, runs: Sequence[Runnable]) -> list[Row]:
         """Return each greedy reply, with its first integer. Without one, that is NaN."""
         replies = [written.reply.string for written in self.model.generate(runs, REPLY_TOKENS)]
         return [{"reply": reply, "answer": np.array(first_integer(reply), float).item()} for reply in replies]
 
-    def record(self, **runs: Run) -> Row:
-        """Return the column by which `artifact explain` finds a row's prompts and edits."""
-        return self.job.steps.transcript.columns({name: as_edited(run).run for name, run in runs.items()})
-
-    def step(self, name: str, experiment: Callable[..., Iterable[Row]], *arguments: Any) -> Tables:
-        """Keep an experiment's rows as a table of this name, unless there are none."""
-
-        def measure() -> Tables:
-            table = pd.DataFrame(experiment(self, *arguments))
-            return {} if table.empty else {name: table}
-
-        return self.job.steps.run(name, experiment, measure)
+    def record(self, intervention: str = "", /, **runs: Runnable) -> Row:
+        """Record the notebook API's prompts and edits behind a row, and return the row's column `runs`."""
+        edited = {name: run if isinstance(run, Edited) else Edited(run) for name, run in runs.items()}
+        return super().record(intervention, **{name: run.run for name, run in edited.items()})
 
 
-def as_edited(run: Run) -> Edited:
-    return run if isinstance(run, Edited) else Edited(run)
-
-
-def less_their_words_mean(cases: Sequence[Case], values: np.ndarray) -> np.ndarray:
-    """A word moves every reading alike, whatever the count."""
+def centred_by_word(cases: Sequence[WordList], values: np.ndarray) -> np.ndarray:
+    """Subtract each word's mean, because a word shifts every reading by the same amount whatever the count."""
     words = np.array([case.word for case in cases])
     return values - np.stack([values[words == word].mean(axis=0) for word in words])

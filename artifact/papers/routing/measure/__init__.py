@@ -1,1 +1,1 @@
-"""The routing paper's experiments. Nothing here reads a published value."""
+"""The routing paper's experiments. None of them reads a published value."""

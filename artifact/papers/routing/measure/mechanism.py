@@ -2,27 +2,27 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from artifact.base.layers import layer_index
+from artifact.base.layers import by_layer_number, layer_index, layer_number
 from artifact.base.near_ties import Reading, to_text
 from artifact.base.progress import progress
 from artifact.base.sites import MLP_OUT
 from artifact.models.prompts import Prompt
-from artifact.papers.routing.measure.contrast import Logits, leading_digit
+from artifact.papers.routing.measure.contrast import Contrast, Logits, leading_digit
 from artifact.papers.routing.measure.localise import decompose, failure
 from artifact.papers.routing.measure.probe import probe
 from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.papers.routing.params import full_seeds
-from artifact.papers.routing.stimuli import Case
+from artifact.patching.engine import Row
 from artifact.patching.runs import Add, Answer, Run, Zero
 from artifact.study.experiment import Job, Tables
 from artifact.study.steps import joined
 
+# How `artifact explain` describes each ablation.
 ABLATIONS = {
     "normal": "",
     "zero": "The output of MLP {} is zeroed at every position.",
@@ -30,43 +30,28 @@ ABLATIONS = {
 }
 
 
-def phases(task: RepeatedTokenTask) -> dict[str, Case]:
-    return {"p1": task.cases.p1(), "p2": task.cases.p2(), "p3": task.cases.p3()}
+def attention(task: RepeatedTokenTask) -> Iterator[Row]:
+    """Section 5.1: yield the last token's attention to each list item, for each head."""
+    for phase, case in task.cases.by_phase().items():
+        weights, labels = task.trace(case).attention[:, :, task.list_tokens(case)].float().numpy(), task.labels(case)
+        for (index, head, item), weight in np.ndenumerate(weights):
+            yield {"phase": phase, "layer": layer_number(index), "head": head, "item": item, "weight": weight} | labels
 
 
-def attention(task: RepeatedTokenTask) -> pd.DataFrame:
-    """Section 5.1: return the last token's attention to each list token."""
-    tables = []
-    for phase, case in phases(task).items():
-        weights = task.trace(case).attention[:, :, task.list_tokens(case)].float().numpy()
-        layer, head, item = np.indices(weights.shape).reshape(3, -1)
-        tables.append(
-            pd.DataFrame(
-                {"phase": phase, "layer": layer + 1, "head": head, "item": item, "weight": weights.ravel()}
-                | task.labels(case)
-            )
-        )
-    return pd.concat(tables)
-
-
-def sink(task: RepeatedTokenTask) -> Iterator[dict[str, Any]]:
-    """Section 5.1: set the attention to the prompt's first token beside the greatest to any other, over all heads."""
-    for phase, case in phases(task).items():
-        for layer, (first, *others) in enumerate(task.trace(case).attention.float().mean(dim=1).tolist(), start=1):
+def sink(task: RepeatedTokenTask) -> Iterator[Row]:
+    """Section 5.1: yield the attention to the first token and the most to any other token, averaged over heads."""
+    for phase, case in task.cases.by_phase().items():
+        for layer, (first, *others) in by_layer_number(task.trace(case).attention.float().mean(dim=1).tolist()).items():
             yield task.labels(case) | {"phase": phase, "layer": layer, "first": first, "greatest_other": max(others)}
 
 
-def top_five(task: RepeatedTokenTask) -> Iterator[dict[str, Any]]:
-    """Section 5.2: after each layer on P1, return the right count's lead over the fifth best of all other tokens."""
-    case = task.cases.p1(task.failing_n)
+def top_five(task: RepeatedTokenTask) -> Iterator[Row]:
+    """Section 5.2: after each layer on P1, yield the right count's lead over the fifth best of all other tokens."""
+    case = task.failing_case
     right = task.model.number(case.count)[0]
-    for layer, logits in enumerate(task.model.lens(task.trace(case).resid_post), start=1):
+    for layer, logits in by_layer_number(task.model.lens(task.trace(case).resid_post)).items():
         fifth = logits.index_fill(0, torch.tensor(right), -torch.inf).topk(5).values[-1]
         yield task.labels(case) | {"layer": layer, "lead": float(logits[right] - fifth)}
-
-
-def last_token_states(task: RepeatedTokenTask, cases: list[Case]) -> np.ndarray:
-    return torch.stack([task.trace(case).hidden_states for case in progress("probe", cases)]).float().numpy()
 
 
 def probes(task: RepeatedTokenTask) -> pd.DataFrame:
@@ -78,7 +63,8 @@ def probes(task: RepeatedTokenTask) -> pd.DataFrame:
     }
     tables = []
     for name, cases in conditions.items():
-        scores = probe(last_token_states(task, cases), [case.count for case in cases], method.ridge_alpha)
+        states = torch.stack([task.trace(case).hidden_states for case in progress("probe", cases)]).float().numpy()
+        scores = probe(states, [case.count for case in cases], method.ridge_alpha)
         tables.append(task.with_prompts(scores.assign(condition=name), cases))
     return pd.concat(tables)
 
@@ -104,9 +90,10 @@ def with_mlp_replaced(prompt: Prompt, layer: int, mlp_out: torch.Tensor) -> Run:
 
 
 def ablate(task: RepeatedTokenTask, layer: int, n: int) -> tuple[dict[str, Logits], Reading | None]:
-    """Zero an MLP everywhere, or give it its output on P3 at the last position. Return the logits of each.
+    """Return the logits on P1 under the two ablations of one MLP that `ABLATIONS` describes.
 
-    A top digit cannot show a count of several tokens, so for one of those the zeroed model's answer is returned too.
+    The top digit cannot show a count of several tokens. For such a count, the answer that the model generates with the
+    MLP zeroed is returned too.
     """
     model, prompt, answer = task.model, task.prompt(task.cases.p1(n)), None
     zeroed = with_mlps_zeroed(prompt, [layer])
@@ -119,25 +106,22 @@ def ablate(task: RepeatedTokenTask, layer: int, n: int) -> tuple[dict[str, Logit
 
 
 def ablations(task: RepeatedTokenTask) -> pd.DataFrame:
-    """Section 5.3: ablate the intervened layer at each length, and the layers that nearly were the lock-in."""
-    ablated, rows = cache(partial(ablate, task)), []
-    sites = [(contrast, layer) for contrast in task.contrasts for layer in task.intervened(contrast).options]
-    for n in progress("ablation", task.around_failure(task.own.ablation_lengths)):
-        for contrast, layer in sites:
-            logits, answer = ablated(layer, n) if layer else (dict.fromkeys(("zero", "mean")), None)
-            for ablation, row in ({"normal": task.trace(task.cases.p1(n)).logits} | logits).items():
-                top, margin = (
-                    (Reading(None), None) if row is None else (contrast.top_digit(row), contrast.margin(row, n))
-                )
-                output = answer if answer and ablation == "zero" else top
-                rows.append(
-                    task.labels(task.cases.p1(n), ABLATIONS[ablation].format(layer) if layer else "")
-                    | {"ablation": ablation, "layer": to_text(layer), **contrast.labels, "margin": margin}
-                    | top.columns()
-                    | output.columns("output_")
-                    | {"reply": output.reply}
-                )
-    return pd.DataFrame(rows).astype({"margin": float})
+    """Section 5.3: at each length, ablate the MLP at the lock-in layer, and read the top digit and the margin."""
+    ablated = cache(partial(ablate, task))
+
+    def at_length(n: int, contrast: Contrast, layer: int | None) -> Iterator[Row]:
+        case = task.cases.p1(n)
+        by_ablation, answer = ablated(layer, n) if layer else (dict.fromkeys(("zero", "mean")), None)
+        for ablation, logits in ({"normal": task.trace(case).logits} | by_ablation).items():
+            top = Reading(None) if logits is None else contrast.top_digit(logits)
+            margin = None if logits is None else contrast.margin(logits, n)
+            output = answer if answer and ablation == "zero" else top
+            labels = task.labels(case, ABLATIONS[ablation].format(layer) if layer else "")
+            labels |= {"ablation": ablation, "layer": to_text(layer), **contrast.labels}
+            yield labels | {"margin": margin} | top.columns() | output.columns("output_") | {"reply": output.reply}
+
+    lengths = progress("ablation", task.around_failure(task.own.ablation_lengths))
+    return task.across_near_ties(at_length, lengths, intervening=True).astype({"margin": float})
 
 
 def sites(task: RepeatedTokenTask) -> pd.DataFrame:
@@ -150,6 +134,7 @@ def sites(task: RepeatedTokenTask) -> pd.DataFrame:
 
 
 def measure(job: Job) -> Tables:
+    """Run every experiment of Section 5."""
     experiments = {
         "setup": sites,
         "attention": attention,

@@ -1,1 +1,1 @@
-"""What the controls measure."""
+"""The measurements of our controls on the countscope paper."""

@@ -1,4 +1,9 @@
-"""The tests behind the routing claims, on the wrong answer that a model settles on, over lengths and words."""
+"""Our tests of the routing paper's claims.
+
+From some length on, a model tends to settle on one wrong answer, such as 10 for every list of 11 to 20 words. The paper
+analyses one such prompt. We analyse several lengths and words, and compare the effect of ablating the *writer*, the
+MLP at the lock-in layer, with that of ablating the other MLPs.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,20 +23,21 @@ from artifact.papers.routing.stimuli import Case
 from artifact.patching.engine import Row
 from artifact.study.experiment import Job, Tables
 
-LENGTHS = 4
-AS_MUCH = 0.5  # Of the writer's share. An MLP that gives this much is a writer too.
+LENGTHS = 4  # How many lengths are analysed.
+AS_MUCH = 0.5  # An MLP that contributes this fraction of the writer's share counts as a writer too.
 
 
 def nearly_settled(answers: Mapping[int, Reading]) -> tuple[int | None, list[int]]:
-    """Return the settled wrong answer and its lengths. One at which it nearly came first does not break the run."""
+    """Return the settled wrong answer and its lengths, which include those at which it lost only by a near tie."""
     wrong, _ = rules.settled({n: answer.value for n, answer in answers.items()})
     return rules.settled({n: wrong if wrong in answer.options else None for n, answer in answers.items()})
 
 
 def chosen_lengths(task: ControlTask, wrong: int, lengths: Sequence[int]) -> list[int]:
-    """Return a few lengths that part from the wrong answer at the same digit, early, and if possible differ there.
+    """Return a few lengths to analyse, which all first differ from the wrong answer at the same digit.
 
-    Long lists are taken only if the model fails on too few short ones.
+    An early digit is preferred, and so are lengths that differ from each other at that digit. Long lists are used only
+    if the model fails on too few short ones.
     """
     usable = [n for n in lengths if part_by_a_digit(task, wrong, n)]
     short = [n for n in usable if n <= LONGEST_ANALYSED]
@@ -47,26 +53,30 @@ def chosen_lengths(task: ControlTask, wrong: int, lengths: Sequence[int]) -> lis
 
 
 def causes(lens: WholeNumberLens, layer: int) -> Iterator[tuple[str, str, object, str]]:
-    """Claims 5 and 7: zero the writer, then it with all that write as much or stand in for it, then each other MLP."""
+    """Claims 5 and 7: yield the name, kind, value and intervention of each cell about the writer's causal effect.
+
+    The writer is zeroed alone, and then together with every MLP that writes about as much or takes over from it. As
+    the null, each other MLP is zeroed alone.
+    """
     shares, writers = lens.shares(lens.trace), [layer]
     enough, zeroed = AS_MUCH * shares[layer], lens.zeroed(writers)
     yield "share", "logit", shares[layer], ""
     yield "delta", "logit", lens.moved(zeroed), ABLATIONS["zero"].format(layer)
-    while more := [
-        each
-        for each, share in lens.shares(zeroed).items()
-        if each not in writers and max(share, shares[each]) >= enough
-    ]:
+
+    def further_writers(ablated: dict[int, float]) -> list[int]:
+        return [mlp for mlp in ablated if mlp not in writers and max(ablated[mlp], shares[mlp]) >= enough]
+
+    while more := further_writers(lens.shares(zeroed)):
         writers += more
         zeroed = lens.zeroed(writers)
     together = ABLATIONS["zero"].format(" and of MLP ".join(map(str, sorted(writers))))
     yield "writers", "exact", len(writers), together
     yield "joint_delta", "logit", lens.moved(zeroed), together
     null, corrupting = [], None
-    for other in progress("other MLPs", [each for each in shares if each not in writers]):
+    for other in progress("other MLPs", [mlp for mlp in shares if mlp not in writers]):
         left = lens.shares(zeroed := lens.zeroed([other]))
-        # What an MLP does through the writers is the effect that is looked for, and so no part of its null.
-        null.append(abs(lens.moved(zeroed) - sum(shares[each] - left[each] for each in writers)))
+        # An effect that passes through the writers is the one under test, so it is subtracted from the null.
+        null.append(abs(lens.moved(zeroed) - sum(shares[mlp] - left[mlp] for mlp in writers)))
         if other < layer and lens.top(zeroed.logits).value == lens.right and left[layer] <= -enough:
             corrupting = other
     yield "other_deltas", "logit", median(null or [0]), ""
@@ -76,7 +86,7 @@ def causes(lens: WholeNumberLens, layer: int) -> Iterator[tuple[str, str, object
 def writers(task: ControlTask, case: Case, wrong: int, thoroughly: bool) -> Iterator[Row]:
     """Claims 5 to 8 on one failing prompt. `thoroughly` adds the ablations and the other delimiters.
 
-    They are of the lock-in's MLP even where attention writes the answer, since rounding can change which does.
+    The lock-in layer's MLP is ablated even if its attention writes the answer, as rounding can change which one does.
     """
     lens, name = WholeNumberLens(task, case, wrong), f"{case.word.replace('.', '_')}.n{case.n}"
     lock_in = lens.lock_in()
@@ -93,9 +103,8 @@ def writers(task: ControlTask, case: Case, wrong: int, thoroughly: bool) -> Iter
         yield task.row(case, f"{name}.{part}", kind, value, intervention)
     counted = [task.cases.p1(n) for n in task.counted if part_by_a_digit(task, wrong, n)]
     right = WholeNumberLens(task, counted[-1], wrong) if counted else None
-    yield task.row(
-        (right or lens).case, f"{name}.share_when_right", "logit", right and right.shares(right.trace)[layer]
-    )
+    share = right and right.shares(right.trace)[layer]
+    yield task.row((right or lens).case, f"{name}.share_when_right", "logit", share)
     for style in NAMED_FORMATS:
         varied = replace(case, format=style)
         push = (lens if varied == case else WholeNumberLens(task, varied, wrong)).push(layer)
@@ -135,6 +144,7 @@ def tokens(task: ControlTask) -> Iterator[Row]:
 
 
 def measure(job: Job) -> Tables:
+    """Run the tests of all the routing claims."""
     task = ControlTask(job)
     tables = task.step("failures", failures) | task.step("intruders", intruders) | task.step("tokens", tokens)
     return tables | task.step("held", count_probe.probes)  # Last, as it overwrites the weights.

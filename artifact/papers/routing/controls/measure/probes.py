@@ -1,4 +1,7 @@
-"""Controls on the probe: lists of one length, and untrained weights."""
+"""Two controls on the paper's probe, which might read the prompt's length and not a count.
+
+One probes lists of a single length. The other probes a model with untrained weights.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,55 +23,55 @@ from artifact.study.seeding import stream
 
 
 def paper_counts(task: ControlTask) -> range:
+    """Return the counts on which the paper fits its probe."""
     return range(task.method.probe_from, task.own.probe_repeated_to + 1)
 
 
 def probed_states(task: ControlTask, cases: list[Case], title: str) -> np.ndarray:
-    """In fp32. Lists of one length give states so alike that standardising them magnifies bf16's rounding."""
+    """Return the last token's hidden states, computed in fp32.
+
+    Lists of one length give states so similar that standardising them would magnify the rounding errors of bf16.
+    """
     with Fp32Activations():
         return task.hidden_states([task.prompt(case) for case in cases], title)
 
 
 def repeated_states(task: ControlTask) -> np.ndarray:
+    """Return the states on which the paper fits its probe."""
     return probed_states(task, [task.cases.p1(n) for n in paper_counts(task)], "repeated words")
 
 
 def fixed_length(task: ControlTask, repeated: Callable[[], np.ndarray]) -> Tables:
-    """Lists of one length, filled up with intruders: a probe of their own, and the paper's probe applied to them."""
+    """Fit a probe on lists that intruders fill up to one length, and also apply the paper's probe to them."""
     length, alpha, rng = task.controls.list_length, task.method.ridge_alpha, stream(task.seed, "fixed length")
     counts = [*range(min(task.method.probe_from, length - 2), length + 1)] * task.samples.lists
     cases = [task.cases.intruded(tuple(sorted(rng.sample(range(length), length - n))), length) for n in counts]
-    # A list without intruders repeats, and a copy of the list left out would give its count away.
+    # The list without intruders is drawn several times, and a copy of the left-out list would give its count away.
     cases = list(dict.fromkeys(cases))
     counts = [case.count for case in cases]
     states, readings = probed_states(task, cases, "fixed length"), []
     labels = pd.DataFrame(map(task.labels, cases))
     for layer in range(states.shape[1]):
-        fitted = make_pipeline(StandardScaler(), Ridge(alpha)).fit(
-            repeated()[:, layer].astype(float), paper_counts(task)
-        )
-        reading = fitted.predict(states[:, layer].astype(float))
+        papers_probe = make_pipeline(StandardScaler(), Ridge(alpha))
+        papers_probe.fit(repeated()[:, layer].astype(float), paper_counts(task))
+        reading = papers_probe.predict(states[:, layer].astype(float))
         readings.append(labels.assign(layer=layer, count=counts, reading=reading))
-    return {
-        "fixed_probe": task.with_prompts(probe(states, counts, alpha), cases),
-        "fixed_readings": pd.concat(readings),
-    }
+    scores = task.with_prompts(probe(states, counts, alpha), cases)
+    return {"fixed_probe": scores, "fixed_readings": pd.concat(readings)}
 
 
 def untrained(task: ControlTask, repeated: Callable[[], np.ndarray]) -> pd.DataFrame:
-    """The paper's probe before and after the weights are drawn anew. The model is of no use afterwards."""
+    """Score the paper's probe before and after the weights are reinitialised. The model is unusable afterwards."""
     weights = {"trained": repeated()}
     forget_training(task.model, task.seed)
     weights["untrained"] = repeated_states(task)
-    scores = (
-        probe(states, paper_counts(task), task.method.ridge_alpha).assign(weights=name)
-        for name, states in weights.items()
-    )
-    return task.with_prompts(pd.concat(scores), [task.cases.p1(n) for n in paper_counts(task)])
+    counts, alpha = paper_counts(task), task.method.ridge_alpha
+    scores = (probe(states, counts, alpha).assign(weights=name) for name, states in weights.items())
+    return task.with_prompts(pd.concat(scores), [task.cases.p1(n) for n in counts])
 
 
 def forget_training(model: Model, seed: int) -> None:
-    """Give each weight its value before training, in place, as a second model might not fit."""
+    """Reinitialise every weight. This happens in place, because a second model might not fit in memory."""
     model.forget_weights()
     deviation = model.network.config.initializer_range
 
