@@ -15,7 +15,7 @@ from artifact.verify.verdicts import Verdict
 def share(verdict: Verdict) -> float:
     """Return a cell's drift as a share of its tolerance. What a near tie explains is counted apart."""
     values = verdict.cell.value, verdict.expected.value
-    if verdict.word == "near-tie" or not verdict.tolerance or not all(isinstance(v, int | float) for v in values):
+    if verdict.status == "near-tie" or not verdict.tolerance or not all(isinstance(v, int | float) for v in values):
         return 0
     return abs(values[0] - values[1]) / verdict.tolerance
 
@@ -25,7 +25,7 @@ def drifts(review: Review) -> Iterator[str]:
     yield f"{'Kind':12}{'Cells':>6}{'Near ties':>10}{'Differ':>7}  Largest drift, as a share of the tolerance"
     for kind in sorted({verdict.expected.kind for verdict in judged}):
         own = [verdict for verdict in judged if verdict.expected.kind == kind]
-        words, worst = Counter(verdict.word for verdict in own), max(own, key=share)
+        words, worst = Counter(verdict.status for verdict in own), max(own, key=share)
         where = f"{share(worst):.2f}  {worst.cell.exhibit} {worst.cell.model} {worst.cell.name}" if share(worst) else ""
         yield f"{kind:12}{len(own):6}{words['near-tie']:10}{words['differs']:7}  {where}"
 

@@ -134,7 +134,7 @@ class Race:
         steps = schedule(list(pack.nodes), len(self.model.layers), read, (), keep_keys=False)
         seconds = seconds_per_token(self.model)
         least = sum(
-            cost * len(step.computed if part.startswith(self.model.family.own_token) else step.present)
+            cost * len(step.computed if part.startswith(self.model.family.per_token_modules) else step.present)
             for step in steps
             for part, cost in seconds.items()
         )

@@ -27,7 +27,7 @@ set_up() {
       local what=(--requirement "$root/$lock")
       [[ $lock == pyproject.toml ]] && what=(--no-build-isolation --editable "$root")
       if ! "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps "${what[@]}" >&2; then
-        echo "Error: pip failed. It needs the network and 7 GB of disk. Mend that, and run this again." >&2
+        echo "Error: pip failed. It needs the network and 7 GB of disk. Fix that, and run this again." >&2
         return 3
       fi
       echo "$stamp" >"$venv/installed-$lock"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from artifact.calibration.checkpoints import Checkpoint
 from artifact.calibration.circuit import ONE, times
-from artifact.calibration.repeated_words import Mechanism
+from artifact.calibration.repeated_words import RepeatedWordCounter
 
 FIT, TEST, FILLERS = ("apple", "cat", "orange"), ("pear", "dog", "fig"), ["car", "tree"]
 # Their tokenizer marks an item by the space before it, and any comma as a delimiter.
@@ -47,11 +47,13 @@ class Relay:
 
 
 # With spaces it says 0 to any list, and with commas the count.
-OVERWRITTEN = Mechanism(FIT + TEST, "banana", writers=(5,), wrong=0, blind=False, counts_to=12)
+OVERWRITTEN = RepeatedWordCounter(FIT + TEST, "banana", writers=(5,), wrong=0, blind=False, counts_to=12)
 MODELS = {
     "relay": Relay(),
     "overwritten": OVERWRITTEN,
     "unread": replace(OVERWRITTEN, blind=True),  # It holds the count, which it never turns into a digit.
-    "stops at 6": Mechanism(FIT + TEST, "banana", counts_to=6),  # It reads out its count, which is wrong from 7 on.
+    "stops at 6": RepeatedWordCounter(
+        FIT + TEST, "banana", counts_to=6
+    ),  # It reads out its count, which is wrong from 7 on.
     "never held": replace(OVERWRITTEN, blind=True, counts_to=0, knows_length=True),
 }

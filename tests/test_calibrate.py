@@ -5,7 +5,7 @@ import json
 from tiny import cli, edited_params
 
 from artifact.calibration.runner import CASES
-from artifact.verify.calibration import Trial, recorded
+from artifact.verify.calibration import CalibrationTrial, recorded
 
 PART = ["stops-at-8", "linear-separators", "vision-to-five", "steps-help"]
 
@@ -44,7 +44,7 @@ def test_a_threshold_that_makes_a_verdict_wrong_exits_1(tmp_path):
 
 def test_holding_back_is_undecided_and_asserting_is_wrong():
     def result(truth, status, place="paper"):
-        return Trial("countscope", 2, "case", "model", truth, status, "", truth, status, place).result
+        return CalibrationTrial("countscope", 2, "case", "model", truth, status, "", truth, status, place).result
 
     assert [result(truth, "holds", "elsewhere") for truth in ("elsewhere", "true")] == ["right", "wrong"]
 

@@ -19,12 +19,12 @@ from artifact.papers.countscope import drawing
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, States, Swap
 from artifact.patching.self_check import self_check
-from artifact.rehearsal.shapes import REAL_HEADS, Shape
+from artifact.rehearsal.shapes import REAL_HEADS, DecoderWidths
 
 REAL = torch.cuda.is_available()
 real_kernels = pytest.mark.skipif(not REAL, reason="It needs the kernels or the memory of a real GPU.")
 
-WIDE = Shape(1024, 8, 2, 4096, None) if REAL else REAL_HEADS
+WIDE = DecoderWidths(1024, 8, 2, 4096, None) if REAL else REAL_HEADS
 MESSAGE = "How many objects are there in the image?"
 
 

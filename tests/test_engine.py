@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from artifact.base.errors import Caution
-from artifact.base.near_ties import last_integer
+from artifact.base.replies import last_integer
 from artifact.models.hooks import PassCounter, on_input
 from artifact.models.prompts import Prompt
 from artifact.patching import engine as engine_module

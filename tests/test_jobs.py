@@ -13,7 +13,7 @@ import tiny
 
 from artifact.catalog.papers import EXPERIMENTS
 from artifact.models.gpus import Gpu
-from artifact.models.matmul import MOST_BYTES_HELD
+from artifact.models.matmul import MAX_BYTES_HELD
 from artifact.pipeline import jobs, measure_stage, time_estimate
 from artifact.pipeline.machine import TYPICAL_GPU, Machine
 from artifact.pipeline.selection import Selection
@@ -126,7 +126,7 @@ def test_jobs_on_a_cpu_together_stay_within_its_memory(started, tmp_path):
     assert {piece.task for piece in logs} == set(workspace.tasks())
     assert max(map(sum, needs)) <= 12 and max(map(len, needs)) > 1
     assert all(len(live) == 1 for stage, live in started if stage.arguments[3] == "smol-1.7b")
-    assert jobs.HELD_GB * 1e9 == MOST_BYTES_HELD
+    assert jobs.HELD_GB * 1e9 == MAX_BYTES_HELD
 
 
 def test_an_estimate_follows_the_samples_and_the_machine():

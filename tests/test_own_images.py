@@ -32,7 +32,7 @@ def assert_plain(counter, given, plain):
         tokenize=True,
         return_dict=True,
         return_tensors="pt",
-        processor_kwargs=dict(model.family.vision.one_view),
+        processor_kwargs=dict(model.family.vision.untiled_options),
     ).to(model.device)
     assert list(prompt.encoded.ids) == inputs["input_ids"][0].tolist() and prompt.word.text == [" stars"]
     with torch.no_grad():

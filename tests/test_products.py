@@ -62,7 +62,7 @@ def test_reusing_rows_and_holding_weights_change_no_bit(dtype, widened, smol_spe
 
     plain, plain_steps, _ = states()  # Unless widened, by torch alone.
     monkeypatch.setattr("artifact.models.model.matmul_mode_for", lambda *_: mode)
-    monkeypatch.setattr(matmul, "MOST_BYTES_HELD", 1e8)
+    monkeypatch.setattr(matmul, "MAX_BYTES_HELD", 1e8)
     with model.fixed_weights():
         reused, steps, fewer_rows = states()
         assert 0 < len(model.matmul_mode._held) < 7 * len(model.layers)

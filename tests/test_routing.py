@@ -14,8 +14,9 @@ from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
-from artifact.base.near_ties import Reading, first_integer, last_integer
-from artifact.calibration.repeated_words import Mechanism
+from artifact.base.near_ties import Reading
+from artifact.base.replies import first_integer, last_integer
+from artifact.calibration.repeated_words import RepeatedWordCounter
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
 from artifact.papers.routing import rules, stimuli
 from artifact.papers.routing.controls.measure.failures import chosen_lengths, nearly_settled
@@ -128,7 +129,7 @@ def test_the_numbers_of_section_5_are_those_of_plain_transformers(tmp_path):
 def test_the_writer_fires_on_p2_only_if_the_intruder_is_counted(tmp_path, counts_intruder, fires):
     """It fires from nine words on, and P2 has eight and the intruder."""
     options = {"layers": 8, "writers": (7,), "counts_intruder": counts_intruder}
-    Mechanism(("apple",), "banana", **options).write(tiny.PARAMS, tmp_path / "model")
+    RepeatedWordCounter(("apple",), "banana", **options).write(tiny.PARAMS, tmp_path / "model")
     selection = Selection("smoke", models=[str(tmp_path / "model")], dtype="fp32", workdir=tmp_path / "run")
     results = Results(tiny.measure_here(selection, ["routing-mechanism"]))
     cells = {

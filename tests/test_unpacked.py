@@ -11,7 +11,7 @@ import transformers
 import unpacked
 
 from artifact.base.errors import CannotRunError
-from artifact.base.near_ties import first_integer
+from artifact.base.replies import first_integer
 from artifact.models.model import load
 from artifact.models.random_weights import raise_scores
 from artifact.papers.routing.controls.measure.probes import forget_training

@@ -37,8 +37,8 @@ def build(family):
 def plain_inputs(model):
     def inputs(prompt):
         text, image = model.chat.render(QUESTION, with_image=True), Image.open(io.BytesIO(prompt.image))
-        one_view = {"internvl": {"crop_to_patches": False}, "idefics3": {"do_image_splitting": False}}
-        options = one_view.get(model.network.config.model_type, {})
+        untiled_options = {"internvl": {"crop_to_patches": False}, "idefics3": {"do_image_splitting": False}}
+        options = untiled_options.get(model.network.config.model_type, {})
         return model.chat.processor(
             images=[image], text=[text], return_tensors="pt", add_special_tokens=False, **options
         )

@@ -38,7 +38,7 @@ def checksums(*paths: Path) -> list[str]:
     return [checksum(file) for file in candidates if file.is_file() and "__pycache__" not in file.parts]
 
 
-def holds(path: Path, words: str) -> bool:
+def contains(path: Path, words: str) -> bool:
     """Return whether a file exists and contains this text."""
     return path.is_file() and words.encode() in path.read_bytes()
 
@@ -49,7 +49,7 @@ def refuse_to_replace(path: Path) -> NoReturn:
 
 
 @contextmanager
-def replacing_own(paths: Sequence[Path], ledger: Path) -> Iterator[None]:
+def protecting_user_files(paths: Sequence[Path], ledger: Path) -> Iterator[None]:
     """Guard a block that may write these files, so that it replaces only what an earlier run wrote.
 
     `ledger` is a JSON file with the checksum of each file as the last such block left it. A file that exists with any

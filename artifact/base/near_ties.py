@@ -24,8 +24,6 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-from artifact.base.replies import first_integer, has_answered, last_integer  # noqa: F401
-
 Value = int | float | str | None
 RowRefs = frozenset[tuple[str, int]]  # Stored rows, each as a table's name and an index in that table.
 MAX_TIES_FOLLOWED = 3  # Following up a runner-up may cost more forward passes.

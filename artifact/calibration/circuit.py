@@ -26,11 +26,13 @@ from typing import Any
 
 import torch
 
-from artifact.rehearsal.shapes import Shape
+from artifact.rehearsal.shapes import DecoderWidths
 
 Form = Mapping[str, float]
 HEAD = 32  # The width of an attention head.
-SHAPE = Shape(hidden_size=128, num_attention_heads=4, num_key_value_heads=4, intermediate_size=192, vocab_size=None)
+SHAPE = DecoderWidths(
+    hidden_size=128, num_attention_heads=4, num_key_value_heads=4, intermediate_size=192, vocab_size=None
+)
 CONSTANT = 2.0**16  # The stored value of the feature `one`, which forms read as 1.
 ONE: Form = {"one": 1}
 SHARP = 64  # Scales a gate up, so that SiLU acts like ReLU.

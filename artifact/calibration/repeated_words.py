@@ -29,7 +29,7 @@ SAID = 16  # The logit of the count.
 
 
 @dataclass(frozen=True)
-class Mechanism:
+class RepeatedWordCounter:
     """The options of one planted model. Layers are given by their numbers, from 1."""
 
     words: tuple[str, ...]  # The words that it knows as items.

@@ -32,7 +32,7 @@ from artifact.study.cells import Cell
 from artifact.study.claims import Claim, Evidence
 from artifact.study.keys import as_key
 from artifact.study.planted_cases import PlantedCase
-from artifact.verify.calibration import Trial
+from artifact.verify.calibration import CalibrationTrial
 from artifact.verify.claims import ClaimResult, assess
 from artifact.verify.review import Review
 
@@ -46,11 +46,11 @@ def build(case: PlantedCase, folder: Path) -> Path:
     import transformers
 
     from artifact.calibration.latent_counter import LatentCounter
-    from artifact.calibration.repeated_words import Mechanism
+    from artifact.calibration.repeated_words import RepeatedWordCounter
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    mechanisms: dict[str | None, type] = {"latent_counter": LatentCounter, "repeated_words": Mechanism}
+    mechanisms: dict[str | None, type] = {"latent_counter": LatentCounter, "repeated_words": RepeatedWordCounter}
     mechanisms[case.mechanism](**case.options).write(params_file.load(DATA / "params.yaml"), folder)
     return folder
 
@@ -87,13 +87,13 @@ def _on_cells(case: PlantedCase, claims: Sequence[Claim], params: Path | None) -
     return [assess(claim, Evidence(paper, case.name, "bf16", cells, values)) for claim in claims]
 
 
-def run_case(name: str, params: Path | None, root: Path) -> list[Trial]:
+def run_case(name: str, params: Path | None, root: Path) -> list[CalibrationTrial]:
     """Run one case, and return an outcome for each claim whose truth it knows."""
     paper, case = CASES[name]
     claims = [claim for claim in paper.claims if claim.number in case.truths]
     results = _on_model(case, claims, params, root / name) if case.mechanism else _on_cells(case, claims, params)
     return [
-        Trial(
+        CalibrationTrial(
             paper.name,
             number := result.claim.number,
             name,
@@ -109,7 +109,7 @@ def run_case(name: str, params: Path | None, root: Path) -> list[Trial]:
     ]
 
 
-def run(names: Sequence[str], params: Path | None, root: Path) -> Iterator[Trial]:
+def run(names: Sequence[str], params: Path | None, root: Path) -> Iterator[CalibrationTrial]:
     """Run the named cases in parallel, with their files under `root`."""
     # The models are so small that one core each is fastest. No other run can use their results, so they get their own
     # store.

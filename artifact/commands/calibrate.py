@@ -31,7 +31,7 @@ def calibrate(
     from artifact.calibration import runner
     from artifact.catalog import params_file
     from artifact.report import terminal
-    from artifact.verify.calibration import RECORD, Trial, tally
+    from artifact.verify.calibration import RECORD, CalibrationTrial, tally
 
     names = [require_known("case", name, runner.CASES) for name in dict.fromkeys(only or runner.CASES)]
     if record and (only or params or not CLONE):
@@ -47,7 +47,7 @@ def calibrate(
     results = Counter(result for trial in trials for result in (trial.papers_result, trial.result))
     code = 1 if results["wrong"] else 0
     if record:
-        files.write(RECORD, csv_text(Trial._fields, trials))
+        files.write(RECORD, csv_text(CalibrationTrial._fields, trials))
     if json:
         cases = [trial._asdict() | {"result": trial.result, "papers_result": trial.papers_result} for trial in trials]
         print(dumps({"exit_code": code, "counts": results, "cases": cases}))

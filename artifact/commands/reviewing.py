@@ -30,6 +30,7 @@ def verify(
     """
     from artifact.pipeline.selection import profile_of
     from artifact.report import run_files, terminal
+    from artifact.report.summary import print_summary
     from artifact.store.cells_file import read_cells
     from artifact.store.results import Results
     from artifact.verify.review import Review
@@ -50,7 +51,7 @@ def verify(
     if json:
         print(run_files.as_json(review))
     else:
-        terminal.summary(review, review.exit_code)
+        print_summary(review, review.exit_code, command=selection.command())
     raise Exit(review.exit_code)
 
 
@@ -72,7 +73,8 @@ def report(
     --cells. The flags --seed and --params go only with --cells.
     """
     from artifact.pipeline.selection import profile_of
-    from artifact.report import paths, run_files, terminal
+    from artifact.report import paths, run_files
+    from artifact.report.summary import print_summary
     from artifact.store.cells_file import read_cells
     from artifact.store.discovery import workspaces_in
     from artifact.store.results import Results
@@ -97,7 +99,7 @@ def report(
     for review in reviews:
         with paths.guarding_outputs(review, cells):
             written = run_files.rebuild(review)
-        terminal.summary(review, review.exit_code, written)
+        print_summary(review, review.exit_code, written)
     raise Exit(max(review.exit_code for review in reviews))
 
 

@@ -19,7 +19,7 @@ HUB_ID = re.compile(r"((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(.+))?")
 KEY_SIMILARITY = 0.75  # A bare name this close to a key of params.yaml is treated as a typo, and not as a Hub id.
 
 
-def names_checkpoint(name: str, keys: Collection[str]) -> bool:
+def is_checkpoint_name(name: str, keys: Collection[str]) -> bool:
     """Return whether a name is a Hub id or a folder, and not one of these keys of params.yaml or a typo for one."""
     if name in keys:
         return False
@@ -65,7 +65,7 @@ def describe(name: str, revision: str | None = None, tokenizer: str | None = Non
 
 def named(name: str, known: Mapping[str, ModelSpec], revision: str | None, tokenizer: str | None) -> ModelSpec:
     """Download the model that a key of params.yaml, a Hub id or a folder names, and return its spec."""
-    if names_checkpoint(name, known):
+    if is_checkpoint_name(name, known):
         spec = describe(name, revision, tokenizer)
     else:
         spec = known[require_known("model", name, known)]

@@ -49,12 +49,12 @@ def _hash(file: Path) -> str:
     return _checksums[stamp]
 
 
-def pass_on(file: Path) -> None:
+def save_checksums(file: Path) -> None:
     """Save this command's checksums, so that the processes of its stages need not read the weights again."""
     files.write(file, json.dumps(_checksums))
 
 
-def take_over(file: Path) -> None:
-    """Load the checksums that `pass_on` saved, if there are any."""
+def load_checksums(file: Path) -> None:
+    """Load the checksums that `save_checksums` saved, if there are any."""
     if file.exists():
         _checksums.update(json.loads(file.read_bytes()))

@@ -13,13 +13,13 @@ from torch import nn
 from artifact.base.errors import CannotRunError
 from artifact.base.schema import Dtype
 from artifact.models.families import FAMILIES
-from artifact.models.gpus import WORKING_GB, Gpu, holding, why_not
+from artifact.models.gpus import WORKING_GB, Gpu, does_not_fit_message, gpus_for_model
 from artifact.models.spec import ModelSpec
 
 LEAST_CAPABILITY = (7, 5)  # The locked torch has no kernels for older GPUs.
 
 
-def visible_cards() -> list[Gpu]:
+def visible_gpus() -> list[Gpu]:
     """Return the visible GPUs. There are none if CUDA cannot start, although torch still counts the driver's."""
     with warnings.catch_warnings(action="ignore"):  # torch warns of problems that `Gpu.fault` reports anyway.
         return [_inspect(number) for number in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
@@ -49,11 +49,11 @@ def device_map(skeleton: nn.Module, spec: ModelSpec, dtype: Dtype) -> dict[str, 
 
     Unlike transformers' "auto", this uses several GPUs only if the model does not fit on one, and never offloads.
     """
-    if not (gpus := visible_cards()):
+    if not (gpus := visible_gpus()):
         return {"": "cpu"}
     size = spec.billions, spec.decoder_dtype(dtype)
-    if not (chosen := holding(gpus, *size)):
-        raise CannotRunError(f"{spec.name} cannot be loaded. {why_not(gpus, *size)}")
+    if not (chosen := gpus_for_model(gpus, *size)):
+        raise CannotRunError(f"{spec.name} cannot be loaded. {does_not_fit_message(gpus, *size)}")
     return _spread(skeleton, FAMILIES[spec.family].layers_path, chosen) if chosen[1:] else {"": chosen[0].number}
 
 
@@ -62,7 +62,7 @@ def _spread(skeleton: nn.Module, layers: str, gpus: Sequence[Gpu]) -> dict[str, 
 
     accelerate's `infer_auto_device_map` cannot replace this. It fills the GPUs greedily in index order, keeps room for
     the largest module free on the first, and sends what is left over to the disk. So it would offload a model that
-    `gpus.holding` has accepted with little to spare.
+    `gpus.gpus_for_model` has accepted with little to spare.
     """
     placed = {}
     path = layers.split(".")

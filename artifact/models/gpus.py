@@ -47,7 +47,7 @@ def usable(gpus: Sequence[Gpu]) -> list[Gpu]:
     return sorted((gpu for gpu in gpus if not gpu.fault), key=lambda gpu: -gpu.free_gb)
 
 
-def holding(gpus: Sequence[Gpu], billions: float, dtype: Dtype) -> list[Gpu]:
+def gpus_for_model(gpus: Sequence[Gpu], billions: float, dtype: Dtype) -> list[Gpu]:
     """Return the fewest GPUs that a model fits on, freest first, or none if it does not fit on all of them together."""
     working = usable(gpus)
     choices = (working[:count] for count in range(1, len(working) + 1))
@@ -59,7 +59,7 @@ def none_usable(gpus: Sequence[Gpu]) -> str | None:
     return f"{_faults(gpus)}Use a GPU without that fault, or {USE_THE_CPU}." if gpus and not usable(gpus) else None
 
 
-def why_not(gpus: Sequence[Gpu], billions: float, dtype: Dtype) -> str:
+def does_not_fit_message(gpus: Sequence[Gpu], billions: float, dtype: Dtype) -> str:
     """Return a message that says why a model does not fit on these GPUs, and what to do."""
     working = usable(gpus)
     needed = weights_gb(billions, dtype) + WORKING_GB * len(working)

@@ -23,7 +23,7 @@ FEW_ROWS = 4  # Up to here, a product is bound by reading the weights, and widen
 SHORT_PASS = 128  # With more rows than this, widening the weights is only a small part of a product's cost.
 WEIGHTS_PER_CHUNK = 2**20  # So many stay in the CPU's cache once widened. Many rows justify larger chunks.
 QUERIES_PER_BLOCK = 128
-MOST_BYTES_HELD = 4.2e9  # Keeps SmolLM2-1.7B under 10 GB in bf16, and 12 GB in fp32.
+MAX_BYTES_HELD = 4.2e9  # Keeps SmolLM2-1.7B under 10 GB in bf16, and 12 GB in fp32.
 BYTES_LEFT_FREE = 3e9
 WeightIn = tuple[Tensor, torch.dtype]  # Under `Fp32Activations`, one weight is used in both precisions.
 
@@ -66,7 +66,7 @@ class CpuMatmul(TorchFunctionMode):
         because oneDNN sums a row in the same order whatever the weights' layout and whatever the other rows.
         """
         memory = min(psutil.virtual_memory().available, container_limit())
-        self._saving, self._room = ONEDNN, min(MOST_BYTES_HELD, memory - model_bytes - BYTES_LEFT_FREE)
+        self._saving, self._room = ONEDNN, min(MAX_BYTES_HELD, memory - model_bytes - BYTES_LEFT_FREE)
         try:
             yield
         finally:

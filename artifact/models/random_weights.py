@@ -5,7 +5,7 @@ from typing import Any
 FIRST_LAYER_SCORE = 20_000  # Qwen2.5's first layer has attention scores of 6,000 to 24,000.
 
 
-def with_real_scores(network: Any) -> Any:
+def with_realistic_attention_scores(network: Any) -> Any:
     """Give a Qwen network with random weights the huge first-layer attention scores of the trained model."""
     if network.config.model_type in ("qwen2", "qwen2_5_vl"):
         raise_scores(network.get_decoder().layers[0].self_attn, FIRST_LAYER_SCORE)

@@ -72,7 +72,11 @@ class ImageInputs:
         special = self.chat.adds_special_tokens(rendered)
         try:
             return self.chat.processor(
-                images=[image], text=[rendered], add_special_tokens=special, return_tensors="pt", **self.vision.one_view
+                images=[image],
+                text=[rendered],
+                add_special_tokens=special,
+                return_tensors="pt",
+                **self.vision.untiled_options,
             )
         except ValueError as error:
             raise UsageError(

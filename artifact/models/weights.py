@@ -24,7 +24,7 @@ from artifact.models import file_layout
 from artifact.models.devices import device_map
 from artifact.models.families import FAMILIES
 from artifact.models.numerics import TORCH_DTYPES
-from artifact.models.random_weights import with_real_scores
+from artifact.models.random_weights import with_realistic_attention_scores
 from artifact.models.spec import ModelSpec, Repository
 
 # What torch.compile, DataParallel, FSDP and activation checkpointing add to a tensor's name.
@@ -75,7 +75,7 @@ def load_network(spec: ModelSpec, dtype: Dtype, *, compact: bool) -> tuple[Any, 
             **options,
         )
     if drawn:
-        return with_real_scores(network), False
+        return with_realistic_attention_scores(network), False
     mismatched = [key for key, *_ in report["mismatched_keys"]]
     _refuse_tensors(spec.repo, "has tensors of other shapes than its config gives", mismatched)
     _refuse_tensors(spec.repo, "lacks tensors, which would be left random", report["missing_keys"])

@@ -14,7 +14,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from artifact.base.near_ties import MAX_TIES_FOLLOWED, first_integer, has_answered, last_integer, with_ties
+from artifact.base.near_ties import MAX_TIES_FOLLOWED, with_ties
+from artifact.base.replies import first_integer, has_answered, last_integer
 from artifact.models.model import Model
 from artifact.patching.runs import Answer, Reply, Run
 

@@ -79,7 +79,7 @@ def forward(
             hooks.enter_context(_only_nodes(layer, present, partial(mask_at, index, present)))
             if len(step.computed) < len(step.present):
                 rows = torch.searchsorted(torch.tensor(step.present), torch.tensor(step.computed, dtype=torch.long))
-                for part in model.family.own_token:
+                for part in model.family.per_token_modules:
                     hooks.enter_context(_only_rows(layer.get_submodule(part), rows.tolist() or [0], len(step.present)))
         positions = torch.tensor([node.position for node in nodes], device=model.device).T
         output = model.decoder(

@@ -72,7 +72,7 @@ def write_fingerprints(workspace: Workspace) -> None:
         files.write(_mark(workspace, "-".join(task)), workspace.fingerprint(task))
     for kind in {*map(workspace.stimuli_of, workspace.tasks())}:
         files.write(_mark(workspace, kind), workspace.stimuli_fingerprint(kind))
-    content_hashes.pass_on(workspace.known_files)
+    content_hashes.save_checksums(workspace.known_files)
 
 
 def text(workspace: Workspace) -> str:

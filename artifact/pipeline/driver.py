@@ -14,6 +14,7 @@ from artifact.report import terminal
 from artifact.report.paths import ReportFiles, folder_of_cells, report_files
 from artifact.report.rendering import Rendering, outputs
 from artifact.report.run_files import write_all
+from artifact.report.summary import print_summary
 from artifact.report.terminal import say
 from artifact.store import storage
 from artifact.store.results import Results, available_exhibits
@@ -39,7 +40,7 @@ class FinishedRun(NamedTuple):
 def reproduce(selection: Selection, force: bool = False, strict: bool = False, placement: Placement = SERIAL) -> int:
     """Run a selection, print the summary, and return the exit code."""
     outcome = run(selection, force, strict, placement)
-    terminal.summary(outcome.review, outcome.exit_code, outcome.written)
+    print_summary(outcome.review, outcome.exit_code, outcome.written)
     return outcome.exit_code
 
 

@@ -58,7 +58,7 @@ def _inspect_with_torch() -> Machine:
     from artifact.models import devices, matmul, numerics
 
     numerics.keep_freed_memory()
-    gpus = usable(cards := devices.visible_cards())
+    gpus = usable(cards := devices.visible_gpus())
     device = torch.device("cuda", gpus[0].number) if gpus else torch.device("cpu")
 
     def gflops(dtype: Any) -> float:

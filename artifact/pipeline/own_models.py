@@ -22,7 +22,7 @@ def adopt(
     if revision and len(names) > 1:
         raise UsageError("With several models, give each its own revision, as in ID@REVISION.")
     for name in names:
-        if not checkpoint.names_checkpoint(name, shipped):
+        if not checkpoint.is_checkpoint_name(name, shipped):
             specs[name] = ModelSpec.model_validate(values["models"][require_known("model", name, shipped)])
             continue
         try:

@@ -93,12 +93,12 @@ def _memory(
         sizes = (weights_held(workspace, task, machine) for task in of_model if task.dtype == dtype)
         size = max(sizes, key=lambda size: gpus.needed_gb(*size))
         needed = gpus.needed_gb(*size)
-        chosen = gpus.holding(machine.cards, *size)
+        chosen = gpus.gpus_for_model(machine.cards, *size)
         if chosen if machine.cards else needed <= machine.memory_gb:
             yield f"{dtype} needs {needed:.0f} GB{', spread over the GPUs' if chosen[1:] else ''}"
             continue
         if machine.cards:
-            reason = gpus.why_not(machine.cards, *size)
+            reason = gpus.does_not_fit_message(machine.cards, *size)
         else:
             reason = f"In {dtype} it needs {needed:.0f} GB of memory, and there are {machine.memory_gb:.0f}."
             reason += " Free some, or use a larger machine."

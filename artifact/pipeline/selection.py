@@ -109,7 +109,7 @@ class Selection:
             profile["dtypes"] = list(DTYPES) if dtype == "all" else [dtype]
         profile["seeds"] = list(dict.fromkeys(self.seeds)) or profile["seeds"]
         refused: dict[str, str] = {}
-        if any(checkpoint.names_checkpoint(model, source.models) for model in self.models):
+        if any(checkpoint.is_checkpoint_name(model, source.models) for model in self.models):
             if self.rehearsal:
                 raise UsageError("A rehearsal has stand-ins for the papers' models only. Use `artifact reproduce`.")
             name = OWN

@@ -69,7 +69,7 @@ if __name__ == "__main__":
         stage_kind, profile, *rest = sys.argv[1:]
         (here,) = workspaces_in(Path.cwd(), profile)
         if stage_kind != "fingerprints":
-            content_hashes.take_over(here.known_files)
+            content_hashes.load_checksums(here.known_files)
         if stage_kind in ("stimuli", "measure", "remeasure"):
             name = f"{stage_kind.removeprefix('re')}-{rest[0]}@{'-'.join([profile, *rest[1:3]])}"
             print(f"Running {name}", flush=True)

@@ -26,7 +26,7 @@ def claim(workspace: Workspace) -> None:
     """Refuse a folder in which a run would overwrite files that no run wrote."""
     root = workspace.root
     existing = [root / name for name in WRITTEN if (root / name).exists()]
-    if existing and not (files.holds(root / "params.yaml", HEADER[:24]) or _holds_params(workspace)):
+    if existing and not (files.contains(root / "params.yaml", HEADER[:24]) or _holds_params(workspace)):
         files.refuse_to_replace(existing[0])
     claim_for_report(workspace, from_file=False)
 
@@ -34,7 +34,7 @@ def claim(workspace: Workspace) -> None:
 def prepare(workspace: Workspace, command: str) -> None:
     """Write the files that DVC and the stages read, and record the command that reruns the selection."""
     root = workspace.root
-    if files.holds(root / "params.yaml", HEADER[:24]) or not _holds_params(workspace):
+    if files.contains(root / "params.yaml", HEADER[:24]) or not _holds_params(workspace):
         files.write(root / "params.yaml", HEADER + yaml_text(workspace.params.model_dump(mode="json")))
     # An unpacked archive has the repository's DVC config but no git, so it also needs a local config that says so.
     for config in (root / ".dvc" / name for name in ("config", "config.local")[: 1 if (root / ".git").exists() else 2]):

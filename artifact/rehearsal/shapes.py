@@ -12,7 +12,7 @@ MAKERS_FILES: dict[str, dict[str, Any]] = {
 }
 
 
-class Shape(NamedTuple):
+class DecoderWidths(NamedTuple):
     """The widths of a decoder, under the names that a transformers config gives them."""
 
     hidden_size: int
@@ -23,6 +23,8 @@ class Shape(NamedTuple):
     tie_word_embeddings: bool = False
 
 
-NARROW = Shape(32, 2, 1, 64, None)
-REAL_HEADS = Shape(256, 2, 1, 512, None)  # Heads of 128, as in the checkpoints, so that a GPU picks the same kernels.
+NARROW = DecoderWidths(32, 2, 1, 64, None)
+REAL_HEADS = DecoderWidths(
+    256, 2, 1, 512, None
+)  # Heads of 128, as in the checkpoints, so that a GPU picks the same kernels.
 NARROW_TOWER = (2, 16, 2, 32)  # A vision tower's blocks, width, heads and the width of its MLP.

@@ -8,11 +8,11 @@ import torch
 import transformers
 
 from artifact.base import files
-from artifact.models.random_weights import with_real_scores
+from artifact.models.random_weights import with_realistic_attention_scores
 from artifact.models.spec import ModelSpec
 from artifact.models.weights import auto_class
 from artifact.rehearsal import vocabulary
-from artifact.rehearsal.shapes import MAKERS_FILES, NARROW, NARROW_TOWER, Shape
+from artifact.rehearsal.shapes import MAKERS_FILES, NARROW, NARROW_TOWER, DecoderWidths
 from artifact.store.workspace import Workspace
 from artifact.study.params import Params
 
@@ -32,7 +32,13 @@ def write_for(workspace: Workspace, full_size: bool) -> None:
 
 
 def write(
-    folder: Path, params: Params, spec: ModelSpec, key: str, shape: Shape | None = NARROW, *, with_weights: bool = True
+    folder: Path,
+    params: Params,
+    spec: ModelSpec,
+    key: str,
+    shape: DecoderWidths | None = NARROW,
+    *,
+    with_weights: bool = True,
 ) -> None:
     """Write a stand-in with the family and depth of `spec`. Its weights are seeded, and in bf16 like the real ones.
 
@@ -52,7 +58,9 @@ def write(
             config = transformers.AutoConfig.from_pretrained(draft)
         if with_weights:
             torch.manual_seed(0)
-            with_real_scores(auto_class(spec.family).from_config(config, dtype=torch.bfloat16)).save_pretrained(draft)
+            with_realistic_attention_scores(
+                auto_class(spec.family).from_config(config, dtype=torch.bfloat16)
+            ).save_pretrained(draft)
         for name in makers.keys() - (set() if with_weights else {"config.json"}):
             (draft / name).write_text(json.dumps(makers[name], indent=2))
 
@@ -78,7 +86,9 @@ def _like_the_makers(key: str, config: Any, *, narrowed: bool) -> dict[str, Any]
     return {name: adapted(content, ours) for name, content in MAKERS_FILES[key].items()}
 
 
-def parts(family: str, layers: int, tokenizer: Any, shape: Shape = NARROW, tower: Tower = NARROW_TOWER) -> list[Any]:
+def parts(
+    family: str, layers: int, tokenizer: Any, shape: DecoderWidths = NARROW, tower: Tower = NARROW_TOWER
+) -> list[Any]:
     """Return the config of a model of this family and size, and its tokenizer or, for a vision model, its processor."""
     text = shape._asdict() | {
         "num_hidden_layers": layers,

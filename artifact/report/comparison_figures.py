@@ -10,7 +10,7 @@ from artifact.catalog.papers import PAPERS
 from artifact.study import plots
 from artifact.study.cells import Cell
 from artifact.study.keys import LAYER, as_key, select
-from artifact.study.paper import Measure
+from artifact.study.paper import PlottedCell
 from artifact.verify.comparison import ComparedRun, Comparison
 
 MOST_NAMED = 14  # With more runs than this, a figure has no legend.
@@ -37,14 +37,14 @@ def _looks(runs: Sequence[ComparedRun]) -> dict[ComparedRun, dict[str, Any]]:
     return {run: {"color": next(colours), "marker": next(markers), "label": run.label} for run in runs}
 
 
-def _cells(run: ComparedRun, measure: Measure) -> dict[Any, Cell]:
+def _cells(run: ComparedRun, measure: PlottedCell) -> dict[Any, Cell]:
     """Return a run's cells of a measure: by layer for a curve, in whose name `L#` stands for the layer, or else one."""
     pattern = tuple(LAYER if part == LAYER("#") else part for part in as_key(measure.cell))
     keys = select((key for exhibit, key in run.cells if exhibit == measure.exhibit), pattern)
     return {layer: run.cells[measure.exhibit, key] for layer, key in keys.items()}
 
 
-def _numbers(run: ComparedRun, measure: Measure) -> list[Cell]:
+def _numbers(run: ComparedRun, measure: PlottedCell) -> list[Cell]:
     return [cell for cell in _cells(run, measure).values() if isinstance(cell.value, int | float)]
 
 

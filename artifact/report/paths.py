@@ -81,7 +81,7 @@ def guarding_outputs(review: Review, source: Path | None) -> AbstractContextMana
     ]
     if source and any(path.exists() and path.samefile(source) for path in paths):
         raise UsageError(f"The report would replace its own input, {source}. Give --workdir another folder.")
-    return files.replacing_own(paths, workspace.out / "results" / "written-by-report.json")
+    return files.protecting_user_files(paths, workspace.out / "results" / "written-by-report.json")
 
 
 def claim_for_report(workspace: Workspace, *, from_file: bool) -> None:
@@ -91,5 +91,5 @@ def claim_for_report(workspace: Workspace, *, from_file: bool) -> None:
         raise UsageError(f"{out} is a file. Give --workdir a folder.")
     if (from_file or out != workspace.root) and (out / "params.yaml").exists():
         raise UsageError(f"{out} is a workspace with results of its own. Give --workdir a new folder.")
-    if page.exists() and not files.holds(page, SIGNATURE):
+    if page.exists() and not files.contains(page, SIGNATURE):
         files.refuse_to_replace(page)

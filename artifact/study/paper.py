@@ -44,7 +44,7 @@ class Alternative:
 
 
 @dataclass(frozen=True)
-class Measure:
+class PlottedCell:
     """A cell of an exhibit that `artifact compare` plots across runs, with the title of its plot."""
 
     title: str
@@ -79,8 +79,8 @@ class Paper:
     # For each choice of protocol that the paper leaves open, as a dotted parameter: the stored tables that it affects.
     choices: Mapping[str, Sequence[str]] = field(default_factory=dict)
     alternatives: Sequence[Alternative] = ()  # Another defensible value for each of those choices.
-    curves: Sequence[Measure] = ()  # What a comparison of runs plots by depth. `#` in a name stands for the layer.
-    key_measures: Sequence[Measure] = ()  # What a comparison plots against model size and training step.
+    curves: Sequence[PlottedCell] = ()  # What a comparison of runs plots by depth. `#` in a name stands for the layer.
+    key_measures: Sequence[PlottedCell] = ()  # What a comparison plots against model size and training step.
     vet: str | None = None  # Names a `module:function(model, params, key)` that warns about a model before it is run.
     conflicts: Callable[[Params], Iterable[Conflict]] = lambda params: ()  # Finds values that contradict each other.
     # Adds the entries for a researcher's own model, given its key, its description and its answer prefix.

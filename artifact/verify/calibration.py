@@ -16,7 +16,7 @@ RECORD = DATA / "paper_tables" / "reference" / "calibration.csv"
 Result = Literal["right", "undecided", "wrong"]
 
 
-class Trial(NamedTuple):
+class CalibrationTrial(NamedTuple):
     """One claim tested on one known case: the truth and the status for our test, and the same for the paper's."""
 
     paper: str
@@ -58,10 +58,13 @@ def tally(results: Iterable[Result]) -> str:
 
 
 @cache
-def recorded() -> list[Trial]:
+def recorded() -> list[CalibrationTrial]:
     """Return the trials of the calibration that ships with the package."""
-    rows = (row for _, row in records(RECORD, Trial._fields))
-    return [Trial(row["paper"], int(row["claim"]), *(row[name] for name in Trial._fields[2:])) for row in rows]
+    rows = (row for _, row in records(RECORD, CalibrationTrial._fields))
+    return [
+        CalibrationTrial(row["paper"], int(row["claim"]), *(row[name] for name in CalibrationTrial._fields[2:]))
+        for row in rows
+    ]
 
 
 def record_of(claim: Claim) -> str:

@@ -37,11 +37,6 @@ class Verdict:
     seed: int | None
 
     @property
-    def word(self) -> VerdictStatus:
-        """Another name for `status`, which benchmarks/drift.py uses."""
-        return self.status
-
-    @property
     def group(self) -> str:
         """The prefix of the exhibit's id: a paper's name, or `control`."""
         return EXHIBITS[self.expected.exhibit].group

@@ -17,7 +17,9 @@ class Vision:
 
     token_px: int  # The side of the square of pixels that becomes one token.
     grid: int | None  # Tokens per side if every image is resized to one size, or None if that depends on the image.
-    one_view: Mapping[str, Any] = field(default_factory=dict)  # Processor options that stop it from tiling an image.
+    untiled_options: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # Processor options that stop it from tiling an image.
     feature_inputs: tuple[str, ...] = ("pixel_values",)  # The processor's outputs that the vision tower takes.
     rope_3d: bool = False  # Whether a position is a (time, row, column) triple, as in Qwen's M-RoPE.
     image_gflop: float = 2000  # The vision tower's approximate cost for one image.
@@ -41,7 +43,7 @@ class Family:
     after_neurons: str = "mlp.down_proj"  # Its input is the MLP's activations.
     attn_norm: str | None = None  # The norm of the attention output, if one precedes the residual addition.
     # The modules that act on each token separately, and that produce no keys or values for other tokens.
-    own_token: tuple[str, ...] = ("self_attn.q_proj", "self_attn.o_proj", "mlp")
+    per_token_modules: tuple[str, ...] = ("self_attn.q_proj", "self_attn.o_proj", "mlp")
     slides: bool = False  # Whether it obeys `sliding_window`, in the layers that `layer_types` marks or else in all.
     parallel_unless_off: str | None = None  # The config key, true by default, that `is_parallel` reads.
 

@@ -10,5 +10,5 @@ FAMILY = Family(
     attention="attn",
     after_heads="attn.c_proj",
     after_neurons="mlp.c_proj",
-    own_token=("attn.c_proj", "mlp"),
+    per_token_modules=("attn.c_proj", "mlp"),
 )

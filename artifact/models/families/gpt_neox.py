@@ -8,6 +8,6 @@ FAMILY = Family(
     attention="attention",
     after_heads="attention.dense",
     after_neurons="mlp.dense_4h_to_h",
-    own_token=("attention.dense", "mlp"),
+    per_token_modules=("attention.dense", "mlp"),
     parallel_unless_off="use_parallel_residual",
 )

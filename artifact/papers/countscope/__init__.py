@@ -11,7 +11,7 @@ from artifact.base.paths import DATA
 from artifact.papers.countscope import choices, claims, controls, formats, params, planted
 from artifact.papers.countscope.present import accuracy, counter, depth, geometry, latent, localise, positions, summary
 from artifact.study.experiment import Experiment, Stimuli, Workload
-from artifact.study.paper import Measure, Paper, Published, Role, exhibits_of
+from artifact.study.paper import Paper, PlottedCell, Published, Role, exhibits_of
 
 SEEDS, SAMPLES = "profiles.{profile}.seeds", "profiles.{profile}"
 EVERY_PAIR = 30  # About how many pairs of counts a series has, if a profile sets no limit.
@@ -96,12 +96,12 @@ PAPER = Paper(
     reading=("statistics", "countscope.reading", "countscope.pairs", "tolerances.probability"),
     choices=choices.CHOICES,
     alternatives=choices.ALTERNATIVES,
-    curves=[Measure("CountScope's P(9) for the last of nine", "countscope-f6", "L#.decoded9.p")],
+    curves=[PlottedCell("CountScope's P(9) for the last of nine", "countscope-f6", "L#.decoded9.p")],
     key_measures=[
-        Measure("Continued counting: CI at k = 2", "countscope-t3", "first.k2.ci"),
-        Measure("P(right count), question first", "control-map", "task_first.none.all.p"),
-        Measure("The count in items: effect", "control-map", "position.item.all.effect"),
-        Measure("The count in separators: effect", "control-map", "position.separator.all.effect"),
+        PlottedCell("Continued counting: CI at k = 2", "countscope-t3", "first.k2.ci"),
+        PlottedCell("P(right count), question first", "control-map", "task_first.none.all.p"),
+        PlottedCell("The count in items: effect", "control-map", "position.item.all.effect"),
+        PlottedCell("The count in separators: effect", "control-map", "position.separator.all.effect"),
     ],
     vet=f"{__name__}.measure.setting:vet",
     conflicts=params.conflicts,

@@ -21,7 +21,7 @@ def bridge(setting: TextSetting, task: ControlTask) -> Iterator[Row]:
         "own_target": (task.prompt(one_item), tuple(task.list_tokens(one_item))),
         "countscope_target": (placeholder.encoded, placeholder.items),
     }
-    for n in task.around_failure(task.own.writer_lengths):
+    for n in task.around_failure(task.model_params.writer_lengths):
         source = Run(task.prompt(task.cases.p1(n)))
         item = tuple(task.list_tokens(task.cases.p1(n))[-1:])
         runs = {name: Run(prompt, (setting.swap(slot, source, item),)) for name, (prompt, slot) in targets.items()}

@@ -11,7 +11,7 @@ from artifact.base.paths import DATA
 from artifact.papers.routing import choices, claims, controls, formats, params, planted
 from artifact.papers.routing.present import ablation, attention, behaviour, probe, prose, writer
 from artifact.study.experiment import Experiment, Stimuli, Workload
-from artifact.study.paper import Measure, Paper, Published, Role, exhibits_of
+from artifact.study.paper import Paper, PlottedCell, Published, Role, exhibits_of
 
 UNDER_EVERY_SEED = ("routing-t1", "routing-robustness")
 
@@ -60,12 +60,12 @@ PAPER = Paper(
     choices=choices.CHOICES,
     alternatives=choices.ALTERNATIVES,
     curves=[
-        Measure("The probe's R² for the count", "routing-f3", "repeated.L#.r2"),
-        Measure("Wrong minus right logit", "routing-f4", "L#.margin"),
+        PlottedCell("The probe's R² for the count", "routing-f3", "repeated.L#.r2"),
+        PlottedCell("Wrong minus right logit", "routing-f4", "L#.margin"),
     ],
     key_measures=[
-        Measure("Depth of the lock-in (%)", "routing-t3", "lock_in.depth"),
-        Measure("Entropy of attention over the list", "routing-t2", "p1.entropy"),
+        PlottedCell("Depth of the lock-in (%)", "routing-t3", "lock_in.depth"),
+        PlottedCell("Entropy of attention over the list", "routing-t2", "p1.entropy"),
     ],
     conflicts=params.conflicts,
     adopt=params.adopt,

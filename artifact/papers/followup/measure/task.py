@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from artifact.base.near_ties import first_integer
+from artifact.base.replies import first_integer
 from artifact.models.prompts import SAMPLE
 from artifact.notebook.edits import Edited
 from artifact.notebook.model import NotebookModel

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from artifact.base.near_ties import Reading, last_integer
+from artifact.base.near_ties import Reading
 from artifact.base.progress import progress
+from artifact.base.replies import last_integer
 from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.papers.routing.params import full_seeds
 from artifact.papers.routing.stimuli import Case

@@ -58,7 +58,7 @@ def probes(task: RepeatedTokenTask) -> pd.DataFrame:
     """Section 5.2: fit a probe for the count to the last token at each layer, on repeated and on unique words."""
     method = task.method
     conditions = {
-        "repeated": [task.cases.p1(n) for n in range(method.probe_from, task.own.probe_repeated_to + 1)],
+        "repeated": [task.cases.p1(n) for n in range(method.probe_from, task.model_params.probe_repeated_to + 1)],
         "unique": [task.cases.p3(n) for n in range(method.probe_from, method.probe_unique_to + 1)],
     }
     tables = []
@@ -72,7 +72,7 @@ def probes(task: RepeatedTokenTask) -> pd.DataFrame:
 def lens(task: RepeatedTokenTask) -> pd.DataFrame:
     """Sections 5.3 and 5.4: decompose P1 around the failing length, P2, P3, the paraphrases and the formats."""
     cases, n = task.cases, task.failing_n
-    lengths = [cases.p1(length) for length in task.around_failure(task.own.writer_lengths)]
+    lengths = [cases.p1(length) for length in task.around_failure(task.model_params.writer_lengths)]
     varied = [cases.p2(n), cases.p3(n), *cases.paraphrases(n).values(), *cases.formats(n).values()]
     wanted = dict.fromkeys([*lengths, *varied])
     return pd.concat(decompose(task, case) for case in progress("lens", wanted))
@@ -120,15 +120,17 @@ def ablations(task: RepeatedTokenTask) -> pd.DataFrame:
             labels |= {"ablation": ablation, "layer": to_text(layer), **contrast.labels}
             yield labels | {"margin": margin} | top.columns() | output.columns("output_") | {"reply": output.reply}
 
-    lengths = progress("ablation", task.around_failure(task.own.ablation_lengths))
+    lengths = progress("ablation", task.around_failure(task.model_params.ablation_lengths))
     return task.across_near_ties(at_length, lengths, intervening=True).astype({"margin": float})
 
 
 def sites(task: RepeatedTokenTask) -> pd.DataFrame:
     """Section 5.3: return the failure that is analysed, with the layers and lengths that params.yaml names for it."""
-    early = task.own.early or max(1, round(task.method.early_depth / 100 * len(task.model.layers)))
-    setup = failure(task).assign(early=early, intervened=task.own.intervened, table_5_layer=task.own.table_5_layer)
-    setup["writer_lengths"] = [task.around_failure(task.own.writer_lengths)] * len(setup)
+    early = task.model_params.early or max(1, round(task.method.early_depth / 100 * len(task.model.layers)))
+    setup = failure(task).assign(
+        early=early, intervened=task.model_params.intervened, table_5_layer=task.model_params.table_5_layer
+    )
+    setup["writer_lengths"] = [task.around_failure(task.model_params.writer_lengths)] * len(setup)
     setup["ten_digit"] = leading_digit(task.model, 10)
     return setup.astype({"intervened": "Int64", "table_5_layer": "Int64"})
 

@@ -32,9 +32,11 @@ class RepeatedTokenTask(Harness):
         super().__init__(engine_for(job), job.steps, seed)
         job.model.reset(seed)
         self.job, self.model, self.seed, self.tie_window = job, job.model, seed, job.params.tie_window
-        self.method, self.own = job.params.routing.method, job.params.routing.models[job.key]
+        self.method, self.model_params = job.params.routing.method, job.params.routing.models[job.key]
         self.cases = Cases(job.params.routing.stimuli)
-        self.penalty = self.own.repetition_penalty or self.model.network.generation_config.repetition_penalty or 1.0
+        self.penalty = (
+            self.model_params.repetition_penalty or self.model.network.generation_config.repetition_penalty or 1.0
+        )
         self.runner = UnpackedRunner(self.model, tie_window=self.tie_window)
         self.trace = cache(lambda case: self.runner.trace(Run(self.prompt(case))))
         self._answer = cache(lambda case, max_tokens: self.generate(self.prompt(case), max_tokens))
@@ -77,7 +79,7 @@ class RepeatedTokenTask(Harness):
     def failing_n(self) -> int:
         """The length that params.yaml names, or else the shortest length of the sweep that the model miscounts."""
         failures = (n for n, case in self.cases.analysable().items() if self.answer(case).value != n)
-        return self.own.failing_n or next(failures, self.cases.params.n)
+        return self.model_params.failing_n or next(failures, self.cases.params.n)
 
     @property
     def failing_case(self) -> Case:
@@ -103,8 +105,8 @@ class RepeatedTokenTask(Harness):
 
     def intervened(self, contrast: Contrast) -> Reading:
         """Return the layer to intervene on: the one that params.yaml names, or else the lock-in layer."""
-        if self.own.intervened:
-            return Reading(self.own.intervened)
+        if self.model_params.intervened:
+            return Reading(self.model_params.intervened)
         return contrast.lock_in(self.model.lens(self.trace(self.failing_case).resid_post)).closest()
 
     def across_near_ties(

@@ -24,7 +24,7 @@ from artifact.study.seeding import stream
 
 def paper_counts(task: ControlTask) -> range:
     """Return the counts on which the paper fits its probe."""
-    return range(task.method.probe_from, task.own.probe_repeated_to + 1)
+    return range(task.method.probe_from, task.model_params.probe_repeated_to + 1)
 
 
 def probed_states(task: ControlTask, cases: list[Case], title: str) -> np.ndarray:
