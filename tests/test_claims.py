@@ -1,5 +1,6 @@
 """The claims' rules on constructed cells. tests/test_calibrate.py runs them on models."""
 
+import ast
 import csv
 import re
 from dataclasses import replace
@@ -7,17 +8,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from jinja2 import meta
 from tiny import PARAMS, cli
 
 from artifact.base.near_ties import Reading
-from artifact.base.paths import DATA
+from artifact.base.paths import DATA, PACKAGE
 from artifact.catalog.papers import CLAIMS, EXHIBITS
 from artifact.papers.countscope.controls.present.search import halves
 from artifact.papers.countscope.present.scores import P_COLUMNS
+from artifact.report import wording
 from artifact.store import expected
 from artifact.store.cells_file import read_cells
 from artifact.study.cells import Cell
-from artifact.study.claims import Evidence, Outcome
+from artifact.study.claims import Evidence, decide
 from artifact.verify.claims import assess, over_models
 
 BY_KEY = {(claim.paper, claim.number): claim for claim in CLAIMS}
@@ -65,7 +68,10 @@ def finding(paper, number, values, model="qwen-7b"):
         elif isinstance(value, tuple):
             cell = replace(cell, value=value[0], low=value[1], high=value[2], n=9)
         cells.append(cell)
-    return assess(BY_KEY[paper, number], Evidence(paper, model, "bf16", cells, PARAMS))
+    result = assess(BY_KEY[paper, number], Evidence(paper, model, "bf16", cells, PARAMS))
+    for decision in (result.papers, result.ours):  # Every case also checks that its decisions can be put into words.
+        assert wording.evidence(decision).endswith(".") and "_" not in wording.key_figure(decision)
+    return result
 
 
 def routing(number, change=None):
@@ -88,7 +94,7 @@ def test_a_claim_about_some_models_is_refuted_only_by_the_papers_own_examples():
     assert (routing(1), routing(1, {"f2:n11.answer": 9}), routing(1, COUNTING)) == ("holds", *["not-applicable"] * 2)
 
     def overall(statuses):
-        return over_models(CLAIMS[0], {model: Outcome(status, "") for model, status in statuses.items()}).status
+        return over_models(CLAIMS[0], {model: decide(status, "") for model, status in statuses.items()}).status
 
     none = dict.fromkeys(["llama-1b", "llama-3b", "qwen-1.5b"], "not-applicable")
     assert (overall(none), overall(none | {"qwen-7b": "holds"})) == ("fails", "holds")
@@ -133,11 +139,11 @@ def test_a_test_that_could_not_have_come_out_otherwise_settles_nothing(number, c
 def test_no_rule_looks_at_a_models_name():
     """The recorded cells of a small model get the same verdicts under the name of one of the papers' checkpoints."""
     cells = read_cells(DATA / "paper_tables/small/cells.csv").values()
-    for own, other in {"smol-1.7b": "llama-1b", "smol-360m": "qwen-1.5b", "smolvlm-256m": "qwen-vl-7b"}.items():
-        params = PARAMS.model_copy(update={"models": PARAMS.models | {other: PARAMS.models[own]}})
+    for model, other in {"smol-1.7b": "llama-1b", "smol-360m": "qwen-1.5b", "smolvlm-256m": "qwen-vl-7b"}.items():
+        params = PARAMS.model_copy(update={"models": PARAMS.models | {other: PARAMS.models[model]}})
         for claim in CLAIMS:
-            mine = [cell for cell in cells if cell.model == own]
-            one, two = (assess(claim, Evidence(claim.paper, key, "bf16", mine, params)) for key in (own, other))
+            mine = [cell for cell in cells if cell.model == model]
+            one, two = (assess(claim, Evidence(claim.paper, key, "bf16", mine, params)) for key in (model, other))
             assert (one.papers, one.ours) == (two.papers, two.ours)
 
 
@@ -147,7 +153,7 @@ def test_the_countscope_papers_own_values_pass_its_tests():
     for model in ("qwen-7b", "qwen-vl-7b"):
         values = {f"{row.exhibit}:{row.cell}": row.value for row in expected.published() if row.model == model}
         scaled = [[values[f"countscope-f6:L{layer}.decoded{n}.scaled"] for layer in range(28)] for n in range(1, 10)]
-        values |= {f"f6:decoded{n}.layer": int(np.argmax(np.array(each) >= 0.5)) for n, each in enumerate(scaled, 1)}
+        values |= {f"f6:decoded{n}.layer": int(np.argmax(np.array(row) >= 0.5)) for n, row in enumerate(scaled, 1)}
         diagonal = [value for name, value in values.items() if re.search(r"f4:monotypic.position(.).decoded\1", name)]
         values |= {"f4:monotypic.own_position.p": np.mean(diagonal), "s1:zero_other_item.drop": 0}
         values["t5:mean.ci"] = np.mean([values[f"countscope-t5:k{k}.ci"] for k in range(1, 5)])
@@ -160,9 +166,9 @@ def test_the_countscope_papers_own_values_pass_its_tests():
 
 def written_by_mlp(**changes):
     """Four failing prompts on which MLP 25 of 28 alone writes the wrong answer."""
-    each = {"layer": 25, "label": "mlp", "delta": 4, "share": 4, "writers": 1, "joint_delta": 4, "other_deltas": 0.2}
-    each |= {"corrupted_at": None, "share_when_right": 0, "right": 1} | changes
-    cells = {f"control-failures:apple.n{n}.{part}": value for n in range(11, 15) for part, value in each.items()}
+    parts = {"layer": 25, "label": "mlp", "delta": 4, "share": 4, "writers": 1, "joint_delta": 4, "other_deltas": 0.2}
+    parts |= {"corrupted_at": None, "share_when_right": 0, "right": 1} | changes
+    cells = {f"control-failures:apple.n{n}.{part}": value for n in range(11, 15) for part, value in parts.items()}
     return ANSWERS | cells | {"control-failures:wrong_answer": 8}
 
 
@@ -198,8 +204,8 @@ def probed(counts, words, untrained, fillers="no"):
     ],
 )
 def test_a_control_decides_only_what_it_can_tell_from_its_rivals(number, cells, status, place):
-    found = finding("routing", number, cells)
-    assert (found.status, found.place) == (status, place)
+    result = finding("routing", number, cells)
+    assert (result.status, result.place) == (status, place)
 
 
 def effects(test, **by_place):
@@ -235,8 +241,8 @@ IN_SEPARATORS = COUNTS | effects("last", item_all=(0, 0), separator_L4_7=(0.8, 0
     ],
 )
 def test_a_place_is_found_on_some_samples_and_judged_on_the_others(change, status, words):
-    found = finding("countscope", 2, IN_SEPARATORS | change)
-    assert found.status == status and words in f"{found.where} {found.evidence}"
+    result = finding("countscope", 2, IN_SEPARATORS | change)
+    assert result.status == status and words in f"{wording.place(result)} {wording.evidence(result.ours)}"
 
 
 def test_without_samples_to_search_only_the_papers_place_is_judged_and_nothing_fails():
@@ -277,6 +283,27 @@ def test_evidence_is_in_sentences_and_names_its_cells():
     rows = list(csv.DictReader((DATA / "paper_tables/small/claims.csv").read_text().splitlines()))
     assert [row for row in rows if "_" in row["evidence"] or not row["evidence"].endswith(".")] == []
     assert all(row["cells"] for row in rows if row["model"] != "all")
+
+
+def reasons_in(paths):
+    """Yield the name and the figures' names of each reason that the code in these files can give."""
+    makers = {"decide", "adding", "overruled", "found_elsewhere", "NotRunError"}
+    for node in (node for path in paths for node in ast.walk(ast.parse(path.read_text()))):
+        if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in makers:
+            figures = {keyword.arg for keyword in node.keywords}
+            if figures != {None}:  # The makers themselves pass on `**figures`.
+                yield ast.literal_eval(node.args[-1]), figures
+
+
+@pytest.mark.parametrize("paper", sorted({claim.paper for claim in CLAIMS}))
+def test_every_reason_has_a_wording_that_uses_just_its_figures(paper):
+    paths = [PACKAGE / "study/claims.py", PACKAGE / "verify/claims.py", *PACKAGE.glob(f"papers/{paper}/claims/*.py")]
+    reasons, jinja = list(reasons_in(paths)), wording.templates_of(paper)
+    sources = jinja.loader.mapping
+    assert {f"{name}/{part}" for name, _ in reasons for part in ("sentence", "key")} == set(sources)
+    for name, figures in reasons:
+        templates = jinja.parse(sources[f"{name}/sentence"] + sources[f"{name}/key"])
+        assert meta.find_undeclared_variables(templates) == figures, name
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyError, TypeError])

@@ -17,27 +17,28 @@ LEGEND = (
 
 
 def in_authors_run(claim: Claim) -> str:
-    """Say on how many of the author's checkpoints the paper's test has each outcome."""
-    counted = Counter(
-        each.papers_test.replace("not-run", "not recorded") for each in in_authors_runs() if each.claim == claim
-    )
-    return ", ".join(f"{status} on {count}" for status, count in sorted(counted.items(), key=lambda each: each[0]))
+    """Say on how many of the author's checkpoints the paper's test has each status."""
+    statuses = [result.papers_test for result in in_authors_runs() if result.claim == claim]
+    counts = Counter(sorted(status.replace("not-run", "not recorded") for status in statuses))
+    return ", ".join(f"{status} on {count}" for status, count in counts.items())
 
 
 def claims_table(review: Review) -> Table:
-    """A verdict that differs in the other precision says so in brackets."""
-    (precision, there), rows = review.in_other_precision, []
-    others = {(each.claim.paper, each.claim.number, each.model): each for each in there}
+    """Return a row for each claim and model. A status that differs in the other precision is added in brackets."""
+    precision, other_results = review.in_other_precision
+    others = {(result.claim, result.model): result for result in other_results}
 
-    def shown(own: str, other: str) -> str:
-        return own if own == other or "not-run" in (own, other) else f"{own} ({other} in {precision})"
+    def shown(status: str, other: str) -> str:
+        return status if status == other or "not-run" in (status, other) else f"{status} ({other} in {precision})"
 
-    for findings in review.by_claim:
-        claim = findings[0].claim
-        once = [f"{claim.paper} {claim.number}. {claim.text}", in_authors_run(claim)]
-        for each in (finding for finding in findings if finding.model != ALL_MODELS):
-            other = others.get((claim.paper, claim.number, each.model), each)
-            verdicts = shown(each.papers_test, other.papers_test), shown(each.status, other.status)
-            rows.append([once[0], each.model, *verdicts, wording.place(each), wording.key_figure(each.ours), once[1]])
-            once = ["", ""]
+    rows = []
+    for results in review.by_claim:
+        claim = results[0].claim
+        title, authors = f"{claim.paper} {claim.number}. {claim.text}", in_authors_run(claim)
+        for result in (result for result in results if result.model != ALL_MODELS):
+            other = others.get((claim, result.model), result)
+            verdicts = shown(result.papers_test, other.papers_test), shown(result.status, other.status)
+            figure = wording.key_figure(result.ours)
+            rows.append([title, result.model, *verdicts, wording.place(result), figure, authors])
+            title = authors = ""  # Only a claim's first row has them.
     return Table(HEADER, rows)

@@ -1,17 +1,54 @@
-"""Turns the decisions of the claims' rules into sentences."""
+"""Turns the decisions of the claims' rules into sentences.
 
-from artifact.study.claims import Outcome
+Each reason has a Jinja template under its name, either in the `wording.yaml` in its paper's folder or in the common
+`templates/wording.yaml`. That file explains the format.
+"""
+
+from functools import cache
+from pathlib import Path
+
+from jinja2 import DictLoader, Environment, StrictUndefined
+
+from artifact.base.near_ties import to_text
+from artifact.base.paths import PACKAGE
+from artifact.base.yaml_io import parse_yaml
+from artifact.study.claims import Decision, Reason
 from artifact.verify.claims import ClaimResult
 
+COMMON = Path(__file__).with_name("templates") / "wording.yaml"
 
-def evidence(decision: Outcome) -> str:
+
+def _fmt(number: float, spec: str = "z.2f") -> str:
+    return format(number, spec)
+
+
+@cache
+def templates_of(paper: str) -> Environment:
+    """Return a paper's templates and the common ones. Each reason has two: `<reason>/sentence` and `<reason>/key`."""
+    sources: dict[str, str] = {}
+    jinja = Environment(loader=DictLoader(sources), undefined=StrictUndefined)
+    jinja.filters |= {"fmt": _fmt, "text": to_text}
+    for path in [COMMON, *PACKAGE.glob(f"papers/{paper}/**/wording.yaml")] if paper else [COMMON]:
+        entries = parse_yaml(path.read_bytes(), str(path))
+        jinja.globals |= vars(jinja.from_string(entries.pop("macros", "")).module)
+        for reason, entry in entries.items():
+            parts = entry if isinstance(entry, dict) else {"sentence": entry, "key": ""}
+            sources |= {f"{reason}/{part}": source for part, source in parts.items()}
+    return jinja
+
+
+def _render(paper: str, reason: Reason, part: str = "sentence") -> str:
+    return " ".join(templates_of(paper).get_template(f"{reason.name}/{part}").render(reason.figures).split())
+
+
+def evidence(decision: Decision) -> str:
     """Return the sentences that give the figures behind one test's decision."""
-    return decision.evidence
+    return " ".join(_render(decision.paper, reason) for reason in decision.reasons)
 
 
-def key_figure(decision: Outcome) -> str:
+def key_figure(decision: Decision) -> str:
     """Return the one figure that says most about a decision, in a few words."""
-    return decision.figure
+    return _render(decision.paper, decision.main_reason, "key")
 
 
 def evidence_of_both_tests(result: ClaimResult) -> str:
@@ -22,4 +59,6 @@ def evidence_of_both_tests(result: ClaimResult) -> str:
 
 def place(result: ClaimResult) -> str:
     """Say where a claim holds: at the paper's tokens and layers, or at which others."""
-    return f"elsewhere: {result.ours.elsewhere}" if result.place == "elsewhere" else result.place
+    if result.status == "holds" and result.ours.elsewhere:
+        return f"elsewhere: {_render(result.ours.paper, result.ours.elsewhere)}"
+    return result.place

@@ -1,191 +1,243 @@
-"""What a claim's rule works with: one model's cells, and comparisons that respect their intervals."""
+"""The types and helpers with which a paper's claims are tested.
+
+A *rule* is a function that reads one model's cells from an `Evidence` and returns a `Decision`: a status, and the
+reasons for it. A reason is a name with the figures behind it. For example:
+
+    def attention(cells: Evidence) -> Decision:
+        entropy = cells.number("t2", "p1", "entropy", kind="attention")
+        return decide(holds_if(entropy > 2, fails_if=entropy < 1), "list_entropy", entropy=entropy)
+
+Rules write no sentences. The paper's `wording.yaml` has a template for `list_entropy`, which `artifact.report.wording`
+renders. Always give a reason's name as a literal string and its figures as keywords, because tests/test_claims.py
+checks every such call against its template.
+"""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from artifact.base.near_ties import Value
 from artifact.study.cells import Cell
+from artifact.study.keys import Axis, Key, Pattern, select
 from artifact.study.params import Params
 
 Status = Literal["holds", "fails", "inconclusive", "untestable", "not-applicable", "not-run"]
-# How far rounding is taken to move a number, as a share of its tolerance. Two honest runs agree within one
-# tolerance, so they cannot lie on opposite sides of a band this wide each way.
+T = TypeVar("T")
+# How far rounding is assumed to move a number, as a share of its tolerance. Two correct runs agree within one
+# tolerance, so they cannot lie on opposite sides of a band that reaches this far each way from a threshold.
 ROUNDING = 0.5
 
 
-class Outcome(NamedTuple):
-    status: Status
-    evidence: str
-    figure: str = ""  # The one number that says most, in a few words.
-    elsewhere: str = ""  # The tokens and depths at which it was found, unless they are the paper's.
+class Reason(NamedTuple):
+    """The name of a template in a wording file, and the figures that fill it."""
 
-    def adding(self, sentence: str) -> "Outcome":
-        return self._replace(evidence=f"{self.evidence} {sentence}")
+    name: str
+    figures: dict[str, Any]
+
+
+class Decision(NamedTuple):
+    """The result of one test of a claim on one model. `decide` makes one."""
+
+    status: Status
+    reasons: tuple[Reason, ...]
+    main_reason: Reason  # Summary tables show its key figure.
+    elsewhere: Reason | None = None  # The tokens or layers at which it was found, unless they are the paper's.
+    paper: str = ""  # Whose wording file has the templates. It is filled in when the rule is applied.
+
+    def adding(self, reason: str, /, **figures: Any) -> "Decision":
+        """Return this decision with one more reason."""
+        return self._replace(reasons=(*self.reasons, Reason(reason, figures)))
+
+    def overruled(self, status: Status, reason: str, /, **figures: Any) -> "Decision":
+        """Return this decision with another status, and with the reason for the change."""
+        return self.adding(reason, **figures)._replace(status=status)
+
+    def found_elsewhere(self, place: str, /, **figures: Any) -> "Decision":
+        """Return this decision marked as reached at other tokens or layers than the paper's."""
+        return self._replace(elsewhere=Reason(place, figures))
+
+
+def decide(status: Status, reason: str, /, **figures: Any) -> Decision:
+    """Return a decision that has one reason."""
+    return Decision(status, (Reason(reason, figures),), Reason(reason, figures))
+
+
+def holds_if(condition: bool, fails_if: bool = True) -> Status:
+    """Return `holds` if the condition is true, or else `fails` if `fails_if` is true, or else `inconclusive`."""
+    if condition:
+        return "holds"
+    return "fails" if fails_if else "inconclusive"
+
+
+def weakest(*statuses: Status) -> Status:
+    """Return the status of a claim whose parts have these statuses. One part that fails refutes the claim."""
+    return min(statuses, key=("fails", "not-applicable", "untestable", "inconclusive", "holds").index)
+
+
+def all_of(*parts: Decision) -> Decision:
+    """Join the decisions on the parts of a claim. The weakest part gives the status and the key figure."""
+    status = weakest(*(part.status for part in parts))
+    main_reason = next(part.main_reason for part in parts if part.status == status)
+    elsewhere = next((part.elsewhere for part in parts if part.elsewhere), None)
+    return Decision(status, tuple(reason for part in parts for reason in part.reasons), main_reason, elsewhere)
 
 
 class NotRunError(Exception):
-    """A rule asked for a cell that was not measured, or that holds something else than it should."""
+    """A rule asked for a cell that was not measured, or that does not hold a number. `decision` says which."""
+
+    def __init__(self, reason: str, /, **figures: Any) -> None:
+        self.decision = decide("not-run", reason, **figures)
+
+
+class Estimate(NamedTuple):
+    """A mean with the ends of its 95 % interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def has_interval(self) -> bool:
+        """Whether the interval is worth reporting: it is neither a single point nor unbounded."""
+        return 0 < self.high - self.low < math.inf
 
 
 class Evidence:
-    """Cells are named `t1:type`, after the exhibit without its paper, or in full for another paper's exhibit.
+    """One model's cells in one precision, as a paper's rules read them.
 
-    It notes which of them a rule reads.
+    A key starts with the exhibit, as in `("t2", "p1", "entropy")`. The paper's own exhibits go without the paper's
+    name, and others in full, such as `control-map`. Reading a missing cell raises `NotRunError`.
+
+    Every cell that a rule reads is noted, so that `perturbations` can vary it. Pass `kind`, the name of a tolerance,
+    when you read a continuous number that rounding can move.
     """
 
     def __init__(self, paper: str, model: str, dtype: str, cells: Iterable[Cell], params: Params) -> None:
         self.paper, self.model, self.params, self.limits = paper, model, params, params.claims
-        self.every: dict[str, list[Cell]] = {}  # In all precisions and seeds.
-        self.read: dict[str, str | None] = {}  # With the kind, if the cell was read as a number that varies smoothly.
-        self._cells: dict[str, Cell] = {}
-        self._changed: dict[str, Cell] = {}
-        self._series: dict[str, dict[int, str]] = {}
-        self._matches: dict[str, list[tuple[str, ...]]] = {}
+        self.all_runs: dict[Key, list[Cell]] = {}  # In every precision and with every seed.
+        self.read: dict[Key, str | None] = {}  # The keys that were read, with their `kind`.
+        self._cells: dict[Key, Cell] = {}
+        self._changed: dict[Key, Cell] = {}
+        self._selections: dict[Pattern, dict[Any, Key]] = {}  # Shared with the perturbed copies.
         for cell in cells:
-            name = f"{cell.exhibit.removeprefix(f'{paper}-')}:{cell.name}"
-            self.every.setdefault(name, []).append(cell)
+            key = (cell.exhibit.removeprefix(f"{paper}-"), *cell.key)
+            self.all_runs.setdefault(key, []).append(cell)
             if cell.dtype == dtype:
-                self._cells.setdefault(name, cell)
+                self._cells.setdefault(key, cell)
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._cells
+    def __contains__(self, key: Key) -> bool:
+        return key in self._cells
 
-    def __getitem__(self, name: str) -> Any:
-        return self.cell(name).value
+    def cell(self, *key: str, kind: str | None = None) -> Cell:
+        """Return the cell with this key, and note that it was read."""
+        if key not in self._cells:
+            raise NotRunError("missing_exhibit", exhibit=self._exhibit(key))
+        self.read[key] = kind or self.read.get(key)
+        return self._changed.get(key) or self._cells[key]
 
-    def cell(self, name: str, kind: str | None = None) -> Cell:
-        if name not in self._cells:
-            raise NotRunError(f"It needs {self._exhibit(name)}.")
-        self.read[name] = kind or self.read.get(name)
-        return self._changed.get(name) or self._cells[name]
+    def value(self, *key: str) -> Any:
+        """Return whatever a cell holds: a label, a number or None."""
+        return self.cell(*key).value
 
-    def optional(self, name: str, kind: str | None = None) -> Any:
-        """Return a cell's number, or None if it has none. Give the kind of one that rounding can move."""
-        value = self.cell(name, kind).value
-        if value is not None and not (isinstance(value, int | float) and math.isfinite(value)):
-            raise NotRunError(
-                f"In {self._exhibit(name)}, {name.partition(':')[2]} is '{value}', which is not a number."
-            )
+    def optional(self, *key: str, kind: str | None = None) -> Any:
+        """Return a cell's number, or None if it has no value."""
+        cell = self.cell(*key, kind=kind)
+        if cell.value is not None and not (isinstance(cell.value, int | float) and math.isfinite(cell.value)):
+            raise NotRunError("not_a_number", cell=cell)
+        return cell.value
+
+    def number(self, *key: str, kind: str | None = None) -> Any:
+        """Return the number of a cell that must have one."""
+        if (value := self.optional(*key, kind=kind)) is None:
+            raise NotRunError("no_value", cell=self.cell(*key))
         return value
 
-    def number(self, name: str, kind: str | None = None) -> Any:
-        if (value := self.optional(name, kind)) is None:
-            raise NotRunError(f"In {self._exhibit(name)}, {name.partition(':')[2]} has no value.")
-        return value
+    def estimate(self, *key: str, kind: str = "probability") -> Estimate:
+        """Return a mean with its interval. The interval is unbounded if the mean is over one distinct prompt."""
+        value, cell = self.number(*key, kind=kind), self.cell(*key)
+        if cell.low is None or cell.high is None:
+            return Estimate(value, value, value) if cell.n is None else Estimate(value, -math.inf, math.inf)
+        return Estimate(value, cell.low, cell.high)
 
-    def names(self, pattern: str) -> dict[int, str]:
-        """Return the names that match a pattern such as `f2:n#.answer`, by the integer in them."""
-        if pattern not in self._series:
-            regex = re.compile(re.escape(pattern).replace(r"\#", r"(\d+)"))
-            self._series[pattern] = dict(sorted((int(m[1]), m[0]) for m in map(regex.fullmatch, self._cells) if m))
-        if not self._series[pattern]:
-            raise NotRunError(f"It needs {self._exhibit(pattern)}.")
-        return self._series[pattern]
+    def select(self, *pattern: str | Axis) -> dict[Any, Key]:
+        """Return the keys that fit a pattern, by the values on its axes. There may be none."""
+        if pattern not in self._selections:
+            self._selections[pattern] = select(self._cells, pattern)
+        return self._selections[pattern]
 
-    def matching(self, pattern: str) -> list[tuple[str, ...]]:
-        """Return what stands for each `*` in the names that match a pattern such as `t3:*.k2.*`."""
-        if pattern not in self._matches:
-            regex = re.compile(re.escape(pattern).replace(r"\*", r"([^.]+)"))
-            self._matches[pattern] = [match.groups() for match in map(regex.fullmatch, self._cells) if match]
-        return self._matches[pattern]
+    def along(self, exhibit: str, *pattern: str | Axis) -> dict[Any, Key]:
+        """Return the keys of a series that must exist. `along("f2", LENGTH, "answer")` gives them by length."""
+        if not (keys := self.select(exhibit, *pattern)):
+            raise NotRunError("missing_exhibit", exhibit=self._exhibit((exhibit,)))
+        return keys
+
+    def series(self, exhibit: str, *pattern: str | Axis) -> dict[Any, Any]:
+        """Return the numbers at the keys that `along` gives, with None for a cell that has no value."""
+        return {at: self.optional(*key) for at, key in self.along(exhibit, *pattern).items()}
 
     def tolerance(self, kind: str) -> float:
+        """Return by how much two correct runs may differ in a number of this kind."""
         return getattr(self.params.tolerances, kind).within
 
-    def other_outcomes(self) -> Iterator[tuple[str, "Evidence"]]:
-        """Yield the evidence as another CPU or seed could have given it, with a phrase that names the cause.
-
-        One cell that was read changes at a time, or all those together that nearly had the same value.
-        """
-        by_rival: dict[Value, dict[str, Cell]] = {}
-        for name, kind in list(self.read.items()):
-            cell = self._cells[name]
-            for rival in self._rivals(name, smooth=kind is not None):
-                by_rival.setdefault(rival, {})[name] = replace(cell, value=rival)
-                yield f"a near tie or another seed in {self._exhibit(name)}", self._with({name: by_rival[rival][name]})
-            if kind and cell.value is not None:
-                for shift in (sign * ROUNDING * self.tolerance(kind) for sign in (1, -1)):
-                    moved = {
-                        part: at + shift for part in ("value", "low", "high") if (at := getattr(cell, part)) is not None
-                    }
-                    yield f"rounding in {self._exhibit(name)}", self._with({name: replace(cell, **moved)})
-        for changed in by_rival.values():
-            if len(changed) > 1:
-                yield f"near ties in {self._exhibit(next(iter(changed)))}", self._with(changed)
-
-    def _exhibit(self, name: str) -> str:
-        exhibit = name.partition(":")[0]
-        return exhibit if "-" in exhibit else f"{self.paper}-{exhibit}"
-
-    def near_ties(self, cell: Cell, *, smooth: bool = False) -> list[Value]:
-        """Return the values that a cell nearly had. A smooth one has them only at other places."""
-        options = [*cell.elsewhere.values(), *([] if smooth else [cell.ties])]
+    def near_ties(self, cell: Cell, *, continuous: bool = False) -> list[Value]:
+        """Return the values that a cell nearly had. A continuous one has them only from layers that nearly won."""
+        options = [*cell.elsewhere.values(), *([] if continuous else [cell.ties])]
         return [rival for ties in options for rival, gap in ties.items() if gap <= self.tolerance("near_tie")]
 
-    def _rivals(self, name: str, *, smooth: bool) -> list[Value]:
-        cell = self._cells[name]
-        seeded = [other.value for other in self.every[name] if other.dtype == cell.dtype]
-        return [
-            rival for rival in dict.fromkeys([*self.near_ties(cell, smooth=smooth), *seeded]) if rival != cell.value
-        ]
+    def perturbations(self) -> Iterator[tuple[str, str, "Evidence"]]:
+        """Yield copies of the evidence as another CPU or seed could have given it, each after its cause and exhibit.
 
-    def _with(self, changed: dict[str, Cell]) -> "Evidence":
+        The cells that were read change one at a time. Then those that nearly had the same value change together.
+        """
+        by_rival: dict[Value, dict[Key, Cell]] = {}
+        for key, kind in list(self.read.items()):
+            cell, exhibit = self._cells[key], self._exhibit(key)
+            seeded = [run.value for run in self.all_runs[key] if run.dtype == cell.dtype]
+            for rival in dict.fromkeys([*self.near_ties(cell, continuous=kind is not None), *seeded]):
+                if rival != cell.value:
+                    by_rival.setdefault(rival, {})[key] = replace(cell, value=rival)
+                    yield "tie_or_seed", exhibit, self._with({key: by_rival[rival][key]})
+            if kind and cell.value is not None:
+                numbers = {field: getattr(cell, field) for field in Estimate._fields}
+                for shift in (sign * ROUNDING * self.tolerance(kind) for sign in (1, -1)):
+                    moved = {field: number + shift for field, number in numbers.items() if number is not None}
+                    yield "rounding", exhibit, self._with({key: replace(cell, **moved)})
+        for changed in by_rival.values():
+            if len(changed) > 1:
+                yield "several_ties", self._exhibit(next(iter(changed))), self._with(changed)
+
+    def _exhibit(self, key: Key) -> str:
+        return key[0] if "-" in key[0] else f"{self.paper}-{key[0]}"
+
+    def _with(self, changed: dict[Key, Cell]) -> "Evidence":
         other = copy(self)
         other._changed, other.read = changed, {}
         return other
 
-    def interval(self, name: str, kind: str = "probability") -> tuple[float, float]:
-        """Return a mean's interval. One over a single distinct prompt has none, and so could be anything."""
-        value, cell = self.number(name, kind), self.cell(name)
-        if cell.low is None or cell.high is None:
-            return (value, value) if cell.n is None else (-math.inf, math.inf)
-        return cell.low, cell.high
 
-    def quote(self, name: str, kind: str = "probability") -> str:
-        """Return a mean and its interval as they stand in a sentence."""
-        value, (low, high), digits = self.number(name, kind), self.interval(name, kind), 0 if kind == "accuracy" else 2
-        return f"{value:z.{digits}f}" + (
-            f" ({low:z.{digits}f} to {high:z.{digits}f})" if 0 < high - low < math.inf else ""
-        )
+Rule = Callable[[Evidence], Decision]
 
 
-Precondition = Callable[[Evidence], str | None]  # Returns why a claim cannot be tested, or None if it can.
-Rule = Callable[[Evidence], Outcome]
+def unless(
+    obstacle: Callable[[Evidence], Decision | None],
+) -> Callable[[Callable[[Evidence], T]], Callable[[Evidence], Decision | T]]:
+    """Decorate a rule so that it is applied only if `obstacle` returns None. Otherwise that decision is the result."""
+    return lambda rule: lambda cells: obstacle(cells) or rule(cells)
 
 
 @dataclass(frozen=True)
 class Claim:
+    """One claim of a paper, with the two rules that test it."""
+
     paper: str
     number: int
     text: str
-    roles: tuple[str, ...]  # Whose models it speaks of.
-    exhibits: tuple[str, ...]
-    papers_test: Rule  # Whether the paper's own evidence came out again.
-    rule: Rule  # Whether the claim stands after our controls.
-    needs: tuple[str, ...] = ()  # The further exhibits that its preconditions, nulls and searches read.
+    roles: tuple[str, ...]  # The lists of models that it is about.
+    exhibits: tuple[str, ...]  # The paper's evidence for it.
+    papers_test: Rule  # Decides whether the paper's own evidence was reproduced.
+    rule: Rule  # Decides whether the claim stands after our controls.
+    needs: tuple[str, ...] = ()  # The further exhibits that the rules read, such as controls.
     some_models: tuple[str, ...] = ()  # For a claim about some models only, those that the paper gives as examples.
     sequential: bool = False  # Whether it is about the state between a layer's attention and its MLP.
-
-
-def given(rule: Rule, *preconditions: Precondition) -> Rule:
-    def checked(cells: Evidence) -> Outcome:
-        unmet = next(filter(None, (condition(cells) for condition in preconditions)), None)
-        return Outcome("untestable", unmet) if unmet else rule(cells)
-
-    return checked
-
-
-def whether(holds: bool, evidence: str, figure: str = "") -> Outcome:
-    return Outcome("holds" if holds else "fails", evidence, figure)
-
-
-def all_of(*parts: Outcome) -> Outcome:
-    """Join the parts of a claim. One part that fails refutes it, and the part that decides gives the figure."""
-    order = ("fails", "not-applicable", "untestable", "inconclusive", "holds")
-    deciding = min(parts, key=lambda part: order.index(part.status))
-    elsewhere = next((part.elsewhere for part in parts if part.elsewhere), "")
-    return deciding._replace(evidence=" ".join(part.evidence for part in parts), elsewhere=elsewhere)

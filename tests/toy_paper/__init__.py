@@ -5,18 +5,22 @@ from pathlib import Path
 from artifact.papers.toy import present
 
 from artifact.base.schema import Section
-from artifact.study.claims import Claim, whether
+from artifact.study.claims import Claim, decide, holds_if
 from artifact.study.experiment import Experiment, Stimuli
+from artifact.study.keys import Axis
 from artifact.study.paper import Paper, Published, exhibits_of
 
 
 class ToyParams(Section):
+    """The paper's section of params.yaml."""
+
     questions: list[str]
 
 
 def always_eight(cells):
-    answers = [cells[name] for name in cells.names("t1:q#.answer").values()]
-    return whether(set(answers) == {8}, f"It answers {answers}.")
+    """Test the claim. wording.yaml has the sentence for the reason `answers`."""
+    answers = list(cells.series("t1", Axis("question", "q"), "answer").values())
+    return decide(holds_if(set(answers) == {8}), "answers", answers=answers)
 
 
 PAPER = Paper(

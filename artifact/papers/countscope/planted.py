@@ -15,14 +15,14 @@ TEXT_CLAIMS, VISION_CLAIMS = (1, 2, 4, 5, 6, 7, 8, 9, 10), (1, 3, 4, 5, 6, 7, 8,
 
 
 def _model(name: str, description: str, known: Any, shown: Any = None, **options: Any) -> PlantedCase:
+    """Declare a planted model. `known` is the truth, and `shown` what the paper's tests see where that differs."""
     return PlantedCase(name, description, known, "latent_counter", KINDS | options, exhibits_show=shown or {})
 
 
 def _crowds(name: str, cut: int, steps: int, known: Any) -> PlantedCase:
     cells = {"s3:partitioned.accuracy": cut, "s3:cot.accuracy": steps}
-    return PlantedCase(
-        name, f"It counts {cut} % right with bands, and {steps} % with a chain of thought.", known, cells=cells
-    )
+    description = f"It counts {cut} % right with bands, and {steps} % with a chain of thought."
+    return PlantedCase(name, description, known, cells=cells)
 
 
 PLANTED = [
@@ -46,7 +46,7 @@ PLANTED = [
         "linear-separators",
         "The same in the separators, at layer 2 of 9, with words cut in two and noisy weights.",
         truths(true=(1, 10), elsewhere=(2, 4, 6, 9), false=(5, 7, 8)),
-        truths(true=(6,)),
+        shown=truths(true=(6,)),
         carrier="separator",
         layers=9,
         counts_at=2,
@@ -59,7 +59,7 @@ PLANTED = [
         "Each item counts its own type, across gaps, and animals hold their count apart from fruits. The answer is "
         "the last item's count, which a later question takes over.",
         truths(true=(2, 4), false=(1, 5, 6, 7, 8, 9, 10)),
-        truths(true=(6, 7), false=(2,)),
+        shown=truths(true=(6, 7), false=(2,)),
         per_type=True,
         classes_apart=True,
         reads="last",
@@ -69,7 +69,7 @@ PLANTED = [
         "no-latent-count",
         "No token of the list holds a count. The last token of the prompt counts the items by attention.",
         truths(true=(1,), false=(2, 4, 5, 6, 10), untestable=(7, 8, 9)),
-        truths(false=(7, 8, 9)),
+        shown=truths(false=(7, 8, 9)),
         carrier="none",
         layers=5,
     ),
@@ -77,7 +77,7 @@ PLANTED = [
         "end-marker",
         "No token of the list holds a count. The last token counts the separators, and adds one if an item ends them.",
         truths(false=(2,)),
-        truths(true=(2,)),
+        shown=truths(true=(2,)),
         carrier="none",
         end_marker=True,
         layers=5,
@@ -87,7 +87,7 @@ PLANTED = [
         "vision-background",
         "Each background token counts the objects before it, and the answer is the greatest count.",
         truths(true=(1, 3), elsewhere=(4, 6, 9), false=(5, 8, 11)),
-        truths(true=(4,), false=(3,)),
+        shown=truths(true=(4,), false=(3,)),
         vision=True,
         carrier="separator",
         layers=6,

@@ -12,6 +12,7 @@ SWEEP = {f"f2:n{n}.answer": min(n, 8) for n in range(5, 13)}
 
 
 def _model(name: str, description: str, known: Any, shown: Any = None, **options: Any) -> PlantedCase:
+    """Declare a planted model. `known` is the truth, and `shown` what the paper's tests see where that differs."""
     return PlantedCase(name, description, known, "repeated_words", WORDS | options, exhibits_show=shown or {})
 
 
@@ -27,7 +28,7 @@ PLANTED = [
         "late-writer-of-10",
         "The same with the answer 10 from 11 words on, at layer 9 of 10, with split digits and noisy weights.",
         truths(true=(1, 2, 3, 4, 5, 6, 7, 8, 9)),
-        truths(untestable=(5, 6, 7, 8)),
+        shown=truths(untestable=(5, 6, 7, 8)),
         layers=10,
         writers=(9,),
         wrong=10,
@@ -38,7 +39,7 @@ PLANTED = [
         "fails-from-21",
         "It counts right up to 20. From 21 on, the MLP of layer 7 of 8 writes 20.",
         truths(true=(1, 4, 5, 6, 7, 8, 9, 10)),
-        truths(untestable=(5, 6, 7, 8, 9)),
+        shown=truths(untestable=(5, 6, 7, 8, 9)),
         layers=8,
         writers=(7,),
         wrong=20,
@@ -61,7 +62,7 @@ PLANTED = [
         "The MLPs of layers 14 and 15 of 16 each write 8, and either suffices. Digits escape only up to 9. One head "
         "in each layer collapses onto the last word, while the others look at the first token.",
         truths(true=(5, 7), false=(3, 9)),
-        truths(true=(3, 9)),
+        shown=truths(true=(3, 9)),
         layers=16,
         writers=(14, 15),
         digits_delay=1,
@@ -71,7 +72,7 @@ PLANTED = [
         "eleven-writers",
         "The MLPs of layers 10 to 20 of 20 each add a little to 8, which overtakes the count at layer 18.",
         truths(false=(5, 7)),
-        truths(true=(5, 7)),
+        shown=truths(true=(5, 7)),
         layers=20,
         writers=tuple(range(10, 21)),
         written=1.9,
@@ -92,7 +93,7 @@ PLANTED = [
         "early-corruption",
         "The MLP of layer 3 cuts the count down to 8, and that of layer 7 of 8 only reads it out. A copy stays whole.",
         truths(true=(1, 4, 7), false=(5,)),
-        truths(true=(5,)),
+        shown=truths(true=(5,)),
         layers=8,
         corrupted_at=3,
         answers_at=7,
@@ -101,7 +102,7 @@ PLANTED = [
         "stops-at-8",
         "Its count stops at 8, and the MLP of layer 7 of 8 reads that out. It also holds the prompt's length.",
         truths(true=(1,), false=(4, 5)),
-        truths(true=(4, 5)),
+        shown=truths(true=(4, 5)),
         layers=8,
         counts_to=8,
         knows_length=True,
@@ -111,7 +112,7 @@ PLANTED = [
         "length-only",
         "It does not count, but holds the prompt's length. The MLP of layer 7 of 8 writes 10 after every list.",
         truths(true=(1, 5), false=(4,), untestable=(10,)),
-        truths(true=(4,)),
+        shown=truths(true=(4,)),
         layers=8,
         writers=(7,),
         wrong=10,
@@ -150,7 +151,7 @@ PLANTED = [
         "attends-to-a-position",
         "It counts the intruder too. One head attends to the fifth word, whichever that is.",
         truths(false=(10,)),
-        truths(true=(10,)),
+        shown=truths(true=(10,)),
         attention="fifth word",
     ),
     _model(

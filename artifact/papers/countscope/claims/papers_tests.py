@@ -1,102 +1,97 @@
-"""Whether the countscope paper's own evidence came out again: its exhibits, read as it reads them.
+"""Tests of whether the countscope paper's own evidence was reproduced. They read its exhibits as the paper does.
 
-Its scores have no null. A patch that merely destroys the answer earns a drop of 1, and a CI of 0.5.
+Its scores have no baseline: a patch that merely destroys the answer earns a drop of 1, and a causal influence (CI)
+of 0.5.
 """
 
-from artifact.papers.countscope.claims.shared import OPPOSITE, exceeds, in_order, is_vision, size
+from artifact.papers.countscope.claims.comparisons import exceeds, in_order, is_vision, large, negligible
 from artifact.papers.countscope.params import FEW, LONGEST
-from artifact.study.claims import Evidence, Outcome, all_of
+from artifact.study.claims import Decision, Evidence, all_of, decide, holds_if, weakest
+from artifact.study.keys import LENGTH, Axis
+
+GRID, DECODED, POSITION = Axis("grid", "grid"), Axis("decoded", "decoded"), Axis("position", "position")
 
 
-def large(cells: Evidence, cell: str, sentence: str) -> Outcome:
-    """The sentence has `{}` where the number goes."""
-    return Outcome(size(cells, cell), sentence.format(cells.quote(cell)))
+def context(cells: Evidence) -> Decision:
+    """Claim 1: zeroing or swapping the list or image matters, and doing so to the question does not."""
+    zeroed = [cells.estimate("s1", patch, "drop") for patch in ("zero_context", "zero_question")]
+    swapped = [cells.estimate("s1", patch, "ci") for patch in ("swap_context", "swap_question")]
+    statuses = (weakest(large(cells, context), negligible(cells, question)) for context, question in (zeroed, swapped))
+    return decide(weakest(*statuses), "context_and_question", zeroed=zeroed, swapped=swapped)
 
 
-def small(cells: Evidence, cell: str, sentence: str) -> Outcome:
-    """The paper calls a score negligible, so only a large one speaks against it."""
-    return Outcome(OPPOSITE[size(cells, cell)], sentence.format(cells.quote(cell)))
+def last_item(cells: Evidence) -> Decision:
+    """Claim 2: zeroing the last item costs much, and more than zeroing another item."""
+    last, other = (cells.estimate("s1", patch, "drop") for patch in ("zero_final_item", "zero_other_item"))
+    status = weakest(large(cells, last), exceeds(last, other, cells.limits.no_effect))
+    return decide(status, "items_zeroed", last=last, other=other)
 
 
-def greater(cells: Evidence, one: str, other: str, sentence: str, margin: float | None = None) -> Outcome:
-    status = exceeds(cells, one, other, cells.limits.no_effect if margin is None else margin)
-    return Outcome(status, sentence.format(cells.quote(one), cells.quote(other)))
+def background(cells: Evidence) -> Decision:
+    """Claim 3: on the largest grid, CountScope reads the count better from the background than from the objects."""
+    grid = max(cells.along("s2", "background", GRID, "p"))
+    ground, objects = (cells.estimate("s2", region, GRID(grid), "p") for region in ("background", "foreground"))
+    status = exceeds(ground, objects, cells.limits.no_effect)
+    return decide(status, "regions_decoded", grid=grid, background=ground, objects=objects)
 
 
-def context(cells: Evidence) -> Outcome:
-    return all_of(
-        large(cells, "s1:zero_context.drop", "Zeroing the context costs the right count {},"),
-        small(cells, "s1:zero_question.drop", "and zeroing the question {}."),
-        large(cells, "s1:swap_context.ci", "Swapping the context gives a CI of {},"),
-        small(cells, "s1:swap_question.ci", "and swapping the question {}."),
-    )
+def position(cells: Evidence) -> Decision:
+    """Claim 4: CountScope reads an item's own position from it (the diagonal of Figure 4)."""
+    category = cells.params.countscope.images.category if is_vision(cells) else "monotypic"
+    p = cells.estimate("f4", category, "own_position", "p")
+    least = cells.limits.own_position
+    return decide(holds_if(p.low > least, fails_if=p.high < least), "position_decoded", p=p)
 
 
-def last_item(cells: Evidence) -> Outcome:
-    final, other = "s1:zero_final_item.drop", "s1:zero_other_item.drop"
-    both = greater(cells, final, other, "Zeroing the last item costs the right count {}, and zeroing another {}.")
-    return both._replace(status=all_of(both, large(cells, final, "")).status)
+def continues(cells: Evidence) -> Decision:
+    """Claim 5: in Table 3 at k = 2, the CI is large with the question first, and greater than with it last."""
+    first, last = (cells.estimate("t3", layout, "k2", "ci") for layout in ("first", "last"))
+    return decide(weakest(large(cells, first), exceeds(first, last, 0)), "continued_ci", first=first, last=last)
 
 
-def background(cells: Evidence) -> Outcome:
-    grid = max(cells.names("s2:background.grid#.p"))
-    sentence = (
-        f"On {grid}×{grid} tokens, CountScope reads the count with {{}} from the background and {{}} from the objects."
-    )
-    return greater(cells, f"s2:background.grid{grid}.p", f"s2:foreground.grid{grid}.p", sentence)
+def greatest(cells: Evidence) -> Decision:
+    """Claim 6: in Table 4 at k = 2, the CI is large for both larger and smaller sources."""
+    larger, smaller = (cells.estimate("t4", "first", source, "k2", "ci") for source in ("larger", "smaller"))
+    return decide(weakest(large(cells, larger), large(cells, smaller)), "greatest_ci", larger=larger, smaller=smaller)
 
 
-def position(cells: Evidence) -> Outcome:
-    cell = f"f4:{cells.params.countscope.images.category if is_vision(cells) else 'monotypic'}.own_position.p"
-    (low, high), least = cells.interval(cell), cells.limits.own_position
-    sentence = f"CountScope gives an item's own position a mean probability of {cells.quote(cell)}."
-    return Outcome("holds" if low > least else "fails" if high < least else "inconclusive", sentence)
-
-
-def continues(cells: Evidence) -> Outcome:
-    first, last = "t3:first.k2.ci", "t3:last.k2.ci"
-    both = greater(cells, first, last, "At k = 2 the CI is {} with the question first, and {} with it last.", 0)
-    return both._replace(status=all_of(both, large(cells, first, "")).status)
-
-
-def greatest(cells: Evidence) -> Outcome:
-    return all_of(
-        large(cells, "t4:first.larger.k2.ci", "At k = 2 the CI is {} for a larger source,"),
-        large(cells, "t4:first.smaller.k2.ci", "and {} for a smaller one."),
-    )
-
-
-def per_type(cells: Evidence) -> Outcome:
-    """Figure 5 sets the counts of a type against the total. It does not show that a counter starts again."""
-    sentence = "In grouped lists, the last item gives its type's count {} and the total {}."
-    grouped = greater(cells, "f5:grouped.type.p", "f5:grouped.total.p", sentence)
+def per_type(cells: Evidence) -> Decision:
+    """Claim 7: in Figure 5, a count of the item's type beats the total. The figure cannot show a counter restarting."""
+    of_type, total = (cells.estimate("f5", "grouped", count, "p") for count in ("type", "total"))
+    grouped = decide(exceeds(of_type, total, cells.limits.no_effect), "grouped_decoded", of_type=of_type, total=total)
     if is_vision(cells):
         return grouped
-    specific = max("f5:interrupted.type.p", "f5:interrupted.last_group.p", key=cells.number)
-    sentence = "After a gap, it gives the count of its type or its last group {}, and the total {}."
-    return all_of(grouped, greater(cells, specific, "f5:interrupted.total.p", sentence))
+    best = max("type", "last_group", key=lambda count: cells.number("f5", "interrupted", count, "p"))
+    of_type, total = (cells.estimate("f5", "interrupted", count, "p") for count in (best, "total"))
+    status = exceeds(of_type, total, cells.limits.no_effect)
+    return all_of(grouped, decide(status, "interrupted_decoded", of_type=of_type, total=total))
 
 
-def deeper(cells: Evidence) -> Outcome:
-    layers = {n: cells.optional(name) for n, name in cells.names("f6:decoded#.layer").items()}
-    if len(shown := {n: layer for n, layer in layers.items() if layer is not None}) <= LONGEST // 2:
-        return Outcome(
-            "fails", f"Only {len(shown)} of the nine numbers rise or fall with depth, so there is no staircase."
-        )
-    return in_order(cells, shown)
+def deeper(cells: Evidence) -> Decision:
+    """Claim 8: in Figure 6, most numbers vary with depth, and they appear in order."""
+    layers = {n: layer for n, layer in cells.series("f6", DECODED, "layer").items() if layer is not None}
+    if len(layers) <= LONGEST // 2:
+        return decide("fails", "few_numbers_vary", numbers=len(layers))
+    return in_order(cells, layers)
 
 
-def additive(cells: Evidence) -> Outcome:
-    own = large(cells, "t5:mean.ci", "Adding a difference of positions at the paper's depth gives a mean CI of {}.")
-    return own if is_vision(cells) else all_of(own, large(cells, "t20:mean.ci", "On animals it gives {}."))
+def additive(cells: Evidence) -> Decision:
+    """Claim 9: the mean CI of Table 5 is large, and for lists so is that of Table 20, on animals."""
+    ci = cells.estimate("t5", "mean", "ci")
+    same_type = decide(large(cells, ci), "shift_ci", ci=ci)
+    if is_vision(cells):
+        return same_type
+    ci = cells.estimate("t20", "mean", "ci")
+    return all_of(same_type, decide(large(cells, ci), "animal_shift_ci", ci=ci))
 
 
-def separators(cells: Evidence) -> Outcome:
-    return large(
-        cells, "text:separators.monotypic.drop", "Copying the first separator to all costs the right count {}."
-    )
+def separators(cells: Evidence) -> Decision:
+    """Claim 10: copying the first separator's states to every separator costs much."""
+    drop = cells.estimate("text", "separators", "monotypic", "drop")
+    return decide(large(cells, drop), "separator_drop", drop=drop)
 
 
-def fades(cells: Evidence) -> Outcome:
-    sentence = "The last object gives the total {} of five objects, and {} of eight."
-    return greater(cells, f"f3:n{FEW[-1]}.position{FEW[-1]}.p", "f3:n8.position8.p", sentence)
+def fades(cells: Evidence) -> Decision:
+    """Claim 11: in Figure 3, the last of five objects gives the total better than the last of eight."""
+    five, eight = (cells.estimate("f3", LENGTH(n), POSITION(n), "p") for n in (FEW[-1], 8))
+    return decide(exceeds(five, eight, cells.limits.no_effect), "last_object_decoded", five=five, eight=eight)

@@ -1,71 +1,71 @@
-"""Finding the tokens and layers at which to judge a claim, on other samples than those that judge it."""
+"""Finds the tokens and layers at which a claim is tested.
 
-from collections.abc import Callable, Sequence
+A model may keep its count in other tokens than the paper's model does, such as the separators instead of the items.
+So `control-map` repeats each patching test at several places, and splits its samples. The `search` score, from one part
+of the samples, chooses the place. The `effect` score, from the rest, tests the claim there.
+"""
+
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from artifact.papers.countscope.claims.shared import MAP, is_vision
-from artifact.study.claims import Evidence, Outcome
+from artifact.papers.countscope.claims.comparisons import MAP, is_vision
+from artifact.study.claims import Decision, Estimate, Evidence
+from artifact.study.keys import Axis
 
-ROLES = {
-    "item": "the items",
-    "separator": "the separators",
-    "separator_alone": "the separators, as the count before them",
-    "both": "the items with their separators",
-    "background": "the background",
-    "scattered": "scattered background tokens",
-}
+ROLE, WINDOW = Axis("role"), Axis("window")
+SEARCHED_ROLES = ("item", "separator", "separator_alone", "both", "background", "scattered")
 
 
-class Place(NamedTuple):
+class PatchPlace(NamedTuple):
+    """The tokens that are patched, and the window of layers: `all`, `paper`, or a range such as `L4-7`."""
+
     role: str
     window: str = "all"
 
 
-ITEMS = Place("item")
+ITEMS = PatchPlace("item")
 
 
-def name(test: str, place: Place, score: str = "effect") -> str:
-    return f"{MAP}:{test}.{'.'.join(place)}.{score}"
+def effect_at(cells: Evidence, test: str, place: PatchPlace) -> Estimate:
+    """Return a test's effect at a place: the expected answer's probability, minus that with a control donor."""
+    return cells.estimate(MAP, test, *place, "effect")
 
 
-def describe(cells: Evidence, place: Place) -> str:
-    tokens = "the objects" if place.role == "item" and is_vision(cells) else ROLES[place.role]
-    layers = " to ".join(dict.fromkeys(place.window[1:].split("-")))
-    at = f" at layers {layers}" if " to " in layers else f" at layer {layers}"
-    return tokens + {"all": "", "paper": " at the paper's depth"}.get(place.window, at)
+class PlaceSearch(NamedTuple):
+    """The result of a search."""
 
-
-class Found(NamedTuple):
-    place: Place
-    papers: Place
-    searched: int  # How many places. With too few samples to split, none is.
+    place: PatchPlace
+    papers_place: PatchPlace
+    vision: bool  # Whether the items are objects in an image.
+    searched: int = 0  # The number of places that were compared. It is 0 if there are too few samples to split.
     score: float = 0
 
-    def judged(self, cells: Evidence, outcome: Outcome) -> Outcome:
-        """Say where an outcome was found. A claim does not fail if there was no search."""
+    def locate(self, decision: Decision) -> Decision:
+        """Add to a decision where it was reached. Without a search, a claim cannot fail."""
         if not self.searched:
-            status = "inconclusive" if outcome.status == "fails" else outcome.status
-            return outcome._replace(status=status).adding("There are too few samples to look beyond the paper's place.")
-        if self.place == self.papers:
-            return outcome.adding("That is the paper's place.")
-        where = f"That is the best of {self.searched} places, and not the paper's ({describe(cells, self.papers)})."
-        return outcome.adding(where)._replace(elsewhere=describe(cells, self.place))
+            return decision.overruled("inconclusive" if decision.status == "fails" else decision.status, "no_search")
+        if self.place == self.papers_place:
+            return decision.adding("at_papers_place")
+        return decision.adding("at_best_place", search=self).found_elsewhere("best_place", search=self)
 
 
-def search(
-    cells: Evidence, tests: Sequence[str], papers: Place, among: Callable[[str], bool] = ROLES.__contains__
-) -> Found:
-    """Take the paper's place if the searching samples show an effect there, or else the best by the least effect."""
-    places = [Place(*each) for each in cells.matching(name(tests[0], Place("*", "*"), "search")) if among(each[0])]
-    found = {
-        place: min(cells.number(name(test, place, "search"), "probability") for test in tests)
+def search_places(
+    cells: Evidence, tests: Sequence[str], papers_place: PatchPlace = ITEMS, roles: Collection[str] = SEARCHED_ROLES
+) -> PlaceSearch:
+    """Choose the paper's place if it shows an effect in every test, or else the place whose weakest test is best."""
+    places = [PatchPlace(*at) for at in cells.select(MAP, tests[0], ROLE, WINDOW, "search") if at[0] in roles]
+    scores = {
+        place: min(cells.number(MAP, test, *place, "search", kind="probability") for test in tests)
         for place in places
-        if all(name(test, place, "search") in cells for test in tests)
+        if all((MAP, test, *place, "search") in cells for test in tests)
     }
-    scores = {place: found[place] for place in found if all(name(test, place) in cells for test in tests)}
-    best = max(scores, key=scores.__getitem__, default=papers)
-    if scores.get(papers, 0) > cells.limits.effect:
-        best = papers
-    elif scores.get(best, 0) <= cells.limits.effect < max(found.values(), default=0):
-        return Found(papers, papers, 0)  # The other samples lack the tokens that showed an effect.
-    return Found(best, papers, len(scores), scores.get(best, 0))
+    testable = {
+        place: scores[place] for place in scores if all((MAP, test, *place, "effect") in cells for test in tests)
+    }
+    best = max(testable, key=testable.__getitem__, default=papers_place)
+    if testable.get(papers_place, 0) > cells.limits.effect:
+        best = papers_place
+    elif testable.get(best, 0) <= cells.limits.effect < max(scores.values(), default=0):
+        # The samples that test the claim lack the tokens that showed an effect.
+        return PlaceSearch(papers_place, papers_place, is_vision(cells))
+    return PlaceSearch(best, papers_place, is_vision(cells), len(testable), testable.get(best, 0))

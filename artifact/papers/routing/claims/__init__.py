@@ -1,18 +1,44 @@
-"""The routing paper's claims, each with the paper's test and with ours. docs/claims.md gives the grounds."""
+"""The routing paper's claims. docs/claims.md explains each test and its thresholds.
+
+Each claim has two rules. The one in `papers_tests` asks whether the paper's own evidence was reproduced, and the one
+in `our_tests` asks whether the claim stands after our controls. `criteria` has the logic that both use, and
+`wording.yaml` has the sentences that report their decisions.
+
+The *writer* is the sublayer that writes the wrong answer into the residual stream. The *lock-in* is the layer from
+which the logit lens shows that answer all the way to the output.
+"""
 
 from typing import Any
 
 from pydantic import PositiveInt
 
 from artifact.base.schema import Section
-from artifact.papers.routing.claims import controlled, papers_tests, shared
+from artifact.papers.routing.claims import criteria, our_tests, papers_tests
+from artifact.papers.routing.claims.our_tests import COUNT, FAILURES
 from artifact.papers.routing.params import FAILING_MODELS
-from artifact.study.claims import Claim, Rule, given
+from artifact.study.claims import Claim, Rule, unless
 
-LENS = ("routing-t3", controlled.FAILURES)
+STATEMENTS = {
+    1: "Some models give one wrong number for lists of a repeated word, over a range of lengths.",
+    2: "Tokenisation does not explain the miscount of a repeated word.",
+    3: "Attention over a list of one repeated word does not collapse onto a few positions.",
+    4: "The right count can be read linearly at every layer, even where the wrong answer is written.",
+    5: "An MLP at 85–93 % of the model's depth writes the wrong answer.",
+    6: "The number that enters the MLP that writes the wrong answer is the same at every length.",
+    7: "Zeroing the MLP that writes the wrong answer moves the output.",
+    8: "If other delimiters than spaces mend the answer, they switch off the MLP that writes the wrong one.",
+    9: "Lists of a repeated digit do not get the wrong answer that lists of a repeated word get.",
+    10: "Models that count a repeated word miss one other word in the list, though they attend to it.",
+    11: "The wrong answer is written in the same layer in both precisions and under all seeds.",
+}
+LENS = ("routing-t3", FAILURES)
+WRITER = (*LENS, "routing-t8")
+ABOUT_THE_WRITER = (5, 6, 7, 8)  # These need a model whose MLP runs after its attention.
 
 
 class Thresholds(Section):
+    """The routing paper's entries under `claims` in params.yaml."""
+
     attractor_lengths: PositiveInt
     least_entropy: float
     entropy_change: float
@@ -29,104 +55,25 @@ class Thresholds(Section):
     many_writers: PositiveInt = 5
 
 
-def _claim(
-    number: int, text: str, exhibits: str, papers_test: Rule, rule: Rule, needs: tuple[str, ...] = (), **more: Any
-) -> Claim:
-    named = tuple(f"routing-{name}" for name in exhibits.split())
-    tests = given(papers_test, shared.gives_numbers), given(rule, shared.gives_numbers)
-    return Claim("routing", number, text, ("routing",), named, *tests, ("routing-f2", *needs), **more)
+def _claim(number: int, exhibits: str, papers_test: Rule, our_test: Rule, *needs: str, **more: Any) -> Claim:
+    """Declare a claim. Both of its tests need a model that does the task, which Figure 2 shows."""
+    exhibit_ids = tuple(f"routing-{name}" for name in exhibits.split())
+    guarded = unless(criteria.does_not_do_the_task)
+    tests = guarded(papers_test), guarded(our_test)
+    more |= {"needs": ("routing-f2", *needs), "sequential": number in ABOUT_THE_WRITER}
+    return Claim("routing", number, STATEMENTS[number], ("routing",), exhibit_ids, *tests, **more)
 
 
 CLAIMS = [
-    _claim(
-        1,
-        "Some models give one wrong number for lists of a repeated word, over a range of lengths.",
-        "f2",
-        shared.attractor,
-        shared.attractor,
-        some_models=FAILING_MODELS,
-    ),
-    _claim(
-        2,
-        "Tokenisation does not explain the miscount of a repeated word.",
-        "text",
-        papers_tests.tokenisation,
-        controlled.tokenisation,
-        (controlled.FAILURES,),
-    ),
-    _claim(
-        3,
-        "Attention over a list of one repeated word does not collapse onto a few positions.",
-        "t2",
-        papers_tests.attention,
-        controlled.attention,
-        (controlled.FAILURES,),
-    ),
-    _claim(
-        4,
-        "The right count can be read linearly at every layer, even where the wrong answer is written.",
-        "f3 t8",
-        papers_tests.decodable,
-        controlled.decodable,
-        (controlled.FAILURES, controlled.COUNT),
-    ),
-    _claim(
-        5,
-        "An MLP at 85–93 % of the model's depth writes the wrong answer.",
-        "t3 t5 t8",
-        papers_tests.writer,
-        controlled.writer,
-        (*LENS, controlled.COUNT),
-        sequential=True,
-    ),
-    _claim(
-        6,
-        "The number that enters the MLP that writes the wrong answer is the same at every length.",
-        "t3 t5",
-        papers_tests.input_is_blind,
-        controlled.input_is_blind,
-        (*LENS, "routing-t8"),
-        sequential=True,
-    ),
-    _claim(
-        7,
-        "Zeroing the MLP that writes the wrong answer moves the output.",
-        "t3 t6 t7 text",
-        papers_tests.ablation,
-        controlled.ablation,
-        (*LENS, "routing-t8"),
-        sequential=True,
-    ),
-    _claim(
-        8,
-        "If other delimiters than spaces mend the answer, they switch off the MLP that writes the wrong one.",
-        "t3 f7",
-        papers_tests.delimiter,
-        controlled.delimiter,
-        (*LENS, "routing-t8", "routing-text"),
-        sequential=True,
-    ),
-    _claim(
-        9,
-        "Lists of a repeated digit do not get the wrong answer that lists of a repeated word get.",
-        "t11",
-        papers_tests.digits,
-        controlled.digits,
-        LENS,
-    ),
-    _claim(
-        10,
-        "Models that count a repeated word miss one other word in the list, though they attend to it.",
-        "t1 text",
-        papers_tests.intruder,
-        controlled.intruder,
-        (controlled.FAILURES,),
-    ),
-    _claim(
-        11,
-        "The wrong answer is written in the same layer in both precisions and under all seeds.",
-        "robustness",
-        shared.robust,
-        shared.robust,
-    ),
+    _claim(1, "f2", criteria.attractor, criteria.attractor, some_models=FAILING_MODELS),
+    _claim(2, "text", papers_tests.tokenisation, our_tests.tokenisation, FAILURES),
+    _claim(3, "t2", papers_tests.attention, our_tests.attention, FAILURES),
+    _claim(4, "f3 t8", papers_tests.decodable, our_tests.decodable, FAILURES, COUNT),
+    _claim(5, "t3 t5 t8", papers_tests.writer, our_tests.writer, *LENS, COUNT),
+    _claim(6, "t3 t5", papers_tests.constant_input, our_tests.constant_input, *WRITER),
+    _claim(7, "t3 t6 t7 text", papers_tests.ablation, our_tests.ablation, *WRITER),
+    _claim(8, "t3 f7", papers_tests.delimiter, our_tests.delimiter, *WRITER, "routing-text"),
+    _claim(9, "t11", papers_tests.digits, our_tests.digits, *LENS),
+    _claim(10, "t1 text", papers_tests.intruder, our_tests.intruder, FAILURES),
+    _claim(11, "robustness", criteria.same_lock_in, criteria.same_lock_in),
 ]

@@ -1,0 +1,1 @@
+answers: The model answers {{ answers | join(", ") }}.
