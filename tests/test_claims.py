@@ -230,13 +230,13 @@ IN_SEPARATORS = COUNTS | effects("last", item_all=(0, 0), separator_L4_7=(0.8, 0
     ("change", "status", "words"),
     [
         ({}, "holds", "elsewhere: the separators at layers 4 to 7"),
-        (effects("last", separator_L4_7=(0.8, 0)), "fails", "by 0.00 over its null"),
-        (effects("last", item_all=(0.6, 0.6)), "holds", "That is the paper's place"),
+        (effects("last", separator_L4_7=(0.8, 0)), "fails", "by 0.00 above the control"),
+        (effects("last", item_all=(0.6, 0.6)), "holds", "These are the paper's tokens and layers"),
         (effects("last", separator_L4_7=(0.8, 0.2)), "inconclusive", ""),
         (effects("last", separator_L4_7=(0.8, (0.5, 0.2, 0.8))), "inconclusive", "0.50 (0.20 to 0.80)"),
         (effects("last", separator_L4_7=(0.8, (0.5, None, None))), "inconclusive", ""),
         ({"control-map:task_last.none.all.p": 0.2}, "untestable", "does not do the task"),
-        ({"control-map:task_last.none.all.p": 0.2, "control-map:counts_up_to": 5}, "holds", "on counts up to five"),
+        ({"control-map:task_last.none.all.p": 0.2, "control-map:counts_up_to": 5}, "holds", "Only counts up to five"),
         ({"control-map:whole_last.context.all.effect": 0}, "untestable", "no part of one could"),
     ],
 )

@@ -10,9 +10,11 @@ from artifact.verify.review import Review
 
 HEADER = ("Claim", "Model", "The paper's test", "After our controls", "Place", "Evidence", "The author's own run")
 LEGEND = (
-    "The paper's test says whether the paper's own evidence came out again. The next column says whether the claim "
-    "stands after our controls, and the place says whether that is at the paper's tokens and depths. The last column "
-    "is not ours: it is the paper's test on a run that its own author recorded on the real checkpoints."
+    "Each claim is tested twice. “The paper's test” says whether we reproduced the paper's own evidence, and “After "
+    "our controls” says whether the claim still stands when we add control experiments. “Place” says whether it holds "
+    "at the paper's tokens and layers or elsewhere. An effect is the probability that a patch gives the expected "
+    "answer, minus that from a control patch. The last column is not our measurement: it applies the paper's test to a "
+    "run that the paper's author recorded on the original checkpoints, and counts the models with each result."
 )
 
 

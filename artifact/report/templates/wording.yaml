@@ -3,15 +3,14 @@
 # An entry is a Jinja template under the reason's name, and its variables are the reason's figures. To give it a key
 # figure for the summary table, write two templates under `sentence` and `key`. A file's `macros` serve all its entries.
 # The filter `fmt` takes a Python format and by default gives two decimals. `text` spells a value as cells.csv does.
-missing_exhibit: It needs {{ exhibit }}.
+missing_exhibit: This test needs cells of {{ exhibit }} that are missing.
 not_a_number: In {{ cell.exhibit }}, {{ cell.name }} is '{{ cell.value }}', which is not a number.
 no_value: In {{ cell.exhibit }}, {{ cell.name }} has no value.
-too_close: >-
-  But that is too close to call:
-  {{ {"tie_or_seed": "a near tie or another seed", "rounding": "rounding", "several_ties": "near ties"}[cause] }}
+too_close: But the result is too close to call, because
+  {{ {"tie_or_seed":"a near tie or another seed", "rounding":"rounding", "several_ties":"near ties"}[cause] }}
   in {{ exhibit }} could change it.
-parallel_sublayers: Its attention and MLP run in parallel, so no MLP reads what attention has just written.
+parallel_sublayers: This model runs attention and the MLP in parallel, so no MLP reads what attention has just written.
 true_of_some_models: It is true of {{ models | join(", ") }}.
-testable_on_no_model: It cannot be tested on any of these models.
-true_of_no_model: It is true of none, not even {{ examples | join(", ") }}.
-shown_on_no_model: It is not shown of any of these models, but may be true of others.
+testable_on_no_model: The claim cannot be tested on any of these models.
+true_of_no_model: It is true of none of these models, not even of the paper's examples, {{ examples | join(", ") }}.
+shown_on_no_model: We did not find it in any of these models, but it may be true of others.

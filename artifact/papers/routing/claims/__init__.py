@@ -26,7 +26,7 @@ STATEMENTS = {
     5: "An MLP at 85–93 % of the model's depth writes the wrong answer.",
     6: "The number that enters the MLP that writes the wrong answer is the same at every length.",
     7: "Zeroing the MLP that writes the wrong answer moves the output.",
-    8: "If other delimiters than spaces mend the answer, they switch off the MLP that writes the wrong one.",
+    8: "If other delimiters than spaces fix the answer, they switch off the MLP that writes the wrong one.",
     9: "Lists of a repeated digit do not get the wrong answer that lists of a repeated word get.",
     10: "Models that count a repeated word miss one other word in the list, though they attend to it.",
     11: "The wrong answer is written in the same layer in both precisions and under all seeds.",
