@@ -1,3 +1,5 @@
+"""Lets `python -m artifact` run the command line."""
+
 from artifact.cli import main
 
 main()

@@ -11,9 +11,8 @@ import unpacked
 from artifact import api
 from artifact.base.errors import UsageError
 from artifact.models.prompts import Prompt
-from artifact.patching.engine import Engine
+from artifact.patching.engine import Engine, can_pack
 from artifact.patching.runs import Answer, Probability, Run, Swap
-from artifact.patching.unpacked import can_pack
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
 ASK, COUNTS = "Count the figs: fig, fig, fig.", [3, 12]

@@ -8,7 +8,7 @@ import tiny
 from artifact import api
 from artifact.base.paths import DATA
 from artifact.pipeline.selection import Selection
-from artifact.report import remarks, run_files
+from artifact.report import remarks, run_files, wording
 from artifact.store.results import Results, available_exhibits
 from artifact.verify.review import Review
 
@@ -34,7 +34,12 @@ def test_a_folder_gets_every_text_exhibit_and_claim_that_applies_and_no_verdict(
     cautions = " ".join(remarks.cautions(review))
     assert "falls on any number" in cautions and ("no chat template" in cautions) == (family == "gpt2")
     assert ("routing-t4, routing-t5" in cautions) == parallel
-    assert [each.claim.number for each in review.claims if "parallel" in each.evidence] == [5, 6, 7, 8] * parallel
+    assert [claim.claim.number for claim in review.claims if "parallel" in wording.evidence(claim.ours)] == [
+        5,
+        6,
+        7,
+        8,
+    ] * parallel
     if parallel:
         assert "do not apply" in run_files.rebuild(review).page.read_text()
         assert "does not apply to my model" in (workspace.tables / "routing-t4.md").read_text()

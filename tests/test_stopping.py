@@ -25,7 +25,7 @@ def has_loaded(library):
     ("command", "flags", "moment"),
     [
         ("reproduce", [], has_loaded("pydantic_core")),
-        ("doctor", [], running("pipeline.probe")),
+        ("doctor", [], running("pipeline.machine")),
         ("doctor", [], running("pipeline.trial")),
         ("rehearse", ["--model", "llama-1b", "--workdir", "run"], running("dvc")),
         ("calibrate", [], running("spawn_main")),

@@ -20,7 +20,7 @@ Distinct = Annotated[list[T], AfterValidator(_distinct)]
 NonEmptyDistinct = Annotated[list[T], Field(min_length=1), AfterValidator(_distinct)]
 Word = Annotated[str, Field(pattern=r"^\S+$")]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$")]
-Tokens = Annotated[int, Field(ge=1, le=4096)]  # The most tokens to generate in one reply.
+ReplyLength = Annotated[int, Field(ge=1, le=4096)]  # The most tokens to generate in one reply.
 
 
 def omitted_by_default(default: Any = None) -> Any:

@@ -7,7 +7,10 @@ from artifact.commands.options import Flags, naming_a_run, select
 
 @naming_a_run
 def list_exhibits(flags: Flags) -> None:
-    """List every table and figure, with its DVC stage, its models and a rough time on this machine."""
+    """List the tables and figures that can be reproduced.
+
+    Each is shown with its DVC stage, its models and a rough time on this machine.
+    """
     from artifact.catalog.papers import EXHIBITS
     from artifact.pipeline import machine, time_estimate
     from artifact.report import terminal

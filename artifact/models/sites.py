@@ -13,7 +13,7 @@ from artifact.base.sites import ATTN_OUT, HEAD, MLP_OUT, NEURON, RESID_MID, RESI
 from artifact.models.hooks import on_input, on_output, part
 from artifact.models.model import Model
 
-Activations = Float[Tensor, "1 pos width"]
+SiteTensor = Float[Tensor, "1 pos width"]
 
 
 def require(model: Model, site: str) -> None:
@@ -81,7 +81,7 @@ def on_site(
     model: Model,
     layer: nn.Module,
     site: str,
-    visit: Callable[[Activations], Activations | None],
+    visit: Callable[[SiteTensor], SiteTensor | None],
     *,
     edits: bool = False,
 ) -> AbstractContextManager[None]:
@@ -105,7 +105,7 @@ def on_site(
 
 
 @contextmanager
-def in_each_layer(model: Model, site: str, visit: Callable[[int, Activations], Activations | None]) -> Iterator[None]:
+def in_each_layer(model: Model, site: str, visit: Callable[[int, SiteTensor], SiteTensor | None]) -> Iterator[None]:
     """Call `visit(layer index, activations)` in every layer. If it returns a tensor, that replaces them.
 
     A module that appears twice among the layers is hooked once, and visited under both indices.

@@ -1,9 +1,9 @@
-"""Attribution patching with integrated gradients: what each patch would do, estimated for all at once.
+"""Attribution patching with integrated gradients, which estimates the effects of all patches at once.
 
-A patch's effect is about (source's value − target's value) · the score's gradient there. One gradient misses what
-saturates, so it is averaged along a path. At step k of m, the residual stream at the tokens that line up is held k / m
-of the way from the target's to the source's, before each attention and each MLP, and gradients pass through as if it
-were not held. So one step is plain attribution patching.
+To first order, a patch moves the score by (source's activation − target's activation) · the score's gradient there.
+A single gradient misses effects that saturate, so it is averaged along a path from the target to the source. At step k
+of m, the residual stream of the aligned tokens is held k / m of the way to the source's, before each attention and each
+MLP. Gradients pass through as if it were not held. With one step, this is plain attribution patching.
 """
 
 from collections.abc import Iterable, Sequence
@@ -28,7 +28,7 @@ from artifact.patching.pairs import Component, Pair, require_gap
 from artifact.patching.runs import Activations, Run
 from artifact.patching.unpacked import plain_pass
 
-Values = Float[Tensor, "position layer width"]
+SiteValues = Float[Tensor, "position layer width"]
 
 
 @torch.inference_mode(False)
@@ -37,7 +37,7 @@ def estimates(engine: Engine, pairs: Sequence[Pair], chosen: Sequence[Component]
     if any(weight.is_inference() for weight in engine.model.network.parameters()):
         raise UsageError("The model was made in inference mode, so it allows no gradients. Load it outside that mode.")
     engine.model.widen_weights()
-    moved, gaps, named = np.zeros(len(chosen)), [], list(dict.fromkeys(each.site for each in chosen))
+    moved, gaps, named = np.zeros(len(chosen)), [], list(dict.fromkeys(component.site for component in chosen))
     for pair in progress("attribution", pairs):
         by_site, gap = _of_pair(engine, pair, named, steps)
         gaps.append(gap)
@@ -56,29 +56,31 @@ def _of_pair(engine: Engine, pair: Pair, named: list[str], steps: int) -> tuple[
         site: [Activations(Run(prompt), pair.at(prompt), range(len(model.layers)), site) for prompt in prompts]
         for site in (*stream, *named)
     }
-    read = engine.read([*pair.ends(), *(each for both in asked.values() for each in both)])
+    read = engine.read([*pair.ends(), *(readout for both in asked.values() for readout in both)])
     source, target = ({site: torch.from_numpy(read[both[end]]) for site, both in asked.items()} for end in (0, 1))
     terms, summed = scores.terms(pair.ends()[1], model), {site: torch.zeros_like(target[site]) for site in named}
     for step in range(steps):
         held = {site: torch.lerp(target[site], source[site], step / steps) for site in stream}
         for written in dict.fromkeys(term.written for term in terms):
-            found = _gradients(model, pair, held, named, [term for term in terms if term.written == written])
-            summed = {site: summed[site] + gradient for site, gradient in zip(named, found, strict=True)}
-    products = {site: (source[site] - target[site]) * summed[site] / steps for site in named}
-    by_unit = {site: each.unflatten(-1, (sites.units(model, site) or 1, -1)).sum(-1) for site, each in products.items()}
-    return {site: each.numpy() for site, each in by_unit.items()}, np.subtract(*map(read.__getitem__, pair.ends()))
+            gradients = _gradients(model, pair, held, named, [term for term in terms if term.written == written])
+            summed = {site: summed[site] + gradient for site, gradient in zip(named, gradients, strict=True)}
+    effects = {}
+    for site in named:
+        by_dimension = (source[site] - target[site]) * summed[site] / steps
+        effects[site] = by_dimension.unflatten(-1, (sites.units(model, site) or 1, -1)).sum(-1).numpy()
+    return effects, np.subtract(*map(read.__getitem__, pair.ends()))
 
 
 def _gradients(
-    model: Model, pair: Pair, held: dict[str, Values], named: list[str], terms: list[scores.Term]
-) -> Iterable[Values]:
-    """One pass forwards and one back. No weight gets a gradient."""
+    model: Model, pair: Pair, held: dict[str, SiteValues], named: list[str], terms: list[scores.Term]
+) -> Iterable[SiteValues]:
+    """Return the score's gradient at each named site, from one forward and one backward pass. No weight gets one."""
     at, seen = list(pair.at(pair.target)), {site: list[Tensor]() for site in named}
 
     def hold(site: str, layer: int, given: Tensor) -> Tensor:
         states = (given if layer or site != RESID_PRE else given.detach().requires_grad_()).clone()
-        own = states[0, at]
-        states[0, at] = held[site][:, layer].to(own) + (own - own.detach())
+        computed = states[0, at]
+        states[0, at] = held[site][:, layer].to(computed) + (computed - computed.detach())
         return states
 
     with ExitStack() as stack:
@@ -91,6 +93,7 @@ def _gradients(
             stack.enter_context(sites.on_site(model, layer, site, seen[site].append))
         logits = plain_pass(model, pair.target, terms[0].written).logits[0, -1].float()
         score = torch.stack([scores.value(model, term, logits) for term in terms]).sum()
-        found = torch.autograd.grad(score, [each for site in named for each in seen[site]], materialize_grads=True)
-    rows = [each[0, at].float().cpu() for each in found]
+        activations = [values for site in named for values in seen[site]]
+        gradients = torch.autograd.grad(score, activations, materialize_grads=True)
+    rows = [gradient[0, at].float().cpu() for gradient in gradients]
     return (torch.stack(layers, dim=1) for layers in chunks(rows, len(model.layers)))

@@ -1,7 +1,8 @@
-"""Patching one component at a time, from each pair's source into its target.
+"""Activation patching of one component at a time, from each pair's source into its target.
 
-`recovered` is (patched − target) / (source − target), of the mean scores over the pairs. So 0 is the target's score
-and 1 the source's. Its interval comes from drawing whole pairs again.
+A component is a head, a neuron or a whole layer's site. Its result, `recovered`, is (patched − target) / (source −
+target), where each term is a mean score over the pairs. So 0 means that the patch did nothing, and 1 that it gave the
+target the source's score. The confidence interval is a bootstrap over the pairs.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +14,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from artifact.base.errors import UsageError
+from artifact.base.layers import layer_index, layer_number
 from artifact.base.progress import progress
 from artifact.base.sites import NEURON
 from artifact.models import sites
@@ -21,7 +23,7 @@ from artifact.models.prompts import Chat
 from artifact.patching.engine import Engine, chunks
 from artifact.patching.pairs import Component, Pair, require_gap
 
-RUNS_IN_A_PIECE = 1024  # A scan that is cut loses one piece at most.
+RUNS_IN_A_PIECE = 1024  # An interrupted scan loses at most one piece.
 # A mask grows with the square of its pack, but each pack computes its pair again. So a long pair gets a larger one.
 LEAST_PACK, PAIRS_IN_A_PACK, LARGEST_PACK = 2048, 16, 8192
 COLUMNS_AT_ONCE = 1024  # Bounds the memory of the bootstrap.
@@ -33,8 +35,9 @@ Measure = Callable[[Pair, Sequence[Patches]], Scores]
 def components(
     model: Model, pairs: Sequence[Pair], site: str, layers: Iterable[int], by_position: bool
 ) -> list[Component]:
+    """Return a site's components in the layers with these indices, and with `by_position` at each aligned token."""
     sites.require(model, site)
-    for pair in (pair for pair in pairs if by_position and pair.positions != pairs[0].positions):
+    if by_position and (pair := next((pair for pair in pairs if pair.positions != pairs[0].positions), None)):
         raise UsageError(
             f"{pair.name} has {len(pair.positions)} tokens, and {pairs[0].name} has {len(pairs[0].positions)}, so "
             "their positions cannot be averaged. Reword one, or count from the ends with --last N "
@@ -46,7 +49,7 @@ def components(
 
 
 def measure(model: Model, pair: Pair, runs: Sequence[Patches]) -> Scores:
-    """A pair shares no pack with another, so its scores do not depend on what else is scanned."""
+    """Return the scores of a pair's source, its target, and its target under each run's patches."""
     budget = min(LARGEST_PACK, max(LEAST_PACK, PAIRS_IN_A_PACK * (len(pair.source) + len(pair.target))))
     engine, asked = Engine(model, budget), [*pair.ends(), *map(pair.patched, runs)]
     return np.array([*map(engine.read(asked).__getitem__, asked)])
@@ -66,7 +69,10 @@ def effects(pairs: Sequence[Pair], runs: list[Any], measured: Measure) -> tuple[
 
 
 def recovered(pairs: Sequence[Pair], moved: np.ndarray, gaps: np.ndarray, statistics: Any) -> pd.DataFrame:
-    """Copies of a pair are drawn together. One distinct pair gives no interval, nor do gaps that may average to 0."""
+    """Return each run's share of the gap, with its bootstrap interval.
+
+    Copies of one pair are resampled together. There is no interval for one distinct pair, or if the mean gap may be 0.
+    """
     require_gap(pairs, [*gaps])
     number = {pair: index for index, pair in enumerate(dict.fromkeys(pairs))}
     draws = np.random.default_rng(0).multinomial(len(number), [1 / len(number)] * len(number), statistics.resamples)
@@ -81,15 +87,18 @@ def recovered(pairs: Sequence[Pair], moved: np.ndarray, gaps: np.ndarray, statis
 
 def labelled(chosen: Sequence[Component], values: pd.DataFrame) -> pd.DataFrame:
     """Put each row's component before its values, with layers counted from 1. Neurons get a last column."""
-    rows = [(site, layer + 1, None if site == NEURON else unit, position) for site, layer, unit, position in chosen]
+    rows = [
+        (site, layer_number(layer), None if site == NEURON else unit, position)
+        for site, layer, unit, position in chosen
+    ]
     table = pd.DataFrame(rows, columns=["site", "layer", "head", "position"]).join(values)
-    if any(each.site == NEURON for each in chosen):
-        table["neuron"] = [each.unit if each.site == NEURON else None for each in chosen]
+    if any(component.site == NEURON for component in chosen):
+        table["neuron"] = [component.unit if component.site == NEURON else None for component in chosen]
     return table.astype({name: "Int64" for name in ("head", "position", "neuron") if name in table})
 
 
 def components_in(table: pd.DataFrame) -> list[Component]:
-    """Undo `labelled`."""
+    """Return the component of each row of a table that `labelled` made."""
     if not isinstance(table, pd.DataFrame) or not {"site", "layer"} <= set(table):
         raise UsageError("Give rows of a table that `scan` or `attribute` returned.")
 
@@ -97,7 +106,7 @@ def components_in(table: pd.DataFrame) -> list[Component]:
         return next((int(row[name]) for name in names if pd.notna(row.get(name))), None)
 
     return [
-        Component(row["site"], int(row["layer"]) - 1, known(row, "head", "neuron"), known(row, "position"))
+        Component(row["site"], layer_index(int(row["layer"])), known(row, "head", "neuron"), known(row, "position"))
         for row in table.to_dict("records")
     ]
 
@@ -105,9 +114,10 @@ def components_in(table: pd.DataFrame) -> list[Component]:
 def scan(
     chat: Chat, pairs: Sequence[Pair], chosen: Sequence[Component], measured: Measure, statistics: Any
 ) -> pd.DataFrame:
-    moved, gaps = effects(pairs, [(each,) for each in chosen], measured)
+    """Patch each chosen component alone, and return a table with a row for each."""
+    moved, gaps = effects(pairs, [(component,) for component in chosen], measured)
     table = labelled(chosen, recovered(pairs, moved, gaps, statistics))
-    positions = dict.fromkeys(each.position for each in chosen if each.position is not None)
+    positions = dict.fromkeys(component.position for component in chosen if component.position is not None)
     tokens = {at: chat.tokenizer.decode([pairs[0].target.ids[at]]) for at in positions}
     table.attrs = {"pairs": len(pairs), "gap": float(gaps.mean()), "first_targets_tokens": tokens}
     return table

@@ -19,7 +19,7 @@ class Spot(NamedTuple):
     site: str
 
 
-class Step(NamedTuple):
+class LayerStep(NamedTuple):
     """Each list holds indices of nodes, in rising order."""
 
     present: list[int]  # Those that enter the layer.
@@ -34,7 +34,7 @@ def schedule(
     spots: Collection[Spot] = (),
     *,
     keep_keys: bool,
-) -> list[Step]:
+) -> list[LayerStep]:
     """With `keep_keys`, every node enters every layer, as later tokens will attend to it."""
     steps, watched = [], set(watch)
     computed = {*read, *watched}
@@ -45,7 +45,7 @@ def schedule(
             seen |= nodes[index].sees_at(layer) | 1 << index
         bits = f"{seen:0{len(nodes)}b}"[::-1]
         present = [index for index in range(len(nodes)) if keep_keys or bits[index] == "1"]
-        steps.append(Step(present, sorted(computed)))
+        steps.append(LayerStep(present, sorted(computed)))
         computed = _sources(nodes, layer, {*present, *watched})
     return steps[::-1]
 

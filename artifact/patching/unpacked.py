@@ -1,7 +1,7 @@
 """Runs one prompt in each forward pass, so that every value equals that of plain transformers bit for bit.
 
 The packed engine is much faster, but in bf16 a batch rounds differently, which can flip an argmax. So this runner
-serves the cells that are single argmaxes, such as the routing paper's top digits. The engine also falls back on it for
+serves the cells that are single argmaxes, such as the logit lens's top digits. The engine also falls back on it for
 models whose results packing would change. Both take the same runs and readouts:
 
     runner = UnpackedRunner(model)

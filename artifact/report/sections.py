@@ -72,7 +72,7 @@ class ExhibitSection:
     @property
     def code(self) -> list[str]:
         """The papers' files that measure the exhibit, and then those that derive and draw it."""
-        entries = [EXPERIMENTS[name].entry.partition(":")[0] for name in self.exhibit.reads]
+        entries = [entry.partition(":")[0] for name in self.exhibit.reads for entry in EXPERIMENTS[name].entries]
         needed = (file for modules in (entries, [self.exhibit.module]) for file in needed_files(*modules))
         paths = (file.relative_to(PACKAGE).as_posix() for file in needed)
         return list(dict.fromkeys(path for path in paths if path.startswith("papers/")))

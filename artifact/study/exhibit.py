@@ -12,7 +12,7 @@ cells. Then the exhibit's `table` or `figure` function gets a `View` of those ce
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, wraps
+from functools import wraps
 from typing import Any
 
 import pandas as pd
@@ -124,22 +124,6 @@ class Panel:
         """Return a mean ± its standard deviation over the samples."""
         sd = self.by_key[as_key(key)].sd if key in self else None
         return self.text(key, form) + ("" if sd is None else f" ± {sd:{form}}")
-
-    @cached_property
-    def cells(self) -> dict[str, Cell]:  # DOTTED
-        return {cell.name: cell for cell in self.by_key.values()}
-
-    @cached_property
-    def expected(self) -> dict[str, Value]:  # DOTTED
-        return {".".join(key): value for key, value in self.published.items()}
-
-    @property
-    def values(self) -> dict[str, Any]:  # DOTTED
-        return {name: cell.value for name, cell in self.cells.items()}
-
-    def parts(self, index: int, prefix: str = "") -> list[str]:  # DOTTED
-        """The distinct values of one dotted part of the cells' names, in order."""
-        return list(dict.fromkeys(name.split(".")[index] for name in self.cells if name.startswith(prefix)))
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from artifact.study.exhibit import Panel, View
-from artifact.study.keys import LAYER, Axis, Key, Pattern, as_key, select
+from artifact.study.keys import LAYER, Key, Pattern, as_key, select
 
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY = COLOURS = (
     "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#666666",
 )  # fmt: skip
 MARKERS = "os^Dv<>"
 SEQUENTIAL = "viridis"
-COLD_TO_HOT = "coolwarm"  # The colours of the countscope paper's heat maps.
+COLD_TO_HOT = "coolwarm"  # The colours of the published heat maps.
 LUMINANCE = (0.3, 0.59, 0.11)  # The weights of red, green and blue in perceived brightness.
 RC = {
     "font.size": 8,
@@ -57,25 +57,21 @@ def each_panel(view: View, draw: Callable[[Any, Panel], None], **layout: Any) ->
     return figure
 
 
-def curve(values: Mapping[Any, Any], pattern: Pattern | str) -> tuple[list[int], list[float]]:
+def curve(values: Mapping[Any, Any], pattern: Pattern) -> tuple[list[int], list[float]]:
     """Return the x and y of the values whose keys fit a pattern such as `(LAYER, "r2")`. A label or None is NaN."""
-    if isinstance(pattern, str):  # DOTTED
-        pattern = tuple(Axis("layer", part[:-1]) if part.endswith("#") else part for part in pattern.split("."))
-        values = {as_key(key): value for key, value in values.items()}
     points = {x: values[key] for x, key in select(values, pattern).items()}
     return list(points), [y if isinstance(y, int | float) else math.nan for y in points.values()]
 
 
-def measured(panel: Panel, pattern: Pattern | str) -> tuple[list[int], list[float]]:
+def measured(panel: Panel, pattern: Pattern) -> tuple[list[int], list[float]]:
     """Return the curve of a panel's own cells."""
     return curve(panel.measured, pattern)
 
 
-def expected(panel: Panel, pattern: Pattern | str) -> tuple[list[float], list[float]]:
+def expected(panel: Panel, pattern: Pattern) -> tuple[list[float], list[float]]:
     """Return the paper's curve. Another model's layers are placed at the same relative depths of this one."""
     x, y = curve(panel.published, pattern)
-    by_layer = "L#" in pattern if isinstance(pattern, str) else LAYER in pattern  # DOTTED
-    return [layer * panel.layers / panel.expected_layers for layer in x] if by_layer else [*x], y
+    return [layer * panel.layers / panel.expected_layers for layer in x] if LAYER in pattern else [*x], y
 
 
 def ours_and_published(panel: Panel, title: str, width: int) -> list[tuple[str, Mapping[Key, Any]]]:
@@ -89,7 +85,7 @@ def overlay(ax: Any, view: View, x: Sequence[float], y: Sequence[float]) -> None
         ax.plot(x, y, "o", mfc="none", mec="black", mew=0.5, ms=5, label=view.expected_from, zorder=5)
 
 
-def line(ax: Any, view: View, panel: Panel, pattern: Pattern | str, scale: float = 1, **look: Any) -> None:
+def line(ax: Any, view: View, panel: Panel, pattern: Pattern, scale: float = 1, **look: Any) -> None:
     """Draw a panel's curve, with the paper's values as rings. The x values are multiplied by `scale`."""
     x, y = measured(panel, pattern)
     ax.plot(np.multiply(x, scale), y, **{"marker": "o", **look})

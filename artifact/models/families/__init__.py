@@ -22,7 +22,6 @@ class Vision:
     )  # Processor options that stop it from tiling an image.
     feature_inputs: tuple[str, ...] = ("pixel_values",)  # The processor's outputs that the vision tower takes.
     rope_3d: bool = False  # Whether a position is a (time, row, column) triple, as in Qwen's M-RoPE.
-    image_gflop: float = 2000  # The vision tower's approximate cost for one image.
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ PAPER = Paper(
         "lists": Role(needs=("countscope.answer_prefix",)),
         "images": Role(vision=True, needs=("countscope.answer_prefix", "countscope.images.grids")),
     },
-    thresholds=claims.Thresholds,
+    thresholds=claims.CountscopeThresholds,
     reading=("statistics", "countscope.reading", "countscope.pairs", "tolerances.probability"),
     choices=choices.CHOICES,
     alternatives=choices.ALTERNATIVES,

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from PIL import ImageColor
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from artifact.base.schema import Depths, Name, NonEmptyDistinct, Section, Tokens, Word, template
+from artifact.base.schema import Depths, Name, NonEmptyDistinct, ReplyLength, Section, Word, template
 from artifact.models.families import FAMILIES
 from artifact.models.spec import ModelSpec
 from artifact.papers.countscope import drawing
@@ -120,7 +120,7 @@ class CountscopeMethod(Section):
     rescale: bool
     localise_offline: bool
     longest_number: int = Field(ge=0)
-    answer_tokens: Tokens
+    answer_tokens: ReplyLength
     question_starts: str = Field(min_length=1)
     align: Literal["end", "start"]
     zero_surplus: bool
@@ -195,7 +195,7 @@ class ImageSamples(Section):
     grouped: Samples
     pairs: Samples | None
     shifts: Samples | None
-    reasoning_tokens: Tokens
+    reasoning_tokens: ReplyLength
 
 
 class CountscopeControlSamples(Section):

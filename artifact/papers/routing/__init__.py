@@ -55,7 +55,7 @@ PAPER = Paper(
     sections={"routing": params.RoutingParams, "controls": params.ControlParams},
     samples={"routing": params.RoutingSamples, "controls": params.RoutingControlSamples},
     roles={"routing": Role(needs=("routing.models",))},
-    thresholds=claims.Thresholds,
+    thresholds=claims.RoutingThresholds,
     reading=("routing.reading", "tolerances.ratio", "tolerances.error"),
     choices=choices.CHOICES,
     alternatives=choices.ALTERNATIVES,

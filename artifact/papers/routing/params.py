@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from artifact.base.schema import Depths, Distinct, Name, NonEmptyDistinct, Section, Tokens, Word, template
+from artifact.base.schema import Depths, Distinct, Name, NonEmptyDistinct, ReplyLength, Section, Word, template
 from artifact.models.families import FAMILIES
 from artifact.models.spec import ModelSpec
 from artifact.study.params import Conflict, Params, Profile
@@ -67,8 +67,8 @@ class StimulusParams(Section):
 class RoutingMethod(Section):
     """The settings of decoding, the logit lens and the probe, which are the same for every model."""
 
-    answer_tokens: Tokens
-    sweep_tokens: Tokens
+    answer_tokens: ReplyLength
+    sweep_tokens: ReplyLength
     greatest_digit: int = Field(ge=2, le=999)
     ridge_alpha: PositiveFloat
     probe_from: Analysed
@@ -127,7 +127,7 @@ class RoutingSamples(Section):
     """A profile's `routing` section: whether every seed runs everything, and how long reasoning may be."""
 
     every_seed: bool
-    reasoning_tokens: Tokens
+    reasoning_tokens: ReplyLength
 
 
 def _date(text: str) -> str:

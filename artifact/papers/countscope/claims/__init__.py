@@ -29,7 +29,7 @@ STATEMENTS = {
 TEXT, VISION, BOTH = ("lists",), ("images",), ("lists", "images")
 
 
-class Thresholds(Section):
+class CountscopeThresholds(Section):
     """The countscope paper's entries under `claims` in params.yaml."""
 
     does_task: float = 0.5

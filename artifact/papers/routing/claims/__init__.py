@@ -36,7 +36,7 @@ WRITER = (*LENS, "routing-t8")
 ABOUT_THE_WRITER = (5, 6, 7, 8)  # These need a model whose MLP runs after its attention.
 
 
-class Thresholds(Section):
+class RoutingThresholds(Section):
     """The routing paper's entries under `claims` in params.yaml."""
 
     attractor_lengths: PositiveInt
