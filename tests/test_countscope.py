@@ -13,6 +13,7 @@ from artifact.papers.countscope.measure.geometry import similarity
 from artifact.papers.countscope.measure.setting import TextSetting
 from artifact.papers.countscope.present.depth import first_lead
 from artifact.study import means
+from artifact.study.exhibit import Source
 
 
 @pytest.fixture
@@ -54,9 +55,14 @@ def test_spans_of_unequal_length_align_at_the_end_and_the_surplus_is_zeroed(sett
     assert (swap.positions, swap.source_positions, zero.positions) == ((12, 13), (20, 21), (10, 11))
 
 
+def mean_of(values, prompts):
+    rows = pd.DataFrame({"prompt": prompts, "row": range(len(values))})
+    return means.mean(("p",), "probability", values, rows, Source({}, tiny.PARAMS, ""))
+
+
 def test_a_mean_has_its_count_deviation_and_about_scipys_bootstrap_interval():
     values = pd.Series(np.random.default_rng(1).beta(2, 5, 60))
-    cell = means.mean("p", "probability", values, pd.Series(range(60)), tiny.PARAMS.statistics)
+    cell = mean_of(values, pd.Series(range(60)))
     interval = stats.bootstrap([values], np.mean, method="percentile", rng=0).confidence_interval
     assert (cell.value, cell.n, cell.sd) == pytest.approx((values.mean(), 60, values.std()), abs=1e-4)
     assert (cell.low, cell.high) == pytest.approx(interval, abs=0.005)
@@ -64,8 +70,8 @@ def test_a_mean_has_its_count_deviation_and_about_scipys_bootstrap_interval():
 
 def test_repeating_a_prompt_does_not_narrow_an_interval():
     values, prompts = pd.Series([0.1, 0.5, 0.9]), pd.Series(list("abc"))
-    once = means.mean("p", "probability", values, prompts, tiny.PARAMS.statistics)
-    often = means.mean("p", "probability", values.repeat(20), prompts.repeat(20), tiny.PARAMS.statistics)
+    once = mean_of(values, prompts)
+    often = mean_of(values.repeat(20), prompts.repeat(20))
     assert (often.low, often.high) == pytest.approx((once.low, once.high))
 
 

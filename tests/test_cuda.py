@@ -14,7 +14,7 @@ from artifact.base.errors import Caution
 from artifact.models.model import Model, load
 from artifact.models.numerics import make_deterministic
 from artifact.models.prompts import Prompt
-from artifact.models.random_weights import raise_scores
+from artifact.models.weights import raise_scores
 from artifact.papers.countscope import drawing
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, States, Swap

@@ -9,7 +9,7 @@ from tiny import PARAMS
 from artifact.base.paths import DATA
 from artifact.catalog.papers import CLAIMS
 from artifact.pipeline.selection import Selection
-from artifact.report.claims_table import claims_table
+from artifact.report.sections import claims_table
 from artifact.study.tables import markdown_rows
 from artifact.verify.review import Review
 

@@ -13,7 +13,7 @@ import unpacked
 from artifact.base.errors import CannotRunError
 from artifact.base.replies import first_integer
 from artifact.models.model import load
-from artifact.models.random_weights import raise_scores
+from artifact.models.weights import raise_scores
 from artifact.papers.routing.controls.measure.probes import forget_training
 from artifact.papers.routing.measure.mechanism import with_mlp_replaced, with_mlps_zeroed
 from artifact.patching.engine import Engine

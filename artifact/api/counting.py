@@ -26,7 +26,6 @@ from artifact.models.model import Model
 from artifact.notebook import patch_maps
 from artifact.notebook.edits import Edited, as_edited, require_tokens
 from artifact.notebook.model import TOKEN_BUDGET, LayerNumbers, NotebookModel, in_eval_mode
-from artifact.papers.countscope.measure.prefix import check_prefix
 from artifact.papers.countscope.measure.setting import CountingPrompt, ImageSetting, Setting, TextSetting, setting_for
 from artifact.papers.countscope.params import COUNTS, LAYOUTS
 from artifact.papers.routing.measure.contrast import single_token_digits, top_digit
@@ -49,7 +48,7 @@ class Counter(NotebookModel):
         prefix = params.countscope.answer_prefix.get(name, "") if answer_prefix is None else answer_prefix
         counter = cls(model, params, prefix, name)
         with model.eval_mode(), suppress(CannotRunError):  # The user's prompts may work where the paper's do not.
-            check_prefix(counter._setting)
+            setting_for(model, params, prefix, TOKEN_BUDGET).check_prefix()
         return counter
 
     # The countscope paper's prompts.
@@ -197,17 +196,13 @@ class Counter(NotebookModel):
         return table.rename_axis(columns=heading)
 
     @property
-    def _setting(self) -> Setting:
-        return setting_for(self.model, self.params, self.answer_prefix, TOKEN_BUDGET)
-
-    @property
     def _text(self) -> TextSetting:
         return TextSetting(self.model, self.params.countscope, self.answer_prefix, self._engine)
 
     @property
     def _images(self) -> ImageSetting:
         self._require_vision()
-        return cast(ImageSetting, self._setting)
+        return ImageSetting(self.model, self.params.countscope, self.answer_prefix, self._engine)
 
     @property
     def _rescale(self) -> bool:

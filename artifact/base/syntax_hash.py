@@ -17,9 +17,8 @@ MESSAGE_CALLS = ("progress", "warnings.warn")
 @cache
 def syntax_hash(file: Path) -> str:
     """Return the SHA-256 of a Python file's syntax tree."""
-    return hashlib.sha256(
-        "\0".join(_flatten(ast.parse(file.read_bytes()))).encode(errors="backslashreplace")
-    ).hexdigest()
+    flat = "\0".join(_flatten(ast.parse(file.read_bytes())))
+    return hashlib.sha256(flat.encode(errors="backslashreplace")).hexdigest()
 
 
 def _flatten(node: Any) -> Iterator[str]:

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
-import transformers
 
 from artifact.calibration.circuit import ROPE_THETA, SHAPE, Circuit
+from artifact.models.weights import auto_class
 from artifact.rehearsal import stand_ins, vocabulary
 from artifact.study.params import Params
 
@@ -47,9 +46,8 @@ class Checkpoint:
         tokenizer.chat_template = START + tokenizer.chat_template + CUE
         config, self.reader = stand_ins.parts(family, layers, tokenizer, SHAPE)
         config.get_text_config().rope_parameters["rope_theta"] = ROPE_THETA
-        auto: Any = transformers.AutoModelForImageTextToText if vision else transformers.AutoModelForCausalLM
         torch.manual_seed(0)
-        self.tokenizer, self.network = tokenizer, auto.from_config(config, dtype=torch.float32)
+        self.tokenizer, self.network = tokenizer, auto_class(family).from_config(config, dtype=torch.float32)
 
     def circuit(self) -> Circuit:
         """Clear the network, and plant what every mechanism needs.

@@ -29,6 +29,7 @@ import torch
 from artifact.rehearsal.shapes import DecoderWidths
 
 Form = Mapping[str, float]
+FormPairs = Sequence[tuple[Form, Form]]  # Queries with their keys, or what a head reads with what it writes.
 HEAD = 32  # The width of an attention head.
 SHAPE = DecoderWidths(
     hidden_size=128, num_attention_heads=4, num_key_value_heads=4, intermediate_size=192, vocab_size=None
@@ -91,14 +92,7 @@ class Circuit:
         """Add a form to the logit of the token with this text."""
         self.network.lm_head.weight[self.texts.index(text)] += self.reading(logit)
 
-    def attend(
-        self,
-        layer: int,
-        scores: Sequence[tuple[Form, Form]],
-        copies: Sequence[tuple[Form, Form]] = (),
-        *,
-        recent: bool = False,
-    ) -> None:
+    def attend(self, layer: int, scores: FormPairs, copies: FormPairs = (), *, recent: bool = False) -> None:
         """Add an attention head.
 
         Its attention score is the sum of query × key over the pairs of forms in `scores`. With `recent`, the score also
@@ -139,13 +133,7 @@ class Circuit:
         self.product(layer, plus(times(form, 2), times(ONE, -0.5)), value, times(written, -1))
 
     def count(
-        self,
-        layer: int,
-        scores: Sequence[tuple[Form, Form]],
-        greatest: int,
-        written: Form,
-        value: Form = ONE,
-        name: str = "share",
+        self, layer: int, scores: FormPairs, greatest: int, written: Form, value: Form = ONE, name: str = "share"
     ) -> None:
         """Count the tokens so far to which `scores` gives 1, up to `greatest`, and write `written` × `value` × count.
 

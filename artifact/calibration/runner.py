@@ -16,7 +16,6 @@ from pathlib import Path
 from artifact.base import files
 from artifact.base.errors import require_known
 from artifact.base.interrupts import sigint_blocked
-from artifact.base.paths import DATA
 from artifact.base.process import end_with_parent
 from artifact.base.progress import progress
 from artifact.base.yaml_io import yaml_text
@@ -51,14 +50,14 @@ def build(case: PlantedCase, folder: Path) -> Path:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     mechanisms: dict[str | None, type] = {"latent_counter": LatentCounter, "repeated_words": RepeatedWordCounter}
-    mechanisms[case.mechanism](**case.options).write(params_file.load(DATA / "params.yaml"), folder)
+    mechanisms[case.mechanism](**case.options).write(params_file.load(params_file.SHIPPED), folder)
     return folder
 
 
 def _on_model(case: PlantedCase, claims: Sequence[Claim], params: Path | None, folder: Path) -> list[ClaimResult]:
     """Build the model and test the claims as `artifact reproduce --model` would, but in this one process."""
     model = str(build(case, folder / "model"))
-    values = params_file.load(params or DATA / "params.yaml").model_dump(mode="json")
+    values = params_file.with_changes(params).model_dump(mode="json")
     profile = values["profiles"][require_known("profile", PROFILE, values["profiles"])]
     profile["fp32_seeds"] = None  # Use every seed, because one has too few images for an interval.
     files.write(folder / "params.yaml", yaml_text(values))
@@ -83,7 +82,7 @@ def _on_cells(case: PlantedCase, claims: Sequence[Claim], params: Path | None) -
         exhibit, _, name = name.partition(":")
         exhibit = exhibit if "-" in exhibit else f"{paper}-{exhibit}"
         cells.append(Cell(as_key(name), value, "", exhibit=exhibit, dtype=dtype or "bf16"))
-    values = params_file.load(params or DATA / "params.yaml")
+    values = params_file.with_changes(params)
     return [assess(claim, Evidence(paper, case.name, "bf16", cells, values)) for claim in claims]
 
 

@@ -10,7 +10,6 @@ from pydantic import create_model, model_validator
 from artifact.base.errors import did_you_mean
 from artifact.base.schema import Distinct, Name, omitted_by_default
 from artifact.catalog.papers import APART, PAPERS, ROLES
-from artifact.models.families import FAMILIES
 from artifact.study.params import Conflict, Extended, Location, Params, Profile, Roles
 
 
@@ -39,7 +38,7 @@ def _undescribed_models(params: Params) -> Iterator[Conflict]:
             where = ("profiles", name, "models", role_name)
             if key not in params.models:
                 yield where, f"there is no model '{key}'. {did_you_mean(key, params.models)}"
-            elif bool(FAMILIES[params.models[key].family].vision) != role.vision:
+            elif bool(params.models[key].vision) != role.vision:
                 kind = "vision" if role.vision else "text"
                 yield where, f"'{key}' is the wrong kind of model: this list takes {kind} models"
             for section in role.needs:

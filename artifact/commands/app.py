@@ -7,9 +7,8 @@ from typing import Any
 import typer
 
 from artifact.commands.calibrate import calibrate
-from artifact.commands.list_exhibits import list_exhibits
 from artifact.commands.maintenance import pipeline, record
-from artifact.commands.measuring import doctor, fetch, rehearse, reproduce, sweep
+from artifact.commands.measuring import doctor, fetch, list_exhibits, rehearse, reproduce, sweep
 from artifact.commands.reviewing import compare, explain, report, verify
 from artifact.commands.scan import scan
 

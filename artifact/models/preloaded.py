@@ -31,11 +31,8 @@ def adopt(network: Any, processor: Any, date: str, completion: str) -> Model:
     family = FAMILIES[family_of("The model", network.config.to_dict())]
     if network.get_output_embeddings() is None:
         raise UsageError("The model has no language-modelling head. Load it with AutoModelForCausalLM.")
-    if (
-        processor is None
-        or isinstance(processor, str | Path)
-        or bool(family.vision) != hasattr(processor, "image_processor")
-    ):
+    is_loaded = not isinstance(processor, str | Path | None)
+    if not is_loaded or bool(family.vision) != hasattr(processor, "image_processor"):
         raise UsageError(f"A loaded model needs its loaded {'processor' if family.vision else 'tokenizer'} beside it.")
     if network.dtype not in TORCH_DTYPES.values():
         raise UsageError(f"The model is in {network.dtype}. Call its `float()` or `bfloat16()` first.")

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 from artifact.base.errors import UsageError, did_you_mean
 from artifact.base.schema import Dtype, Section, omitted_by_default
 from artifact.models import file_layout
-from artifact.models.families import FAMILIES
+from artifact.models.families import FAMILIES, Vision
 
 SMALL_FILES = ["*.json", "*.txt", "*.jinja", "tokenizer.model"]
 # Repositories also hold other copies of the weights, in folders or as `consolidated`.
@@ -79,6 +79,11 @@ class ModelSpec(Repository):
         if family not in FAMILIES:
             raise ValueError(f"'{family}' is not a supported family. {did_you_mean(family, FAMILIES)}")
         return family
+
+    @property
+    def vision(self) -> Vision | None:
+        """How it turns an image into tokens, or None for a text model."""
+        return FAMILIES[self.family].vision
 
     def decoder_dtype(self, dtype: Dtype) -> Dtype:
         """Return the precision that the language model computes in during a run in `dtype`."""

@@ -24,13 +24,13 @@ from artifact.models import file_layout
 from artifact.models.devices import device_map
 from artifact.models.families import FAMILIES
 from artifact.models.numerics import TORCH_DTYPES
-from artifact.models.random_weights import with_realistic_attention_scores
 from artifact.models.spec import ModelSpec, Repository
 
 # What torch.compile, DataParallel, FSDP and activation checkpointing add to a tensor's name.
 WRAPPERS = r"(?:^|(?<=\.))(?:(?:_orig_mod|module|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.)+"
 SPARE_BUFFERS = (".masked_bias", ".attn.bias", ".attention.bias", ".inv_freq")  # Older releases saved these constants.
 MAX_TENSORS_NAMED = 4
+FIRST_LAYER_SCORE = 20_000  # Qwen2.5's first layer has attention scores of 6,000 to 24,000.
 
 
 def auto_class(family: str) -> Any:
@@ -174,3 +174,22 @@ def _without_adapter(folder: Path) -> Iterator[Path]:
         for file in set(folder.iterdir()) - {folder / file_layout.ADAPTER_CONFIG}:
             (links / file.name).symlink_to(file)
         yield links
+
+
+def with_realistic_attention_scores(network: Any) -> Any:
+    """Give a Qwen network with random weights the huge first-layer attention scores of the trained model.
+
+    A stand-in then tests a kernel's rounding as severely as the trained weights do.
+    """
+    if network.config.model_type in ("qwen2", "qwen2_5_vl"):
+        raise_scores(network.get_decoder().layers[0].self_attn, FIRST_LAYER_SCORE)
+    return network
+
+
+def raise_scores(attention: Any, score: float) -> None:
+    """Add about `score` to every attention score. Softmax cancels it, unless the scores are rounded first."""
+    size = attention.head_dim
+    slowest_rotary_pair = [size // 2 - 1, size - 1]
+    for projection in (attention.q_proj, attention.k_proj):
+        projection.weight.data.unflatten(0, (-1, size))[:, slowest_rotary_pair] = 0
+        projection.bias.data.view(-1, size)[:, slowest_rotary_pair[0]] = (score / attention.scaling) ** 0.5

@@ -8,7 +8,7 @@ from typing import Any
 
 from artifact.base.errors import UsageError
 from artifact.catalog.papers import PAPERS
-from artifact.rehearsal.shapes import MAKERS_FILES
+from artifact.rehearsal.shapes import MAKERS_FILES, NARROW
 from artifact.store.fingerprints import code, hashed
 from artifact.store.workspace import Workspace
 
@@ -55,7 +55,10 @@ class Rehearsal:
             profile["seeds"] = smoke["seeds"]
 
     def write_models(self, workspace: Workspace) -> None:
-        """Write the stand-ins that the workspace's parameters name."""
-        from artifact.rehearsal.stand_ins import write_for
+        """Write the stand-in of each model. A full-size one has no weights, so it takes no disk space."""
+        from artifact.rehearsal.stand_ins import write
 
-        write_for(workspace, self.full_size)
+        shape = None if self.full_size else NARROW
+        for key in workspace.profile.models.of():
+            spec = workspace.params.models[key]
+            write(Path(spec.repo), workspace.params, spec, key, shape, with_weights=not self.full_size)

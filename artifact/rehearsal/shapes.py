@@ -24,7 +24,6 @@ class DecoderWidths(NamedTuple):
 
 
 NARROW = DecoderWidths(32, 2, 1, 64, None)
-REAL_HEADS = DecoderWidths(
-    256, 2, 1, 512, None
-)  # Heads of 128, as in the checkpoints, so that a GPU picks the same kernels.
+# Heads of width 128, as in the checkpoints, so that a GPU picks the same kernels.
+REAL_HEADS = DecoderWidths(256, 2, 1, 512, None)
 NARROW_TOWER = (2, 16, 2, 32)  # A vision tower's blocks, width, heads and the width of its MLP.

@@ -8,12 +8,10 @@ import torch
 import transformers
 
 from artifact.base import files
-from artifact.models.random_weights import with_realistic_attention_scores
 from artifact.models.spec import ModelSpec
-from artifact.models.weights import auto_class
+from artifact.models.weights import auto_class, with_realistic_attention_scores
 from artifact.rehearsal import vocabulary
 from artifact.rehearsal.shapes import MAKERS_FILES, NARROW, NARROW_TOWER, DecoderWidths
-from artifact.store.workspace import Workspace
 from artifact.study.params import Params
 
 Tower = tuple[int, int, int, int]  # A vision tower's sizes, in the order of `TOWER_NAMES`.
@@ -22,13 +20,6 @@ SIZES = {  # The entries of a config that a narrow stand-in replaces.
     *(*TOWER_NAMES, "num_key_value_heads", "head_dim", "vocab_size", "layer_types"),
     *("mrope_section", "depth", "num_heads", "out_hidden_size", "fullatt_block_indexes"),
 }
-
-
-def write_for(workspace: Workspace, full_size: bool) -> None:
-    """Write a stand-in for each of a workspace's models. A full-size one has no weights, so it takes no disk space."""
-    for key in workspace.profile.models.of():
-        spec = workspace.params.models[key]
-        write(Path(spec.repo), workspace.params, spec, key, None if full_size else NARROW, with_weights=not full_size)
 
 
 def write(
@@ -58,9 +49,8 @@ def write(
             config = transformers.AutoConfig.from_pretrained(draft)
         if with_weights:
             torch.manual_seed(0)
-            with_realistic_attention_scores(
-                auto_class(spec.family).from_config(config, dtype=torch.bfloat16)
-            ).save_pretrained(draft)
+            network = auto_class(spec.family).from_config(config, dtype=torch.bfloat16)
+            with_realistic_attention_scores(network).save_pretrained(draft)
         for name in makers.keys() - (set() if with_weights else {"config.json"}):
             (draft / name).write_text(json.dumps(makers[name], indent=2))
 

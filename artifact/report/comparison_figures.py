@@ -19,11 +19,9 @@ FIXED_SCALES = {"probability": (0, 1), "depth": (0, 100)}  # An axis spans at le
 
 def figures(comparison: Comparison) -> dict[str, bytes]:
     """Return PNG files by name. A figure with nothing to show is left out."""
-    import matplotlib.style
-
     runs = comparison.runs
     stepped = [run for run in runs if run.spec.step is not None]
-    with matplotlib.style.context(["default", plots.RC]):
+    with plots.style():
         drawn = {"depth": _curves(runs)}
         if len({round(run.millions) for run in runs}) > 1:
             drawn["size"] = _against(runs, lambda run: run.millions, "Million parameters", log=True)

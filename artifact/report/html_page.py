@@ -9,10 +9,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from artifact.base.near_ties import to_text
 from artifact.base.paths import PACKAGE
 from artifact.report import remarks, wording
-from artifact.report.claims_table import LEGEND, claims_table
 from artifact.report.paths import CHOICES
 from artifact.report.rendering import BESIDE
-from artifact.report.sections import ExhibitSection
+from artifact.report.sections import LEGEND, ExhibitSection, claims_table
 from artifact.report.tracing import NOT_STORED, CellTrace
 from artifact.store.expected import NAMES
 from artifact.verify.calibration import record_of

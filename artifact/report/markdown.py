@@ -8,10 +8,9 @@ from urllib.parse import quote
 from artifact.base.paths import CLONE
 from artifact.catalog.papers import PAPERS
 from artifact.report import remarks, wording
-from artifact.report.claims_table import LEGEND, claims_table
 from artifact.report.paths import COMPARISONS, SIGNATURE, paper_page, results_page
 from artifact.report.rendering import BESIDE
-from artifact.report.sections import ExhibitSection
+from artifact.report.sections import LEGEND, ExhibitSection, claims_table
 from artifact.study.exhibit import Exhibit, Table
 from artifact.study.tables import escape_markdown as escape
 from artifact.study.tables import markdown_rows
@@ -73,8 +72,9 @@ def _front(review: Review, sections: Sequence[ExhibitSection], beside: Sequence[
             links = (_to_exhibit(page, run, section.exhibit) for section in shown if section.exhibit.paper == paper)
             profile = f", in the profile `{run.workspace.name}`" if beside else ""
             yield f"**{_link(page, paper, paper_page(run.workspace, paper))}**{profile}: {', '.join(links)}"
-    for path in sorted(COMPARISONS.glob("*/compare.md")) if beside and review.workspace.out == CLONE else ():
-        yield _link(page, path.read_text("utf-8").partition("\n")[0].lstrip("# "), path)
+    if beside and review.workspace.out == CLONE:
+        for path in sorted(COMPARISONS.glob("*/compare.md")):
+            yield _link(page, path.read_text("utf-8").partition("\n")[0].lstrip("# "), path)
 
 
 def _paper(review: Review, paper: str, sections: Sequence[ExhibitSection]) -> Iterator[str]:

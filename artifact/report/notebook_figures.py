@@ -9,18 +9,16 @@ from artifact.base.errors import UsageError
 from artifact.report import scan_files
 from artifact.study import plots
 
-TITLES = {"p": "Patched", "null": "Null", "effect": "Patched less null"}
+TITLES = {"p": "Patched", "null": "Null", "effect": "Patched minus null"}
 LAYER_AXIS = "Layer whose input is patched"
 
 
 def draw(table: pd.DataFrame) -> Any:
     """Return a figure of the table that `patch_map` or `scan` returned. Its scales make a flat result look flat."""
-    import matplotlib.style
-
     is_scan = isinstance(table, pd.DataFrame) and len(table) and {"site", "layer", "recovered"} <= set(table)
     if not (is_scan or {"n", "clean", "tokens"} <= getattr(table, "attrs", {}).keys()):
         raise UsageError("`draw` takes the table that `patch_map` or `scan` returns.")
-    with matplotlib.style.context(["default", plots.RC]):
+    with plots.style():
         figure = scan_files.draw(table) if is_scan else _patch_map(table)
 
     def png() -> bytes:

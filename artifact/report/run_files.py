@@ -37,9 +37,8 @@ def metrics(review: Review) -> dict[str, Any]:
     """Return the counts of verdicts and claims that `dvc metrics diff` compares."""
     verdicts: dict[str, Any] = {}
     for (group, standing, dtype), counted in review.counts.items():
-        verdicts.setdefault(group, {}).setdefault(standing, {})[dtype] = {
-            name: counted[name] for name in VERDICT_STATUSES
-        }
+        by_dtype = verdicts.setdefault(group, {}).setdefault(standing, {})
+        by_dtype[dtype] = {status: counted[status] for status in VERDICT_STATUSES}
     claims = Counter(sorted(finding.status for finding in review.claims))
     papers_tests = Counter(sorted(finding.papers_test for finding in review.claims))
     return {"cells": len(review.cells), "verdicts": verdicts, "claims": claims, "papers_tests": papers_tests}

@@ -43,15 +43,13 @@ def holds_another(folder: Path, facts: dict[str, Any]) -> bool:
 
 def write(folder: Path, table: pd.DataFrame, manifest: dict[str, Any]) -> None:
     """Write a scan's files. The manifest gets their checksums, by which a later scan recognises them."""
-    import matplotlib.style
-
     caption = _caption(manifest)
     rounded = table.assign(**{name: table[name].round(DECIMALS) + 0.0 for name in ("recovered", "low", "high")})
     made = {
         "scan.csv": rounded.to_csv(index=False, float_format=f"%.{DECIMALS}f", lineterminator="\n").encode(),
         "scan.tex": tables.as_latex(_strongest(table), caption, ["These are the strongest rows."]).encode(),
     }
-    with matplotlib.style.context(["default", plots.RC]):
+    with plots.style():
         made |= {f"scan.{kind}": content for kind, content in plots.rendered(draw(table), [caption]).items()}
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in made.items()}
     made[MANIFEST] = json.dumps({"scan_files": checksums} | manifest, indent=2).encode()

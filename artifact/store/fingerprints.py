@@ -58,7 +58,7 @@ def read_by(stage: Stimuli | Experiment, values: dict[str, Any], profile: str, m
     return [(path, reduce(getitem, path, values)) for path in paths]
 
 
-def bearing_on(model: str, read: Read, keys: set[str]) -> list[Any]:
+def values_affecting(model: str, read: Read, keys: set[str]) -> list[Any]:
     """Return the values in `read` that affect one model. `keys` are the keys of all the models.
 
     Entries about other models are left out, and so are this model's key and description. So a measurement is shared

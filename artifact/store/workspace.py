@@ -17,7 +17,7 @@ from artifact.base.schema import DTYPES, Dtype
 from artifact.catalog.papers import EXPERIMENTS, STIMULI
 from artifact.models import content_hashes
 from artifact.models.families import FAMILIES, Family
-from artifact.store.fingerprints import Read, bearing_on, code_of, hashed, read_by
+from artifact.store.fingerprints import Read, code_of, hashed, read_by, values_affecting
 from artifact.store.measurements import DamagedError, Measurement
 from artifact.study.params import Params, Profile
 
@@ -143,7 +143,7 @@ class Workspace:
 
     def fingerprint(self, task: Task) -> str:
         """Return the fingerprint of a task's current measurement. It is the same in every workspace."""
-        values = bearing_on(task.model, self.values_read_by(task), {*self.params.models})
+        values = values_affecting(task.model, self.values_read_by(task), {*self.params.models})
         return hashed(self.model_fingerprint(task), code_of(STIMULI[self.stimuli_of(task)]), values)
 
     def model_fingerprint(self, task: Task) -> str:

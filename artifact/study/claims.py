@@ -116,7 +116,7 @@ class Evidence:
 
     def __init__(self, paper: str, model: str, dtype: str, cells: Iterable[Cell], params: Params) -> None:
         self.paper, self.model, self.params, self.limits = paper, model, params, params.claims
-        self.all_runs: dict[Key, list[Cell]] = {}  # In every precision and with every seed.
+        self.all_runs: dict[Key, list[Cell]] = {}  # Each key's cells in every precision and with every seed.
         self.read: dict[Key, str | None] = {}  # The keys that were read, with their `kind`.
         self._cells: dict[Key, Cell] = {}
         self._changed: dict[Key, Cell] = {}

@@ -12,7 +12,7 @@ cells. Then the exhibit's `table` or `figure` function gets a `View` of those ce
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import wraps
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -55,26 +55,22 @@ Derive = Callable[[Source], Iterable[Cell]]
 RowLabels = Mapping[Any, Sequence[Any]]  # By `Key`. Type checkers would reject a dict whose keys have a fixed length.
 
 
-def per_seed(table: str) -> Callable[[Derive], Derive]:
-    """Decorate a `Derive` function so that it runs once for each seed in this table, and sees only that seed's rows."""
-
-    def decorate(derive: Derive) -> Derive:
-        @wraps(derive)
-        def derive_per_seed(source: Source) -> Iterator[Cell]:
-            for seed in source[table]["seed"].unique().tolist():
-                yield from (replace(cell, seed=seed) for cell in derive(replace(source, seed=seed)))
-
-        return derive_per_seed
-
-    return decorate
-
-
 def together(*derivations: Derive) -> Derive:
     """Return a function that derives the cells of each of these in turn."""
 
     def derive_all(source: Source) -> Iterator[Cell]:
         for derive in derivations:
             yield from (replace(cell, function=cell.function or derive) for cell in derive(source))
+
+    return derive_all
+
+
+def per_seed(table: str, *derivations: Derive) -> Derive:
+    """Like `together`, but run each function once for each seed in this table, on only that seed's rows."""
+
+    def derive_all(source: Source) -> Iterator[Cell]:
+        for derive, seed in product(derivations, source[table]["seed"].unique().tolist()):
+            yield from (replace(cell, seed=seed, function=derive) for cell in derive(replace(source, seed=seed)))
 
     return derive_all
 
@@ -100,10 +96,6 @@ class Panel:
     def __getitem__(self, key: Key | str) -> Any:
         """Return a cell's value, as in `panel["writer", "layer"]`."""
         return self.by_key[as_key(key)].value
-
-    def cell(self, *key: str) -> Cell | None:
-        """Return a whole cell, with its interval and sample size, or None if the panel lacks it."""
-        return self.by_key.get(as_key(key))
 
     @property
     def measured(self) -> dict[Key, Any]:
@@ -208,6 +200,11 @@ class Exhibit:
         if self.ours:
             return "Our control" if self.group == "control" else "Our own experiment"
         return f"{NUMBERED[tail[0]]} {tail[1:]}" if self.order[1] else tail.capitalize()
+
+
+def panel_table(*header: str) -> Callable[[Callable[[Panel], Iterable[Sequence[Any]]]], Callable[[View], Table]]:
+    """Turn a function that yields one model's rows into one that returns the table of all models, with this header."""
+    return lambda rows: lambda view: view.table(header, rows)
 
 
 def cell_table(view: View) -> Table:

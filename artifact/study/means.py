@@ -3,36 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from artifact.base.near_ties import Reading, Value, with_ties
 from artifact.study.cells import Cell, cell
+from artifact.study.exhibit import Source
 from artifact.study.keys import Key
-from artifact.study.params import Statistics
 
 
-def mean(
-    key: Key | str,
-    kind: str,
-    values: pd.Series,
-    prompts: pd.Series,
-    statistics: Statistics,
-    weights: pd.Series | None = None,
-) -> Cell:
+def mean(key: Key, kind: str, values: pd.Series, rows: pd.DataFrame, source: Source, weights: Any = None) -> Cell:
     """Return the cell of a mean, with its sample size, standard deviation and percentile bootstrap interval.
 
-    `prompts` identifies each value's prompt. Different seeds can draw the same prompt, and a repeat is no new evidence,
-    so by default the bootstrap resamples distinct prompts with all their values. One distinct prompt gives no interval.
+    `rows` has the stored row of each value, whose column `prompt` identifies its prompt. Different seeds can draw the
+    same prompt, and a repeat is no new evidence, so by default the bootstrap resamples distinct prompts with all their
+    values. One distinct prompt gives no interval.
     """
-    samples = values.to_numpy(float)
+    samples, statistics = values.to_numpy(float), source.params.statistics
     if not len(samples):
         return replace(cell(key, kind, None), n=0)
-    clusters = pd.factorize(prompts)[0] if statistics.resample == "prompts" else np.arange(len(samples))
+    clusters = pd.factorize(rows["prompt"])[0] if statistics.resample == "prompts" else np.arange(len(samples))
     weighed = np.ones(len(samples)) if weights is None else weights.to_numpy(float)
     sums, sizes = np.bincount(clusters, samples * weighed), np.bincount(clusters, weighed)
-    result = replace(cell(key, kind, np.average(samples, weights=weighed)), n=len(samples))
+    result = replace(cell(key, kind, np.average(samples, weights=weighed), rows), n=len(samples))
     if len(samples) > 1:
         result = replace(result, sd=float(samples.std(ddof=1)))
     if len(sums) > 1:
@@ -58,10 +53,10 @@ def rate_ties(hits: Sequence[Reading], weights: Sequence[float]) -> dict[Value, 
     return with_ties(round(total, 4), rivals).ties
 
 
-def accuracy(key: Key | str, rows: pd.DataFrame, statistics: Statistics) -> Cell:
+def accuracy(key: Key, rows: pd.DataFrame, source: Source) -> Cell:
     """Return the percentage of rows whose answer equals their `count`, with the values that near ties would give."""
     answers = map(Reading.from_columns, rows["value"], rows["ties"])
     hits = [answer.equals(count) for answer, count in zip(answers, rows["count"].tolist(), strict=True)]
     right = pd.Series([hit.value for hit in hits], dtype=float)
-    result = mean(key, "accuracy", 100 * right, rows["prompt"], statistics)
-    return replace(result, ties=rate_ties(hits, [100 / len(hits)] * len(hits)), rows=frozenset(rows["row"]))
+    result = mean(key, "accuracy", 100 * right, rows, source)
+    return replace(result, ties=rate_ties(hits, [100 / len(hits)] * len(hits)))

@@ -7,7 +7,7 @@ fonts and hold no date, so that the same cells always give the same bytes.
 import io
 import math
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,13 @@ RC = {
 }
 
 
+def style() -> Any:
+    """Return a context in which figures are drawn in our style, whatever the user's matplotlib settings are."""
+    import matplotlib.style
+
+    return matplotlib.style.context(["default", RC])
+
+
 def grid(count: int, columns: int = 3, size: tuple[float, float] = (3.3, 2.5)) -> tuple[Any, list[Any]]:
     """Return a figure and its `count` axes, each of about this size in inches."""
     from matplotlib.figure import Figure
@@ -48,13 +55,24 @@ def grid(count: int, columns: int = 3, size: tuple[float, float] = (3.3, 2.5)) -
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def each_panel(view: View, draw: Callable[[Any, Panel], None], **layout: Any) -> Any:
-    """Return a figure with a titled plot for each panel, drawn by `draw(ax, panel)`. `layout` is passed to `grid`."""
-    figure, axes = grid(len(view.panels), **layout)
-    for ax, panel in zip(axes, view.panels, strict=True):
-        ax.set_title(panel.name)
-        draw(ax, panel)
-    return figure
+def panel_figure(
+    draw: Callable[..., None], split: Callable[[Panel], Iterable[Any]] | None = None, **layout: Any
+) -> Callable[[View], Any]:
+    """Turn `draw(ax, view, panel)` into an exhibit's `figure` function, with a plot titled for each model.
+
+    With `split`, a model gets a plot for each value in `split(panel)`, such as each list length, and `draw` is given
+    that value as a fourth argument. `layout` is passed to `grid`.
+    """
+
+    def draw_all(view: View) -> Any:
+        shown = [(panel, value) for panel in view.panels for value in (split(panel) if split else [None])]
+        figure, axes = grid(len(shown), **layout)
+        for ax, (panel, value) in zip(axes, shown, strict=True):
+            ax.set_title(panel.name)
+            draw(ax, view, panel, *([value] if split else []))
+        return figure
+
+    return draw_all
 
 
 def curve(values: Mapping[Any, Any], pattern: Pattern) -> tuple[list[int], list[float]]:
@@ -94,7 +112,7 @@ def line(ax: Any, view: View, panel: Panel, pattern: Pattern, scale: float = 1, 
     ax.locator_params(axis="x", integer=True)
 
 
-def bars(ax: Any, view: View, panel: Panel, keys: Mapping[str, Key | str], colours: Any = BLUE) -> None:
+def bars(ax: Any, view: View, panel: Panel, keys: Mapping[str, Key], colours: Any = BLUE) -> None:
     """Draw a bar for each cell, with its interval and the paper's value. `keys` has the cells by their labels."""
     cells = [panel.by_key[as_key(key)] for key in keys.values()]
     ax.bar(range(len(cells)), [math.nan if cell.value is None else cell.value for cell in cells], color=colours)
@@ -133,9 +151,7 @@ def say(ax: Any, text: str) -> None:
 
 def files(draw: Callable[[View], Any], view: View, notes: Sequence[str]) -> dict[str, bytes]:
     """Draw a figure with one legend for all its axes and the notes underneath. Return its bytes by file suffix."""
-    import matplotlib.style
-
-    with matplotlib.style.context(["default", RC]):
+    with style():
         if view.panels:
             figure = draw(view)
         else:
@@ -154,7 +170,7 @@ def files(draw: Callable[[View], Any], view: View, notes: Sequence[str]) -> dict
 
 
 def rendered(figure: Any, notes: Sequence[str]) -> dict[str, bytes]:
-    """Put the notes under a figure, and return it as PNG and PDF. Call this while the style `RC` is in effect."""
+    """Put the notes under a figure, and return it as PNG and PDF. Call this inside `style`."""
     size = max(6.5, 0.8 * figure.get_figwidth())  # A page scales a wide figure down, so its notes need larger type.
     figure.supxlabel(textwrap.fill(" ".join(notes), int(figure.get_figwidth() * 117 / size)), size=size, color=GREY)
     contents = {}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from artifact.base.csv_io import records
 from artifact.base.paths import DATA
@@ -60,11 +60,8 @@ def tally(results: Iterable[Result]) -> str:
 @cache
 def recorded() -> list[CalibrationTrial]:
     """Return the trials of the calibration that ships with the package."""
-    rows = (row for _, row in records(RECORD, CalibrationTrial._fields))
-    return [
-        CalibrationTrial(row["paper"], int(row["claim"]), *(row[name] for name in CalibrationTrial._fields[2:]))
-        for row in rows
-    ]
+    rows: list[Any] = [row | {"claim": int(row["claim"])} for _, row in records(RECORD, CalibrationTrial._fields)]
+    return [CalibrationTrial(**row) for row in rows]
 
 
 def record_of(claim: Claim) -> str:

@@ -46,11 +46,6 @@ class ComparedRun:
         """What identifies the model's weights."""
         return self.spec.repo, self.spec.revision, self.spec.adapter
 
-    @property
-    def vision(self) -> bool:
-        """Whether the model takes images."""
-        return bool(self.review.workspace.family(self.model).vision)
-
     @cached_property
     def cells(self) -> dict[tuple[str, Key], Cell]:
         """The cells by exhibit and key, under the first seed where there are several."""
@@ -126,7 +121,8 @@ class Comparison:
     def baseline(self, run: ComparedRun) -> ComparedRun:
         """Return the first run of the same checkpoint. For that run itself, return the first text or vision run."""
         same = next(other for other in self.runs if other.checkpoint == run.checkpoint)
-        return same if same is not run else next(other for other in self.runs if other.vision == run.vision)
+        alike = (other for other in self.runs if bool(other.spec.vision) == bool(run.spec.vision))
+        return same if same is not run else next(alike)
 
     @cached_property
     def changes(self) -> list[Change]:

@@ -17,9 +17,7 @@ class Vision:
 
     token_px: int  # The side of the square of pixels that becomes one token.
     grid: int | None  # Tokens per side if every image is resized to one size, or None if that depends on the image.
-    untiled_options: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # Processor options that stop it from tiling an image.
+    untiled_options: Mapping[str, Any] = field(default_factory=dict)  # Processor options that turn tiling off.
     feature_inputs: tuple[str, ...] = ("pixel_values",)  # The processor's outputs that the vision tower takes.
     rope_3d: bool = False  # Whether a position is a (time, row, column) triple, as in Qwen's M-RoPE.
 

@@ -5,7 +5,7 @@ from itertools import product
 from random import Random
 from typing import Any
 
-from artifact.models.families import FAMILIES, Vision
+from artifact.models.families import Vision
 from artifact.papers.countscope import drawing, sampling
 from artifact.papers.countscope.drawing import Corner
 from artifact.papers.countscope.params import CATEGORIES, COUNTS, DENSITIES, FEW, LONGEST, ImageParams, ImageSamples
@@ -109,7 +109,7 @@ def rows(params: Any, profile: Any) -> list[Stimulus]:
         typed = range(turn * shapes, (turn + 1) * shapes)
         drawn += free(images, profile.images, seed)
         for model in profile.models.images:
-            vision = FAMILIES[params.models[model].family].vision
+            vision = params.models[model].vision
             assert vision is not None
             drawn += gridded(images, profile.images, seed, model, vision, gaps, typed)
     return drawn

@@ -10,7 +10,6 @@ from PIL import ImageColor
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from artifact.base.schema import Depths, Name, NonEmptyDistinct, ReplyLength, Section, Word, template
-from artifact.models.families import FAMILIES
 from artifact.models.spec import ModelSpec
 from artifact.papers.countscope import drawing
 from artifact.study.params import Conflict, Params
@@ -213,7 +212,7 @@ def conflicts(params: Params) -> Iterator[Conflict]:
     images = params.countscope.images
     where = ("countscope", "images")
     for key, grids in images.grids.items():
-        vision = FAMILIES[params.models[key].family].vision if key in params.models else None
+        vision = params.models[key].vision if key in params.models else None
         if vision and vision.grid and max(grids) > vision.grid:
             yield (*where, "grids", key), f"this model sees only {vision.grid} tokens a side"
         if grids[-1] ** 2 <= LONGEST:
@@ -233,6 +232,6 @@ def conflicts(params: Params) -> Iterator[Conflict]:
 def adopt(values: dict[str, Any], key: str, spec: ModelSpec, answer_prefix: str) -> None:
     """Give a new model its answer prefix, and the paper's grids, limited to the grid that its vision tower has."""
     values["countscope"]["answer_prefix"].setdefault(key, answer_prefix)
-    if vision := FAMILIES[spec.family].vision:
+    if vision := spec.vision:
         grids = list(dict.fromkeys(min(side, vision.grid or side) for side in GRIDS))
         values["countscope"]["images"]["grids"].setdefault(key, grids)

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from artifact.papers.routing.controls.present.probes import CONTROLS
-from artifact.papers.routing.present.layout import panel_table
 from artifact.study.cells import Cell, cell
-from artifact.study.exhibit import Exhibit, Panel, Source
+from artifact.study.exhibit import Exhibit, Panel, Source, panel_table
+from artifact.study.experiment import CONTROLS
 from artifact.study.keys import LENGTH
 
 READERS = {

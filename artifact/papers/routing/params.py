@@ -8,7 +8,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from artifact.base.schema import Depths, Distinct, Name, NonEmptyDistinct, ReplyLength, Section, Word, template
-from artifact.models.families import FAMILIES
 from artifact.models.spec import ModelSpec
 from artifact.study.params import Conflict, Params, Profile
 
@@ -170,7 +169,7 @@ def adopt(values: dict[str, Any], key: str, spec: ModelSpec, answer_prefix: str)
 
     It borrows none of the values that the paper found on its own models.
     """
-    if not FAMILIES[spec.family].vision:
+    if not spec.vision:
         unset = dict.fromkeys(ModelParams.model_fields) | {"probe_repeated_to": PROBE_TO}
         values["routing"]["models"].setdefault(key, unset)
 

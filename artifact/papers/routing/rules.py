@@ -46,8 +46,3 @@ def settled(answers: Mapping[int, int | None]) -> tuple[int | None, list[int]]:
     wrong = {n: answer for n, answer in answers.items() if answer != n}
     runs = [(answer, list(lengths)) for answer, lengths in groupby(answers, wrong.get) if answer is not None]
     return max(runs, key=lambda run: len(run[1]), default=(None, []))
-
-
-def depth(layer: int | None, layers: int) -> float | None:
-    """Return a layer's depth as a percentage of the number of layers."""
-    return None if layer is None else 100 * layer / layers

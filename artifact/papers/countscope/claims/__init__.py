@@ -1,7 +1,7 @@
 """The countscope paper's claims. docs/claims.md explains each test and its thresholds.
 
 Each claim has two rules. The one in `papers_tests` asks whether the paper's own evidence was reproduced, and the one
-in `our_tests` asks whether the claim stands after our controls. `comparisons` has the logic that both use, and
+in `our_tests` asks whether the claim stands after our controls. `criteria` has the logic that both use, and
 `wording.yaml` has the sentences that report their decisions.
 """
 
@@ -9,7 +9,7 @@ from functools import partial
 
 from artifact.base.schema import Section
 from artifact.papers.countscope.claims import our_tests, papers_tests
-from artifact.papers.countscope.claims.comparisons import MAP, bands_help, cannot_count
+from artifact.papers.countscope.claims.criteria import MAP, bands_help, cannot_count
 from artifact.study.claims import Claim, Rule, unless
 
 STATEMENTS = {

@@ -5,17 +5,8 @@ same answer when the donor has another count. A patch that merely destroys the a
 tests first search for the tokens and layers at which the model shows the effect.
 """
 
-from artifact.papers.countscope.claims.comparisons import (
-    MAP,
-    cannot_count,
-    counts_only_to_five,
-    default_layout,
-    exceeds,
-    in_order,
-    is_vision,
-    large,
-    negligible,
-)
+from artifact.papers.countscope.claims import criteria
+from artifact.papers.countscope.claims.criteria import MAP, exceeds, is_vision, large, negligible
 from artifact.papers.countscope.claims.place_search import ITEMS, PatchPlace, PlaceSearch, effect_at, search_places
 from artifact.study.claims import Decision, Evidence, Rule, all_of, decide, holds_if, unless
 from artifact.study.keys import LENGTH
@@ -30,12 +21,12 @@ TYPE_TESTS = {
 
 def stating_the_range(rule: Rule) -> Rule:
     """Make a rule say so when it was applied only to counts up to five."""
-    return lambda cells: rule(cells).adding("only_to_five") if counts_only_to_five(cells) else rule(cells)
+    return lambda cells: rule(cells).adding("only_to_five") if criteria.counts_only_to_five(cells) else rule(cells)
 
 
 def patching_does_not_work(cells: Evidence, layout: str | None) -> Decision | None:
     """Rule out a model in which even patching the whole list or image does not carry the count over."""
-    effect = effect_at(cells, WHOLE_CONTEXT_TESTS[layout or default_layout(cells)], PatchPlace("context"))
+    effect = effect_at(cells, WHOLE_CONTEXT_TESTS[layout or criteria.default_layout(cells)], PatchPlace("context"))
     if effect.value < cells.limits.effect:
         return decide("untestable", "patching_does_not_work", effect=effect, least=cells.limits.effect)
     return None
@@ -104,7 +95,7 @@ def continues(cells: Evidence) -> Decision:
     decision = search.locate(decide(large(cells, first), "count_continues", search=search, effect=first))
     if decision.status == "fails":
         return decision
-    if obstacle := cannot_count(cells, "last") or patching_does_not_work(cells, "last"):
+    if obstacle := criteria.cannot_count(cells, "last") or patching_does_not_work(cells, "last"):
         return all_of(decision, decide("untestable", "layouts_not_comparable"), obstacle)
     last = effect_at(cells, "continued_last", search.place)
     if last.value > 1 - cells.limits.no_effect:
@@ -155,7 +146,7 @@ def deeper(cells: Evidence) -> Decision:
     if len(readable) < 3:
         return decide("untestable", "too_few_counts_read", search=search, counts=len(readable))
     layers = {n: cells.number(MAP, "depth", search.place.role, LENGTH(n), "layer") for n in readable}
-    return search.locate(in_order(cells, layers).adding("counts_read_in", search=search))
+    return search.locate(criteria.in_order(cells, layers).adding("counts_read_in", search=search))
 
 
 def additive(cells: Evidence) -> Decision:

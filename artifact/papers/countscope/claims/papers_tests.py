@@ -4,7 +4,7 @@ Its scores have no baseline: a patch that merely destroys the answer earns a dro
 of 0.5.
 """
 
-from artifact.papers.countscope.claims.comparisons import exceeds, in_order, is_vision, large, negligible
+from artifact.papers.countscope.claims.criteria import exceeds, in_order, is_vision, large, negligible
 from artifact.papers.countscope.params import FEW, LONGEST
 from artifact.study.claims import Decision, Evidence, all_of, decide, holds_if, weakest
 from artifact.study.keys import LENGTH, Axis

@@ -8,7 +8,7 @@ of the samples, chooses the place. The `effect` score, from the rest, tests the 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from artifact.papers.countscope.claims.comparisons import MAP, is_vision
+from artifact.papers.countscope.claims.criteria import MAP, is_vision
 from artifact.study.claims import Decision, Estimate, Evidence
 from artifact.study.keys import Axis
 

@@ -7,7 +7,7 @@ of the distribution and means little. The fix is an answer prefix: text that is 
 import json
 import shlex
 import warnings
-from typing import Protocol
+from collections.abc import Callable
 
 import torch
 
@@ -20,21 +20,11 @@ LENGTHS, NUMBERS = (3, 5), range(21)
 PREFIXES = ("", " ", "The answer is ", "There are ", "Answer: ", "The count is ", "<think>\n\n</think>\n\n")
 
 
-class Prompter(Protocol):
-    """What this check needs from a `Setting`."""
-
-    engine: Engine
-    answer_prefix: str
-
-    def example_run(self, n: int, answer_prefix: str) -> Run:
-        """Return a run that asks about n items, and whose reply begins with this prefix."""
-
-
-def on_numbers(setting: Prompter, prefixes: tuple[str, ...]) -> dict[str, float]:
+def on_numbers(engine: Engine, ask: Callable[[int, str], Run], prefixes: tuple[str, ...]) -> dict[str, float]:
     """Return how much probability falls on any number after each prefix, whether or not that number is right."""
-    model, shares = setting.engine.model, dict.fromkeys(prefixes, 0.0)
-    readouts = [(prefix, States.at_end(setting.example_run(n, prefix))) for n in LENGTHS for prefix in prefixes]
-    states = setting.engine.read(readout for _, readout in readouts)
+    model, shares = engine.model, dict.fromkeys(prefixes, 0.0)
+    readouts = [(prefix, States.at_end(ask(n, prefix))) for n in LENGTHS for prefix in prefixes]
+    states = engine.read(readout for _, readout in readouts)
     for prefix, readout in readouts:
         p = model.unembed(torch.from_numpy(states[readout][-1]).to(model.dtype)).softmax(dim=-1)
         first_tokens = {model.chat.tokens_after(n, readout.run.prompt.ending)[0] for n in NUMBERS}
@@ -42,16 +32,18 @@ def on_numbers(setting: Prompter, prefixes: tuple[str, ...]) -> dict[str, float]
     return shares
 
 
-def check_prefix(setting: Prompter, listed_as: str | None = None) -> None:
+def check_prefix(engine: Engine, ask: Callable[[int, str], Run], prefix: str, listed_as: str | None) -> None:
     """Warn if too little probability falls on numbers, and suggest a better answer prefix if there is one.
+
+    `ask(n, prefix)` returns a run that asks about n items, and whose reply begins with that prefix.
 
     `listed_as` is the model's key if params.yaml lists it. The suggestion is then `--set`, because `--answer-prefix`
     applies only to models that the user brings.
     """
-    (share,) = on_numbers(setting, (setting.answer_prefix,)).values()
+    (share,) = on_numbers(engine, ask, (prefix,)).values()
     if share >= ENOUGH:
         return
-    best, best_share = max(on_numbers(setting, PREFIXES).items(), key=lambda tried: tried[1])
+    best, best_share = max(on_numbers(engine, ask, PREFIXES).items(), key=lambda tried: tried[1])
     fix = f"Of the {len(PREFIXES)} prefixes that were tried, the best is {_quoted(best)}, with only {best_share:.2f}."
     if best_share >= ENOUGH:
         change = shlex.quote(f"countscope.answer_prefix.{listed_as}={json.dumps(best)}")

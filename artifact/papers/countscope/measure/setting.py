@@ -104,12 +104,16 @@ class Setting(Harness, ABC):
         setting = kind(job.model, params, params.answer_prefix.get(job.key, ""), engine, stimuli)
         setting.steps = job.steps
         if not job.params.models[job.key].random_weights:
-            check_prefix(setting, _listed_as(job.params, job.key))
+            setting.check_prefix(_listed_as(job.params, job.key))
         return setting
 
-    def example_run(self, n: int, answer_prefix: str) -> Run:
-        """Return a run that asks about n items, and whose reply begins with this prefix."""
-        return type(self)(self.model, self.params, answer_prefix, self.engine).example(n).clean
+    def check_prefix(self, listed_as: str | None = None) -> None:
+        """Warn if the answer prefix is unsuitable for this model, as `prefix.check_prefix` describes."""
+
+        def ask(n: int, answer_prefix: str) -> Run:
+            return type(self)(self.model, self.params, answer_prefix, self.engine).example(n).clean
+
+        check_prefix(self.engine, ask, self.answer_prefix, listed_as)
 
     @abstractmethod
     def example(self, items: int | Sequence[str], layout: str | None = None, seed: int = 0) -> CountingPrompt:
@@ -192,7 +196,7 @@ def setting_for(model: Model, params: Any, answer_prefix: str, token_budget: int
 def vet(model: Model, params: Any, key: str) -> None:
     """Check the model's answer prefix before any measurement starts."""
     setting = setting_for(model, params, params.countscope.answer_prefix.get(key, ""), VETTING_BUDGET)
-    check_prefix(setting, _listed_as(params, key))
+    setting.check_prefix(_listed_as(params, key))
 
 
 def _listed_as(params: Any, key: str) -> str | None:

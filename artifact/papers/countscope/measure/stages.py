@@ -2,7 +2,6 @@
 
 from artifact.papers.countscope.measure import counter, latent, localise
 from artifact.papers.countscope.measure.geometry import geometry
-from artifact.papers.countscope.measure.metrics import metrics
 from artifact.papers.countscope.measure.setting import ImageSetting, TextSetting
 from artifact.papers.countscope.params import LONGEST
 from artifact.study.experiment import Job, Tables
@@ -19,7 +18,7 @@ def list_patching(job: Job) -> Tables:
         | setting.step("continued", counter.continued_counting, counts)
         | setting.step("next_item", counter.next_item, samples.main_pairs)
         | setting.step("maximum", counter.maximum_count, counts)
-        | setting.step("metrics", metrics, samples.main_pairs)
+        | setting.step("metrics", localise.metrics, samples.main_pairs)
     )
 
 

@@ -32,7 +32,7 @@ def accuracy_cells(table: str, *axes: Axis) -> Derive:
     def derive(source: Source) -> Iterator[Cell]:
         if table in source:
             for key, rows in keyed_groups(source[table], (*axes, "accuracy")):
-                yield means.accuracy(key, rows, source.params.statistics)
+                yield means.accuracy(key, rows, source)
 
     return derive
 

@@ -37,7 +37,7 @@ def held_cells(source: Source) -> Iterator[Cell]:
             yield cell((token, LAYER(layer), "count"), "exact", count, rows[rows["layer"] == layer])
 
 
-def draw_held(ax: Any, panel: Panel) -> None:
+def draw_held(ax: Any, _view: View, panel: Panel) -> None:
     """Draw the most probable count of each token of the list at each depth."""
     layers = panel.along(TOKENS["item"](1), LAYER, "count")
     tokens = sorted((at, role) for role in TOKENS for at in panel.along(TOKENS[role], LAYER(layers[0]), "count"))
@@ -105,7 +105,7 @@ EXHIBITS = [
         "The count that each token of a list of five holds at each depth: the number that CountScope reads with the "
         "layers up to that one patched. The paper sketches this, and ours is measured. Layers count from 0.",
         {LIST_READING: held_cells},
-        figure=lambda view: plots.each_panel(view, draw_held, size=(5, 3.6)),
+        figure=plots.panel_figure(draw_held, size=(5, 3.6)),
     ),
     main_exhibit(
         "countscope-f6",

@@ -12,7 +12,7 @@ from artifact.papers.countscope.present.scores import by_decoded_number, mean_ce
 from artifact.papers.countscope.present.stages import IMAGE_PATCHING, LIST_READING, main_exhibit, reading
 from artifact.study import plots
 from artifact.study.cells import Cell
-from artifact.study.exhibit import Derive, Source, View
+from artifact.study.exhibit import Derive, Panel, Source, View
 from artifact.study.keys import LENGTH
 
 CATEGORY_TITLES = {"monotypic": "monotypic", "unique": "polytypic"}  # In the paper's words.
@@ -68,15 +68,10 @@ def ring_cells(source: Source) -> Iterator[Cell]:
         yield from mean_cells(source, totals, (LENGTH, "mean", "p"))
 
 
-def ring_figure(view: View) -> Any:
-    """Draw a plot for each model and total, with a bar for each object."""
-    shown = [(panel, n) for panel in view.panels for n in panel.along(LENGTH, "mean", "p")]
-    figure, axes = plots.grid(len(shown), columns=2)
-    for ax, (panel, n) in zip(axes, shown, strict=True):
-        plots.bars(ax, view, panel, {str(position): (LENGTH(n), POSITION(position), "p") for position in COUNTS[:n]})
-        title = f"{panel.name}, N = {n}"
-        ax.set(title=title, xlabel="Position of the object", ylabel=f"Probability of {n}", ylim=(0, 1))
-    return figure
+def draw_rings(ax: Any, view: View, panel: Panel, n: int) -> None:
+    """Draw a bar for each object of the images with n objects."""
+    plots.bars(ax, view, panel, {str(position): (LENGTH(n), POSITION(position), "p") for position in COUNTS[:n]})
+    ax.set(title=f"{panel.name}, N = {n}", xlabel="Position of the object", ylabel=f"Probability of {n}", ylim=(0, 1))
 
 
 EXHIBITS = [
@@ -85,7 +80,7 @@ EXHIBITS = [
         "CountScope on each object with its ring of background: the probability of the total N, renormalised over 1 "
         "to N. The five bars are the last row of Figure 4's map for images.",
         {IMAGE_PATCHING: ring_cells},
-        figure=ring_figure,
+        figure=plots.panel_figure(draw_rings, lambda panel: panel.along(LENGTH, "mean", "p"), columns=2),
     ),
     main_exhibit(
         "countscope-f4",

@@ -4,7 +4,6 @@ A stored row is one patched run. Its columns `p1` to `p9` hold the probability o
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,9 +22,8 @@ P_COLUMNS = [f"p{n}" for n in COUNTS]
 
 def with_ci(rows: pd.DataFrame) -> pd.DataFrame:
     """Add the column `ci`, the paper's causal influence: how far a patch moves the answer to the expected one."""
-    return rows.assign(
-        ci=causal_influence(rows["clean_expected"], rows["clean_original"], rows["p_expected"], rows["p_original"])
-    )
+    ci = causal_influence(rows["clean_expected"], rows["clean_original"], rows["p_expected"], rows["p_original"])
+    return rows.assign(ci=ci)
 
 
 def with_drop(rows: pd.DataFrame) -> pd.DataFrame:
@@ -81,6 +79,4 @@ def mean_cells(
 ) -> Iterator[Cell]:
     """Yield the mean of a column in each of the `keyed_groups`. By default the pattern's last part names the column."""
     for key, group in keyed_groups(rows, pattern):
-        values = group[column or key[-1]]
-        mean = means.mean(key, kind, values, group["prompt"], source.params.statistics, group.get("mass"))
-        yield replace(mean, rows=frozenset(group["row"]))
+        yield means.mean(key, kind, group[column or key[-1]], group, source, group.get("mass"))

@@ -23,7 +23,7 @@ from artifact.patching.marked_prompts import Tokens
 from artifact.patching.pairs import ALIKE
 from artifact.study.experiment import Job, Tables
 
-WATCHED = 8  # The leading heads whose attention is read.
+WATCHED = 8  # How many of the highest-ranked heads have their attention recorded.
 
 
 class HeadOrMlp(NamedTuple):
@@ -68,9 +68,10 @@ def patched(task: FollowupTask, into: Tokens, donor: Tokens, parts: Sequence[Hea
 
 
 def run_of(task: FollowupTask, pair: ListPair, test: str, parts: Sequence[HeadOrMlp]) -> Edited:
-    """`patched` gives the target these parts from the source.
+    """Return the run with which one of three tests judges a set of heads and MLPs.
 
-    The other two tests run the source. `rest` holds these parts at the target's values, and `alone` all other heads.
+    `patched` runs the target, with these parts patched from the source. The other two run the source: `rest` holds
+    these parts at the target's values, and `alone` holds all the other heads at the target's values.
     """
     source, target = pair.end_of(pair.source), pair.end_of(pair.target)
     if test == "patched":

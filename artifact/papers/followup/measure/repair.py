@@ -19,7 +19,7 @@ from artifact.patching.engine import Row
 from artifact.patching.marked_prompts import Tokens
 from artifact.study.experiment import Job, Tables
 
-CUTS = 3  # Of each ordinary text.
+CUTS = 3  # Each ordinary text is cut short at this many places, and the next token is compared there.
 
 
 @dataclass(frozen=True)

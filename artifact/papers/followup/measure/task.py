@@ -82,9 +82,9 @@ class FollowupTask(Harness):
         """Return a seeded random number generator for this purpose."""
         return np.random.default_rng(stream(self.job.profile.seeds[0], *purpose).getrandbits(64))
 
-    def states(self, tokens: Sequence[Tokens], site: str = "resid_post") -> np.ndarray:
-        """Return one token's states for each prompt, by prompt, layer and dimension."""
-        return np.stack(self.model.at(tokens[0], site).values_at(tokens))[:, 0]
+    def states(self, tokens: Sequence[Tokens]) -> np.ndarray:
+        """Return each layer's output at one token of each prompt, by prompt, layer and dimension."""
+        return np.stack(self.model.at(tokens[0], "resid_post").values_at(tokens))[:, 0]
 
     def digit_logits(self, runs: Sequence[Runnable]) -> np.ndarray:
         """Return the logit of each digit, by run and digit."""

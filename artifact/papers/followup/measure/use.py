@@ -17,7 +17,7 @@ from artifact.papers.followup.params import DIGITS, SETTINGS
 from artifact.patching.engine import Row
 from artifact.study.experiment import Job, Tables
 
-MOVE = 2  # Counts, up and down.
+MOVE = 2  # By how many counts a state is steered, both up and down.
 Probes = dict[int, Probe]
 
 

@@ -15,10 +15,9 @@ import pandas as pd
 
 from artifact.papers.followup.params import FORMATS
 from artifact.papers.followup.present.shared import WORDING, averaged, band, bounds, dots, rows_of, with_interval
-from artifact.papers.routing.present.layout import panel_table
 from artifact.study import plots
 from artifact.study.cells import Cell, cell, or_none
-from artifact.study.exhibit import Exhibit, Panel, Source, View, together
+from artifact.study.exhibit import Exhibit, Panel, Source, View, panel_table, together
 from artifact.study.keys import Axis, Key
 
 LEADER, HEAD, SIZE = Axis("rank", "leader"), Axis("rank", "head"), Axis("size", "k")

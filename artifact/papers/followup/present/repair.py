@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 
 from artifact.papers.followup.present.shared import WORDING, accuracy, averaged, bounds, dots, rows_of, with_interval
-from artifact.papers.routing.present.layout import panel_table
 from artifact.study import plots
 from artifact.study.cells import Cell, cell
-from artifact.study.exhibit import Exhibit, Panel, Source, View, together
+from artifact.study.exhibit import Exhibit, Panel, Source, View, panel_table, together
 
 INTERVENTIONS = {
     "none": "No intervention",
@@ -63,13 +62,8 @@ def table(panel: Panel) -> Iterator[list[str]]:
     for name, label in INTERVENTIONS.items():
         keys = [(name, "all", "accuracy"), (name, "still_right"), (name, "same_token")]
         rates = (with_interval(panel, *key, form=".0f") for key in keys)
-        yield [
-            label,
-            panel.text((name, "layer")),
-            panel.text((name, "verdict")),
-            *rates,
-            panel.text((name, "kl"), ".2f"),
-        ]
+        layer, verdict = (panel.text((name, part)) for part in ("layer", "verdict"))
+        yield [label, layer, verdict, *rates, panel.text((name, "kl"), ".2f")]
 
 
 def finding(panel: Panel) -> str:

@@ -1,7 +1,6 @@
 """Means with bootstrap intervals, and the ways in which the follow-up's exhibits show them."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -23,8 +22,8 @@ def rows_of(source: Source, prefix: str) -> pd.DataFrame:
 
 def averaged(key: Key, kind: str, values: pd.Series, rows: pd.DataFrame, source: Source, weights: Any = None) -> Cell:
     """Return a mean with its interval. The bootstrap draws a list's wordings and formats as one sample."""
-    prompts = rows.filter(["word", "n", "target_n", "text"]).astype(str).agg("/".join, axis=1)
-    return replace(mean(key, kind, values, prompts, source.params.statistics, weights), rows=frozenset(rows["row"]))
+    lists = rows.filter(["word", "n", "target_n", "text"]).astype(str).to_numpy()
+    return mean(key, kind, values, rows.assign(prompt=[*map("/".join, lists)]), source, weights)
 
 
 def accuracy(key: Key, rows: pd.DataFrame, source: Source) -> Cell:
@@ -39,7 +38,7 @@ def bounds(cell: Cell) -> tuple[float, float]:
 
 def with_interval(panel: Panel, *key: str, form: str = ".2f") -> str:
     """Return a cell as text, such as `0.81 (0.75 to 0.86)`."""
-    cell = panel.cell(*key)
+    cell = panel.by_key.get(key)
     interval = f" ({cell.low:z{form}} to {cell.high:z{form}})" if cell and cell.low is not None else ""
     return panel.text(key, form) + interval
 
@@ -54,7 +53,7 @@ def band(ax: Any, panel: Panel, pattern: Pattern, **look: Any) -> None:
 
 def dots(ax: Any, panel: Panel, keys: Iterable[Key], offset: float = 0, **look: Any) -> None:
     """Draw one cell in each row with its interval, from the top down."""
-    for row, cell in enumerate(panel.cell(*key) for key in keys):
+    for row, cell in enumerate(panel.by_key.get(key) for key in keys):
         if cell and cell.value is not None:
             ax.plot(bounds(cell), [offset - row] * 2, color=look["color"], lw=0.9)
             ax.plot(cell.value, offset - row, **{"marker": "o", "ms": 4, "ls": "", **look})

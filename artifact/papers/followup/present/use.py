@@ -13,10 +13,9 @@ import pandas as pd
 
 from artifact.papers.followup.params import SETTINGS
 from artifact.papers.followup.present.shared import accuracy, averaged, band, bounds, with_interval
-from artifact.papers.routing.present.layout import panel_table
 from artifact.study import plots
 from artifact.study.cells import Cell, cell
-from artifact.study.exhibit import Exhibit, Panel, Source, View
+from artifact.study.exhibit import Exhibit, Panel, Source, View, panel_table
 from artifact.study.keys import LAYER, Key
 
 MOVES = {

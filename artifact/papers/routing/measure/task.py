@@ -34,9 +34,8 @@ class RepeatedTokenTask(Harness):
         self.job, self.model, self.seed, self.tie_window = job, job.model, seed, job.params.tie_window
         self.method, self.model_params = job.params.routing.method, job.params.routing.models[job.key]
         self.cases = Cases(job.params.routing.stimuli)
-        self.penalty = (
-            self.model_params.repetition_penalty or self.model.network.generation_config.repetition_penalty or 1.0
-        )
+        checkpoints_penalty = self.model.network.generation_config.repetition_penalty
+        self.penalty = self.model_params.repetition_penalty or checkpoints_penalty or 1.0
         self.runner = UnpackedRunner(self.model, tie_window=self.tie_window)
         self.trace = cache(lambda case: self.runner.trace(Run(self.prompt(case))))
         self._answer = cache(lambda case, max_tokens: self.generate(self.prompt(case), max_tokens))

@@ -9,10 +9,10 @@ from functools import wraps
 from typing import Any
 
 from artifact.base.near_ties import Reading, propagate, to_text
-from artifact.papers.routing.present.layout import length_table
 from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, Lens, from_lens, measured_ties
+from artifact.papers.routing.present.writer import length_table
 from artifact.study.cells import Cell, cell, or_none, read_at
-from artifact.study.exhibit import Derive, Exhibit
+from artifact.study.exhibit import Derive, Exhibit, per_seed
 from artifact.study.keys import LENGTH
 
 
@@ -62,14 +62,14 @@ EXHIBITS = [
     Exhibit(
         "routing-t6",
         "The top digit with the writer's MLP intact and zeroed. Fixed means that the output becomes the right count.",
-        {MECHANISM: zero_cells},
+        {MECHANISM: per_seed("setup", zero_cells)},
         table=length_table({"Normal output": ("normal",), "Ablated": ("ablated",), "Fixed?": ("fixed",)}),
         paper_models=("llama-1b",),
     ),
     Exhibit(
         "routing-t7",
         "Zero and mean ablation of the writer's MLP: the top digit, and the margin's move to the right count (Δ).",
-        {MECHANISM: shift_cells},
+        {MECHANISM: per_seed("setup", shift_cells)},
         table=length_table(
             {"Zero: out": ("zero", "top"), "Zero: Δ": ("zero", "delta")}
             | {"Mean: out": ("mean", "top"), "Mean: Δ": ("mean", "delta")}

@@ -13,11 +13,10 @@ from jaxtyping import Float
 
 from artifact.base.layers import by_layer_number, layer_index, layer_number
 from artifact.base.near_ties import Reading, argmax, fold, with_ties
-from artifact.papers.routing.present.layout import panel_figure, panel_table
 from artifact.papers.routing.present.lens import MECHANISM
 from artifact.study import plots
 from artifact.study.cells import Cell, cell, read_at
-from artifact.study.exhibit import Exhibit, Panel, Source, View, per_seed
+from artifact.study.exhibit import Exhibit, Panel, Source, View, panel_table, per_seed
 from artifact.study.keys import LAYER
 
 EPSILON = 1e-9
@@ -94,7 +93,6 @@ def count_distinct(readings: list[Reading]) -> Reading:
     return with_ties(len({reading.value for reading in readings}), [(count, gap) for count in range(least, most + 1)])
 
 
-@per_seed("setup")
 def spread_cells(source: Source) -> Iterator[Cell]:
     """Table 2: entropy and uniformity (the least share over the greatest), each averaged over the layers."""
     for phase in ("p1", "p2"):
@@ -110,7 +108,6 @@ def spread_table(panel: Panel) -> Iterator[list[str]]:
     yield [panel.text(key, ".2f") for key in [("p1", "entropy"), ("p2", "entropy"), ("p1", "uniformity")]]
 
 
-@per_seed("setup")
 def ratio_cells(source: Source) -> Iterator[Cell]:
     """Figure 6: in each layer, the attention to P2's intruder relative to the other items."""
     p2 = ListAttention(source, "p2")
@@ -129,7 +126,6 @@ def draw_ratios(ax: Any, view: View, panel: Panel) -> None:
     ax.set(xlabel="Layer", ylabel="Intruder / mean other item")
 
 
-@per_seed("setup")
 def prose_cells(source: Source) -> Iterator[Cell]:
     """Section 5.5: the layers that attend most and least to the intruder, and how it changes each layer's entropy."""
     p1, p2 = ListAttention(source, "p1"), ListAttention(source, "p2")
@@ -159,7 +155,6 @@ def prose_cells(source: Source) -> Iterator[Cell]:
         yield cell((LAYER(layer), "entropy_change"), "attention", change, both[both["layer"] == layer])
 
 
-@per_seed("setup")
 def leader_cells(source: Source) -> Iterator[Cell]:
     """Section 5.1: in how many layers the prompt's first token gets most attention, and which list positions do.
 
@@ -181,14 +176,14 @@ EXHIBITS = [
     Exhibit(
         "routing-t2",
         "Entropy (nats) and uniformity of the last token's attention over the list, averaged over layers.",
-        {MECHANISM: spread_cells},
+        {MECHANISM: per_seed("setup", spread_cells)},
         table=spread_table,
     ),
     Exhibit(
         "routing-f6",
         "Attention to the intruder of P2 over that to the mean other item, by layer.",
-        {MECHANISM: ratio_cells},
-        figure=panel_figure(draw_ratios),
+        {MECHANISM: per_seed("setup", ratio_cells)},
+        figure=plots.panel_figure(draw_ratios),
         paper_models=("qwen-3b",),
     ),
 ]

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from artifact.base.near_ties import Reading, first_true, propagate, with_ties
-from artifact.papers.routing.present.layout import panel_figure, panel_table
 from artifact.papers.routing.stimuli import Case, Cases
 from artifact.study import plots
 from artifact.study.cells import Cell, cell
-from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed
+from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, panel_table, per_seed
 from artifact.study.keys import LENGTH
 
 BEHAVIOUR = "routing-behaviour"
@@ -51,7 +50,6 @@ def failing_n(source: Source) -> int:
     return int(source["setup"]["failing_n"].item())
 
 
-@per_seed("phases")
 def phase_cells(source: Source) -> Iterator[Cell]:
     """Table 1: the answers to P1, P2 and P3, and the type of failure. Type C fails P1, and type A fails only P2."""
     answers = Answers(source, "phases")
@@ -67,7 +65,6 @@ def phase_table(panel: Panel) -> Iterator[list[str]]:
     yield [*row, panel.text("type")]
 
 
-@per_seed("answers")
 def intruder_cells(source: Source) -> Iterator[Cell]:
     """Table 9: the positions at which one intruder is detected, and how many it takes at the head of the list."""
     answers = Answers(source, short=True)
@@ -92,7 +89,6 @@ def intruder_table(panel: Panel) -> Iterator[list[str]]:
     yield [panel.text("detected_positions").replace(" ", ", "), "–".join(span), f"{panel['p2_space', 'accuracy']} %"]
 
 
-@per_seed("answers")
 def symbol_cells(source: Source) -> Iterator[Cell]:
     """Table 11: the answer for each repeated symbol, and whether it is the wrong answer that P1 gets."""
     answers = Answers(source, short=True)
@@ -110,14 +106,10 @@ def symbol_cells(source: Source) -> Iterator[Cell]:
 
 def symbol_table(view: View) -> Table:
     """Lay out Table 11."""
-    words = Cases(view.params.routing.stimuli).symbols(1)
-    return view.table(
-        ["Symbol", "Output", "Prior fires?"],
-        lambda panel: ([word, panel.text((word, "answer")), panel[word, "prior_fires"]] for word in words),
-    )
+    rows = {(word,): [word] for word in Cases(view.params.routing.stimuli).symbols(1)}
+    return view.grid(["Symbol"], rows, {("answer",): "Output", ("prior_fires",): "Prior fires?"}, form="")
 
 
-@per_seed("answers")
 def length_cells(source: Source) -> Iterator[Cell]:
     """Figure 2: the answer at each list length."""
     answers = Answers(source, short=True)
@@ -135,7 +127,6 @@ def draw_lengths(ax: Any, view: View, panel: Panel) -> None:
     ax.set(xlabel="List length n", ylabel="Answer")
 
 
-@per_seed("answers")
 def paraphrase_cells(source: Source) -> Iterator[Cell]:
     """Table 10: the answer to each wording of P1."""
     answers = Answers(source, short=True)
@@ -151,7 +142,6 @@ def first_failure(source: Source, swept: Answers) -> Reading:
     return with_ties(failing_n(source), shortest.ties.items())
 
 
-@per_seed("answers")
 def prose_cells(source: Source) -> Iterator[Cell]:
     """Yield the answers that the paper's prose reports: delimiters, edge cases, thresholds and chain of thought."""
     answers, swept = Answers(source), Answers(source, short=True)
@@ -172,28 +162,28 @@ EXHIBITS = [
         "routing-t1",
         "Accuracy on repeated words (P1), with one intruder (P2) and on unique words (P3), in space (SP) and comma "
         "(CS) format, with the wrong answer in brackets. Type C fails P1; type A passes P1 and fails P2.",
-        {BEHAVIOUR: phase_cells},
+        {BEHAVIOUR: per_seed("phases", phase_cells)},
         table=phase_table,
     ),
     Exhibit(
         "routing-t9",
         "Intruders: the indices at which one is detected, and the range over four words of the fewest that are.",
-        {BEHAVIOUR: intruder_cells},
+        {BEHAVIOUR: per_seed("answers", intruder_cells)},
         table=intruder_table,
         paper_models=("qwen-3b", "qwen-7b"),
     ),
     Exhibit(
         "routing-t11",
         "Other words and digits as the repeated symbol. The prior fires where the answer is the usual wrong one.",
-        {BEHAVIOUR: symbol_cells},
+        {BEHAVIOUR: per_seed("answers", symbol_cells)},
         table=symbol_table,
         paper_models=("llama-1b",),
     ),
     Exhibit(
         "routing-f2",
         "The answer against the length of the list.",
-        {BEHAVIOUR: length_cells},
-        figure=panel_figure(draw_lengths),
+        {BEHAVIOUR: per_seed("answers", length_cells)},
+        figure=plots.panel_figure(draw_lengths),
         featured=True,
     ),
 ]

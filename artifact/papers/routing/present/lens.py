@@ -21,7 +21,7 @@ from artifact.base.near_ties import Reading, boolean_reading, first_true, from_t
 from artifact.papers.routing import rules
 from artifact.papers.routing.stimuli import Case, Cases
 from artifact.study.cells import Cell, cell, or_none, read_at
-from artifact.study.exhibit import Derive, Source, per_seed
+from artifact.study.exhibit import Derive, Source
 
 MECHANISM = "routing-mechanism"
 STATES = ("d0", "d1", "d2")
@@ -117,13 +117,14 @@ class Lens:
     def position_cells(self, name: str, layer: Reading) -> Iterator[Cell]:
         """Yield a selected layer's number, and its depth as a percentage of the model's layers."""
         yield cell((name, "layer"), "exact", layer)
-        yield cell((name, "depth"), "depth", propagate(lambda number: rules.depth(number, len(self.layers)), layer))
+        yield cell(
+            (name, "depth"), "depth", propagate(lambda number: number and 100 * number / len(self.layers), layer)
+        )
 
 
 def from_lens(cells_of: Callable[[Lens], Iterable[Cell]]) -> Derive:
-    """Derive cells under each seed for the model's wrong answer, and for each wrong answer that nearly won."""
+    """Derive one seed's cells for the model's wrong answer, and for each wrong answer that nearly won."""
 
-    @per_seed("setup")
     @wraps(cells_of)
     def cells(source: Source) -> Iterator[Cell]:
         wrong = measured_ties(wrong_answer(source), source["setup"]["wrong"])

@@ -15,11 +15,10 @@ from artifact.base.schema import Depths
 from artifact.papers.routing.params import FAILING_MODELS
 from artifact.papers.routing.present import writer
 from artifact.papers.routing.present.attention import count_true
-from artifact.papers.routing.present.layout import panel_figure, panel_table
 from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, Lens, from_lens
 from artifact.study import plots
 from artifact.study.cells import Cell, cell, read_at
-from artifact.study.exhibit import Exhibit, Panel, Source, View, per_seed, together
+from artifact.study.exhibit import Exhibit, Panel, Source, View, panel_table, per_seed
 from artifact.study.keys import LAYER
 
 PAPER_BAND = (85, 93)  # The depths, in percent, between which the paper finds its writers.
@@ -38,7 +37,6 @@ def after_embedding(source: Source, depths: Depths) -> list[int]:
     return sorted({max(layer, 1) for layer in depths.layers(source.layers)})
 
 
-@per_seed("setup")
 def r2_cells(source: Source) -> Iterator[Cell]:
     """Figures 1 and 5: the probe's R² in each layer, on repeated words."""
     return (cell(("repeated", LAYER(layer), "r2"), "r2", r2) for layer, r2 in by_layer(source, "r2").items())
@@ -84,7 +82,6 @@ def draw_dissociation(ax: Any, view: View, panel: Panel) -> None:
     writer.mark_writer(ax, panel, scale)
 
 
-@per_seed("setup")
 def condition_cells(source: Source) -> Iterator[Cell]:
     """Figure 3: the probe's R² and mean absolute error in each layer, on repeated and on unique words."""
     for condition, (score, kind) in product(CONDITIONS, {"r2": "r2", "mae": "count"}.items()):
@@ -116,7 +113,6 @@ def depth_figure(view: View) -> Any:
     return figure
 
 
-@per_seed("setup")
 def prose_cells(source: Source) -> Iterator[Cell]:
     """Yield the values of R² that the paper's prose quotes: at either end, at the extremes, and early and late."""
     rows = source["probe"].query("condition == 'repeated'").set_index("layer")
@@ -128,7 +124,6 @@ def prose_cells(source: Source) -> Iterator[Cell]:
     yield from (cell(("probe", "late", name, "r2"), "r2", late.agg(name), rows) for name in ("min", "max", "mean"))
 
 
-@per_seed("setup")
 def error_cells(source: Source) -> Iterator[Cell]:
     """Section 5.2: the probe's error in the middle layers, and in how many of them it is lower on repeated words.
 
@@ -147,7 +142,7 @@ EXHIBITS = [
     Exhibit(
         "routing-t8",
         "The writers, their depth, and the probe's R² there. Where there are two, the last is the lock-in.",
-        {MECHANISM: writer_cells},
+        {MECHANISM: per_seed("setup", writer_cells)},
         table=writer_table,
         sequential=r"writer\.label|first_writer\..*",
         paper_models=FAILING_MODELS,
@@ -155,20 +150,20 @@ EXHIBITS = [
     Exhibit(
         "routing-f1",
         "The probe's R² for the count, and the right-minus-wrong logit margin, by depth.",
-        {MECHANISM: together(r2_cells, writer.margin_cells)},
-        figure=panel_figure(draw_dissociation, columns=2, size=(3.6, 2.5)),
+        {MECHANISM: per_seed("setup", r2_cells, *writer.MARGIN_CELLS)},
+        figure=plots.panel_figure(draw_dissociation, columns=2, size=(3.6, 2.5)),
     ),
     Exhibit(
         "routing-f3",
         "The probe's R² by layer, for repeated and for unique words.",
-        {MECHANISM: condition_cells},
-        figure=panel_figure(draw_conditions),
+        {MECHANISM: per_seed("setup", condition_cells)},
+        figure=plots.panel_figure(draw_conditions),
         paper_models=("llama-1b",),
     ),
     Exhibit(
         "routing-f5",
         "The probe's R² by depth, with each model's writer starred.",
-        {MECHANISM: together(r2_cells, writer.lock_in_cells)},
+        {MECHANISM: per_seed("setup", r2_cells, writer.lock_in_cells)},
         figure=depth_figure,
         paper_models=FAILING_MODELS,
     ),

@@ -2,15 +2,16 @@
 
 from artifact.papers.routing.present import attention, behaviour, probe, writer
 from artifact.papers.routing.present.lens import MECHANISM
-from artifact.study.exhibit import Exhibit, cell_table, together
+from artifact.study.exhibit import Exhibit, cell_table, per_seed
 
 EXHIBITS = [
     Exhibit(
         "routing-text",
         "Numbers from the prose: tokens, formats, edge cases, thresholds, chain of thought, probes and attention.",
         {
-            behaviour.BEHAVIOUR: behaviour.prose_cells,
-            MECHANISM: together(
+            behaviour.BEHAVIOUR: per_seed("answers", behaviour.prose_cells),
+            MECHANISM: per_seed(
+                "setup",
                 probe.prose_cells,
                 probe.error_cells,
                 writer.prose_cells,

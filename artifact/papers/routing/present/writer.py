@@ -3,7 +3,7 @@
 All of them read the logit lens. `lens.py` defines the terms: the states d0, d1 and d2, lock-in, writer and margin.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from operator import ne
@@ -16,19 +16,35 @@ from artifact.base.near_ties import boolean_reading, propagate, to_text
 from artifact.papers.routing import rules
 from artifact.papers.routing.params import FAILING_MODELS, NAMED_FORMATS
 from artifact.papers.routing.present import behaviour
-from artifact.papers.routing.present.layout import layer_name, length_table, panel_figure, panel_table
+from artifact.papers.routing.present.behaviour import BEHAVIOUR
 from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, STATES, Lens, from_lens, wrong_answer
 from artifact.papers.routing.stimuli import Case
 from artifact.study import plots
 from artifact.study.cells import Cell, cell, read_at
-from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, per_seed, together
-from artifact.study.keys import LAYER, LENGTH
+from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, panel_table, per_seed
+from artifact.study.keys import LAYER, LENGTH, Key
 
 # Table 4 of the paper lists only these layers. The cells hold every layer.
 LISTED_LAYERS = {"llama-1b": range(11, 17), "llama-3b": [11, 12, 13, *range(22, 27)], "qwen-1.5b": range(21, 26)}
 
 
-@per_seed("setup")
+def layer_name(layer: int | None) -> str:
+    """Return a layer as tables show it, such as `L14`, or `none`."""
+    return "none" if layer is None else LAYER(layer)
+
+
+def length_table(columns: dict[str, Key]) -> Callable[[View], Table]:
+    """Lay out a table with a row for each list length. `columns` maps each heading to the rest of its cells' keys."""
+
+    @panel_table("Layer", "n", *columns)
+    def table(panel: Panel) -> Iterator[list[str]]:
+        for n in panel.along(LENGTH, *next(iter(columns.values()))):
+            texts = (panel.text((LENGTH(n), *key), ".2f" if "delta" in key else "") for key in columns.values())
+            yield [layer_name(panel["layer"]), str(n), *texts]
+
+    return table
+
+
 def wrong_answer_cells(source: Source) -> Iterator[Cell]:
     """Yield the model's wrong answer to P1."""
     yield cell("wrong_answer", "answer", wrong_answer(source))
@@ -114,12 +130,12 @@ def lock_in_cells(lens: Lens) -> Iterator[Cell]:
 
 
 @from_lens
-def layer_margin_cells(lens: Lens) -> Iterator[Cell]:
+def margin_cells(lens: Lens) -> Iterator[Cell]:
     """Figures 1 and 4: the margin on P1 after each layer."""
     return (cell((LAYER(layer), "margin"), "logit", lens.margin(lens.p1, layer)) for layer in lens.layers)
 
 
-margin_cells = together(wrong_answer_cells, lock_in_cells, layer_margin_cells)
+MARGIN_CELLS = wrong_answer_cells, lock_in_cells, margin_cells  # All that a figure of the margin needs.
 
 
 def mark_writer(ax: Any, panel: Panel, scale: float = 1) -> None:
@@ -187,7 +203,6 @@ def prose_cells(lens: Lens) -> Iterator[Cell]:
         yield cell(("first_writer", "fires_on_p2"), "exact", fires)
 
 
-@per_seed("setup")
 def top_five_cells(source: Source) -> Iterator[Cell]:
     """Section 5.2: the layer from which the right count stays among the five likeliest tokens."""
     if "top_five" in source:
@@ -205,14 +220,14 @@ EXHIBITS = [
     Exhibit(
         "routing-t3",
         "The logit lens on P1: where the top token becomes a number, and where the wrong answer locks in.",
-        {MECHANISM: together(depth_cells, wrong_answer_cells)},
+        {MECHANISM: per_seed("setup", depth_cells, wrong_answer_cells)},
         table=lock_in_table,
     ),
     Exhibit(
         "routing-t4",
         "The top digit entering each layer (d0), after attention (d1) and after the MLP (d2), and which sublayer "
         "writes or erases the wrong answer.",
-        {MECHANISM: layer_cells},
+        {MECHANISM: per_seed("setup", layer_cells)},
         table=layer_table,
         sequential=".*",
         paper_models=FAILING_MODELS,
@@ -220,7 +235,7 @@ EXHIBITS = [
     Exhibit(
         "routing-t5",
         "The top digits at the writer, by list length. A writer that counted would see d0 follow n.",
-        {MECHANISM: length_cells},
+        {MECHANISM: per_seed("setup", length_cells)},
         table=length_table({state: (state,) for state in STATES}),
         sequential=".*",
         paper_models=FAILING_MODELS,
@@ -228,29 +243,29 @@ EXHIBITS = [
     Exhibit(
         "routing-t10",
         "Five wordings of P1: the top digits at an early layer and at the writer, and the answer.",
-        {MECHANISM: paraphrase_cells, behaviour.BEHAVIOUR: behaviour.paraphrase_cells},
+        {MECHANISM: per_seed("setup", paraphrase_cells), BEHAVIOUR: per_seed("answers", behaviour.paraphrase_cells)},
         table=paraphrase_table,
         paper_models=("llama-3b",),
     ),
     Exhibit(
         "routing-f4",
         "The wrong answer's logit minus the right count's, by layer.",
-        {MECHANISM: margin_cells},
-        figure=panel_figure(draw_margins),
+        {MECHANISM: per_seed("setup", *MARGIN_CELLS)},
+        figure=plots.panel_figure(draw_margins),
         paper_models=("llama-3b",),
     ),
     Exhibit(
         "routing-f7",
         "What the writer's MLP adds to the wrong-minus-right margin, by delimiter.",
-        {MECHANISM: format_cells},
-        figure=panel_figure(draw_formats),
+        {MECHANISM: per_seed("setup", format_cells)},
+        figure=plots.panel_figure(draw_formats),
         sequential=".*",
         paper_models=("llama-3b",),
     ),
     Exhibit(
         "routing-robustness",
         "The lock-in layer in each precision and seed (Appendix C).",
-        {"routing-robustness": lock_in_cells},
+        {"routing-robustness": per_seed("setup", lock_in_cells)},
         table=robustness_table,
         paper_models=FAILING_MODELS,
     ),

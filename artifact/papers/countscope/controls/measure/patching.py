@@ -1,4 +1,7 @@
-"""Two controls on patching: a donor with the wrong count, and patches that are not rescaled."""
+"""Two controls on patching: a donor with the wrong count, and patches that are not rescaled.
+
+They are the countscope paper's contribution to the shared stage `controls`.
+"""
 
 from collections.abc import Callable, Iterator
 from copy import copy
@@ -7,10 +10,10 @@ from artifact.models.matmul import Fp32Activations
 from artifact.papers.countscope import pairs, sampling
 from artifact.papers.countscope.measure import latent, localise
 from artifact.papers.countscope.measure.counter import transplant
-from artifact.papers.countscope.measure.setting import ImageSetting, Setting, influence
+from artifact.papers.countscope.measure.setting import ImageSetting, Setting, TextSetting, influence
 from artifact.papers.countscope.params import COUNTS
 from artifact.patching.engine import Row
-from artifact.study.experiment import Tables
+from artifact.study.experiment import Job, Tables
 
 PATCHED = 2  # The k of the paper's strongest result.
 
@@ -48,3 +51,10 @@ def rescaling(setting: Setting) -> Tables:
     largest = [row for row in first if row["set"] == "series"]
     sweeps = {"depth": both_ways(latent.by_depth, firsts), "windows": both_ways(localise.windows, largest)}
     return {name: setting.table("rescaling", rows) for name, rows in sweeps.items()}
+
+
+def measure(job: Job) -> Tables:
+    """Repeat the paper's patching with donors of the wrong count, and without rescaling."""
+    setting = (ImageSetting if job.key in job.profile.models.images else TextSetting).of(job)
+    tables = setting.step("donors", wrong_donors, job.profile.controls.pairs)
+    return tables | setting.step("rescaling", rescaling)

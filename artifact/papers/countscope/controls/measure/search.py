@@ -26,7 +26,7 @@ from artifact.study.seeding import stream
 WINDOWS = 6  # The model's layers are divided into this many windows.
 DEPTHS = 12  # The most depths at which a count's emergence is looked for.
 PATCHED = 2  # The k of the paper's strongest results.
-GROUPED_LISTS = 4  # For each series and arrangement.
+GROUPED_LISTS = 4  # How many lists in groups are read, for each series and each arrangement of the groups.
 LEAST_SERIES = 3  # Over all seeds, so that one series can select a place and two can test it.
 
 PromptPair = tuple[CountingPrompt, CountingPrompt]  # A source and a target.

@@ -52,19 +52,20 @@ def ci_table(view: View) -> Table:
     return cell_table(replace(view, panels=[only_ci(panel) for panel in view.panels]))
 
 
-def rescaling_figure(view: View) -> Any:
-    """Draw each sweep over layers, with and without rescaling the donor's states."""
-    shown = [(panel, name) for panel in view.panels for name in SWEEPS if panel.along(name, SCALE, LAYER, SWEEPS[name])]
-    figure, axes = plots.grid(len(shown), columns=2)
-    for ax, (panel, sweep) in zip(axes, shown, strict=True):
-        for scale, (colour, marker) in SCALES.items():
-            plots.line(ax, view, panel, (sweep, scale, LAYER, SWEEPS[sweep]), color=colour, marker=marker, label=scale)
-        ax.set_title(f"{panel.name}, {sweep}")
-        if sweep == "depth":
-            ax.set(xlabel="Last patched layer", ylabel="Mean number read in the ninth item", ylim=(1, 9))
-        else:
-            ax.set(xlabel="First patched layer of the window", ylabel="P(right count)", ylim=(0, 1))
-    return figure
+def measured_sweeps(panel: Panel) -> list[str]:
+    """Return the sweeps over layers that a model has. Only vision models have those of an image's regions."""
+    return [sweep for sweep, score in SWEEPS.items() if panel.along(sweep, SCALE, LAYER, score)]
+
+
+def draw_rescaling(ax: Any, view: View, panel: Panel, sweep: str) -> None:
+    """Draw one sweep over layers, with and without rescaling the donor's states."""
+    for scale, (colour, marker) in SCALES.items():
+        plots.line(ax, view, panel, (sweep, scale, LAYER, SWEEPS[sweep]), color=colour, marker=marker, label=scale)
+    ax.set_title(f"{panel.name}, {sweep}")
+    if sweep == "depth":
+        ax.set(xlabel="Last patched layer", ylabel="Mean number read in the ninth item", ylim=(1, 9))
+    else:
+        ax.set(xlabel="First patched layer of the window", ylabel="P(right count)", ylim=(0, 1))
 
 
 EXHIBITS = [
@@ -74,6 +75,6 @@ EXHIBITS = [
         "figure shows the layer sweeps with and without rescaling the donor. That of lists is computed in fp32.",
         {"controls": donor_cells, **patching(distinct_pair_cells)},
         table=ci_table,
-        figure=rescaling_figure,
+        figure=plots.panel_figure(draw_rescaling, measured_sweeps, columns=2),
     ),
 ]

@@ -51,9 +51,9 @@ def halves(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     If that would leave nothing to judge, the first part is empty and the second has all the rows.
     """
     order = rows.groupby(["seed", "sample"], sort=False).ngroup()
-    finding = rows[order < max(1, order.nunique() // 3)]
-    judging = with_effect(rows[~rows["prompt"].isin(finding["prompt"])])
-    return (with_effect(finding), judging) if len(judging) else (judging, with_effect(rows))
+    searching = rows[order < max(1, order.nunique() // 3)]
+    judging = with_effect(rows[~rows["prompt"].isin(searching["prompt"])])
+    return (with_effect(searching), judging) if len(judging) else (judging, with_effect(rows))
 
 
 def emergence_cells(source: Source, rows: pd.DataFrame) -> Iterator[Cell]:
@@ -73,12 +73,12 @@ def map_cells(source: Source) -> Iterator[Cell]:
     """
     tests = (group for table in source.tables.values() if len(table) for group in table.groupby("test", sort=False))
     for test, rows in tests:
-        finding, judging = (rows[:0], with_effect(rows)) if test in NOT_SEARCHED else halves(rows)
+        searching, judging = (rows[:0], with_effect(rows)) if test in NOT_SEARCHED else halves(rows)
         if test == "depth":
             yield from emergence_cells(source, judging)
             continue
         yield from mean_cells(source, judging, (TEST, ROLE, WINDOW, "effect"))
-        yield from mean_cells(source, finding, (TEST, ROLE, WINDOW, "search"), "effect")
+        yield from mean_cells(source, searching, (TEST, ROLE, WINDOW, "search"), "effect")
         if test in (*TASKS, "position", "separators"):
             yield from mean_cells(source, judging, (TEST, ROLE, WINDOW, "p"))
         if test in TASKS:

@@ -14,9 +14,9 @@ import numpy as np
 from artifact.base.near_ties import Reading
 from artifact.base.progress import progress
 from artifact.papers.routing import rules
-from artifact.papers.routing.controls.measure import count_probe
+from artifact.papers.routing.controls.measure import probes
 from artifact.papers.routing.controls.measure.task import ENOUGH_LENGTHS, ControlTask
-from artifact.papers.routing.controls.measure.whole_number_lens import WholeNumberLens, part_by_a_digit, shared_tokens
+from artifact.papers.routing.controls.measure.whole_number_lens import WholeNumberLens, differ_in_a_digit, shared_tokens
 from artifact.papers.routing.measure.mechanism import ABLATIONS
 from artifact.papers.routing.params import LONGEST_ANALYSED, NAMED_FORMATS
 from artifact.papers.routing.stimuli import Case
@@ -39,7 +39,7 @@ def chosen_lengths(task: ControlTask, wrong: int, lengths: Sequence[int]) -> lis
     An early digit is preferred, and so are lengths that differ from each other at that digit. Long lists are used only
     if the model fails on too few short ones.
     """
-    usable = [n for n in lengths if part_by_a_digit(task, wrong, n)]
+    usable = [n for n in lengths if differ_in_a_digit(task, wrong, n)]
     short = [n for n in usable if n <= LONGEST_ANALYSED]
     by_start: dict[tuple[int, ...], list[int]] = {}
     for n in short if len(short) >= ENOUGH_LENGTHS else usable:
@@ -101,7 +101,7 @@ def writers(task: ControlTask, case: Case, wrong: int, thoroughly: bool) -> Iter
         return
     for part, kind, value, intervention in causes(lens, layer):
         yield task.row(case, f"{name}.{part}", kind, value, intervention)
-    counted = [task.cases.p1(n) for n in task.counted if part_by_a_digit(task, wrong, n)]
+    counted = [task.cases.p1(n) for n in task.counted if differ_in_a_digit(task, wrong, n)]
     right = WholeNumberLens(task, counted[-1], wrong) if counted else None
     share = right and right.shares(right.trace)[layer]
     yield task.row((right or lens).case, f"{name}.share_when_right", "logit", share)
@@ -147,4 +147,4 @@ def measure(job: Job) -> Tables:
     """Run the tests of all the routing claims."""
     task = ControlTask(job)
     tables = task.step("failures", failures) | task.step("intruders", intruders) | task.step("tokens", tokens)
-    return tables | task.step("held", count_probe.probes)  # Last, as it overwrites the weights.
+    return tables | task.step("held", probes.held_count)  # Last, as it overwrites the weights.

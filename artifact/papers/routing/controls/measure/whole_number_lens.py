@@ -29,7 +29,7 @@ def shared_tokens(task: ControlTask, wrong: int, n: int) -> tuple[int, ...]:
     return tuple(token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
-def part_by_a_digit(task: ControlTask, wrong: int, n: int) -> bool:
+def differ_in_a_digit(task: ControlTask, wrong: int, n: int) -> bool:
     """Return whether the numbers differ in a digit, and neither is just the beginning of the other.
 
     1 differs from 12 only by ending, so the lens would find whatever ends any reply.

@@ -15,11 +15,10 @@ from artifact.base.near_ties import Reading
 from artifact.papers.routing.controls.present.probes import IN_FP32, WEIGHTS
 from artifact.papers.routing.params import NAMED_FORMATS
 from artifact.papers.routing.present.attention import EPSILON, ListAttention, count_above, entropy, intruder_ratio
-from artifact.papers.routing.present.layout import panel_figure, panel_table
 from artifact.papers.routing.present.lens import MECHANISM
 from artifact.study import plots
 from artifact.study.cells import Cell, cell
-from artifact.study.exhibit import Exhibit, Panel, Source, View, per_seed
+from artifact.study.exhibit import Exhibit, Panel, Source, View, panel_table, per_seed
 from artifact.study.keys import LAYER, LENGTH, Axis
 
 LEFT_OUT = {"words": "-", "counts": ":"}  # What the probe was not fitted on, and the style of its line.
@@ -69,7 +68,6 @@ def failure_cells(source: Source) -> Iterator[Cell]:
                     yield Cell((*prompt, part), None, kind, seed=measured.seed, rows=measured.rows)
 
 
-@per_seed("setup")
 def attention_cells(source: Source) -> Iterator[Cell]:
     """Yield stricter versions of the paper's two measures of attention.
 
@@ -118,7 +116,7 @@ EXHIBITS = [
         "that number parts from the right one. Δ is how far zeroing an MLP moves the output to the right count, "
         "and a push is what the lock-in's MLP adds to the wrong answer's lead, both in logits. The writers are that "
         "MLP and all that add at least half as much.",
-        {"controls-failures": failure_cells, MECHANISM: attention_cells},
+        {"controls-failures": failure_cells, MECHANISM: per_seed("setup", attention_cells)},
         table=failure_table,
         sequential=r".*(\.label|_push|delta|deltas|\.writers|\.share\w*|_at)",
         seeds=lambda profile: profile.seeds[:1],
@@ -128,7 +126,7 @@ EXHIBITS = [
         "A probe for the count in lists of one length, at the counts at which the model fails. It is scored on counts "
         "that it has not seen, and on words that it has not seen, with trained and with untrained weights." + IN_FP32,
         {"controls-failures": held_cells},
-        figure=panel_figure(draw_held),
+        figure=plots.panel_figure(draw_held),
         featured=True,
         seeds=lambda profile: profile.seeds[:1],
     ),

@@ -7,13 +7,12 @@ One control fits the same probe to a model with random weights. The other varies
 from collections.abc import Iterator
 from typing import Any
 
-from artifact.papers.routing.present.layout import panel_figure
 from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, View
+from artifact.study.experiment import CONTROLS
 from artifact.study.keys import LAYER, LENGTH
 
-CONTROLS = "controls"
 IN_FP32 = " The states are computed in fp32, whatever the precision of the weights."
 WEIGHTS = {"trained": {"color": plots.BLUE, "marker": "o"}, "untrained": {"color": plots.VERMILION, "marker": "s"}}
 
@@ -59,7 +58,7 @@ EXHIBITS = [
         "The paper's probe on the same architecture with random weights. If it scores as well, a high R² says little."
         + IN_FP32,
         {CONTROLS: untrained_cells},
-        figure=panel_figure(draw_untrained),
+        figure=plots.panel_figure(draw_untrained),
     ),
     Exhibit(
         "control-length",

@@ -16,13 +16,12 @@ import pandas as pd
 
 from artifact.base.near_ties import Reading, boolean_reading, to_text, with_ties
 from artifact.papers.routing import rules
-from artifact.papers.routing.controls.present.probes import CONTROLS
 from artifact.papers.routing.present.attention import count_true
-from artifact.papers.routing.present.layout import panel_figure, panel_table
 from artifact.papers.routing.present.lens import LOCK_IN, WRONG_ANSWER, measured_ties
 from artifact.study import means, plots
 from artifact.study.cells import Cell, cell, or_none, read_at
-from artifact.study.exhibit import Exhibit, Panel, Source, View, cell_table
+from artifact.study.exhibit import Exhibit, Panel, Source, View, cell_table, panel_table
+from artifact.study.experiment import CONTROLS
 from artifact.study.keys import LAYER, LENGTH, Key
 
 PAYLOADS = {"words": "Words", "digits": "Digits", "split_words": "Words, tokenised as digits are"}
@@ -63,21 +62,17 @@ def whole_number_cells(source: Source) -> Iterator[Cell]:
             yield from read_at(f"control-whole-number/{picker.name}", wrong, partial(cells_at, n, table))
 
 
-def whole_number_figure(view: View) -> Any:
-    """Draw the margin by layer, in one plot for each model and length."""
-    shown = [(panel, n) for panel in view.panels for n in panel.along(LENGTH, "wrong_answer")]
-    figure, axes = plots.grid(len(shown), columns=2)
-    for ax, (panel, n) in zip(axes, shown, strict=True):
-        wrong, layer = panel[LENGTH(n), "wrong_answer"], panel[LENGTH(n), "lock_in", "layer"]
-        plots.line(ax, view, panel, (LENGTH(n), LAYER, "margin"), color=plots.BLUE)
-        ax.axhline(0, color="black", lw=0.6)
-        if wrong is None:
-            plots.say(ax, "No wrong number at this length")
-        elif layer is not None:
-            ax.axvline(layer, ls="--", color=plots.GREY, lw=0.9, label="lock-in")
-        outcome = "" if wrong is None else f", answers {wrong}" + ("" if layer else ", no lock-in")
-        ax.set(title=f"{panel.name}, n = {n}{outcome}", xlabel="Layer", ylabel="Wrong minus right log probability")
-    return figure
+def draw_whole_numbers(ax: Any, view: View, panel: Panel, n: int) -> None:
+    """Draw the margin by layer for the list of length n."""
+    wrong, layer = panel[LENGTH(n), "wrong_answer"], panel[LENGTH(n), "lock_in", "layer"]
+    plots.line(ax, view, panel, (LENGTH(n), LAYER, "margin"), color=plots.BLUE)
+    ax.axhline(0, color="black", lw=0.6)
+    if wrong is None:
+        plots.say(ax, "No wrong number at this length")
+    elif layer is not None:
+        ax.axvline(layer, ls="--", color=plots.GREY, lw=0.9, label="lock-in")
+    outcome = "" if wrong is None else f", answers {wrong}" + ("" if layer else ", no lock-in")
+    ax.set(title=f"{panel.name}, n = {n}{outcome}", xlabel="Layer", ylabel="Wrong minus right log probability")
 
 
 def rank(delta: pd.Series, layer: int | None, tie_window: float) -> Reading:
@@ -152,12 +147,12 @@ def prompt_cells(source: Source) -> Iterator[Cell]:
         if usual is None:
             return [cell(key, "accuracy", None, rows)]
         scored = rows.assign(value=rows[f"{prefix}value"], ties=rows[f"{prefix}ties"], count=usual)
-        return [means.accuracy(key, scored, source.params.statistics)]
+        return [means.accuracy(key, scored, source)]
 
     if "prompts" not in source:
         return
     for varied, rows in source["prompts"].groupby("varied", sort=False):
-        yield means.accuracy((varied, "accuracy"), rows, source.params.statistics)
+        yield means.accuracy((varied, "accuracy"), rows, source)
         answers = [rules.wrong_answer(answer, int(rows["count"].iloc[0])) for answer in readings(rows)]
         for name, prefix, results in (("attractor", "", answers), ("writer", "lock_in_", readings(rows, "lock_in_"))):
             usual = commonest(results)
@@ -178,13 +173,13 @@ EXHIBITS = [
         "control-whole-number",
         "The lens scoring whole numbers of several tokens, which tells 1 from 10 and 10 from 12.",
         {CONTROLS: whole_number_cells},
-        figure=whole_number_figure,
+        figure=plots.panel_figure(draw_whole_numbers, lambda panel: panel.along(LENGTH, "wrong_answer"), columns=2),
     ),
     Exhibit(
         "control-ablation",
         "Each MLP zeroed in turn, and the writer's rank by how far that moves the margin to the right count.",
         {CONTROLS: ablation_cells},
-        figure=panel_figure(draw_ablations),
+        figure=plots.panel_figure(draw_ablations),
     ),
     Exhibit(
         "control-prompts",

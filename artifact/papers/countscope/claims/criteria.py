@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import scipy
 
-from artifact.models.families import FAMILIES
 from artifact.papers.countscope.params import FEW
 from artifact.study.claims import Decision, Estimate, Evidence, Status, decide, holds_if
 
@@ -14,7 +13,7 @@ TASK_TESTS = {"first": "task_first", "last": "task_last"}  # By the place of the
 
 def is_vision(cells: Evidence) -> bool:
     """Return whether the model counts objects in images, rather than items in lists."""
-    return bool(FAMILIES[cells.params.models[cells.model].family].vision)
+    return bool(cells.params.models[cells.model].vision)
 
 
 def default_layout(cells: Evidence) -> str:
