@@ -5,10 +5,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from artifact.catalog.papers import EXHIBITS, STIMULI
-from artifact.pipeline import dag, dvc_process, jobs, machine, preparation, time_estimate
+from artifact.pipeline import dag, dvc_process, machine, preparation, time_estimate
 from artifact.pipeline.dvc_process import Dvc
+from artifact.pipeline.measure_stage import by_model
 from artifact.pipeline.placement import SERIAL, Placement
 from artifact.pipeline.selection import Selection, with_needs
+from artifact.pipeline.subprocesses import start_python
 from artifact.pipeline.workspace_setup import claim, prepare
 from artifact.report import terminal
 from artifact.report.paths import ReportFiles, folder_of_cells, report_files
@@ -107,14 +109,22 @@ def _measure(
     if force:
         for task in due:
             storage.forget_parts(workspace, task)
-    left = placement.measure(workspace, due, force)
-    # DVC is bypassed under --force, where its stage would copy the measurement from the store, and for an fp32 check
-    # of a bf16 run, which may have no stage.
-    if force or not {*left} <= {*workspace.tasks()}:
-        for task in left:
-            jobs.StageJob.of(workspace, jobs.Piece(task), again=force).run()
-    elif left and not dvc.repro([*map(workspace.stage, left)]) and NOT_STARTED in map(workspace.last_failure, left):
-        dvc.explain([next(workspace.stage(task) for task in left if workspace.last_failure(task) == NOT_STARTED)])
+    for tasks in by_model(placement.measure(workspace, due, force)):
+        _measure_in_turn(workspace, tasks, force)
+
+
+def _measure_in_turn(workspace: Workspace, tasks: Sequence[Task], force: bool) -> None:
+    """Measure these tasks of one model and precision in one process, which loads the model once.
+
+    If a stage fails or is killed, a new process takes the stages that have not started. The first stage is never tried
+    again, so this ends even if no process gets as far as starting one. `_write` has DVC record the measurements.
+    """
+    while tasks:
+        first, *later = tasks
+        experiments = ",".join(task.experiment for task in tasks)
+        arguments = "remeasure" if force else "measure", workspace.name, experiments, first.model, first.dtype
+        start_python("artifact.pipeline.stage", *arguments, cwd=workspace.root).wait()
+        tasks = [task for task in later if workspace.last_failure(task) == NOT_STARTED]
 
 
 def _judge(workspace: Workspace, due: Sequence[Task], asked: Sequence[str], strict: bool) -> Review:

@@ -2,7 +2,8 @@
 
 import resource
 import shutil
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from artifact.base.errors import UsageError
 from artifact.catalog.papers import EXPERIMENTS
@@ -11,13 +12,35 @@ from artifact.store.provenance import provenance
 from artifact.store.workspace import NotMeasured, Task, Workspace
 from artifact.study.experiment import Tables
 
+if TYPE_CHECKING:
+    from artifact.study.runner import KeptModels
+
 CUT_SHORT = NotMeasured("Measuring was cut short. The same command resumes it.")
 
 
-def measure(workspace: Workspace, task: Task, part: int | None = None, *, again: bool = False) -> None:
+def by_model(tasks: Iterable[Task]) -> list[list[Task]]:
+    """Group the tasks that can share a process, which are those of one model in one precision.
+
+    In each group, the tasks after which the model may have to be loaded again come last.
+    """
+
+    def alters_model(task: Task) -> tuple[bool, bool]:
+        experiment = EXPERIMENTS[task.experiment]
+        return experiment.changes_weights, experiment.takes_gradients
+
+    groups: dict[tuple[str, str], list[Task]] = {}
+    for task in tasks:
+        groups.setdefault((task.model, task.dtype), []).append(task)
+    return [sorted(group, key=alters_model) for group in groups.values()]
+
+
+def measure(
+    workspace: Workspace, task: Task, part: int | None = None, *, again: bool = False, kept: "KeptModels | None" = None
+) -> None:
     """Measure what the store lacks, or record why that failed. With `again`, measure it whatever the store has.
 
     Given one of the experiment's parts, run only its steps. Whichever part ends last stores the measurement.
+    Calls that are given the same `kept` share a loaded model.
     """
     lock = f"measuring-{storage.name_of(workspace, task)}"
     steps = storage.unfinished(workspace, task)
@@ -25,13 +48,13 @@ def measure(workspace: Workspace, task: Task, part: int | None = None, *, again:
         if part is not None:
             with storage.locked(f"{lock}-{part}"):
                 if again or not storage.share(workspace, task):
-                    _run(workspace, task, part, again)
+                    _run(workspace, task, part, again, kept)
         with storage.locked(lock):
             parts = EXPERIMENTS[task.experiment].parts if part is not None else ()
             done = not again and storage.share(workspace, task)
             if not done and all((steps / step).exists() for names in parts for step in names):
                 made_from = provenance(workspace, task)
-                tables, facts = _run(workspace, task, None, again)
+                tables, facts = _run(workspace, task, None, again, kept)
                 facts["peak_memory_gb"] = round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 1)
                 storage.save(workspace, task, tables, made_from | facts)
                 shutil.rmtree(steps, ignore_errors=True)
@@ -42,7 +65,9 @@ def measure(workspace: Workspace, task: Task, part: int | None = None, *, again:
         raise
 
 
-def _run(workspace: Workspace, task: Task, part: int | None, again: bool) -> tuple[Tables, dict[str, Any]]:
+def _run(
+    workspace: Workspace, task: Task, part: int | None, again: bool, kept: "KeptModels | None"
+) -> tuple[Tables, dict[str, Any]]:
     workspace.record_absence(task, CUT_SHORT)
 
     from artifact.store import stimuli
@@ -52,4 +77,4 @@ def _run(workspace: Workspace, task: Task, part: int | None, again: bool) -> tup
     rows = stimuli.load(workspace, workspace.stimuli_of(task))
     only = () if part is None else experiment.parts[part]
     folders = storage.unfinished(workspace, task), only, None if again else storage.tables(workspace, task)
-    return runner.run(experiment, workspace.params, workspace.profile, task.model, task.dtype, rows, *folders)
+    return runner.run(experiment, workspace.params, workspace.profile, task.model, task.dtype, rows, *folders, kept)

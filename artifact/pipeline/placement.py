@@ -1,4 +1,4 @@
-"""Where measuring stages run: one after another under DVC, side by side here, or on a Slurm cluster."""
+"""Where measuring stages run: one after another, side by side here, or on a Slurm cluster."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

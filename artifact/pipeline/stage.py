@@ -1,4 +1,8 @@
-"""The program that each DVC stage runs, in a workspace's root: `python -m artifact.pipeline.stage KIND PROFILE ...`."""
+"""The program that each DVC stage runs, in a workspace's root: `python -m artifact.pipeline.stage KIND PROFILE ...`.
+
+`artifact reproduce` runs it too, and names several experiments at once so that they share one loaded model, as in
+`measure small routing-behaviour,routing-mechanism smol-360m bf16`.
+"""
 
 import os
 import sys
@@ -11,12 +15,14 @@ from artifact.base.process import end_with_parent, set_up
 
 if TYPE_CHECKING:
     from artifact.store.workspace import Workspace
+    from artifact.study.runner import KeptModels
 
 
-def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
+def run(workspace: "Workspace", kind: str, *arguments: Any, kept: "KeptModels | None" = None) -> None:
     """Run one stage: `fingerprints`, `stimuli`, `measure`, `remeasure`, `draw` or `report`.
 
-    Each kind imports only what it needs, because imports take most of the time of a light stage.
+    Each kind imports only what it needs, because imports take most of the time of a light stage. Measuring stages
+    that are given the same `kept` share a loaded model.
     """
     from artifact.catalog.papers import EXHIBITS, STIMULI
     from artifact.store.results import Results
@@ -42,7 +48,7 @@ def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
             from artifact.pipeline.preparation import require_worth_downloading
 
             require_worth_downloading(workspace, task)
-        measure(workspace, task, *map(int, arguments[3:]), again=kind == "remeasure")
+        measure(workspace, task, *map(int, arguments[3:]), again=kind == "remeasure", kept=kept)
         if task not in workspace.tasks():
             from artifact.pipeline.dag import write_receipt
 
@@ -58,6 +64,21 @@ def run(workspace: "Workspace", kind: str, *arguments: Any) -> None:
         write_all(Review.of(Results(workspace)), workspace.tables)
 
 
+def run_in_turn(workspace: "Workspace", kind: str, names: str, *arguments: str) -> None:
+    """Announce and run a stage for each of the comma-separated names, which are those of experiments or of stimuli.
+
+    The first failure ends the process, since it may have left the model or the GPU in an unknown state.
+    """
+    kept: KeptModels = {}
+    for position, name in enumerate(names.split(",")):
+        if position:
+            from artifact.study.runner import release_memory
+
+            release_memory()
+        print(f"Running {kind.removeprefix('re')}-{name}@{'-'.join([workspace.name, *arguments[:2]])}", flush=True)
+        run(workspace, kind, name, *arguments, kept=kept)
+
+
 if __name__ == "__main__":
     set_up()
     if "DVC_STAGE" in os.environ:
@@ -71,6 +92,6 @@ if __name__ == "__main__":
         if stage_kind != "fingerprints":
             content_hashes.load_checksums(here.known_files)
         if stage_kind in ("stimuli", "measure", "remeasure"):
-            name = f"{stage_kind.removeprefix('re')}-{rest[0]}@{'-'.join([profile, *rest[1:3]])}"
-            print(f"Running {name}", flush=True)
-        run(here, stage_kind, *rest)
+            run_in_turn(here, stage_kind, *rest)
+        else:
+            run(here, stage_kind, *rest)

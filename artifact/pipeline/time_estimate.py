@@ -4,10 +4,11 @@ Each experiment declares about how many tokens it runs for a profile's samples. 
 operations for each of the model's parameters, and `machine.inspect` measures how many the device does in a second.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from artifact.catalog.papers import EXPERIMENTS
 from artifact.pipeline.machine import TYPICAL_GPU, Gflops
+from artifact.pipeline.measure_stage import by_model
 from artifact.store.workspace import Task, Workspace
 from artifact.study.experiment import Workload
 
@@ -29,20 +30,35 @@ def workload(workspace: Workspace, task: Task) -> Workload:
     return Workload(sum(size.tokens for size in sizes), sum(size.passes for size in sizes))
 
 
+def loads(tasks: Sequence[Task]) -> int:
+    """Return how often one process loads its model for these tasks: once, and again after each change of weights."""
+    return 1 + sum(EXPERIMENTS[task.experiment].changes_weights for task in tasks[:-1])
+
+
 def seconds(workspace: Workspace, task: Task, gflops: Gflops) -> float:
-    """Estimate the time of one measuring stage, including the time to load its model."""
+    """Estimate the time of a measuring stage that has a process to itself, as a job does."""
+    return _process_seconds(workspace, [task], gflops)
+
+
+def _process_seconds(workspace: Workspace, tasks: Sequence[Task], gflops: Gflops) -> float:
+    """Estimate the time of a process that starts, loads a model, and measures these tasks on it."""
+    loading = loads(tasks) * LOAD_SECONDS_PER_BILLION * workspace.params.models[tasks[0].model].billions
+    return START_SECONDS + loading + sum(_measuring_seconds(workspace, task, gflops) for task in tasks)
+
+
+def _measuring_seconds(workspace: Workspace, task: Task, gflops: Gflops) -> float:
     spec = workspace.params.models[task.model]
     tokens, passes = workload(workspace, task)
     per_token = 2 * spec.billions / gflops[spec.decoder_dtype(task.dtype)]
     per_pass = max(TOKENS_PER_PASS * per_token, spec.layers * LAYER_SECONDS)
-    return START_SECONDS + LOAD_SECONDS_PER_BILLION * spec.billions + tokens * per_token + passes * per_pass
+    return tokens * per_token + passes * per_pass
 
 
 def duration(workspace: Workspace, tasks: Iterable[Task], gflops: Gflops | None) -> str:
-    """Return the estimated time of these stages as text, such as "12 min"."""
+    """Return the estimated time of these stages, one after another, as text, such as "12 min"."""
     if gflops is None:
         return "not known"
-    total = sum(seconds(workspace, task, gflops) for task in tasks)
+    total = sum(_process_seconds(workspace, group, gflops) for group in by_model(tasks))
     if total < 90:
         return f"{total:.0f} s"
     return f"{total / 60:.0f} min" if total < 2 * 3600 else f"{total / 3600:,.1f} h"

@@ -1,12 +1,19 @@
-"""Run one experiment on one model, and collect the facts that its manifest records."""
+"""Run one experiment on one model, and collect the facts that its manifest records.
 
+Experiments that run in the same process can share one loaded model, and each still gives the bits that it gives alone.
+The model's caches last only for one `fixed_weights` block, which is one experiment, and torch is seeded anew for each.
+"""
+
+import ctypes
+import gc
 import hashlib
 import time
 import warnings
 from collections.abc import Collection
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -23,11 +30,45 @@ from artifact.study.params import Params, Profile
 from artifact.study.steps import Steps, described
 
 
+class LoadedModel(NamedTuple):
+    """A model that has passed the self-check, and what loading and checking it add to each of its manifests."""
+
+    model: Model
+    back_ends: frozenset[str]
+    warnings: list[str]
+    compact: bool
+
+
+KeptModels = dict[tuple[str, Dtype], LoadedModel]  # By the model's key and precision.
+
+
 def checked(spec: ModelSpec, dtype: Dtype, completion: str) -> Model:
     """Load a model, and check that the engine gives the same results on it as plain transformers."""
     model = load(spec, dtype, completion, compact=True)
     self_check(model)
     return model
+
+
+def _load(spec: ModelSpec, dtype: Dtype, completion: str) -> LoadedModel:
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        model = checked(spec, dtype, completion)
+    return LoadedModel(model, frozenset(model.back_ends), described(caught), model.compact)
+
+
+def release_memory() -> None:
+    """Give back the memory that the last experiment used, and start to count peak memory afresh.
+
+    Only Linux can reset the peak of main memory. Elsewhere, it also covers the process's earlier experiments.
+    """
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+        for gpu in range(torch.cuda.device_count()):
+            torch.cuda.reset_peak_memory_stats(gpu)
+    with suppress(AttributeError):  # Only glibc has this function.
+        ctypes.CDLL(None).malloc_trim(0)
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
 
 
 def run(
@@ -40,16 +81,27 @@ def run(
     unfinished: Path,
     only: Collection[str] = (),
     shared: Path | None = None,
+    kept: KeptModels | None = None,
 ) -> tuple[Tables, dict[str, Any]]:
     """Load the model, check it and measure it. Return the tables, and the facts of the run for its manifest.
 
     Each finished step is saved in the folder `unfinished`, and a step that is already there is not run again. `Steps`
     explains `only` and `shared`.
+
+    A model that is in `kept` is not loaded again. It is left there for the next experiment, unless this one has failed,
+    has overwritten its weights, or has widened them for gradients, after which they are multiplied by other kernels.
     """
+    kept = {} if kept is None else kept
+    has_to_load = (key, dtype) not in kept
     tally, started = PassCounter(), time.monotonic()
     try:
-        with warnings.catch_warnings(record=True, action="default") as caught:
-            model = checked(params.models[key], dtype, params.completion)
+        with warnings.catch_warnings(record=True, action="default") as caught, ExitStack() as undo:
+            undo.callback(torch.set_warn_always, torch.is_warn_always_enabled())
+            torch.set_warn_always(True)  # Otherwise some warnings would reach only the first experiment of a process.
+            loaded = _load(params.models[key], dtype, params.completion) if has_to_load else kept.pop((key, dtype))
+            model = loaded.model
+            model.back_ends = set(loaded.back_ends)
+            torch.manual_seed(0)
             device = devices.facts(model.network)["device"]
             shared_on_device = shared and shared / device.replace("/", " ")
             steps = Steps(Transcript(model.chat), unfinished, only, shared_on_device, device)
@@ -58,9 +110,11 @@ def run(
                 tables = resolve_name(experiment.entry)(job) | steps.transcript_tables()
     except torch.OutOfMemoryError:
         raise CannotRunError("The GPU ran out of memory. Stop other work on it, or use a larger one.") from None
+    if not experiment.changes_weights and model.compact == loaded.compact:
+        kept[key, dtype] = loaded
     resumed = [step for step in steps.records if step["resumed"]]
     prompts = tables["transcript_prompts"]["id"] if "transcript_prompts" in tables else []
-    warned = [*described(caught), *(text for step in steps.records for text in step["warnings"])]
+    warned = [*loaded.warnings, *described(caught), *(text for step in steps.records for text in step["warnings"])]
     return tables, {
         **devices.facts(model.network),
         "device": "; ".join(sorted({device, *(step["device"] for step in steps.records)})),
@@ -76,6 +130,7 @@ def run(
         "functions": {table: step["function"] for step in steps.records for table in step["tables"]},
         "resumed_steps": [step["name"] for step in resumed],
         "tables_from_the_store": steps.borrowed,
+        "loaded_the_model": has_to_load,  # If so, the seconds and the peak memory include the load and the self-check.
         "seconds": round(time.monotonic() - started + sum(step["seconds"] for step in resumed), 1),
         "passes": tally.passes,
         "tokens": tally.tokens,
