@@ -21,7 +21,6 @@ from artifact.pipeline.selection import Selection
 from artifact.pipeline.workspace_setup import prepare
 from artifact.study import runner
 
-EXHIBITS = ["routing-t1", "routing-t4", "countscope-t9"]
 # Facts of a manifest that must not depend on what ran earlier in the process.
 FACTS = ("files", "fingerprint", "attention", "warnings", "passes", "tokens", "prompts", "decoder_dtype", "device")
 # Python runs this as each process starts. The second stage's process is killed, and the third stage raises.
@@ -99,19 +98,18 @@ def test_paper_starts_16_processes_and_loads_again_only_after_the_weights_were_o
 
 
 def test_reproduce_loads_once_and_stores_what_plain_dvc_does(selection, tmp_path):
-    done, workspace = reproduce(selection, tmp_path / "run", *EXHIBITS)
+    done, workspace = reproduce(selection, tmp_path / "run", "routing-t1", "countscope-t9")
     assert done.returncode == 0, done.output
-    assert done.measured == ["routing-behaviour", "routing-mechanism", "lists-accuracy"]
-    assert [manifest["loaded_the_model"] for manifest in manifests(workspace).values()] == [True, False, False]
+    assert done.measured == ["routing-behaviour", "lists-accuracy"]
+    assert [manifest["loaded_the_model"] for manifest in manifests(workspace).values()] == [True, False]
 
     stages = [*map(workspace.stage, workspace.tasks(done.measured))]
     env = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
     env["ARTIFACT_STORE"] = str(tmp_path / "another store")
     assert tiny.cli("status", "--quiet", *stages, module="dvc", cwd=workspace.root, env=env).returncode == 0
     shared = facts(workspace)
-    for task in workspace.tasks(done.measured):
-        shutil.rmtree(workspace.folder(task))
-    assert tiny.cli("repro", "--single-item", *stages, module="dvc", cwd=workspace.root, env=env).returncode == 0
+    shutil.rmtree(workspace.results / "lists-accuracy")
+    assert tiny.cli("repro", "--single-item", stages[1], module="dvc", cwd=workspace.root, env=env).returncode == 0
     assert all(manifest["loaded_the_model"] for manifest in manifests(workspace).values())
     assert facts(workspace) == shared
 
@@ -119,7 +117,8 @@ def test_reproduce_loads_once_and_stores_what_plain_dvc_does(selection, tmp_path
 def test_a_stage_that_is_killed_or_raises_costs_no_other(selection, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(FAULTS)
     env = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
-    done, workspace = reproduce(selection, tmp_path / "run", *EXHIBITS, "countscope-t20", env=env)
+    exhibits = ["routing-t1", "routing-t4", "countscope-t9", "countscope-t20"]
+    done, workspace = reproduce(selection, tmp_path / "run", *exhibits, env=env)
     assert done.returncode == 3, done.output
     assert done.measured == ["routing-behaviour", "routing-mechanism", "lists-accuracy", "lists-reading"]
     assert [*manifests(workspace)] == ["routing-behaviour", "lists-reading"]

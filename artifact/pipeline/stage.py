@@ -1,7 +1,7 @@
 """The program that each DVC stage runs, in a workspace's root: `python -m artifact.pipeline.stage KIND PROFILE ...`.
 
 `artifact reproduce` runs it too, and names several experiments at once so that they share one loaded model, as in
-`measure small routing-behaviour,routing-mechanism smol-360m bf16`.
+`measure small lists-accuracy,lists-patching smol-360m bf16`.
 """
 
 import os
