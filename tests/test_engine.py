@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import by_hand
 import numpy as np
+import pretend_gpus
 import pytest
 import tiny
 import torch
@@ -13,10 +14,16 @@ from hypothesis import strategies as st
 
 from artifact.base.errors import Caution
 from artifact.base.replies import last_integer
+from artifact.base.sites import SITES
+from artifact.models import sites
 from artifact.models.hooks import PassCounter, on_input
+from artifact.models.model import Model
 from artifact.models.prompts import Prompt
-from artifact.patching import engine as engine_module
 from artifact.patching.engine import Engine
+from artifact.patching.pack import Pack
+from artifact.patching.pack_reading import PackReading
+from artifact.patching.packed_pass import run_pass
+from artifact.patching.plan import Planner
 from artifact.patching.runs import Add, Answer, Probability, Run, States, Swap, Zero
 
 FAMILIES = ["llama", "qwen2"]
@@ -146,17 +153,17 @@ def test_a_shared_prefix_and_a_repeated_run_are_computed_once():
 
 
 def test_packs_keep_to_the_budget_and_shrink_when_memory_runs_out(monkeypatch):
-    model, sizes, real = tiny.model("llama"), [], engine_module.forward
+    model, sizes, real = tiny.model("llama"), [], PackReading.start
     readouts = [Probability(Run(Prompt((40, token, 41, 42), ())), 5) for token in range(50, 150)]
     expected = Engine(model, 1000).read(readouts)
 
-    def small_gpu(model, pack, **options):
-        sizes.append(len(pack))
-        if len(pack) > 30:
+    def small_gpu(reading):
+        sizes.append(reading.size)
+        if reading.size > 30:
             raise torch.OutOfMemoryError
-        return real(model, pack, **options)
+        real(reading)
 
-    monkeypatch.setattr(engine_module, "forward", small_gpu)
+    monkeypatch.setattr(PackReading, "start", small_gpu)
     with pytest.warns(Caution, match="packs were cut"):
         assert Engine(model, 100).read(readouts) == pytest.approx(expected, rel=1e-4)
     assert 30 < max(sizes) <= 100
@@ -198,3 +205,56 @@ def test_a_layer_computes_only_what_a_patch_has_reached_and_what_is_still_read()
         Engine(model, 100, longest_number=20).read([Probability(run, 5)])
     # First the target's 7 and the source's 2. Its own fourth token is then overwritten, and the last layer reads one.
     assert [tally.tokens for tally in tallies] == [7 + 2, 6 + 1, 7, 1]
+
+
+def test_a_pack_makes_as_many_transfers_on_a_deep_model_as_on_a_shallow_one(monkeypatch):
+    """Each copy between the host and a GPU makes Python wait for the GPU, and so does indexing with a list."""
+    calls, real = [], pretend_gpus.Tagging.__torch_function__
+
+    def counting(self, func, types, args=(), kwargs=None):
+        result, name = real(self, func, types, args, kwargs), getattr(func, "__name__", "")
+        if args and isinstance(args[0], torch.Tensor):
+            with torch._C.DisableTorchFunction():
+                places = {pretend_gpus.device_of(part).type for part in pretend_gpus.tensors_in([args, result])}
+            indices = args[1] if name == "__getitem__" and isinstance(args[1], tuple) else args[1:2]
+            by_list = name == "__getitem__" and any(isinstance(index, list) for index in indices)
+            reads = name in ("item", "tolist", "nonzero", "__bool__", "__int__", "__float__", "__index__")
+            calls.extend([name] * ("cuda" in places and ("cpu" in places or by_list or reads)))
+        return result
+
+    def transfers(depth):
+        shallow, every = tiny.model("llama"), range(depth)
+        config = type(shallow.config)(**shallow.config.to_dict() | {"num_hidden_layers": depth})
+        patches = [Swap((3, 4), (layer,), Run(SOURCE), (5, 6), True, site=site) for layer in every for site in SITES]
+        patches += [Zero((3,), (layer,), site="head", units=(1,)) for layer in every]
+        patches += [Add((4,), every, torch.ones(depth, 32))]
+        readouts = [Probability(Run(TARGET, (patch,)), 1) for patch in patches]
+        readouts += [at_end(Run(TARGET, (Zero((3,), every),), offline=True))]
+        with pretend_gpus.pretending("48"):
+            engine = Engine(Model(type(shallow.network)(config).to("cuda"), shallow.chat), 10_000)
+            calls.clear()
+            engine.read(readouts)
+        return sorted(calls)
+
+    monkeypatch.setattr(pretend_gpus.Tagging, "__torch_function__", counting)
+    few = transfers(2)
+    assert 0 < len(few) < 15 and transfers(12) == few
+
+
+@pytest.mark.parametrize("site", SITES)
+def test_gradients_flow_through_a_packed_pass(site):
+    model = tiny.model("llama")
+    vector = torch.full((1, sites.width(model, site)), 0.1, device=model.device, requires_grad=True)
+    patch = Add((4,), (1,), vector.detach(), pile_up=True, site=site)
+    vars(patch)["vectors"] = vector  # A patch keeps a detached copy.
+    pack = Pack(1, tiny.LAYERS)
+    nodes = [pack.last_node(Run(prompt, (patch,))) for prompt in (SOURCE, TARGET)]
+    with model.eval_mode():
+        final = run_pass(model, Planner(pack).plan(nodes, {})).final
+    (ours,) = torch.autograd.grad(final[:, 0].sum(), vector)
+    ids = torch.tensor([SOURCE.ids, TARGET.ids], device=model.device)
+    at_4 = (torch.arange(7, device=model.device) == 4)[:, None]
+    with sites.on_site(model, model.layers[1], site, lambda values: values + at_4 * vector):
+        (plain,) = torch.autograd.grad(model.decoder(ids).last_hidden_state[:, -1, 0].sum(), vector)
+    assert plain.abs().max() > 1e-3
+    torch.testing.assert_close(ours, plain, atol=1e-5, rtol=1e-4)

@@ -6,7 +6,6 @@ import pytest
 import tiny
 import torch
 import unpacked
-from torch.nn.functional import scaled_dot_product_attention
 
 from artifact.base.memory import container_limit
 from artifact.models import checkpoint, matmul
@@ -121,21 +120,6 @@ def test_a_model_that_cannot_be_compact_is_loaded_only_once(tmp_path, monkeypatc
 def test_a_compact_model_takes_little_more_than_half_the_memory(smol, smol_spec):
     compact = load(smol_spec, "fp32", compact=True)
     assert compact.network.get_memory_footprint() < 0.62 * smol.network.get_memory_footprint()
-
-
-def test_attention_by_blocks_is_the_true_one_rounded_to_bf16():
-    torch.manual_seed(0)
-    query, key, value = (torch.randn(1, 3, length, 16).bfloat16() for length in (300, 340, 340))
-    sees = torch.ones(340, 340, dtype=torch.bool).tril().triu(-30)[40:]
-    sees[:, :5] = sees[200, 77] = True
-    mask = torch.zeros(1, 1, 300, 340, dtype=torch.bfloat16).masked_fill(~sees, torch.finfo(torch.bfloat16).min)
-    with CpuMatmul(widened=True):
-        ours = scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=0.3)
-    true = (
-        (0.3 * query.double() @ key.double().mT).masked_fill(~sees, -torch.inf).softmax(-1) @ value.double()
-    ).bfloat16()
-    assert (ours == true).float().mean() > 0.99
-    torch.testing.assert_close(ours, true, atol=1e-3, rtol=2**-7)
 
 
 @pytest.mark.skipif(not matmul.ONEDNN, reason="The operations are oneDNN's.")

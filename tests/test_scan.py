@@ -234,6 +234,7 @@ def test_a_scan_that_is_cut_resumes(scan, monkeypatch):
         return measure(*arguments)
 
     monkeypatch.setattr(scans, "measure", failing)
+    monkeypatch.setattr(scans, "RUNS_IN_A_PIECE", 2 * tiny.LAYERS)  # The heads of one pair.
     with pytest.raises(OSError, match="cut"):
         scan()
     assert scan() == {"measured": 2, "from_the_store": 2}

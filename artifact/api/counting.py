@@ -25,7 +25,7 @@ from artifact.base.sites import RESID_MID, RESID_POST, RESID_PRE, SITES
 from artifact.models.model import Model
 from artifact.notebook import patch_maps
 from artifact.notebook.edits import Edited, as_edited, require_tokens
-from artifact.notebook.model import TOKEN_BUDGET, LayerNumbers, NotebookModel, in_eval_mode
+from artifact.notebook.model import LayerNumbers, NotebookModel, in_eval_mode
 from artifact.papers.countscope.measure.setting import CountingPrompt, ImageSetting, Setting, TextSetting, setting_for
 from artifact.papers.countscope.params import COUNTS, LAYOUTS
 from artifact.papers.routing.measure.contrast import single_token_digits, top_digit
@@ -48,7 +48,7 @@ class Counter(NotebookModel):
         prefix = params.countscope.answer_prefix.get(name, "") if answer_prefix is None else answer_prefix
         counter = cls(model, params, prefix, name)
         with model.eval_mode(), suppress(CannotRunError):  # The user's prompts may work where the paper's do not.
-            setting_for(model, params, prefix, TOKEN_BUDGET).check_prefix()
+            setting_for(model, params, prefix).check_prefix()
         return counter
 
     # The countscope paper's prompts.

@@ -22,7 +22,6 @@ ONEDNN = torch.backends.mkldnn.is_available()
 FEW_ROWS = 4  # Up to here, a product is bound by reading the weights, and widening them does not pay.
 SHORT_PASS = 128  # With more rows than this, widening the weights is only a small part of a product's cost.
 WEIGHTS_PER_CHUNK = 2**20  # So many stay in the CPU's cache once widened. Many rows justify larger chunks.
-QUERIES_PER_BLOCK = 128
 MAX_BYTES_HELD = 4.2e9  # Keeps SmolLM2-1.7B under 10 GB in bf16, and 12 GB in fp32.
 BYTES_LEFT_FREE = 3e9
 WeightIn = tuple[Tensor, torch.dtype]  # Under `Fp32Activations`, one weight is used in both precisions.
@@ -54,8 +53,6 @@ class CpuMatmul(TorchFunctionMode):
         self._held_bytes = 0
         self._saving = False
         self._latest: dict[WeightIn, tuple[Tensor, Tensor]] = {}  # Each weight's last input and output.
-        self._mask: Tensor | None = None  # The last long attention mask, which the next layers usually share.
-        self._blocks: list[tuple[Tensor, Tensor]] = []  # For each block of its queries: the keys seen, and their mask.
 
     @contextmanager
     def saving_work(self, model_bytes: int) -> Iterator[None]:
@@ -94,8 +91,6 @@ class CpuMatmul(TorchFunctionMode):
             return func(*args, **kwargs)
         if func is functional.linear:
             return self._linear(*args, **kwargs)
-        if func is functional.scaled_dot_product_attention and _has_long_mask(**kwargs):
-            return self._attend_by_blocks(*args, **kwargs)
         if not self.widened or dtype == torch.float32:
             return func(*args, **kwargs)
         return func(*map(_widen, args), **{name: _widen(value) for name, value in kwargs.items()}).bfloat16()
@@ -133,26 +128,6 @@ class CpuMatmul(TorchFunctionMode):
             return _product(rows.to(kernel), held, bias if bias is None else bias.to(kernel)).to(rows.dtype)
         return (_in_fp32 if kernel == torch.float32 else functional.linear)(rows, weight, bias)
 
-    def _attend_by_blocks(self, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor, **options: Any) -> Tensor:
-        """Compute attention for each block of queries over only the keys that one of them can see.
-
-        The mask of packed runs hides nearly every key, yet the CPU's kernel would compute every score. A GPU is faster
-        with one call.
-        """
-        if attn_mask is not self._mask:
-            self._mask, self._blocks = attn_mask, []
-            for mask in attn_mask.split(QUERIES_PER_BLOCK, -2):
-                seen = (mask.flatten(0, -2).amax(dim=0) > torch.finfo(mask.dtype).min).nonzero()[:, 0]
-                self._blocks.append((seen, mask.index_select(-1, seen).float()))
-        key, value = key.float(), value.float()
-        outputs = [
-            functional.scaled_dot_product_attention(
-                queries.float(), key.index_select(-2, seen), value.index_select(-2, seen), mask, **options
-            )
-            for queries, (seen, mask) in zip(query.split(QUERIES_PER_BLOCK, -2), self._blocks, strict=True)
-        ]
-        return torch.cat(outputs, dim=-2).to(query.dtype)
-
 
 class Fp32Activations(TorchFunctionMode):
     """Run a text decoder in fp32 whatever its weights' precision, without holding a second copy of them."""
@@ -189,7 +164,3 @@ def _in_fp32(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         chunk = slice(start, start + step)
         result[:, chunk] = _product(wide, weight[chunk].float(), bias if bias is None else bias[chunk].float())
     return result
-
-
-def _has_long_mask(attn_mask: Tensor | None = None, **_: Any) -> bool:
-    return attn_mask is not None and attn_mask.is_floating_point() and attn_mask.shape[-2] > QUERIES_PER_BLOCK

@@ -67,7 +67,7 @@ class Model:
             if "torch._dynamo" in sys.modules:  # A compiled module does not notice a new hook.
                 undo.enter_context(torch.compiler.set_stance("force_eager"))
             if re.search("flash|flex", self.config._attn_implementation):  # These cannot take our masks.
-                undo.enter_context(self._attending(attention_for(self.config)))
+                undo.enter_context(self.attention_back_end(attention_for(self.config)))
             self.back_ends.add(self.config._attn_implementation)
             yield
 
@@ -216,13 +216,13 @@ class Model:
 
     def eager_attention(self) -> AbstractContextManager[None]:
         """Use the eager attention back end in this block, since no other returns attention weights."""
-        return self._attending("eager")
+        self.back_ends.add("eager")
+        return self.attention_back_end("eager")
 
     @contextmanager
-    def _attending(self, back_end: str) -> Iterator[None]:
+    def attention_back_end(self, back_end: str) -> Iterator[None]:
         """Switch the attention back end in every config. transformers' own switch misses a copied layer's config."""
         configs = {id(module.config): module.config for module in self.decoder.modules() if hasattr(module, "config")}
-        self.back_ends.add(back_end)
         with ExitStack() as undo:
             for config in configs.values():
                 undo.callback(setattr, config, "_attn_implementation", config._attn_implementation)
@@ -234,12 +234,14 @@ class Model:
         with self.inference():
             return self._capped(self.network.get_output_embeddings()(normed.to(self.device))).float()
 
-    def logits_of(self, normed: Float[Tensor, "row d_model"], tokens: list[int]) -> Float[Tensor, "row token"]:
+    def logits_of(self, normed: Float[Tensor, "row d_model"], tokens: Tensor) -> Float[Tensor, "row token"]:
         """Return the logits of these tokens only, computed in fp32 because bf16 would round away a small effect."""
         head = self.network.get_output_embeddings()
         if type(head) is not torch.nn.Linear or head._forward_hooks or head._forward_pre_hooks:
-            return self.unembed(normed)[:, tokens]
+            logits = self.unembed(normed)
+            return logits[:, tokens.to(logits.device)]
         with self.inference():
+            tokens = tokens.to(head.weight.device)
             logits = normed.to(head.weight.device).float() @ head.weight[tokens].float().T
             return self._capped(logits if head.bias is None else logits + head.bias[tokens])
 

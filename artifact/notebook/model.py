@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+import torch
 
 from artifact.base.errors import UsageError
 from artifact.base.layers import layer_numbers
@@ -31,7 +32,6 @@ from artifact.patching.pairs import Component, Pair, check, tokens_of_answers
 from artifact.patching.runs import NoSuchPlaceError, Readout, Run, as_int, layer_indices, require_units
 from artifact.study.params import Params
 
-TOKEN_BUDGET = 2048  # The most tokens that one packed pass computes.
 LayerNumbers = int | Iterable[int] | None  # Counted from 1. None is all of them.
 UnitIndices = int | Iterable[int] | None  # Heads or neurons, counted from 0. None is all of them.
 PromptsOrEdits = Marked | Edited | Iterable[Marked | Edited]  # Several are packed together, and give a result each.
@@ -185,7 +185,7 @@ class NotebookModel:
         if given.shape[-1:] != (model.config.hidden_size,):
             raise UsageError(f"A state of the residual stream has {model.config.hidden_size} dimensions.")
         normed = model.final_norm(given.to(model.dtype).reshape(-1, given.shape[-1]))
-        logits = model.logits_of(normed, self._token_ids(tokens, after))
+        logits = model.logits_of(normed, torch.tensor(self._token_ids(tokens, after)))
         return logits.reshape(*given.shape[:-1], -1).detach().cpu().numpy()
 
     @in_eval_mode
@@ -315,7 +315,7 @@ class NotebookModel:
 
     @property
     def _engine(self) -> Engine:
-        return Engine(self.model, TOKEN_BUDGET)
+        return Engine(self.model)
 
     def _require_vision(self) -> None:
         if not self.model.family.vision:

@@ -1,24 +1,19 @@
-"""What the edits do to a row of values. A pack and a plain pass both ask here, and both sum in fp32."""
+"""The arithmetic of edits, which packed and unpacked runs share. It is done in fp32, and rounded back once."""
 
-from collections.abc import Sequence
-
-import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from artifact.patching.runs import Along, WithVectors
-
-Rows = Float[Tensor, "row width"]
+EditedRows = Float[Tensor, "row width"]
 
 
-def rescaled(donated: Rows, clean: Rows) -> Rows:
+def rescaled(donated: EditedRows, clean: EditedRows) -> EditedRows:
+    """Give each donated row the norm of the clean row that it replaces."""
     scale = clean.float().norm(dim=-1, keepdim=True) / donated.float().norm(dim=-1, keepdim=True).clamp(min=1e-12)
     return (donated.float() * scale).to(donated.dtype)
 
 
-def shifted(values: Rows, patches: Sequence[WithVectors], layer: int) -> Rows:
-    """Move each row by its own patch. All the patches are of one kind."""
-    vectors = torch.stack([patch.at(layer) for patch in patches]).to(values.device)
-    if wanted := [[patch.value] for patch in patches if isinstance(patch, Along)]:
-        vectors = vectors * (vectors.new_tensor(wanted) - (values * vectors).sum(dim=-1, keepdim=True))
+def shifted(values: EditedRows, vectors: Tensor, component: Tensor | float | None = None) -> EditedRows:
+    """Add the vectors. Given a `component`, add so much of each unit vector that the row has that value along it."""
+    if component is not None:
+        vectors = vectors * (component - (values * vectors).sum(dim=-1, keepdim=True))
     return (values + vectors).to(values.dtype)

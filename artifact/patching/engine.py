@@ -1,22 +1,27 @@
-"""Fills in an experiment's rows, a pack at a time, or a run at a time where packing would change a result.
+"""The engine computes readouts: it takes what `runs.py` declares, and returns the results.
 
-An experiment yields rows: dicts whose values are labels or readouts. Neighbouring rows are packed
-together, so rows that share prompts should follow each other. Only finished readouts outlive a pack.
+    engine = Engine(model)
+    asked = [Probability(Run(prompt, (Zero((3,), (layer,)),)), 7) for layer in range(12)]
+    engine.read(asked)  # {asked[0]: 0.12, asked[1]: 0.31, ...}
+
+It packs neighbouring readouts together, so that the tokens which their runs share are computed once. Readouts that
+share prompts should therefore follow each other. A pack goes through `pack.py`, which lays out its tokens, `plan.py`,
+which says what each layer does, and `packed_pass.py`, which runs the model. Where packing would change a result, the
+engine uses `unpacked.py` instead.
 """
 
 import hashlib
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, is_dataclass
-from functools import lru_cache, reduce
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, is_dataclass
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import pandas as pd
 import torch
-from jaxtyping import Float
-from torch import Tensor, nn
-from transformers import DynamicCache
+from torch import nn
 
 from artifact.base.errors import Caution
 from artifact.base.progress import progress
@@ -25,200 +30,149 @@ from artifact.models.hooks import PassCounter
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
 from artifact.patching import scores
-from artifact.patching.decoding import NextLogits, PartialReply, decode
-from artifact.patching.forward import forward
-from artifact.patching.pack import Pack, Tip
-from artifact.patching.runs import Activations, Answer, Attention, Divergence, Readout, States
-from artifact.patching.schedule import Spot
-from artifact.patching.scores import Term
+from artifact.patching.pack_reading import PackReading
+from artifact.patching.runs import Activations, Answer, Attention, Readout, validate_runs
 from artifact.patching.unpacked import UnpackedRunner
 
-Row = dict[str, Any]
-Step = tuple[int, Term]  # A node, and what is read of the token that follows it.
+Row = dict[str, Any]  # One row of an experiment's table. Its values are labels, or readouts still to be computed.
+# The bytes of one residual stream of a whole pack. A GPU needs a large pack to stay busy while Python queues the next
+# layer, and a CPU is fastest when the activations stay near its caches.
+PACK_BYTES = {"cuda": 2**26, "cpu": 2**23}
+SMALLEST_PACK, LARGEST_PACK = 2048, 32768
+PROMPTS_IN_A_PACK = 32  # Each pack computes its clean prompts again, so long prompts get larger packs.
 # The code that is known to treat a token alike wherever it stands in a pass.
-KNOWN = ("torch.nn.", "transformers.", "accelerate.", "peft.tuners.lora.", "peft.utils.")
-ROWS_UNEMBEDDED = 256  # At a time, to bound the memory of the logits.
+POSITION_INDEPENDENT_CODE = ("torch.nn.", "transformers.", "accelerate.", "peft.tuners.lora.", "peft.utils.")
 
 
-@dataclass(frozen=True)
-class Placed:
-    """What a readout needs of a pack."""
-
-    read: Sequence[int] = ()  # The nodes whose final states it takes.
-    terms: Sequence[Term] = ()  # One for each of those, if it is a score.
-    watch: Sequence[int] = ()
-    spots: Sequence[Spot] = ()
+def pack_size(width: int, dtype: torch.dtype, device_type: str, longest_prompt: int = 0) -> int:
+    """Return how many tokens a pack should hold, for a model of this width and precision on this kind of device."""
+    usual = max(PACK_BYTES.get(device_type, 0) // (width * dtype.itemsize), SMALLEST_PACK)
+    return min(max(usual, PROMPTS_IN_A_PACK * longest_prompt), 8 * usual, LARGEST_PACK)
 
 
 class Engine:
+    """Computes readouts on one model.
+
+    `token_budget` is the most tokens in one pack. By default it is chosen for the model and its device.
+
+    P(n) normally also requires that no further digit follows n, which costs one more token. Given a `longest_number`,
+    it requires that only where another digit could make a number up to that one.
+
+    A digit that loses by at most `tie_window` logits is reported with a generated answer, as a near tie.
+    """
+
     def __init__(
-        self, model: Model, token_budget: int, *, longest_number: float = math.inf, tie_window: float = 0.0
+        self,
+        model: Model,
+        token_budget: int | None = None,
+        *,
+        longest_number: float = math.inf,
+        tie_window: float = 0.0,
     ) -> None:
-        """Given a `longest_number`, P(n) asks that no digit follows n only where one could make a number up to that."""
         self.model, self.token_budget = model, token_budget
         self.longest_number, self.tie_window = longest_number, tie_window
         self.tokens_computed = 0
-        self._axes = 3 if model.family.vision and model.family.vision.rope_3d else 1
 
     def table(self, rows: Iterable[Row], title: str | None = None) -> pd.DataFrame:
-        """The rows, with each readout replaced by its result."""
+        """Return the rows as a table, with each readout replaced by its result."""
         rows = list(rows)
         results = self.read([value for row in rows for value in row.values() if isinstance(value, Readout)], title)
         return pd.DataFrame(
-            [
-                {key: results[value] if isinstance(value, Readout) else value for key, value in row.items()}
-                for row in rows
-            ]
+            {key: results[value] if isinstance(value, Readout) else value for key, value in row.items()} for row in rows
         )
 
-    def identity(self, rows: Iterable[Row]) -> str:
-        """Return a hash of all that decides the table of these rows, the model aside."""
-
-        @lru_cache(maxsize=None, typed=True)
-        def described(value: Any) -> Any:
-            if isinstance(value, Prompt):
-                return value.ids, value.image, value.ending
-            if is_dataclass(value):
-                parts = [type(value).__name__, *(described(getattr(value, each.name)) for each in fields(value))]
-                return hashlib.sha256(repr(parts).encode()).hexdigest()
-            if isinstance(value, torch.Tensor):
-                return hashlib.sha256(value.numpy().tobytes()).hexdigest()
-            return [*map(described, value)] if isinstance(value, tuple) else value
-
-        content = [
-            {name: described(each) if isinstance(each, Readout) else each for name, each in row.items()} for row in rows
-        ]
-        return hashlib.sha256(
-            repr([self.token_budget, self.longest_number, self.tie_window, content]).encode()
-        ).hexdigest()
+    @property
+    def settings(self) -> tuple:
+        """All but the model that decides a readout's result."""
+        return self.token_budget, self.longest_number, self.tie_window
 
     def read(self, readouts: Iterable[Readout], title: str | None = None) -> dict[Readout, Any]:
+        """Return each readout's result. With a `title`, a progress bar is shown."""
         waiting, model = list(dict.fromkeys(readouts)), self.model
-        runs = {run for readout in waiting for run in readout.runs()}
-        read_at = {readout.site for readout in waiting if isinstance(readout, Activations)}
-        for site in read_at | {patch.site for run in runs for patch in run.patches}:
+        longest_prompt = validate_runs(model, {run for readout in waiting for run in readout.runs()})
+        watched = {(readout.site, readout.layers): readout for readout in waiting if isinstance(readout, Activations)}
+        for (site, _), readout in watched.items():
             sites.require_unpruned(model, site)
-        for run in runs:
-            run.validate(model)
-        for readout in waiting:
             readout.validate(model)
         with model.eval_mode():
-            longest = model.longrope_threshold if can_pack(model) else 0
-            apart = {
-                each: None
-                for each in waiting
-                if isinstance(each, Attention) or (longest < math.inf and self._length(each) > longest)
-            }
-            packed = self._packed([each for each in waiting if each not in apart], title)
+            longest_packed = model.longrope_threshold if can_pack(model) else 0
+            unpacked = dict.fromkeys(
+                readout
+                for readout in waiting
+                if isinstance(readout, Attention)
+                or (longest_packed < math.inf and self._length(readout) > longest_packed)
+            )
+            packed = [readout for readout in waiting if readout not in unpacked] if unpacked else waiting
+            with model.inference(packed=True):
+                results = self._read_packed(packed, longest_prompt, title)
             runner = UnpackedRunner(model, longest_number=self.longest_number, tie_window=self.tie_window)
-            return packed | {readout: runner.read(readout) for readout in progress(title, apart)}
+            results.update({readout: runner.read(readout) for readout in progress(title, unpacked)} if unpacked else {})
+            return results
 
-    def _terms(self, readout: Readout) -> list[Term]:
+    def _terms(self, readout: Readout) -> Sequence[scores.Term]:
         return scores.terms(readout, self.model, self.longest_number)
 
     def _length(self, readout: Readout) -> int:
-        """Return at least the tokens of the longest pass that a readout needs."""
+        """Return an upper bound on the tokens of the longest pass that a readout needs."""
         written = max((len(term.written) for term in self._terms(readout)), default=0)
         reply = readout.max_tokens if isinstance(readout, Answer) else written
-        return max(run.longest() for run in readout.runs()) + reply
+        return max(run.longest_prompt() for run in readout.runs()) + reply
 
-    def _packed(self, waiting: Sequence[Readout], title: str | None) -> dict[Readout, Any]:
-        results: dict[Readout, Any] = {}
+    def _read_packed(self, waiting: Sequence[Readout], longest_prompt: int, title: str | None) -> dict[Readout, Any]:
+        model, results = self.model, dict[Readout, Any]()
+
+        def fill(start: int) -> PackReading | None:
+            usual = pack_size(model.config.hidden_size, model.dtype, model.device.type, longest_prompt)
+            rest = islice(waiting, start, None)
+            return PackReading(model, rest, self.token_budget or usual, self._terms) if start < len(waiting) else None
+
+        reading = fill(0)
         with progress(title, total=len(waiting)) as bar:
-            while len(results) < len(waiting):
-                pack, plan = self._fill(waiting, len(results))
-                size = len(pack)
+            while reading:
                 try:
-                    results |= self._compute(pack, plan)
+                    reading.start()
+                    following = fill(len(results) + len(reading.readouts))  # A GPU computes in the meantime.
+                    results |= reading.results(self.tie_window)
                 except torch.OutOfMemoryError:
-                    if len(plan) == 1:
+                    if len(reading.readouts) == 1:
                         raise
-                    self.token_budget = min(self.token_budget, size) // 2
-                    warnings.warn(
-                        f"The GPU ran out of memory, so packs were cut to {self.token_budget} tokens. "
-                        "That can change how values round.",
-                        Caution,
-                        stacklevel=1,
-                    )
+                    self.token_budget = max(1, reading.size // 2)
+                    message = f"The GPU ran out of memory, so packs were cut to {self.token_budget} tokens."
+                    warnings.warn(f"{message} That can change how values round.", Caution, stacklevel=1)
+                    reading = fill(len(results))
                 else:
-                    self.tokens_computed += len(pack)
-                    bar.update(len(plan))
+                    self.tokens_computed += reading.size
+                    bar.update(len(reading.readouts))
+                    reading = following
         return results
 
-    def _fill(self, waiting: Sequence[Readout], start: int) -> tuple[Pack, dict[Readout, Placed]]:
-        """Take readouts until the budget is spent. The first is taken whatever it needs."""
-        pack, reserved = Pack(self._axes), 0
-        plan: dict[Readout, Placed] = {}
-        for index in range(start, len(waiting)):
-            readout, size = waiting[index], len(pack)
-            placed = self._place(pack, readout)
-            reserved += readout.max_tokens if isinstance(readout, Answer) else 0
-            if plan and len(pack) + reserved > self.token_budget:
-                pack.truncate(size)
-                break
-            plan[readout] = placed
-        return pack, plan
 
-    def _place(self, pack: Pack, readout: Readout) -> Placed:
-        match readout:
-            case States(run, position):
-                return Placed(watch=pack.nodes_at(run, [position]))
-            case Activations(run, positions, layers, site):
-                return Placed(spots=[Spot(node, at, site) for node in pack.nodes_at(run, positions) for at in layers])
-            case Answer() | Divergence():
-                return Placed([pack.place(run)[1].node for run in readout.runs()])
-        tip, terms = pack.place(readout.run)[1], self._terms(readout)
-        return Placed([reduce(pack.extend, term.written, tip).node for term in terms], terms)
+def identity(rows: Iterable[Row]) -> str:
+    """Return a hash of these rows' labels and readouts, down to the tokens of each prompt."""
 
-    def _compute(self, pack: Pack, plan: dict[Readout, Placed]) -> dict[Readout, Any]:
-        model, answers = self.model, [readout for readout in plan if isinstance(readout, Answer)]
-        cache = DynamicCache() if answers else None
-        read, watch, spots = (
-            [each for placed in plan.values() for each in getattr(placed, kind)] for kind in ("read", "watch", "spots")
-        )
-        final, watched, values = forward(model, pack, cache=cache, watch=watch, read=read, spots=spots)
-        states = dict(zip(watch, watched.float().numpy(), strict=True))
-        steps = {each: [*zip(placed.read, placed.terms, strict=False)] for each, placed in plan.items()}
-        term = self._read_terms(final, {step for some in steps.values() for step in some})
+    @lru_cache(maxsize=None, typed=True)
+    def described(value: Any) -> Any:
+        if isinstance(value, Prompt):
+            parts = [value.ids, value.image, value.ending]
+        elif is_dataclass(value):
+            parts = [type(value).__name__, *(described(getattr(value, field.name)) for field in fields(value))]
+        elif isinstance(value, torch.Tensor):
+            parts = [value.numpy().tobytes()]
+        else:
+            return [*map(described, value)] if isinstance(value, tuple) else value
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
 
-        def result(readout: Readout, placed: Placed) -> Any:
-            match readout:
-                case States():
-                    return states[placed.watch[0]]
-                case Activations(_, positions):
-                    rows = torch.stack([values[spot] for spot in placed.spots])
-                    return rows.unflatten(0, (len(positions), -1)).float().numpy()
-            return scores.total(readout, (term[step] for step in steps[readout]))
-
-        compared = {each: placed.read for each, placed in plan.items() if isinstance(each, Divergence)}
-        results: dict[Any, Any] = dict(zip(compared, self._divergences(final, [*compared.values()]), strict=True))
-        if answers:
-            results |= decode(model, answers, from_pack(model, pack, final, cache), self.tie_window)
-        return results | {each: result(each, placed) for each, placed in plan.items() if each not in results}
-
-    def _read_terms(self, final: torch.Tensor, steps: set[Step]) -> dict[Step, float]:
-        """Unembed only the nodes that are read, and where no softmax is needed, only the tokens that are."""
-        model, found = self.model, dict[tuple[int, int | None, bool], float]()
-        for raw in (True, False):
-            nodes = sorted({node for node, term in steps if term.raw == raw})
-            tokens: list[Any] = sorted({term.token for _, term in steps if term.raw == raw}, key=str)
-            for chunk in chunks(nodes, ROWS_UNEMBEDDED):
-                states = final[chunk]
-                rows = (
-                    model.logits_of(states, tokens) if raw else scores.log_chances(model, model.unembed(states), tokens)
-                )
-                for node, row in zip(chunk, rows.tolist(), strict=True):
-                    found |= {(node, token, raw): value for token, value in zip(tokens, row, strict=True)}
-        return {(node, term): term.sign * found[node, term.token, term.raw] for node, term in steps}
-
-    def _divergences(self, final: torch.Tensor, pairs: list[Sequence[int]]) -> Iterator[float]:
-        for chunk in chunks(pairs, ROWS_UNEMBEDDED // 8):
-            nodes, rows = torch.tensor(chunk).unique(return_inverse=True)
-            yield from scores.divergence(*self.model.unembed(final[nodes.tolist()])[rows.T]).tolist()
+    content = [
+        {name: described(entry) if isinstance(entry, Readout) else entry for name, entry in row.items()} for row in rows
+    ]
+    return hashlib.sha256(repr(content).encode()).hexdigest()
 
 
 def can_pack(model: Model) -> bool:
-    """Return whether the network is as transformers built it. To anyone's hook, a pack's last token is no prompt's."""
+    """Return whether packing leaves this model's results unchanged, which needs the network as transformers built it.
+
+    A user's hook that edits "the last token", for example, would edit the last token of the whole pack.
+    """
     config, everywhere = model.config, torch.nn.modules.module
     return (
         not (everywhere._global_forward_hooks or everywhere._global_forward_pre_hooks)
@@ -233,28 +187,11 @@ def can_pack(model: Model) -> bool:
 def _is_plain(module: nn.Module) -> bool:
     hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
     code: list[Any] = [type(module).forward, *(hook for hook in hooks if not isinstance(hook, PassCounter))]
-    if own := vars(module).get("forward"):  # accelerate sets a partial there, and others may wrap that.
-        code.append(getattr(own, "func", None))
-    return all(str(getattr(each, "__module__", "")).startswith(KNOWN) for each in code)
+    if wrapper := vars(module).get("forward"):  # accelerate sets a partial there, and others may wrap that.
+        code.append(getattr(wrapper, "func", None))
+    return all(str(getattr(function, "__module__", "")).startswith(POSITION_INDEPENDENT_CODE) for function in code)
 
 
-def from_pack(model: Model, pack: Pack, final: Float[Tensor, "node d_model"], cache: Any) -> NextLogits:
-    """Go on from a pack that has been computed into `cache`."""
-    tips, states = dict[PartialReply, Tip](), dict(enumerate(final))
-
-    def next_logits(begun: Sequence[PartialReply]) -> Tensor:
-        start = len(pack)
-        for run, tokens in begun:
-            if tokens:
-                tips[run, tokens] = pack.extend(tips[run, tokens[:-1]], tokens[-1])
-            else:
-                tips[run, tokens] = pack.place(run)[1]._replace(twin=None, parts_at=0)
-        if len(pack) > start:
-            states.update(enumerate(forward(model, pack, start=start, cache=cache).final, start))
-        return model.unembed(torch.stack([states[tips[each].node] for each in begun]))
-
-    return next_logits
-
-
-def chunks(items: list[Any], size: int) -> Iterator[list[Any]]:
+def chunks(items: list[Any], size: int) -> Iterable[list[Any]]:
+    """Cut a list into consecutive pieces of this size. The last may be shorter."""
     return (items[start : start + size] for start in range(0, len(items), size))

@@ -1,203 +1,274 @@
-"""Many runs as one sequence under a 4-D attention mask.
+"""Lays out many runs as one set of *nodes*, in which each distinct token is present once.
 
-Each token of each run is a node, known by what it can see, what it is, where it stands and how it is
-patched. Two runs that agree on all four share the node, which is how prefixes, clean targets and repeated
-runs come to be computed once. A donor is a node of the same pack, so a swap is a copy within a site's values.
+A node is one token in one context. Two runs share a node if they agree on the token, on its edits and on all the nodes
+before it, so the nodes form a prefix tree. For example, the prompts `a b c` and `a b d` take four nodes, and patching
+`c` in the first adds one more. A swap's donor is a node of the same pack, so the swap is a copy between two rows.
 
-Until the first layer at which a patch can reach a node, the node equals its twin in the run without patches.
+The tree is built from *spans* of consecutive nodes, so the Python work is per run and hardly per token. Two more ideas
+save computation:
 
-Offline, a run attends to the clean prompt, and in a patch's layers to the patched nodes instead. Those are patched at
-every layer, so runs that differ only in their layers share them.
+- Each patched node has a *twin*: the same token in the run without patches. The two are equal up to the first patched
+  layer, so the node need not be computed before it.
+- An offline run recomputes only its last token. That token attends to the clean prompt, except that in a patch's layers
+  an *overlay* puts the patched nodes in the place of the clean ones. Runs that differ only in their layers share those.
+
+`plan.py` turns a pack into the integer arrays that a forward pass needs.
 """
 
 import sys
-from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from functools import cache, partial
-from typing import NamedTuple
-
-import numpy as np
-import torch
-from jaxtyping import Bool
-from torch import Tensor
+from array import array
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from enum import IntEnum
+from itertools import compress, count
+from operator import ne
+from typing import Any, NamedTuple
 
 from artifact.base.sites import RESID_PRE
 from artifact.models.prompts import Prompt
-from artifact.patching.runs import LayerIndices, Patch, Run, Swap, WithVectors
+from artifact.patching.runs import Add, Along, LayerIndices, Patch, Run, Swap, WithVectors, Zero
 
-Token = int | tuple[bytes, int]  # A vocabulary id, or an image and the index of one of its tokens.
-Position = tuple[int, ...]  # One number, or time, row and column.
-Instead = tuple[tuple[LayerIndices, int], ...]  # In these layers, those bits of `sees` are flipped.
+NO_NODE = NO_OVERLAY = -1
 EVERY_LAYER = range(sys.maxsize)
+Nodes = array  # Of node numbers. A run's nodes are indexed by position.
 
 
-class Edit(NamedTuple):
-    """In these layers the site's value becomes the donor's, perhaps at the clean one's norm, and the shift moves it.
+class Operation(IntEnum):
+    """What an edit does to the value that it starts from, which is its donor's if it has one, and else its own."""
 
-    With neither a donor nor a shift it becomes zero.
-    """
+    ZERO, COPY, RESCALE, ADD, SET_COMPONENT = range(5)
 
+
+_OPERATIONS = {Zero: Operation.ZERO, Add: Operation.ADD, Along: Operation.SET_COMPONENT}
+
+
+class EditKind(NamedTuple):
+    """All that the edits of one patch have in common. Each edited node adds only its donor."""
+
+    operation: Operation
     layers: LayerIndices
-    donor: int | None = None
-    shift: WithVectors | None = None
-    clean: int | None = None  # The same token in the run without patches, if the donor takes its norm.
-    otherwise: int | None = None  # The donor in all other layers.
     site: str = RESID_PRE
     units: tuple[int, ...] | None = None
-
-    def at(self, layer: int) -> "Edit | None":
-        if layer in self.layers:
-            return self
-        return None if self.otherwise is None else Edit((layer,), self.otherwise)
-
-    @property
-    def overwrites(self) -> bool:
-        return self.donor is not None or self.shift is None
+    patch: WithVectors | None = None  # Holds the vectors.
 
 
-class Node(NamedTuple):
-    sees: int  # Bit i is set if this node attends to node i.
-    token: Token
-    position: Position
-    edits: tuple[Edit, ...]
-    twin: int | None = None
-    parts_at: int = 0  # Up to this layer's input, before any edit of it, the state is the twin's.
-    instead: Instead = ()
-
-    def edits_at(self, layer: int) -> list[Edit]:
-        return [now for edit in self.edits if (now := edit.at(layer))]
-
-    def sees_at(self, layer: int) -> int:
-        sees = self.sees
-        for layers, flipped in self.instead:
-            sees ^= flipped if layer in layers else 0
-        return sees
+class _Edits(NamedTuple):
+    kind: int
+    positions: Sequence[int]
+    donors: Sequence[int]
 
 
-class Tip(NamedTuple):
-    """The end of a sequence, from which it can go on."""
+class Replacement(NamedTuple):
+    """Part of an overlay: in the layers of `kind`, these nodes stand at these positions."""
 
-    node: int
-    sees: int
-    position: Position
-    twin: "Tip | None" = None
-    parts_at: int = 0
-    instead: Instead = ()
-    edits: tuple[Edit, ...] = ()  # Of each token that follows.
+    kind: int
+    positions: Sequence[int]
+    nodes: range
 
 
 class Pack:
-    def __init__(self, axes: int) -> None:
-        self.axes = axes
-        self.nodes: dict[Node, int] = {}
-        self._runs: dict[Hashable, tuple[list[int], Tip]] = {}
-        self._tokens = cache(partial(_lay_out, axes))
+    """The nodes of some runs. `axes` is 3 for a model whose rotary positions are time, row and column, and else 1."""
+
+    def __init__(self, axes: int, depth: int) -> None:
+        self.axes, self.depth = axes, depth
+        # One *slot* for each token of each distinct prompt. A negative token is row `~token` of the images' features.
+        self.slot_tokens, self.slot_positions, self.slot_rope = array("q"), array("q"), array("q")
+        self.images: dict[bytes, int] = {}  # With the row at which each one's features begin.
+        self.node_slots, self.node_twins = array("q"), array("q")
+        # For each span: its length, the first layer whose output differs from its twins', and its overlay.
+        self.span_sizes, self.span_first_layers, self.span_overlays = array("q"), array("q"), array("q")
+        self.span_paths: list[Nodes] = []  # The nodes from the start of the prompt to the end of the span.
+        self.edit_nodes, self.edit_kinds, self.edit_donors = array("q"), array("q"), array("q")
+        self.kinds: dict[EditKind, int] = {}
+        self.overlays: dict[tuple[Replacement, ...], int] = {}
+        self._image_rows = 0
+        self._branches: dict[tuple[int, Hashable], tuple[int, list]] = {}  # By the parent node and the first symbol.
+        self._slots: dict[tuple[Prompt, tuple[int, ...]], tuple[int, list[int]]] = {}
+        self._placed: dict[tuple[Run, int, tuple[int, ...]], Nodes] = {}
+        self._clean: dict[tuple[Prompt, int, tuple[int, ...]], Nodes] = {}
+        self._donors: dict[Hashable, tuple[list[int], list[int]]] = {}
+        self._overlay_nodes: dict[Hashable, range] = {}
 
     def __len__(self) -> int:
-        return len(self.nodes)
+        return len(self.node_slots)
 
-    def place(self, run: Run) -> tuple[list[int], Tip]:
-        """Add what the run lacks, and return its node at each position."""
-        return self._walked(run, len(run.prompt))
-
-    def extend(self, tip: Tip, token: int) -> Tip:
-        position = (max(tip.position) + 1,) * self.axes
-        twin = tip.twin and self.extend(tip.twin, token)
-        node = self._intern(Node(tip.sees, token, position, tip.edits, twin and twin.node, tip.parts_at, tip.instead))
-        return tip._replace(node=node, sees=tip.sees | 1 << node, position=position, twin=twin)
-
-    def truncate(self, size: int) -> None:
-        """Take back the nodes added since the pack had this size."""
-        while len(self.nodes) > size:
-            self.nodes.popitem()
-        self._runs.clear()
-
-    def mask(self, start: int, layer: int) -> Bool[Tensor, "new all"]:
-        """What each node from `start` on attends to."""
-        width, new = (len(self) + 7) // 8, list(self.nodes.items())[start:]
-        rows = [(node.sees_at(layer) | 1 << index).to_bytes(width, "little") for node, index in new]
-        bits = np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), width)
-        return torch.from_numpy(np.unpackbits(bits, axis=1, count=len(self), bitorder="little")).bool()
-
-    def _intern(self, node: Node) -> int:
-        return self.nodes.setdefault(node, len(self.nodes))
-
-    def _walk(self, run: Run, stop: int) -> tuple[list[int], Tip]:
-        edits, onward = defaultdict[int, tuple[Edit, ...]](tuple), []
-        for patch in run.patches:
-            made = self._edits(run, patch)
-            onward += made[:1] if patch.reply else []
-            for index, edit in zip(patch.positions, made, strict=True):
-                edits[index] += (edit,)
-        if run.offline and edits:
-            return self._walk_offline(run.prompt, stop, edits)
-        nodes, sees, first, twins = [], 0, None, list[int]()
-        for index, (token, position) in enumerate(self._tokens(run.prompt)[:stop]):
-            own = edits.get(index, ())
-            if own and first is None:  # Until a patch has been made, a swap from the same prefix changes nothing.
-                same = self.nodes.get(Node(sees, token, position, ()), -1)
-                own = () if all(each.donor == same and each.shift is each.clean is None for each in own) else own
-            for edit in own:
-                first = min(*edit.layers, edit.layers[0] if first is None else first)
-            twins = twins or (self._walked(Run(run.prompt), stop)[0] if first else [])
-            nodes.append(self._intern(Node(sees, token, position, own, twins[index] if first else None, first or 0)))
-            sees |= 1 << nodes[-1]
-        twin = self._walked(Run(run.prompt), stop)[1] if first else None
-        return nodes, Tip(nodes[-1], sees, position, twin, first or 0, edits=tuple(onward))
-
-    def _walk_offline(self, prompt: Prompt, stop: int, edits: Mapping[int, tuple[Edit, ...]]) -> tuple[list[int], Tip]:
-        clean = self.nodes_at(Run(prompt), range(len(prompt) - 1))
-        nodes, sees, flips = [], 0, dict[LayerIndices, int]()
-        for index, (token, position) in enumerate(self._tokens(prompt)[: min(stop, len(clean))]):
-            node = clean[index]
-            for edit in edits.get(index, ()):
-                if edit.shift or index == stop - 1:  # Its own states are needed, layer by layer.
-                    own = edit._replace(otherwise=clean[index])
-                    node = self._intern(Node(sees, token, position, (own,), instead=(*flips.items(),)))
-                else:
-                    node = self._intern(Node(sees, token, position, (edit._replace(layers=EVERY_LAYER),)))
-                flips[edit.layers] = flips.get(edit.layers, 0) | 1 << node | 1 << clean[index]
-            nodes.append(node)
-            sees |= 1 << clean[index]
-        if stop < len(prompt):
-            return nodes, Tip(node, sees, position)
-        first, instead = min(min(edit.layers) for (edit,) in edits.values()), (*flips.items(),)
-        twin, (token, position) = self._walked(Run(prompt), stop)[1] if first else None, self._tokens(prompt)[-1]
-        node = self._intern(Node(sees, token, position, edits.get(stop - 1, ()), twin and twin.node, first, instead))
-        return [*nodes, node], Tip(node, sees | 1 << node, position, twin, first, instead)
-
-    def _walked(self, run: Run, stop: int) -> tuple[list[int], Tip]:
-        if (run, stop) not in self._runs:
-            self._runs[run, stop] = self._walk(run, stop)
-        return self._runs[run, stop]
+    def last_node(self, run: Run, written: tuple[int, ...] = ()) -> int:
+        """Add a run, followed by these tokens of a reply. Return the node whose state predicts the next token."""
+        return self._place(run, len(run.prompt) + len(written), written)[-1]
 
     def nodes_at(self, run: Run, positions: Sequence[int]) -> list[int]:
-        """The nodes at these positions. What follows the last of them cannot affect them, and is left out."""
-        if run.offline or not positions:  # Offline, only the last node of a walk has its own states.
-            return [self._walked(run, position + 1)[0][position] for position in positions]
-        nodes, _ = self._walked(run, max(positions) + 1)
-        return [nodes[position] for position in positions]
+        """Add a run up to the last of these positions, and return its nodes there."""
+        if run.offline and min(positions) < len(run.prompt) - 1:
+            run = _as_online(run, self.depth)
+        return [*map(self._place(run, max(positions) + 1, ()).__getitem__, positions)]
 
-    def _edits(self, run: Run, patch: Patch) -> list[Edit]:
-        shift = patch if isinstance(patch, WithVectors) else None
-        edit = Edit(patch.layers, shift=shift, site=patch.site, units=patch.units)
+    def continue_reply(self, run: Run, parent: int, span: int, token: int) -> int:
+        """Add a new node for a generated token. `span` is the one that holds its parent."""
+        slot, position = self.node_slots[parent], self.slot_positions[self.node_slots[parent]] + 1
+        self.slot_rope.extend([max(self.slot_rope[slot * self.axes : (slot + 1) * self.axes]) + 1] * self.axes)
+        self.slot_positions.append(position)
+        self.slot_tokens.append(token)
+        path, node = self.span_paths[span][:position], len(self)
+        path.append(node)
+        self._add_span([len(self.slot_tokens) - 1], [node], path, 0, self.span_overlays[span])
+        for patch in run.patches:
+            if patch.reply:
+                self._add_edits([node], self._kind(patch, patch.layers), [NO_NODE])
+        return node
+
+    def _place(self, run: Run, stop: int, written: tuple[int, ...]) -> Nodes:
+        """Return the run's nodes before the position `stop`, and add those that are missing."""
+        if (nodes := self._placed.get((run, stop, written))) is None:
+            nodes = self._placed[run, stop, written] = self._add_run(run, stop, written)
+        return nodes
+
+    def _place_clean(self, prompt: Prompt, stop: int, written: tuple[int, ...]) -> Nodes:
+        if (nodes := self._clean.get((prompt, stop, written))) is None:
+            first_slot, tokens = self._lay_out(prompt, written)
+            nodes = self._clean[prompt, stop, written] = array("q")
+            if (start := self._follow(nodes, tokens[:stop])) < stop:
+                self._add_span(range(first_slot + start, first_slot + stop), nodes[start:], nodes, 0, NO_OVERLAY)
+        return nodes
+
+    def _add_run(self, run: Run, stop: int, written: tuple[int, ...]) -> Nodes:
+        if run.offline and any(isinstance(patch, WithVectors) for patch in run.patches):
+            return self._place(_as_online(run, self.depth), stop, written)
+        clean, length = self._place_clean(run.prompt, stop, written), len(run.prompt)
+        first_slot, tokens = self._lay_out(run.prompt, written)
+        # A symbol is a token, wrapped once for each edit of it. Equal symbols after equal nodes are the same node.
+        symbols: list[Any] = tokens[:stop]
+        edits, replacements, fork, first_layer = [], [], stop, self.depth
+        for patch in run.patches:
+            positions, donors = self._edited_positions(patch, clean, length, is_first=len(run.patches) == 1)
+            if positions:
+                first_layer = min(first_layer, min(patch.layers))
+            if run.offline and (earlier := [position < length - 1 for position in positions]) and any(earlier):
+                overlaid = tuple(compress(positions, earlier)), tuple(compress(donors, earlier))
+                replacements.append(self._replacement(patch, first_slot, clean, *overlaid))
+                positions, donors = (
+                    [*compress(values, (not flag for flag in earlier))] for values in (positions, donors)
+                )
+            if positions:
+                edits.append(_Edits(kind := self._kind(patch, patch.layers), positions, donors))
+                fork = min(fork, positions[0])
+                for position, donor in zip(positions, donors, strict=True):
+                    symbols[position] = symbols[position], kind, donor
+        overlay = NO_OVERLAY
+        if replacements:
+            overlay, fork = self.overlays.setdefault(tuple(replacements), len(self.overlays)), length - 1
+            symbols[fork] = symbols[fork], overlay
+        nodes = clean[:fork]
+        if (start := self._follow(nodes, symbols)) < stop:
+            self._add_span(range(first_slot + start, first_slot + stop), clean[start:], nodes, first_layer, overlay)
+            for kind, positions, donors in edits:
+                if start > fork:  # The shared nodes have their edits already.
+                    is_new = [position >= start for position in positions]
+                    positions, donors = [*compress(positions, is_new)], [*compress(donors, is_new)]
+                self._add_edits([*map(nodes.__getitem__, positions)], kind, donors)
+        return nodes
+
+    def _edited_positions(
+        self, patch: Patch, clean: Nodes, prompt_length: int, *, is_first: bool
+    ) -> tuple[Sequence[int], Sequence[int]]:
+        """Return the positions among `clean` at which a patch changes something, in order, and the donor for each."""
         if patch.needs_no_other_run:
-            return [edit] * len(patch.positions)
-        if not isinstance(patch, Swap):
-            return [edit._replace(donor=own) for own in self.nodes_at(Run(run.prompt), patch.positions)]
-        swaps = [edit._replace(donor=donor) for donor in self.nodes_at(patch.source, patch.source_positions)]
-        if not patch.rescale:
-            return swaps
-        clean = self.nodes_at(Run(run.prompt), patch.positions)
-        return [swap._replace(clean=own) for swap, own in zip(swaps, clean, strict=True)]
+            positions = [position for position in sorted(patch.positions) if position < len(clean)]
+            positions += range(prompt_length, len(clean)) if patch.reply else ()
+            return positions, [NO_NODE] * len(positions)
+        source, sources = (patch.source, patch.source_positions) if isinstance(patch, Swap) else (None, patch.positions)
+        key = clean[-1], patch.positions, source, sources, is_first  # A scan's runs differ only in layers and heads.
+        if key not in self._donors:
+            placed = sorted(pair for pair in zip(patch.positions, sources, strict=True) if pair[0] < len(clean))
+            positions, twins = [position for position, _ in placed], [clean[position] for position, _ in placed]
+            donors = self.nodes_at(source, [position for _, position in placed]) if source and placed else twins
+            # Up to the first real change, a token that is swapped with itself stays clean.
+            first = _first_difference(donors, twins) if source and is_first else 0
+            self._donors[key] = positions[first:], donors[first:]
+        return self._donors[key]
+
+    def _replacement(
+        self, patch: Patch, first_slot: int, clean: Nodes, positions: tuple[int, ...], donors: tuple[int, ...]
+    ) -> Replacement:
+        """Add an offline patch's nodes. They are overwritten at every layer, so they serve any choice of layers."""
+        kind, twins = self._kind(patch, EVERY_LAYER), tuple(map(clean.__getitem__, positions))
+        if (nodes := self._overlay_nodes.get((kind, twins, donors))) is None:
+            nodes = self._overlay_nodes[kind, twins, donors] = range(len(self), len(self) + len(positions))
+            self._add_span([first_slot + position for position in positions], twins, array("q"), 0, NO_OVERLAY)
+            self._add_edits(nodes, kind, donors)
+        return Replacement(self._kind(patch, patch.layers), positions, nodes)
+
+    def _follow(self, nodes: Nodes, symbols: list) -> int:
+        """Extend `nodes` to the length of `symbols`, by existing nodes as far as those match.
+
+        Return the position from which they are new. The caller must then add those as a span.
+        """
+        while (start := len(nodes)) < len(symbols):
+            branch, rest = (nodes[-1] if nodes else NO_NODE, symbols[start]), symbols[start:]
+            if branch not in self._branches:
+                self._branches[branch] = len(self), rest
+                nodes.extend(range(len(self), len(self) + len(rest)))
+                return start
+            first_node, known = self._branches[branch]
+            nodes.extend(range(first_node, first_node + _first_difference(known, rest)))
+        return start
+
+    def _add_span(
+        self, slots: Sequence[int], twins: Sequence[int], path: Nodes, first_layer: int, overlay: int
+    ) -> None:
+        self.node_slots.extend(slots)
+        self.node_twins.extend(twins)
+        self.span_sizes.append(len(slots))
+        self.span_first_layers.append(first_layer)
+        self.span_overlays.append(overlay)
+        self.span_paths.append(path)
+
+    def _add_edits(self, nodes: Sequence[int], kind: int, donors: Sequence[int]) -> None:
+        self.edit_nodes.extend(nodes)
+        self.edit_donors.extend(donors)
+        self.edit_kinds.extend(array("q", [kind]) * len(nodes))
+
+    def _kind(self, patch: Patch, layers: LayerIndices) -> int:
+        if isinstance(patch, Swap):
+            operation = Operation.RESCALE if patch.rescale else Operation.COPY
+        else:
+            operation = _OPERATIONS[type(patch)]
+        kind = EditKind(operation, layers, patch.site, patch.units, patch if isinstance(patch, WithVectors) else None)
+        return self.kinds.setdefault(kind, len(self.kinds))
+
+    def _lay_out(self, prompt: Prompt, written: tuple[int, ...]) -> tuple[int, list[int]]:
+        """Return the first slot and the tokens of a prompt with the start of a reply."""
+        if (laid_out := self._slots.get((prompt, written))) is None:
+            tokens, visual = [*prompt.ids, *written], prompt.image_tokens
+            if prompt.image is not None:
+                if prompt.image not in self.images:
+                    self.images[prompt.image], self._image_rows = self._image_rows, self._image_rows + len(visual)
+                first = ~self.images[prompt.image]
+                tokens[visual.start : visual.stop] = range(first, first - len(visual), -1)
+            laid_out = self._slots[prompt, written] = len(self.slot_tokens), tokens
+            self.slot_tokens.extend(tokens)
+            self.slot_positions.extend(range(len(tokens)))
+            if rope := prompt.rope_positions and prompt.followed_by(written, "").rope_positions:
+                self.slot_rope.extend([value for position in rope for value in position])
+            else:
+                self.slot_rope.extend(sorted([*range(len(tokens))] * self.axes))
+        return laid_out
 
 
-def _lay_out(axes: int, prompt: Prompt) -> list[tuple[Token, Position]]:
-    visual = prompt.image_tokens
-    return [
-        (
-            (prompt.image, index - visual.start) if prompt.image is not None and index in visual else token,
-            prompt.rope_positions[index] if prompt.rope_positions else (index,) * axes,
-        )
-        for index, token in enumerate(prompt.ids)
-    ]
+def _first_difference(one: Sequence, other: Sequence) -> int:
+    """Return the first index at which two sequences differ, or else the shorter one's length."""
+    return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))
+
+
+def _as_online(run: Run, depth: int) -> Run:
+    """Return an online run that equals an offline one, by swapping in the clean states wherever no patch sets them.
+
+    It is slower than an overlay, but has real nodes at every position, which can be read and can pile up edits.
+    """
+    clean, last = Run(run.prompt), len(run.prompt) - 1
+    unpatched = set(range(last)).difference(*(patch.positions for patch in run.patches))
+    held = [(sorted(unpatched), range(depth))]
+    for patch in run.patches:
+        other_layers = [layer for layer in range(depth) if layer not in patch.layers]
+        held.append(([position for position in patch.positions if position < last], other_layers))  # type: ignore[arg-type]
+    swaps = [Swap(tuple(at), tuple(layers), clean, tuple(at), False) for at, layers in held if at and layers]
+    return replace(run, patches=(*swaps, *run.patches), offline=False)

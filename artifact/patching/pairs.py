@@ -91,15 +91,17 @@ class Pair:
         """Return where one aligned position, or by default each of them, lies in the source or the target."""
         if position is not None and position not in self.positions:
             raise UsageError(f"{self.name} has no position {position} that lines up. Use the pairs that were ranked.")
-        return tuple(aligned % len(prompt) for aligned in (self.positions if position is None else [position]))
+        first, count = (self.positions.start, len(self.positions)) if position is None else (position, 1)
+        return tuple(range(first % len(prompt), first % len(prompt) + count))
 
     def patched(self, components: Iterable[Component]) -> LogitDifference:
         """Return the readout of the target's score, with these components' activations taken from the source."""
+        source = Run(self.source)
         swaps = (
             Swap(
                 self.at(self.target, position),
                 (layer,),
-                Run(self.source),
+                source,
                 self.at(self.source, position),
                 rescale=False,
                 site=site,
@@ -123,15 +125,18 @@ def tokens_of_answers(chat: Chat, prompt: Prompt, right: str, wrong: str) -> tup
 
 def check(engine: Engine, pairs: Sequence[Pair]) -> None:
     """Run each pair once. Refuse mistyped answers and too small a mean gap, and warn of doubtful pairs."""
-    gaps, unlikely = [], []
+    chat, gaps, unlikely = engine.model.chat, [], []
+    asked = [(pair, *_plausibility_readouts(chat, pair)) for pair in pairs]
     for pair in pairs:
-        chat, source = engine.model.chat, Run(pair.source)
-        answers = {text: TokenProbability(source, chat.tokens_after(text, pair.source.ending)) for text in pair.answers}
-        typos = {TokenProbability(source, typo.tokens): typo for typo in _possible_typos(chat, pair)}
         try:
-            results = engine.read([*pair.ends(), *answers.values(), *typos])
-        except UsageError as error:  # A prompt is too long.
+            written = max(len(pair.right), len(pair.wrong)) - 1
+            engine.model.require_context_length(max(len(pair.source), len(pair.target)) + written)
+        except UsageError as error:
             raise type(error)(f"{pair.name}: {error}") from None
+    results = engine.read(
+        readout for pair, answers, typos in asked for readout in (*pair.ends(), *answers.values(), *typos)
+    )
+    for pair, answers, typos in asked:
         as_typed = {text: results[answer] for text, answer in answers.items()}
         for meant in sorted(typos, key=results.__getitem__, reverse=True):
             if results[meant] > max((typo := typos[meant]).likely, TIMES_LIKELIER * max(as_typed.values())):
@@ -167,6 +172,13 @@ class _Typo(NamedTuple):
     tokens: AnswerTokens
     likely: float  # The probability above which this reading counts as likely.
     advice: str
+
+
+def _plausibility_readouts(chat: Chat, pair: Pair) -> tuple[dict[str, TokenProbability], dict[TokenProbability, _Typo]]:
+    """Return the readouts of the answers as typed, and of the other readings of them."""
+    source = Run(pair.source)
+    answers = {text: TokenProbability(source, chat.tokens_after(text, pair.source.ending)) for text in pair.answers}
+    return answers, {TokenProbability(source, typo.tokens): typo for typo in _possible_typos(chat, pair)}
 
 
 def _possible_typos(chat: Chat, pair: Pair) -> Iterator[_Typo]:

@@ -1,7 +1,14 @@
-"""What an experiment declares: runs, the patches in them, and what to read.
+"""What an experiment declares: runs, the patches in them, and the readouts to take from them.
 
-A patch edits one site of some decoder layers, counted from 0, at some positions of a prompt. The site is by default the
-layer's input. A run's patches are made in their order.
+A *run* is a prompt with some patches. A *patch* edits one site of some decoder layers at some positions of the prompt.
+The site is the layer's input unless another is named. A *readout* is something to measure on a run. For example,
+
+    Probability(Run(target, (Swap((12,), range(4), Run(source), (20,), rescale=True),)), 7)
+
+is P(7) for the target prompt, when its token 12 gets the states of the source's token 20 at the inputs of the first
+four layers. Here layers and positions both count from 0. A run's patches are made in their order.
+
+Nothing is computed until the readouts are given to an `Engine`.
 """
 
 from collections.abc import Iterable
@@ -15,6 +22,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from artifact.base.errors import UsageError
+from artifact.base.layers import layer_index, layer_numbers
 from artifact.base.sites import RESID_PRE
 from artifact.models import sites
 from artifact.models.model import Model
@@ -22,7 +30,7 @@ from artifact.models.prompts import Prompt
 from artifact.patching.conversions import copy_as_fp32
 
 LayerIndices = range | tuple[int, ...]
-AnswerTokens = tuple[int | None, ...]  # Tokens in turn. At the end, None stands for any that is no digit.
+AnswerTokens = tuple[int | None, ...]  # A final None stands for any token that is not a digit.
 
 
 class NoSuchPlaceError(UsageError, ValueError):
@@ -30,44 +38,51 @@ class NoSuchPlaceError(UsageError, ValueError):
 
 
 def require_positions(prompt: Prompt, positions: Iterable[int]) -> None:
-    for position in (each for each in positions if each not in range(len(prompt))):
-        raise NoSuchPlaceError(f"Position {position} lies outside the prompt's positions, 0 to {len(prompt) - 1}.")
+    """Refuse a position that the prompt does not have."""
+    if (positions := tuple(positions)) and not (min(positions) >= 0 and max(positions) < len(prompt.ids)):
+        outside = next(position for position in positions if position not in range(len(prompt)))
+        raise NoSuchPlaceError(f"Position {outside} lies outside the prompt's positions, 0 to {len(prompt) - 1}.")
 
 
 def as_int(value: Any, name: str) -> int:
-    """Return Python's integer for any kind of one, such as NumPy's."""
+    """Convert any kind of integer, such as NumPy's, to Python's. `name` begins the error message."""
     try:
         return index(value)
     except TypeError:
         raise UsageError(f"{name} must be an integer, and {value!r} is not one.") from None
 
 
-def layer_indices(model: Model, layers: Any) -> tuple[int, ...]:
-    """Return the indices of one layer, several, or for None all of them."""
-    every = range(1, len(model.layers) + 1)
-    given: Any = every if layers is None else layers if np.iterable(layers) else [layers]
-    chosen = [as_int(layer, "A layer") for layer in given]
-    if not chosen or not all(layer in every for layer in chosen):
-        raise NoSuchPlaceError(f"Choose one or more of the layers 1 to {len(every)}, not {layers}.")
-    return tuple(dict.fromkeys(layer - 1 for layer in chosen))
+def layer_indices(model: Model, numbers: Any) -> tuple[int, ...]:
+    """Return the indices of one layer, several, or for None all of them. Their `numbers` count from 1."""
+    valid = layer_numbers(len(model.layers))
+    given: Any = valid if numbers is None else numbers if np.iterable(numbers) else [numbers]
+    chosen = [as_int(number, "A layer") for number in given]
+    if not chosen or not all(number in valid for number in chosen):
+        raise NoSuchPlaceError(f"Choose one or more of the layers 1 to {len(valid)}, not {numbers}.")
+    return tuple(dict.fromkeys(map(layer_index, chosen)))
 
 
-def _settle(declared: Any, *names: str) -> None:
-    """Make these fields hashable: each becomes a tuple of integers, unless it is a range."""
+def _store_as_integers(declared: Any, *names: str) -> None:
+    """Make these fields hashable: each becomes a tuple of Python's integers. Layers may stay a range."""
     for name in names:
         given = getattr(declared, name)
-        if not ((name == "layers" and isinstance(given, range)) or (name == "units" and given is None)):
+        if (given is None and name == "units") or (name == "layers" and isinstance(given, range)):
+            continue
+        try:
+            vars(declared)[name] = tuple(map(index, given))
+        except TypeError:
             several = given if np.iterable(given) else [given]
-            object.__setattr__(declared, name, tuple(as_int(each, f"Each of `{name}`") for each in several))
+            vars(declared)[name] = tuple(as_int(value, f"Each of `{name}`") for value in several)
 
 
 def _require_place(model: Model, layers: LayerIndices, site: str) -> None:
     sites.require(model, site)
-    if not (layers and all(layer in range(len(model.layers)) for layer in layers)):
+    if not (layers and min(layers) >= 0 and max(layers) < len(model.layers)):
         raise NoSuchPlaceError(f"Choose one or more of the layers 0 to {len(model.layers) - 1}, not {layers}.")
 
 
 def require_units(model: Model, site: str, units: tuple[int, ...] | None) -> None:
+    """Refuse heads or neurons that this site does not have."""
     if units is None:
         return
     if not (count := sites.units(model, site)):
@@ -76,9 +91,37 @@ def require_units(model: Model, site: str, units: tuple[int, ...] | None) -> Non
         raise NoSuchPlaceError(f"Choose one or more of the {site}s 0 to {count - 1}, each once, not {units}.")
 
 
+def validate_runs(model: Model, runs: Iterable["Run"]) -> int:
+    """Refuse any patch of these runs, or of their sources, that does not fit the model. Return the longest prompt.
+
+    Thousands of runs usually share a few sites, layers and heads, so each of those is checked once.
+    """
+    places, units, shapes = set(), set(), dict[Any, WithVectors]()
+    seen, waiting = set[Run](), set(runs)
+    while waiting:
+        patches = [patch for run in waiting for patch in run.patches if patch.positions]
+        places |= {(patch.layers, patch.site) for patch in patches}
+        units |= {(patch.site, patch.units) for patch in patches}
+        shapes |= {(p.vectors.shape, p.site, p.layers, p.units): p for p in patches if isinstance(p, WithVectors)}
+        seen |= waiting
+        waiting = {patch.source for patch in patches if isinstance(patch, Swap)} - seen
+    for layers, site in places:
+        _require_place(model, layers, site)
+    for site in {site for _, site in places}:
+        sites.require_unpruned(model, site)
+    for site, chosen in units:
+        require_units(model, site, chosen)
+    for patch in shapes.values():
+        patch.require_shape(model)
+    return max((len(run.prompt.ids) for run in seen), default=0)
+
+
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """`units` are some heads or neurons of the site. With `reply`, each token after the prompt is edited too."""
+    """An edit of one site, at some positions and layers.
+
+    `units` narrows it to some heads or neurons. With `reply`, each token after the prompt is edited too.
+    """
 
     positions: tuple[int, ...]
     layers: LayerIndices
@@ -88,7 +131,7 @@ class Patch:
     reply: bool = False
 
     def __post_init__(self) -> None:
-        _settle(self, "positions", "layers", "units")
+        _store_as_integers(self, "positions", "layers", "units")
         if self.reply and not (self.positions and self.needs_no_other_run):
             raise UsageError(
                 "An edit can go on into the reply only from one or more tokens of the prompt, and only if it needs no "
@@ -97,17 +140,13 @@ class Patch:
 
     @property
     def needs_no_other_run(self) -> bool:
-        """Whether it is made without the states of another run."""
+        """Whether it can be made without the states of a source run or of the clean run."""
         return True
-
-    def validate(self, model: Model) -> None:
-        _require_place(model, self.layers, self.site)
-        require_units(model, self.site, self.units)
 
 
 @dataclass(frozen=True)
 class Zero(Patch):
-    pass
+    """Set the values to zero."""
 
 
 @dataclass(frozen=True)
@@ -120,20 +159,17 @@ class Swap(Patch):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _settle(self, "source_positions")
+        _store_as_integers(self, "source_positions")
 
     @property
     def needs_no_other_run(self) -> bool:
+        """A swap always needs its source."""
         return False
-
-    def validate(self, model: Model) -> None:
-        super().validate(model)
-        self.source.validate(model)
 
 
 @dataclass(frozen=True, eq=False)
 class WithVectors(Patch):
-    """`vectors` is one vector for all the layers, or a row for each of `layers` in the order given.
+    """A patch that holds `vectors`: one vector for all the layers, or a row for each of `layers` in the order given.
 
     Where only some layers are patched, it may instead have a row for each layer of the model. It is copied.
     """
@@ -144,13 +180,18 @@ class WithVectors(Patch):
         super().__post_init__()
         object.__setattr__(self, "vectors", torch.atleast_2d(copy_as_fp32(self.vectors)))
 
-    def at(self, layer: int) -> Float[Tensor, " width"]:
+    def row_for(self, layer: int) -> int:
+        """Return which row of `vectors` belongs to this layer."""
         if len(self.vectors) == 1:
-            return self.vectors[0]
-        return self.vectors[self.layers.index(layer) if len(self.vectors) == len(self.layers) else layer]
+            return 0
+        return self.layers.index(layer) if len(self.vectors) == len(self.layers) else layer
 
-    def validate(self, model: Model) -> None:
-        super().validate(model)
+    def at(self, layer: int) -> Float[Tensor, " width"]:
+        """Return this layer's vector."""
+        return self.vectors[self.row_for(layer)]
+
+    def require_shape(self, model: Model) -> None:
+        """Refuse vectors whose width or number does not fit the site and the layers."""
         columns = sites.columns(model, self.site, self.units)
         width = sites.width(model, self.site) if isinstance(columns, slice) else len(columns)
         if self.vectors.shape[1:] != (width,) or len(self.vectors) not in (1, len(self.layers), len(model.layers)):
@@ -168,6 +209,7 @@ class Add(WithVectors):
 
     @property
     def needs_no_other_run(self) -> bool:
+        """Without `pile_up`, it needs the clean run."""
         return self.pile_up
 
 
@@ -187,9 +229,10 @@ class Along(WithVectors):
 
 @dataclass(frozen=True)
 class Run:
-    """Online, later positions are computed from the patched ones.
+    """A prompt with patches.
 
-    Offline, only the last position is computed again. All others have their clean states wherever no patch sets them.
+    Normally a run is *online*: everything after a patch is computed from the patched states. In an *offline* run,
+    only the last position is computed again. Every other position keeps its clean states wherever no patch sets them.
     """
 
     prompt: Prompt
@@ -197,43 +240,48 @@ class Run:
     offline: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "patches", tuple(self.patches))
-        positions = [position for patch in self.patches for position in patch.positions]
-        if any(len(set(patch.positions)) < len(patch.positions) for patch in self.patches):
-            raise ValueError("A patch names the same position twice.")
-        if self.offline and (
-            len(set(positions)) < len(positions) or any(each.site != RESID_PRE or each.reply for each in self.patches)
-        ):
-            raise ValueError(f"An offline run takes one patch a position, at {RESID_PRE} and within the prompt.")
-        require_positions(self.prompt, positions)
-        for swap in (patch for patch in self.patches if isinstance(patch, Swap)):
-            require_positions(swap.source.prompt, swap.source_positions)
-            if len(swap.positions) != len(swap.source_positions):
-                raise ValueError("A swap needs as many source positions as target positions.")
+        patches = vars(self)["patches"] = tuple(self.patches)
+        vars(self)["_hash"] = hash((self.prompt, patches, self.offline))  # A run is looked up many times.
+        for patch in patches:
+            if len(set(patch.positions)) < len(patch.positions):
+                raise ValueError("A patch names the same position twice.")
+            require_positions(self.prompt, patch.positions)
+            if isinstance(patch, Swap):
+                require_positions(patch.source.prompt, patch.source_positions)
+                if len(patch.positions) != len(patch.source_positions):
+                    raise ValueError("A swap needs as many source positions as target positions.")
+        if self.offline:
+            positions = [position for patch in patches for position in patch.positions]
+            if len(set(positions)) < len(positions) or any(patch.site != RESID_PRE or patch.reply for patch in patches):
+                raise ValueError(f"An offline run takes one patch a position, at {RESID_PRE} and within the prompt.")
+
+    def __hash__(self) -> int:
+        return self._hash  # type: ignore[attr-defined]
 
     def validate(self, model: Model) -> None:
-        for patch in (patch for patch in self.patches if patch.positions):
-            patch.validate(model)
+        """Refuse any patch that does not fit this model."""
+        validate_runs(model, [self])
 
-    def longest(self) -> int:
-        """Return the length of the longest prompt that this run needs."""
-        return max([len(self.prompt), *(patch.source.longest() for patch in self.patches if isinstance(patch, Swap))])
+    def longest_prompt(self) -> int:
+        """Return the length of the longest prompt that this run needs, among its own and its sources'."""
+        sources = (patch.source.longest_prompt() for patch in self.patches if isinstance(patch, Swap))
+        return max([len(self.prompt), *sources])
 
 
 @dataclass(frozen=True)
 class Readout:
+    """Something to measure on a run."""
+
     run: Run
 
     def runs(self) -> tuple[Run, ...]:
+        """Return every run that it reads."""
         return (self.run,)
-
-    def validate(self, model: Model) -> None:
-        """Refuse what the model lacks, apart from what the runs ask for."""
 
 
 @dataclass(frozen=True)
 class Probability(Readout):
-    """P(n): that the reply begins with n's digits and does not go on to a longer number."""
+    """P(n): the probability that the reply begins with n's digits and does not go on to a longer number."""
 
     n: int
 
@@ -245,13 +293,15 @@ class Probability(Readout):
 
 @dataclass(frozen=True)
 class TokenProbability(Readout):
-    """That the reply begins with these tokens."""
+    """The probability that the reply begins with these tokens."""
 
     tokens: AnswerTokens
 
 
 @dataclass(frozen=True)
 class Logit(Readout):
+    """The logit of one token as the next."""
+
     token: int
 
 
@@ -274,6 +324,7 @@ class Divergence(Readout):
     reference: Run
 
     def runs(self) -> tuple[Run, ...]:
+        """Return the run and its reference."""
         return self.run, self.reference
 
 
@@ -289,6 +340,7 @@ class States(Readout):
 
     @classmethod
     def at_end(cls, run: Run) -> "States":
+        """Return the readout of a run's last token."""
         return cls(run, len(run.prompt) - 1)
 
 
@@ -301,27 +353,28 @@ class Activations(Readout):
     site: str = RESID_PRE
 
     def __post_init__(self) -> None:
-        _settle(self, "positions", "layers")
+        _store_as_integers(self, "positions", "layers")
         require_positions(self.run.prompt, self.positions or [-1])
 
     def validate(self, model: Model) -> None:
+        """Refuse a site or layer that the model does not have."""
         _require_place(model, self.layers, self.site)
 
 
 @dataclass(frozen=True)
 class Attention(Readout):
-    """What these positions attend to, by position, layer, head and attended position."""
+    """The attention weights of these positions, by position, layer, head and attended position."""
 
     positions: tuple[int, ...]
 
     def __post_init__(self) -> None:
-        _settle(self, "positions")
+        _store_as_integers(self, "positions")
         require_positions(self.run.prompt, self.positions or [-1])
 
 
 @dataclass(frozen=True)
 class Answer(Readout):
-    """The first integer of the greedy reply, or the last, as a `Reading`."""
+    """The first integer of the greedy reply, or with `last` its last integer, as a `Reading` with its near ties."""
 
     max_tokens: int
     last: bool = False

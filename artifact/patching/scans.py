@@ -20,16 +20,14 @@ from artifact.base.sites import NEURON
 from artifact.models import sites
 from artifact.models.model import Model
 from artifact.models.prompts import Chat
-from artifact.patching.engine import Engine, chunks
+from artifact.patching.engine import Engine
 from artifact.patching.pairs import Component, Pair, require_gap
 
-RUNS_IN_A_PIECE = 1024  # An interrupted scan loses at most one piece.
-# A mask grows with the square of its pack, but each pack computes its pair again. So a long pair gets a larger one.
-LEAST_PACK, PAIRS_IN_A_PACK, LARGEST_PACK = 2048, 16, 8192
+RUNS_IN_A_PIECE = 1024  # A scan is measured in pieces of at most so many runs, and an interruption loses only one.
 COLUMNS_AT_ONCE = 1024  # Bounds the memory of the bootstrap.
 Patches = Sequence[Component]  # Those that are made in one run.
-Scores = Float[np.ndarray, " source_target_and_runs"]
-Measure = Callable[[Pair, Sequence[Patches]], Scores]
+Scores = Float[np.ndarray, "pair source_target_and_runs"]
+Measure = Callable[[Sequence[Pair], Sequence[Patches]], Scores]
 
 
 def components(
@@ -48,24 +46,29 @@ def components(
     return [Component(site, *place) for place in product(layers, units, positions)]
 
 
-def measure(model: Model, pair: Pair, runs: Sequence[Patches]) -> Scores:
-    """Return the scores of a pair's source, its target, and its target under each run's patches."""
-    budget = min(LARGEST_PACK, max(LEAST_PACK, PAIRS_IN_A_PACK * (len(pair.source) + len(pair.target))))
-    engine, asked = Engine(model, budget), [*pair.ends(), *map(pair.patched, runs)]
-    return np.array([*map(engine.read(asked).__getitem__, asked)])
+def measure(model: Model, pairs: Sequence[Pair], runs: Sequence[Patches]) -> Scores:
+    """Return the scores of each pair's source, its target, and its target under each run's patches."""
+    asked = [readout for pair in pairs for readout in (*pair.ends(), *map(pair.patched, runs))]
+    return np.array([*map(Engine(model).read(asked).__getitem__, asked)]).reshape(len(pairs), -1)
 
 
 def effects(pairs: Sequence[Pair], runs: list[Any], measured: Measure) -> tuple[np.ndarray, np.ndarray]:
-    """Return how far each run moves each pair's score from the target's, and how far the source's lies from that."""
+    """Return how far each run moves each pair's score from the target's, and how far the source's lies from that.
+
+    Where there are few runs, several pairs go into one piece, so that they can share a pack.
+    """
     moved, gaps = np.empty((len(pairs), len(runs))), np.empty(len(pairs))
     with progress("scan", total=moved.size) as bar:
-        for index, pair in enumerate(pairs):
-            for number, piece in enumerate(chunks(runs, RUNS_IN_A_PIECE)):
-                source, target, *patched = measured(pair, piece)
-                start = number * RUNS_IN_A_PIECE
-                moved[index, start : start + len(piece)], gaps[index] = np.subtract(patched, target), source - target
-                bar.update(len(piece))
+        for rows in _slices(len(pairs), max(1, RUNS_IN_A_PIECE // len(runs))):
+            for columns in _slices(len(runs), RUNS_IN_A_PIECE):
+                scores = measured(pairs[rows], runs[columns])
+                moved[rows, columns], gaps[rows] = scores[:, 2:] - scores[:, 1:2], scores[:, 0] - scores[:, 1]
+                bar.update(moved[rows, columns].size)
     return moved, gaps
+
+
+def _slices(length: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, length, size)]
 
 
 def recovered(pairs: Sequence[Pair], moved: np.ndarray, gaps: np.ndarray, statistics: Any) -> pd.DataFrame:
@@ -79,8 +82,7 @@ def recovered(pairs: Sequence[Pair], moved: np.ndarray, gaps: np.ndarray, statis
     weights, tail = draws[:, [number[pair] for pair in pairs]].astype(float), (1 - statistics.confidence) / 2
     drawn_gaps, bounds = weights @ gaps, np.full((2, moved.shape[1]), np.nan)
     if len(number) > 1 and np.quantile(drawn_gaps, [tail, 1 - tail]).prod() > 0:
-        for start in range(0, moved.shape[1], COLUMNS_AT_ONCE):
-            some = slice(start, start + COLUMNS_AT_ONCE)
+        for some in _slices(moved.shape[1], COLUMNS_AT_ONCE):
             bounds[:, some] = np.quantile(weights @ moved[:, some] / drawn_gaps[:, None], [tail, 1 - tail], axis=0)
     return pd.DataFrame({"recovered": moved.sum(axis=0) / gaps.sum(), "low": bounds[0], "high": bounds[1]})
 

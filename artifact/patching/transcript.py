@@ -28,7 +28,7 @@ class Transcript:
     def __init__(self, chat: Chat) -> None:
         self._tokenizer = chat.tokenizer
         self._token = cache(lambda token: chat.tokenizer.decode([token]))
-        self._ids: dict[tuple[Run, str], str] = {}
+        self._ids: dict[tuple[Run, str] | Prompt, str] = {}
         self._rows: dict[str, dict[str, dict[str, Any]]] = {"runs": {}, "prompts": {}, "images": {}}
 
     def columns(self, runs: Mapping[str, Run | Prompt], intervention: str = "") -> dict[str, str]:
@@ -53,7 +53,7 @@ class Transcript:
         return tables
 
     def _run(self, run: Run, intervention: str) -> str:
-        if (run, intervention) not in self._ids:
+        if (name := self._ids.get((run, intervention))) is None:
             patches = json.dumps([self._patch(patch) for patch in run.patches if patch.positions])
             row = {
                 "prompt": self._prompt(run.prompt),
@@ -63,7 +63,7 @@ class Transcript:
             }
             name = self._ids[run, intervention] = _id(json.dumps(row).encode())
             self._rows["runs"][name] = {"id": name} | row
-        return self._ids[run, intervention]
+        return name
 
     def _patch(self, patch: Patch) -> dict[str, Any]:
         described: dict[str, Any] = {
@@ -86,9 +86,9 @@ class Transcript:
         return described | ({"value": patch.value} if isinstance(patch, Along) else {})
 
     def _prompt(self, prompt: Prompt) -> str:
-        image = _id(prompt.image) if prompt.image else ""
-        name = _id(json.dumps([prompt.ids, image]).encode())
-        if name not in self._rows["prompts"]:
+        if (name := self._ids.get(prompt)) is None:
+            image = _id(prompt.image) if prompt.image else ""
+            name = self._ids[prompt] = _id(json.dumps([prompt.ids, image]).encode())
             self._rows["prompts"][name] = {
                 "id": name,
                 "text": self._tokenizer.decode(list(prompt.ids)),

@@ -33,6 +33,7 @@ from artifact.patching.decoding import PartialReply, decode
 from artifact.patching.edit_math import rescaled, shifted
 from artifact.patching.runs import (
     Activations,
+    Along,
     Answer,
     Attention,
     Divergence,
@@ -217,6 +218,9 @@ def _apply(model: Model, patch: Patch, layer: int, values: Tensor, rows: list[in
     if isinstance(patch, Swap):
         donated = donors[layer][list(patch.source_positions)][:, columns].to(values.device)
         edited[:, columns] = rescaled(donated, original) if patch.rescale else donated
+    elif isinstance(patch, WithVectors):
+        component = patch.value if isinstance(patch, Along) else None
+        edited[:, columns] = shifted(original, patch.at(layer).to(values.device), component)
     else:
-        edited[:, columns] = shifted(original, [patch] * len(rows), layer) if isinstance(patch, WithVectors) else 0
+        edited[:, columns] = 0
     values[rows] = edited

@@ -78,10 +78,10 @@ def _scan(model: Model, rows: PairRows, request: Request, params: Params, pieces
     pairs = [Pair.of(chat, name, row, encode, request.last) for name, row in rows.items()]
     layers = layer_indices(model, request.layers)
     chosen = scans.components(model, pairs, request.site, layers, request.by_position)
-    check(Engine(model, scans.LEAST_PACK), pairs)
+    check(Engine(model), pairs)
 
-    def measured(pair: Pair, runs: Sequence[scans.Patches]) -> np.ndarray:
-        asked = [pair.source.ids, pair.target.ids, pair.right, pair.wrong, list(pair.positions), runs]
-        return pieces.scores(asked, partial(scans.measure, model, pair, runs))
+    def measured(some: Sequence[Pair], runs: Sequence[scans.Patches]) -> np.ndarray:
+        asked = [[pair.source.ids, pair.target.ids, pair.right, pair.wrong, [*pair.positions], runs] for pair in some]
+        return pieces.scores(asked, lambda missing: scans.measure(model, [some[index] for index in missing], runs))
 
     return scans.scan(chat, pairs, chosen, measured, params.statistics)

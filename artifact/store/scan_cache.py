@@ -4,8 +4,10 @@ A piece holds the scores of one pair of prompts under a set of patches. So after
 pairs are measured.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,18 +29,30 @@ class Pieces:
     reused: set[str] = field(default_factory=set)
     devices: set[str] = field(default_factory=set)
 
-    def scores(self, asked: Any, measure: Callable[[], np.ndarray]) -> np.ndarray:
-        """Return the cached scores of the piece that `asked` describes, or else call `measure` and cache them."""
-        name = hashed(self.made_by, asked)
-        folder = storage.location() / "scans" / name
-        with storage.locked(f"scan-{name[:2]}"):  # A lock for each piece would leave as many files behind.
+    def scores(self, asked: Sequence[Any], measure: Callable[[list[int]], np.ndarray]) -> np.ndarray:
+        """Return a row of scores for each entry of `asked`. `measure` gets the indices of those that are not stored."""
+        names = [hashed(self.made_by, entry) for entry in asked]
+        scores = {name: self._stored(name) for name in names}
+        if missing := [name for name, row in scores.items() if row is None]:
+            for name, row in zip(missing, measure([*map(names.index, missing)]), strict=True):
+                with _locked(name) as folder:
+                    manifest = {"fingerprint": name, "device": self.device}
+                    measurements.save(folder, {"scores": pd.DataFrame({"score": row})}, manifest)
+                scores[name] = row
+            self.measured.update(missing)
+            self.devices.add(self.device)
+        return np.array([scores[name] for name in names])
+
+    def _stored(self, name: str) -> np.ndarray | None:
+        with _locked(name) as folder:
             if (name in self.measured or not self.force) and (stored := Measurement.if_intact(folder)):
                 self.reused |= {name} - self.measured
                 self.devices.add(stored.manifest["device"])
                 return pd.read_parquet(stored.folder / "scores.parquet")["score"].to_numpy()
-            scores = measure()
-            manifest = {"fingerprint": name, "device": self.device}
-            measurements.save(folder, {"scores": pd.DataFrame({"score": scores})}, manifest)
-        self.measured.add(name)
-        self.devices.add(self.device)
-        return scores
+        return None
+
+
+@contextmanager
+def _locked(name: str) -> Iterator[Path]:
+    with storage.locked(f"scan-{name[:2]}"):  # A lock for each piece would leave as many files behind.
+        yield storage.location() / "scans" / name

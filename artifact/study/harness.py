@@ -16,12 +16,13 @@ readouts of all the rows together, so in `tables["accuracy"]` the column `p` hol
 
 import math
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import pandas as pd
 
 from artifact.models.prompts import Prompt
-from artifact.patching.engine import Engine, Row
+from artifact.patching.engine import Engine, Row, identity
 from artifact.patching.runs import Readout
 from artifact.study.experiment import Job, Tables
 from artifact.study.steps import Steps
@@ -77,7 +78,8 @@ class Harness:
                 return table.join(pd.DataFrame([answer.answer_columns() for answer in table.pop("answer")]))
             return table
 
-        return self.steps.once(lambda: self.engine.identity(recorded), measure)
+        of_rows = cache(lambda: identity(recorded))
+        return self.steps.once(lambda: identity([{"rows": of_rows(), "engine": self.engine.settings}]), measure)
 
     def record(self, intervention: str = "", /, **runs: Any) -> Row:
         """Record the runs or prompts behind a row that has no readouts, and return the row's column `runs`.

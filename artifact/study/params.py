@@ -39,7 +39,7 @@ class Profile(Extended):
     dtypes: NonEmptyDistinct[Dtype]
     seeds: NonEmptyDistinct[Seed]
     fp32_seeds: PositiveInt | None = None
-    token_budget: int = Field(ge=1, le=16384)
+    token_budget: int | None = Field(ge=1, le=32768)
     models: Roles
 
     def sample_seeds(self, dtype: Dtype) -> list[int]:

@@ -317,7 +317,7 @@ profiles:
     dtypes: [bf16, fp32]
     seeds: [42, 123, 456]
     fp32_seeds: null  # How many of the seeds draw samples in fp32. null takes them all.
-    token_budget: 4096
+    token_budget: null  # The most tokens in one packed pass. null chooses it for the model and the device.
     models:
       routing: [llama-1b, llama-3b, qwen-1.5b, qwen-3b, qwen-7b]
       lists: [qwen-7b, llama3-8b]

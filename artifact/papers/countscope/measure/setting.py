@@ -35,7 +35,6 @@ from artifact.study.seeding import stream
 from artifact.study.steps import Steps
 
 Positions = tuple[int, ...]
-VETTING_BUDGET = 1024
 
 
 @dataclass(frozen=True)
@@ -187,15 +186,15 @@ def setting_class(model: Model) -> type[Setting]:
     return ImageSetting if model.family.vision else TextSetting
 
 
-def setting_for(model: Model, params: Any, answer_prefix: str, token_budget: int) -> Setting:
+def setting_for(model: Model, params: Any, answer_prefix: str) -> Setting:
     """Return a setting without stimuli that suits the model."""
-    engine = Engine(model, token_budget, longest_number=params.countscope.method.longest_number)
+    engine = Engine(model, longest_number=params.countscope.method.longest_number)
     return setting_class(model)(model, params.countscope, answer_prefix, engine)
 
 
 def vet(model: Model, params: Any, key: str) -> None:
     """Check the model's answer prefix before any measurement starts."""
-    setting = setting_for(model, params, params.countscope.answer_prefix.get(key, ""), VETTING_BUDGET)
+    setting = setting_for(model, params, params.countscope.answer_prefix.get(key, ""))
     setting.check_prefix(_listed_as(params, key))
 
 
