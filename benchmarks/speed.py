@@ -10,6 +10,8 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+import batched
+import full_size
 import numpy as np
 import plain
 import scans
@@ -20,7 +22,6 @@ from artifact.base.paths import DATA
 from artifact.catalog import params_file
 from artifact.models.model import Model, load
 from artifact.notebook import patch_maps
-from artifact.notebook.model import TOKEN_BUDGET
 from artifact.papers.countscope import images, lists
 from artifact.papers.countscope.measure import counter, localise
 from artifact.papers.countscope.measure.setting import ImageSetting, Setting, TextSetting
@@ -28,9 +29,8 @@ from artifact.papers.routing import stimuli
 from artifact.papers.routing.measure.localise import decompose
 from artifact.papers.routing.measure.task import RepeatedTokenTask
 from artifact.patching.engine import Engine, Row
-from artifact.patching.pack import Pack
+from artifact.patching.pack_reading import PackReading
 from artifact.patching.runs import Probability
-from artifact.patching.schedule import schedule
 from artifact.patching.self_check import self_check
 from artifact.patching.transcript import Transcript
 from artifact.study.experiment import Job
@@ -39,9 +39,10 @@ from artifact.study.steps import Steps
 PARAMS = params_file.load(DATA / "params.yaml")
 SMALL = PARAMS.profiles["small"]
 ONE_SERIES = PARAMS.profiles["smoke"]
-TEXT = ("localise", "patch_text", "patch_text_last", "patch_peer")
+TEXT = ("localise", "patch_text", "patch_text_last", "patch_batched", "patch_peer")
 BESIDE_LENS = ("scan_heads", "scan_heads_by_position")
-NAMES = (*TEXT, "patch_map", "patch_image", *BESIDE_LENS, "scan_heads_nnsight", "scan_growth")
+MAPS, BATCHED_SCANS = ("patch_map_batched", "patch_map"), ("scan_heads_batched", "scan_heads_nnsight")
+NAMES = (*TEXT, *MAPS, "patch_image", *BESIDE_LENS, *BATCHED_SCANS, "scan_growth")
 LENGTHS = (7, 8, 9, 10, 11, 12, 15)
 # In bf16, a logit moves by up to 0.25 with the shape of a pass, which moves a probability by up to a quarter of that.
 MEAN_ERROR, LARGEST_ERROR = 0.02, 0.15
@@ -120,29 +121,34 @@ class Race:
         agrees = errors.mean() <= MEAN_ERROR and errors.max() <= LARGEST_ERROR
         return ratio(name, self.seconds, theirs, agreement, agrees)
 
-    def against_peer(self, name: str) -> Figures:
-        if not installed("nnsight", name):
-            return
-        import peer
-
-        yield self.against(name, peer.probabilities, size=peer.best_batch(self.model, self.readouts))
+    def against_batches(self, by_hand: str | None, in_nnsight: str | None) -> Figures:
+        """Yield the ratios to the batched baseline with plain hooks and with nnsight, under these names."""
+        length = len(self.readouts[len(self.readouts) // 2].run.prompt)
+        for name, forward, size in batched_tools(self.model, length, by_hand, in_nnsight):
+            yield self.against(name, lambda model, readouts: batched.probabilities(model, forward, size, readouts))  # noqa: B023
 
     def least_work(self, name: str) -> tuple[str, float]:
         """Our time over that of the matrix products alone, were the whole job one pack that computes nothing twice."""
-        pack = Pack(1)
-        read = {node for readout in self.readouts for node in self.engine._place(pack, readout).read}
-        steps = schedule(list(pack.nodes), len(self.model.layers), read, (), keep_keys=False)
-        seconds = seconds_per_token(self.model)
+        whole = PackReading(self.model, iter(self.readouts), sys.maxsize, self.engine._terms)
         least = sum(
-            cost * len(step.computed if part.startswith(self.model.family.per_token_modules) else step.present)
-            for step in steps
-            for part, cost in seconds.items()
+            cost * (layer.computed if part.startswith(self.model.family.per_token_modules) else len(layer.nodes))
+            for part, cost in seconds_per_token(self.model).items()
+            for layer in whole.plan.layers
         )
-        print(
-            f"{name:22} {self.seconds / least:5.2f}×  ours {self.seconds:6.1f} s, the least work {least:6.1f} s",
-            flush=True,
-        )
+        print(f"{name:22} {self.seconds / least:5.2f}×  ours {self.seconds:6.1f} s, the least work {least:6.1f} s")
         return name, round(self.seconds / least, 2)
+
+
+def batched_tools(model: Model, length: int, by_hand: str | None, in_nnsight: str | None) -> Iterator[tuple]:
+    """Yield the name, the forward pass and the best batch size of each batched baseline that has a name."""
+    for name, wrap in ((by_hand, batched.with_hooks), (in_nnsight, batched.with_nnsight)):
+        if name and (name == by_hand or installed("nnsight", name)):
+            forward = wrap(model)
+            yield name, forward, batched.best_batch(model, forward, length)
+
+
+def chosen(wanted: Collection[str], *names: str) -> list[str | None]:
+    return [name if name in wanted else None for name in names]
 
 
 def seconds_per_token(model: Model) -> dict[str, float]:
@@ -163,24 +169,23 @@ def patching_text(text: Job, patched_items: tuple[int, ...], wanted: Collection[
     if "patch_text_last" in wanted:
         last = Race.of(setting, (row for row in rows if row["layout"] == "last" and row["k"] == 2))
         yield last.against("patch_text_last", plain.probabilities)
-    if {"patch_text", "patch_peer"} & {*wanted}:
+    if {"patch_text", "patch_batched", "patch_peer"} & {*wanted}:
         race = Race.of(setting, (row for row in rows if row["layout"] == "first"))
         yield race.least_work("patch_text_work")
-    if "patch_text" in wanted:
-        yield race.against("patch_text", plain.probabilities)
-    if "patch_peer" in wanted:
-        yield from race.against_peer("patch_peer")
+        if "patch_text" in wanted:
+            yield race.against("patch_text", plain.probabilities)
+        yield from race.against_batches(*chosen(wanted, "patch_batched", "patch_peer"))
 
 
-def patching_map(key: str, stride: int) -> Figures:
+def patching_map(key: str, stride: int, names: list[str | None]) -> Figures:
     """Nine apples, patched from nine pears at each layer and each token from the first item on."""
     loaded = api.load(key)
     source, target = (loaded.list_prompt([fruit] * 9) for fruit in ("pear", "apple"))
     site = loaded.at(target.items.onward(), layers=loaded.layers[::stride])
     edits = patch_maps.swaps(site, source.tokens[-len(site.tokens) :], rescale=True).values()
-    race = Race(Engine(loaded.model, TOKEN_BUDGET, longest_number=20), [Probability(edit.run, 9) for edit in edits])
+    race = Race(Engine(loaded.model, longest_number=20), [Probability(edit.run, 9) for edit in edits])
     yield race.least_work("patch_map_work")
-    yield from race.against_peer("patch_map")
+    yield from race.against_batches(*names)
 
 
 def patching_images(vision: Job, counts: Iterable[int]) -> Figures:
@@ -193,7 +198,7 @@ def patching_images(vision: Job, counts: Iterable[int]) -> Figures:
 
 
 def scan_ratio(name: str, ours: tuple[np.ndarray, float], theirs: tuple[np.ndarray, float]) -> tuple[str, float]:
-    error = np.abs(ours[0] - theirs[0]).max()
+    error = np.abs(ours[0] - scans.recovered(theirs[0])).max()
     agreement = f"{len(ours[0])} values of up to {np.abs(ours[0]).max():.2f} differ by {error:.6f} at most"
     return ratio(name, ours[1], theirs[1], agreement, error <= RECOVERED_ERROR)
 
@@ -202,18 +207,18 @@ def scanning_gpt2(names: Iterable[str], stride: int) -> Figures:
     """By position, both sides take the middle layer of every `stride`, so that neither end of the model is favoured."""
     model = api.load(scans.GPT2, dtype="fp32")
     pairs, every = model.pairs(scans.IOI, raw=True), range(len(model.model.layers))
-    peer = scans.lens_scan(pairs, model.model.device)
+    peer = scans.lens_scan(scans.GPT2, pairs, model.model.device, dtype=torch.float32)
     for name in names:
         work = (every, False) if name == "scan_heads" else (every[stride // 2 :: stride], True)
         yield scan_ratio(name, timed(partial(scans.ours, model, pairs, *work)), timed(partial(peer, *work)))
 
 
-def scanning_smol(how_many: int, stride: int) -> Figures:
+def scanning_smol(how_many: int, stride: int, names: list[str | None]) -> Figures:
     model = api.load("smol-360m", dtype="fp32")
     pairs, layers = scans.counting_pairs(model, how_many), range(len(model.model.layers))[stride // 2 :: stride]
     ours = timed(partial(scans.ours, model, pairs, layers, False))
-    size = scans.best_batch(model, pairs)
-    yield scan_ratio("scan_heads_nnsight", ours, timed(partial(scans.nnsight_scan, model, pairs, layers, size)))
+    for name, forward, size in batched_tools(model.model, len(pairs[0].target), *names):
+        yield scan_ratio(name, ours, timed(partial(batched.head_scan, model.model, forward, size, pairs, layers)))
 
 
 def figures(quick: bool, wanted: Collection[str]) -> Figures:
@@ -221,14 +226,14 @@ def figures(quick: bool, wanted: Collection[str]) -> Figures:
         text = job("smol-360m" if quick else "smol-1.7b")
         yield from localising(text, LENGTHS[:1] if quick else LENGTHS) if "localise" in wanted else ()
         yield from patching_text(text, (2,) if quick else (1, 2, 3), wanted)
-    if "patch_map" in wanted:
-        yield from patching_map("smol-360m", 8 if quick else 1)
+    if any(names := chosen(wanted, *MAPS)):
+        yield from patching_map("smol-360m", 8 if quick else 1, names)
     if "patch_image" in wanted:
         yield from patching_images(job("smolvlm-256m"), (3,) if quick else range(1, 6))
     if names := [name for name in BESIDE_LENS if name in wanted and installed("transformer_lens", name)]:
         yield from scanning_gpt2(names, 11 if quick else 3)
-    if "scan_heads_nnsight" in wanted and installed("nnsight", "scan_heads_nnsight"):
-        yield from scanning_smol(1 if quick else 2, 11 if quick else 1)
+    if any(names := chosen(wanted, *BATCHED_SCANS)):
+        yield from scanning_smol(1 if quick else 2, 11 if quick else 1, names)
     if "scan_growth" in wanted and not quick:
         seconds, memory = scans.growth()
         print(f"{'scan_growth':22} ten times the pairs: {seconds:.2f}× the time, and {memory:.2f}× the memory")
@@ -239,8 +244,18 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="SmolLM2-360M, one length, k and count, and fewer layers")
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, help="only these")
+    parser.add_argument(
+        "--full-size",
+        nargs="*",
+        metavar="KEY",
+        help="for a GPU: instead, time these models at their real size with random weights (default: llama-1b qwen-7b)",
+    )
     parser.add_argument("--json", action="store_true", help="end with a line of {name: ratio}")
     flags = parser.parse_args()
-    found = dict(figures(flags.quick, flags.only))
+    if flags.full_size is None:
+        ratios = dict(figures(flags.quick, flags.only))
+    else:
+        keys = flags.full_size or ("llama-1b", "qwen-7b")
+        ratios = dict(figure for key in keys for figure in full_size.figures(key, narrow=flags.quick))
     if flags.json:
-        print(json.dumps(found))
+        print(json.dumps(ratios))
