@@ -1,1 +1,1 @@
-"""The packed path: experiments declare patched runs, and the engine computes each distinct token once."""
+"""Activation patching. Experiments declare what to run with `runs.py`, and `engine.py` computes it."""
