@@ -17,10 +17,20 @@ gc.set_threshold(200_000)  # As in the commands, which else search the libraries
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Side by side, one worker takes a whole file, and one all the files that need the rehearsal, which is slow."""
+    """Mark the tests that use a slow fixture, and group the tests for a parallel run.
+
+    One worker takes a whole file, and one takes all the files that need the rehearsal, so that it is measured once.
+    """
     needing = {item.path for item in items if "rehearsed" in item.fixturenames}
     for item in items:
         item.add_marker(pytest.mark.xdist_group("rehearsed" if item.path in needing else item.path.stem))
+        if "slow" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def slow():
+    """A fixture that is slow or downloads a model requests this one, which marks every test that uses it as `slow`."""
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +41,7 @@ def store(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def smol_spec():
+def smol_spec(slow):
     found = {"repo": "HuggingFaceTB/SmolLM2-135M-Instruct", "revision": "12fd25f77366fa6b3b4b768ec3050bf629380bac"}
     return PARAMS.models["smol-360m"].model_copy(update=found | {"layers": 30})
 
@@ -42,14 +52,14 @@ def smol(smol_spec):
 
 
 @pytest.fixture(scope="session")
-def rehearsed(tmp_path_factory):
+def rehearsed(slow, tmp_path_factory):
     """The paper profile, measured on narrow stand-ins of all eight checkpoints. No value names a layer of two."""
     shallow, folder = ["models.internvl-8b.layers=4", "models.llama3-8b.layers=4"], tmp_path_factory.mktemp("paper")
     return measure_here(Selection("paper", dtype="fp32", settings=shallow, rehearsal=Rehearsal(), workdir=folder))
 
 
 @pytest.fixture(scope="session")
-def two_models(tmp_path_factory):
+def two_models(slow, tmp_path_factory):
     """The flags of a quick run of two tiny models, from two training steps."""
     folder = tmp_path_factory.mktemp("models")
     models = [save(planted({1: "5", layer: "8"}), folder / f"step{layer}00") for layer in (3, 5)]

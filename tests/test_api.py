@@ -175,6 +175,7 @@ def test_the_examples_in_the_docs_run(counter, monkeypatch):
     assert names["probe"]["r2"][0] == pytest.approx(1 - (7 / 6) ** 2)
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_in_five_lines_and_draws_what_it_has_stored():
     cells = json.loads((DATA / "notebooks" / "last-separator.ipynb").read_text())["cells"]
     experiment, table = [cell for cell in cells if cell["cell_type"] == "code"]
@@ -196,6 +197,7 @@ def test_the_notebook_runs_in_five_lines_and_draws_what_it_has_stored():
     names.clear()
 
 
+@pytest.mark.slow
 def test_each_task_of_the_second_notebook_takes_under_15_lines_of_documented_names_and_runs(monkeypatch, tmp_path):
     cells = json.loads((DATA / "notebooks" / "going-further.ipynb").read_text())["cells"]
     opening, *tasks = [cell["source"] for cell in cells if cell["cell_type"] == "code"]

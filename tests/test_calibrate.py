@@ -2,7 +2,8 @@
 
 import json
 
-from tiny import cli, edited_params
+import pytest
+from tiny import cli, cli_process, edited_params
 
 from artifact.calibration.runner import CASES
 from artifact.verify.calibration import CalibrationTrial, recorded
@@ -21,8 +22,9 @@ def test_the_recorded_table_is_whole_and_meets_the_target():
     assert "wrong" not in results and results.count("undecided") <= len(results) / 10
 
 
+@pytest.mark.slow
 def test_a_part_comes_out_as_it_was_recorded_without_a_download():
-    done = cli("calibrate", "--json", "--only", *PART, env={"HF_HUB_OFFLINE": "1"})
+    done = cli_process("calibrate", "--json", "--only", *PART, env={"HF_HUB_OFFLINE": "1"})
     found = {(each["case"], each["claim"]): each for each in json.loads(done.stdout)["cases"]}
     assert done.returncode == 0
     assert {key: (each["papers_test"], each["status"], each["place"]) for key, each in found.items()} == {
@@ -34,6 +36,7 @@ def test_a_part_comes_out_as_it_was_recorded_without_a_download():
     assert "not the paper's" in found["linear-separators", 9]["evidence"]
 
 
+@pytest.mark.slow
 def test_a_threshold_that_makes_a_verdict_wrong_exits_1(tmp_path):
     params = edited_params(
         tmp_path / "edited.yaml", lambda values: values["claims"].update(no_effect=-2, effect=-1, does_task=-1)

@@ -197,20 +197,21 @@ def test_what_peft_has_trained_and_saved_gives_its_values_in_a_notebook(folder, 
     assert list(counter.answer(counter.prompt(MESSAGE), [3, 12])) == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_hub_adapter_on_bin_weights_is_fetched_whole_and_then_needs_no_hub(folder, tmp_path):
     expected = plain_logits(adapted(folder, tmp_path / "adapter"))
     configure(tmp_path / "adapter", "adapter_config.json", base_model_name_or_path="mock/base")
     shutil.copy(folder / "model.safetensors", folder / "consolidated.safetensors")
     as_bin(folder)
     with mock_hub.serving(tmp_path / "home", base=folder, lora=tmp_path / "adapter") as server:
-        fetched = tiny.cli("fetch", "--profile", "smoke", "--model", "mock/lora@v1", env=server.env)
+        fetched = tiny.cli_process("fetch", "--profile", "smoke", "--model", "mock/lora@v1", env=server.env)
     assert fetched.returncode == 0 and not any("consolidated" in path for _, path in server.requests), fetched.output
     (tmp_path / "offline.py").write_text(
         "import torch; from artifact import api; from artifact.patching.unpacked import Run, UnpackedRunner\n"
         "model = api.load('mock/lora@v1', dtype='fp32').model\n"
         f"torch.save(UnpackedRunner(model).trace(Run(model.chat.prompt({MESSAGE!r}))).logits, 'logits')"
     )
-    tiny.cli(module="offline", cwd=tmp_path, env=server.env | {"HF_HUB_OFFLINE": "1"})
+    tiny.cli_process(module="offline", cwd=tmp_path, env=server.env | {"HF_HUB_OFFLINE": "1"})
     torch.testing.assert_close(torch.load(tmp_path / "logits"), expected, atol=1e-4, rtol=0)
 
 
@@ -270,6 +271,7 @@ def test_little_probability_on_numbers_is_said_with_a_prefix_that_works(smol):
     assert counter.answer(counter.list_prompt(4), range(21)).sum() > 0.5
 
 
+@pytest.mark.slow
 def test_a_base_model_under_a_bare_hub_id_scores_the_token_that_it_would_write():
     counter = api.load("gpt2", dtype="fp32", params={"completion": "{message} Answer: "})
     tokenizer, network = counter.model.chat.tokenizer, counter.model.network
@@ -284,8 +286,9 @@ def test_a_base_model_under_a_bare_hub_id_scores_the_token_that_it_would_write()
         counter.answer(counter.list_prompt(600))
 
 
+@pytest.mark.slow
 def test_a_refusal_is_one_sentence_before_any_stage(folder, tmp_path):
     without("lm_head")(folder)
-    done = tiny.cli("reproduce", "--profile", "smoke", "--model", folder, "--workdir", tmp_path / "run")
+    done = tiny.cli_process("reproduce", "--profile", "smoke", "--model", folder, "--workdir", tmp_path / "run")
     assert done.returncode == 3 and "Running" not in done.stdout
     assert done.stderr.count("\n") == 1 and "lm_head.weight" in done.stderr

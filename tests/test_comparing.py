@@ -27,7 +27,7 @@ def rows_of(folder):
 
 def test_a_sweep_measures_nothing_twice_and_stores_what_a_run_of_its_own_would(two_models, tmp_path):
     varied = ["countscope.method.pile_up=false,true", "statistics.resample=prompts,samples"]
-    done = tiny.cli(
+    done = tiny.cli_process(
         "sweep", *two_models[:-1], "--workdir", tmp_path / "sweep", "--vary", *varied, env={"OMP_NUM_THREADS": "1"}
     )
     assert done.returncode == 0 and done.stdout.count("Ran 1 measuring") == done.stdout.count("Ran 0 measuring") == 2, (
@@ -103,7 +103,7 @@ def test_compare_finds_the_planted_difference_without_torch(two_models, tmp_path
         flags = {"models": [str(named)], "params": two_models[3], "dtype": "fp32", "workdir": tmp_path / str(index)}
         tiny.measure_here(Selection("smoke", settings=["routing.models.*.failing_n=7"], **flags), ["routing-mechanism"])
     (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
-    done = tiny.cli(
+    done = tiny.cli_process(
         "compare", tmp_path / "0", tmp_path / "1", "--workdir", tmp_path / "out", env={"PYTHONPATH": str(tmp_path)}
     )
     assert done.returncode == 0, done.output

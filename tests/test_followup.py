@@ -77,6 +77,7 @@ def test_a_count_that_is_held_is_found_used_only_where_it_is(measured):
     assert [cells[f"spaces.{move}.verdict"] for move in ("probe", "shift")] == ["little effect", "little effect"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "favoured"), [("overwritten", "overwrite"), ("unread", "geometry"), ("never held", "cannot tell")]
 )
@@ -163,12 +164,13 @@ def test_it_calls_only_what_the_api_documents():
     assert len(used) > 15 and used <= documented
 
 
+@pytest.mark.slow
 def test_it_runs_on_a_gpu_on_the_papers_text_architectures(tmp_path):
     """One stand-in has random weights. The other counts, so that the search for a circuit runs too."""
     specs = {key: tiny.PARAMS.models[key].model_copy(update={"layers": 6}) for key in ("qwen-7b", "llama3-8b")}
     with paper_on_stand_ins.serving(tmp_path, specs, few, {"llama3-8b": planted_followup.Relay().write}) as hub:
         flags = ["--profile", "followup-paper", *hub.flags[2:], "--model", *specs, "--workdir", tmp_path / "run"]
-        done = tiny.cli("reproduce", *flags, env=hub.env | pretend_gpus.environment("24,24"))
+        done = tiny.cli_process("reproduce", *flags, env=hub.env | pretend_gpus.environment("24,24"))
     assert done.returncode == 0, done.output
     manifests = [json.loads(path.read_text()) for path in tmp_path.glob("run/results/*/*/*/manifest.json")]
     assert len(manifests) == 6 and all(manifest["cards"] == ["0", "1"] for manifest in manifests)

@@ -28,7 +28,7 @@ EXHIBITS = ["routing-f5", "countscope-t7"]
 
 
 @pytest.fixture(scope="module")
-def hub(tmp_path_factory):
+def hub(slow, tmp_path_factory):
     with paper_on_stand_ins.serving(tmp_path_factory.mktemp("hub"), SPECS) as server:
         yield server
 
@@ -37,7 +37,7 @@ def reproduce(hub, folder, machine, *flags, command="reproduce"):
     """With an empty cache."""
     hub.requests.clear()
     env = hub.env | machine | {"HF_HOME": str(folder / "home"), "OMP_NUM_THREADS": "1"}
-    return tiny.cli(command, *hub.flags, *flags, "--workdir", folder / "run", env=env)
+    return tiny.cli_process(command, *hub.flags, *flags, "--workdir", folder / "run", env=env)
 
 
 def manifests(folder):
@@ -106,10 +106,11 @@ def test_a_notebook_that_is_online_asks_the_hub_for_nothing_while_it_loads_and_m
         "print(counter.model.device, len(counter.answer(counter.list_prompt(3))))"
     )
     hub.requests.clear()
-    done = tiny.cli(module="notebook", cwd=tmp_path, env=hub.env | pretend_gpus.environment("48"))
+    done = tiny.cli_process(module="notebook", cwd=tmp_path, env=hub.env | pretend_gpus.environment("48"))
     assert done.stdout.startswith("cuda:0") and hub.requests == []
 
 
+@pytest.mark.slow
 def test_a_reply_that_begins_with_no_digit_is_named_before_measuring(tmp_path):
     def wordy(params, folder):
         tiny.save(tiny.planted({1: "a"}), folder)

@@ -16,7 +16,7 @@ def served(tmp_path):
 
 
 def fetch(server):
-    return tiny.cli("fetch", "--profile", "smoke", "--model", "mock/model", env=server.env)
+    return tiny.cli_process("fetch", "--profile", "smoke", "--model", "mock/model", env=server.env)
 
 
 def test_one_429_for_each_file_costs_no_model(served):
@@ -26,6 +26,7 @@ def test_one_429_for_each_file_costs_no_model(served):
     assert sum(method == "GET" and path.endswith("model.safetensors") for method, path in served.requests) == 2
 
 
+@pytest.mark.slow
 def test_a_download_that_the_hub_refuses_midway_resumes(served):
     served.refuse = lambda request: request[1].startswith("/api/") and 429
     done = fetch(served)

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from tiny import PARAMS, cli
+from tiny import PARAMS, cli, cli_process
 
 from artifact.base.errors import UsageError, require_known
 from artifact.base.paths import DATA
@@ -33,7 +33,7 @@ def no_torch(tmp_path):
     ],
 )
 def test_a_wrong_name_exits_2_with_the_remedy_before_anything_loads(flags, message, no_torch):
-    done = cli("reproduce", *flags, env=no_torch)
+    done = cli_process("reproduce", *flags, env=no_torch)
     assert done.returncode == 2 and message in done.stderr
 
 
@@ -58,9 +58,9 @@ def test_a_rejected_name_gets_the_few_valid_ones_and_a_suggestion_only_for_a_typ
 
 
 def test_help_list_and_a_dry_run_need_no_torch_and_write_nothing(no_torch, tmp_path):
-    assert "reproduce" in cli("--help", env=no_torch).stdout
-    assert "countscope-f13@paper" in cli("list", "--profile", "paper", env=no_torch).stdout
-    done = cli("reproduce", "--profile", "smoke", "--dry-run", "--workdir", tmp_path / "new", env=no_torch)
+    assert "reproduce" in cli_process("--help", env=no_torch).stdout
+    assert "countscope-f13@paper" in cli_process("list", "--profile", "paper", env=no_torch).stdout
+    done = cli_process("reproduce", "--profile", "smoke", "--dry-run", "--workdir", tmp_path / "new", env=no_torch)
     assert done.stdout.startswith("Profile: smoke (as asked).")
     assert "measure-controls@smoke-smol-360m-bf16" in done.stdout and not (tmp_path / "new").exists()
 
@@ -68,7 +68,7 @@ def test_help_list_and_a_dry_run_need_no_torch_and_write_nothing(no_torch, tmp_p
 def test_a_headline_rehearsal_has_the_stages_of_the_headline_run(no_torch, tmp_path):
     flags = ["--headline", "--dry-run", "--workdir", tmp_path / "new"]
     real, rehearsed = (
-        [line.split()[1] for line in cli(*verb, *flags, env=no_torch).stdout.splitlines() if "measure-" in line]
+        [line.split()[1] for line in cli_process(*verb, *flags, env=no_torch).stdout.splitlines() if "measure-" in line]
         for verb in (["reproduce", "--profile", "paper"], ["rehearse", "--full-size"])
     )
     assert "measure-images-patching@paper-qwen-vl-7b-bf16" in real
@@ -228,8 +228,8 @@ OWN = ["--model", "gpt2"]
         (["rehearse", "--set", "profiles.paper.lists.series=3"], "contradicts a rehearsal"),
     ],
 )
-def test_a_flag_that_contradicts_a_setting_is_refused(words, cause, no_torch):
-    done = cli(*words, "--dry-run", *([] if words[0] == "rehearse" else ["--profile", "small"]), env=no_torch)
+def test_a_flag_that_contradicts_a_setting_is_refused(words, cause):
+    done = cli(*words, "--dry-run", *([] if words[0] == "rehearse" else ["--profile", "small"]))
     assert done.returncode == 2 and cause in done.stderr, done.output
 
 

@@ -24,7 +24,7 @@ def test_jobs_store_what_a_serial_run_does_and_a_model_that_fails_costs_only_its
     broken = shutil.copytree(two_models[-1], tmp_path / "broken")
     (broken / "model.safetensors").write_bytes(b"cut")
     flags = [*two_models, broken, tmp_path / "absent", "--workdir", tmp_path / "run"]
-    done = tiny.cli("reproduce", *flags, "--jobs", 2, env={"OMP_NUM_THREADS": "2"})
+    done = tiny.cli_process("reproduce", *flags, "--jobs", 2, env={"OMP_NUM_THREADS": "2"})
     assert done.returncode == 3 and "cannot be read" in done.stdout and "absent was not run" in done.stdout, done.output
     assert "Ran 2 measuring stages" in done.stdout and len(list(tmp_path.glob("run/results/own/jobs/*.out"))) == 2
     selection = Selection(
@@ -36,7 +36,8 @@ def test_jobs_store_what_a_serial_run_does_and_a_model_that_fails_costs_only_its
     stages = [serial.stage(task) for task in serial.tasks(["lists-reading"])]
     path = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
     assert (
-        "Running stage 'measure" not in tiny.cli("repro", *stages, module="dvc", cwd=tmp_path / "run", env=path).stdout
+        "Running stage 'measure"
+        not in tiny.cli_process("repro", *stages, module="dvc", cwd=tmp_path / "run", env=path).stdout
     )
     assert "absent was not run" in tiny.cli("report", tmp_path / "run", "--only", "countscope-f7").stdout
 
@@ -146,10 +147,11 @@ def test_the_declared_workload_is_near_what_the_stages_do(rehearsed):
         assert 0.25 < time_estimate.workload(rehearsed, task).tokens / manifest["tokens"] < 3, task
 
 
+@pytest.mark.slow
 def test_after_fetch_a_hub_model_needs_no_network(tmp_path):
     flags = ["--profile", "smoke", "--model", "gpt2", "smol-360m", "--workdir", tmp_path / "run"]
     assert tiny.cli("fetch", *flags).returncode == 0 and not (tmp_path / "run").exists()
-    offline = tiny.cli("fetch", *flags, env={"HF_HUB_OFFLINE": "1"})
+    offline = tiny.cli_process("fetch", *flags, env={"HF_HUB_OFFLINE": "1"})
     assert offline.returncode == 0 and offline.stdout.count("on disk") == 3
-    empty = tiny.cli("fetch", *flags, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")})
+    empty = tiny.cli_process("fetch", *flags, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")})
     assert empty.returncode == 3 and empty.stdout.count("was not fetched") == 2

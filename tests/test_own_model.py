@@ -15,6 +15,7 @@ from artifact.verify.review import Review
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "dtype"), [("gemma3_text", "fp32"), ("gpt2", "bf16"), ("gpt_neox", "bf16")])
 def test_a_folder_gets_every_text_exhibit_and_claim_that_applies_and_no_verdict(family, dtype, tmp_path):
     folder = tiny.save(tiny.model(family), tmp_path / "my model")

@@ -50,7 +50,7 @@ class Archive:
         self.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
     def run(self, *arguments, env=None, **options):
-        done = tiny.cli(*arguments, cwd=self.root, env=self.env | (env or {}), **options)
+        done = tiny.cli_process(*arguments, cwd=self.root, env=self.env | (env or {}), **options)
         done.stages = list(dict.fromkeys(re.findall(r"^Running (?:stage ')?([\w@.-]+)", done.stdout, re.MULTILINE)))
         return done
 
@@ -109,7 +109,7 @@ def unmeasured(tmp_path_factory):
 
 
 @pytest.fixture
-def fresh(unmeasured, tmp_path):
+def fresh(slow, unmeasured, tmp_path):
     return Archive(shutil.copytree(unmeasured, tmp_path / "with a space"))
 
 
@@ -142,6 +142,7 @@ def test_one_table_runs_only_what_it_needs_and_a_second_run_nothing(measured):
     assert measured.run("repro", "routing-t5@small", module="dvc").stages == ["fingerprints@small", "routing-t5@small"]
 
 
+@pytest.mark.slow
 def test_plain_dvc_tells_what_has_changed_and_measures_only_what_the_store_lacks(measured, tmp_path):
     archive = Archive(shutil.copytree(measured.root, tmp_path / "copy"))
 
@@ -162,6 +163,7 @@ def test_plain_dvc_tells_what_has_changed_and_measures_only_what_the_store_lacks
     assert started() == first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "old", "new", "measures"),
     [
@@ -208,6 +210,7 @@ def test_a_report_on_part_of_a_clones_run_leaves_the_committed_cells_alone(measu
     assert "routing-t4" in (archive.root / "results/small/cells.csv").read_text()
 
 
+@pytest.mark.slow
 def test_part_of_a_profile_changes_only_the_tables_that_were_asked_for(measured, tmp_path):
     archive = Archive(shutil.copytree(measured.root, tmp_path / "clone"))
     shutil.copytree(DATA / "paper_tables/small", tables := archive.root / "paper_tables/small", dirs_exist_ok=True)
@@ -312,6 +315,7 @@ def test_a_bf16_run_measures_fp32_for_just_the_exhibits_that_differ_and_still_ca
     assert run("bf16", "fp32").returncode == 1
 
 
+@pytest.mark.slow
 def test_a_clone_has_stages_for_the_other_precision_which_no_exhibit_depends_on(measured, tmp_path):
     archive, in_fp32 = Archive(shutil.copytree(measured.root, tmp_path / "copy")), MEASURE.replace("bf16", "fp32")
     assert in_fp32 not in archive.run("repro", "routing-t4@small", module="dvc").stages
@@ -393,6 +397,7 @@ def test_a_third_paper_is_one_folder_one_entry_in_the_list_and_its_parameters(fr
     assert "papers/toy/measure.py" in (fresh.root / "results/small/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_no_forced_rerun_that_fails_loses_the_earlier_measurement_or_passes_it_off(measured, tmp_path):
     archive, arguments = Archive(shutil.copytree(measured.root, tmp_path / "copy")), [*TABLE_4, "--force"]
     folder = archive.root / "results/small/routing-mechanism/tiny-bf16"

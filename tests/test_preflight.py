@@ -38,11 +38,14 @@ def doctor(tmp_path, env, **repos):
             values["models"][key] = values["models"]["smol-360m"] | {"repo": repo}
             values["routing"]["models"][key] = values["routing"]["models"]["smol-360m"]
 
-    done = tiny.cli("doctor", "--profile", "paper", "--params", tiny.edited_params(tmp_path / "p.yaml", edit), env=env)
+    done = tiny.cli_process(
+        "doctor", "--profile", "paper", "--params", tiny.edited_params(tmp_path / "p.yaml", edit), env=env
+    )
     assert "secret" not in done.output
     return done.returncode, dict(line.split(maxsplit=1) for line in done.stdout.splitlines() if " " in line)
 
 
+@pytest.mark.slow
 def test_each_refusal_of_the_hub_has_its_own_fix(tmp_path):
     names = {name: f"mock/{name}" for name in ("gated", "moved", "absent", "huge", "open")}
     with mock_hub.serving(tmp_path / "home") as server:
@@ -57,6 +60,7 @@ def test_each_refusal_of_the_hub_has_its_own_fix(tmp_path):
     assert "the Hub cannot be reached" in doctor(tmp_path, server.env, open="mock/open")[1]["open"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("token", "code", "message"),
     [
@@ -73,7 +77,7 @@ def test_a_gated_model_with_a_token(tmp_path, token, code, message):
 
 def test_an_unsupported_architecture_is_refused_by_name_before_any_weights_are_asked_for(tmp_path):
     with mock_hub.serving(tmp_path / "home") as server:
-        done = tiny.cli("reproduce", "--model", "mock/mamba", env=server.env)
+        done = tiny.cli_process("reproduce", "--model", "mock/mamba", env=server.env)
     assert done.returncode == 2 and "architecture 'mamba'" in done.stderr
     assert not any("safetensors" in path for _, path in server.requests)
 

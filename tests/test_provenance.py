@@ -74,6 +74,7 @@ def test_a_damaged_step_or_table_is_measured_again(tmp_path, file, damage):
     assert run() and run() and len(calls) == 3
 
 
+@pytest.mark.slow
 def test_force_takes_over_no_part_and_every_device_that_contributed_is_named(tmp_path, store, monkeypatch):
     model, params = tiny.save(tiny.planted({1: "5"}), tmp_path / "model"), tmp_path / "params.yaml"
     flags = {"only": ["countscope-t9"], "params": tiny.edited_params(params, lambda _: None), "dtype": "fp32"}

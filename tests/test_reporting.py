@@ -9,7 +9,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 import tiny
-from tiny import cli, unpacked
+from tiny import cli, cli_process, unpacked
 
 from artifact.base import files
 from artifact.base.paths import DATA
@@ -51,10 +51,11 @@ def no_torch(tmp_path):
     return {"PYTHONPATH": str(tmp_path), "HF_HUB_OFFLINE": "1"}
 
 
+@pytest.mark.slow
 def test_a_workspace_of_format_1_opens_whole_without_torch_and_says_what_it_lacks(tmp_path, no_torch):
     root = unpacked("format-1", tmp_path / "moved here")
     then = cells_of(root / "paper_tables/small/cells.csv")
-    done = cli("report", root, env=no_torch)
+    done = cli_process("report", root, env=no_torch)
     assert (
         done.returncode == 3
         and "Measured by commit 98b988c" in done.stdout
@@ -63,7 +64,9 @@ def test_a_workspace_of_format_1_opens_whole_without_torch_and_says_what_it_lack
     assert_same_results(then, cells_of(root / "paper_tables/small/cells.csv"))
     assert (root / "figures/small/countscope-f8.png").exists() and (root / "paper_tables/small/routing-t4.tex").exists()
     assert "stored no prompts" in (root / "results/small/report.html").read_text()
-    explained = cli("explain", "routing-t4", "L25.d2", "--model", "smol-360m", "--workdir", root, env=no_torch).stdout
+    explained = cli_process(
+        "explain", "routing-t4", "L25.d2", "--model", "smol-360m", "--workdir", root, env=no_torch
+    ).stdout
     assert "stored no prompts" in explained and "layer = 25, state = d2, value = 1" in explained
     assert cli("verify", "--profile", "small", "--workdir", root).returncode == 3
 
@@ -181,7 +184,7 @@ def test_a_cell_that_differs_names_its_choices_and_its_interval(rehearsed, tmp_p
     (root / "params.yaml").write_text(
         (root / "params.yaml").read_text().replace("expected: nothing", "expected: published")
     )
-    out = cli(
+    out = cli_process(
         "explain",
         "countscope-s1",
         "zero_context.drop",
@@ -257,7 +260,7 @@ def test_hostile_text_in_a_prompt_and_a_reply_stays_text(tmp_path):
 
 
 def test_a_page_is_made_from_anyones_cells_however_few(tmp_path, no_torch):
-    done = cli(
+    done = cli_process(
         "report",
         "--cells",
         DATA / "paper_tables/authors/routing-may-2026.csv",
@@ -293,9 +296,10 @@ def test_a_summary_covers_only_what_was_asked_for():
     assert {row["exhibit"] for row in json.loads(cli(*flags, "--json").stdout)["verdicts"]} == {"routing-t4"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["ascii", "latin-1"])
 def test_output_survives_a_terminal_that_is_not_utf_8(encoding, tmp_path):
     env = {"PYTHONIOENCODING": encoding, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    assert cli("list", env=env, encoding=encoding).returncode == 0
+    assert cli_process("list", env=env, encoding=encoding).returncode == 0
     flags = ["--cells", DATA / "paper_tables/small/cells.csv", "--only", "routing-t8", "--workdir", tmp_path]
-    assert cli("report", *flags, env=env, encoding=encoding).returncode == 0
+    assert cli_process("report", *flags, env=env, encoding=encoding).returncode == 0

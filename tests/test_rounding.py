@@ -67,6 +67,7 @@ def stored(tmp_path_factory):
     return results, Review.of(results, PICKING).cells
 
 
+@pytest.mark.slow
 def test_no_headline_cell_differs_under_rounding_noise_though_many_picks_change(stored, monkeypatch):
     results, cells = stored
     reference = [expected.Expected.from_cell(cell, headline=True) for cell in cells]

@@ -192,6 +192,7 @@ def test_the_controls_find_the_planted_writer_too(with_writer):
     assert [tokens[f"n10.{name}.tokens"] for name in ("words", "digits", "split_words")] == [10, 19, 19]
 
 
+@pytest.mark.slow
 def test_a_model_that_gives_no_number_yields_none_and_figures_that_say_so(wordy):
     assert values(wordy, "routing-t1")["p1_space.answer"] is None
     assert values(wordy, "routing-t8")["writer.layer"] is None

@@ -31,7 +31,7 @@ WORDS = [("fig", "dog"), ("cat", "pear"), ("cow", "apple"), ("red", "sun")]
 
 
 @pytest.fixture(scope="module")
-def gpt2():
+def gpt2(slow):
     model = api.load("gpt2", dtype="fp32")
     return model, model.pairs(FIXTURES / "gpt2-ioi-pairs.csv", raw=True)
 

@@ -93,6 +93,7 @@ def test_they_are_the_same_one_run_at_a_time(family):
             check_every_edit(model, site)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_they_are_the_same_on_a_gpu(family, tmp_path):
     folder = tiny.save(tiny.model(family), tmp_path)

@@ -53,7 +53,7 @@ def test_ctrl_c_cancels_a_lost_login_does_not_and_jobs_that_are_cut_resume(two_m
     with submitted(*flags, *OPTIONS, "hold=true") as (process, ids):
         process.send_signal(signal.SIGHUP)
     assert sorted(queue()) == ids and ids[0].endswith("_0")
-    assert "Add --slurm to wait" in tiny.cli("reproduce", *flags).stderr
+    assert "Add --slurm to wait" in tiny.cli_process("reproduce", *flags).stderr
 
     with submitted(*flags, *OPTIONS) as (process, same):
         assert same == ids
@@ -69,7 +69,7 @@ def test_ctrl_c_cancels_a_lost_login_does_not_and_jobs_that_are_cut_resume(two_m
 
     # A job fails if it inherits the allocation that it is submitted from.
     allocation = {"SLURM_CPU_BIND": "quiet,mask_cpu:0x8000000000000000", "SLURM_MEM_PER_CPU": "999999"}
-    resumed = tiny.cli("reproduce", *flags, *OPTIONS, env=allocation)
+    resumed = tiny.cli_process("reproduce", *flags, *OPTIONS, env=allocation)
     assert resumed.returncode == 0 and resumed.stdout.count("as Slurm job") == 1, resumed.output
     manifests = [path.read_text() for path in tmp_path.glob("*/results/own/lists-reading/*/manifest.json")]
     assert [bool(re.search(r'"resumed_steps": \[\s+"positions"', text)) for text in manifests] == [True, True]
@@ -77,7 +77,7 @@ def test_ctrl_c_cancels_a_lost_login_does_not_and_jobs_that_are_cut_resume(two_m
 
 @on_slurm
 def test_what_slurm_refuses_is_said_without_a_trace(two_models, tmp_path):
-    done = tiny.cli("reproduce", *two_models, "--workdir", tmp_path, "--slurm", "partition=absent")
+    done = tiny.cli_process("reproduce", *two_models, "--workdir", tmp_path, "--slurm", "partition=absent")
     assert done.returncode == 2 and "Invalid partition" in done.stderr
 
 

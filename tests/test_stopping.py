@@ -21,6 +21,7 @@ def has_loaded(library):
     return lambda process: any(library in mapped.path for mapped in process.memory_maps())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "flags", "moment"),
     [

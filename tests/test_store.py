@@ -69,6 +69,7 @@ def test_weights_are_known_by_their_content(run, model, tmp_path):
     assert run(model) == run(model.rename(tmp_path / "moved")) == (first, False)
 
 
+@pytest.mark.slow
 def test_a_command_and_its_stages_hash_each_file_once(model, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import hashlib, pathlib\n"

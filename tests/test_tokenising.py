@@ -95,6 +95,7 @@ spaces = st.sampled_from(["", " ", "\n", " \n"])
 bodies = st.lists(st.sampled_from([*WORDS, " ", ", ", "\n", "7", "é", "三", "{x}"]), max_size=8).map("".join)
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(tiny.TEXT_FAMILIES),
     st.sampled_from(list(TOKENIZERS)),
@@ -123,7 +124,7 @@ def test_ids_and_probabilities_are_those_of_plain_transformers(family, kind, tem
 
 def test_no_role_is_found_in_what_a_template_has_trimmed():
     counter = api.load(network("llama"), reader("pieces", "trims"))
-    with pytest.raises(UsageError, match="spans of 'end'"):
+    with pytest.raises(UsageError, match="span of 'end'"):
         counter.prompt("Count the figs\n", end="\n")
 
 

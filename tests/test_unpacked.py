@@ -26,7 +26,7 @@ from artifact.study import runner
 MESSAGE = 'Count the number of times "apple" appears in this list: apple apple apple. Respond only with the integer.'
 
 
-@pytest.fixture(scope="module", params=[*tiny.TEXT_FAMILIES, "SmolLM2-135M"])
+@pytest.fixture(scope="module", params=[*tiny.TEXT_FAMILIES, pytest.param("SmolLM2-135M", marks=pytest.mark.slow)])
 def pair(request, tmp_path_factory):
     """Our model, and the same weights loaded on their own."""
     if request.param in tiny.TEXT_FAMILIES:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny import PARAMS, cli, planted, save
+from tiny import PARAMS, cli, cli_process, planted, save
 
 from artifact.base.errors import UsageError
 from artifact.base.paths import DATA
@@ -64,7 +64,7 @@ def first(rows, **wanted):
 def test_the_published_values_pass_without_torch(published, tmp_path):
     (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
     path = saved(tmp_path / "cells.csv", published)
-    done = cli("verify", "--cells", path, "--strict", "--json", env={"PYTHONPATH": str(tmp_path)})
+    done = cli_process("verify", "--cells", path, "--strict", "--json", env={"PYTHONPATH": str(tmp_path)})
     assert done.returncode == 0, done.stderr
     assert [verdict["verdict"] for verdict in json.loads(done.stdout)["verdicts"]] == ["match"] * len(published)
 
@@ -226,6 +226,7 @@ def reference_rows():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("profile", "rows"), [("paper", published_rows()), ("small", reference_rows())], ids=["paper", "small"]
 )

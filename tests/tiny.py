@@ -1,12 +1,14 @@
 """Small random models of the real classes, and ways to run the product on them."""
 
+import io
 import json
 import os
 import re
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+import tempfile
+from contextlib import chdir, contextmanager
 from functools import cache
 from unittest import mock
 
@@ -18,6 +20,7 @@ from artifact.base.yaml_io import yaml_text
 from artifact.catalog import params_file
 from artifact.catalog.papers import EXPERIMENTS
 from artifact.catalog.params import AllParams
+from artifact.cli import main
 from artifact.models.families import FAMILIES
 from artifact.models.model import Model
 from artifact.models.numerics import make_deterministic
@@ -106,13 +109,55 @@ def as_in_a_terminal():
         signal.signal(number, signal.SIG_DFL)
 
 
-def cli(*arguments, cwd=DATA, env=None, module="artifact", **options):
+def cli(*arguments):
+    """Run a command through `artifact.cli.main` in this process, and return its exit code and what it printed.
+
+    The output includes that of any process which the command starts. Signal handlers are not installed, since they
+    would replace pytest's. A test of signals, of imports or of environment variables needs `cli_process`.
+    """
+    command, code = ["artifact", *map(str, arguments)], 0
+    with (
+        _captured("stdout", 1) as stdout,
+        _captured("stderr", 2) as stderr,
+        chdir(DATA),
+        mock.patch.dict(os.environ),
+        mock.patch.object(sys, "argv", command),
+        mock.patch("artifact.cli.set_up"),
+    ):
+        try:
+            main()
+        except SystemExit as stopped:
+            code = stopped.code
+    return _without_traceback(subprocess.CompletedProcess(command, code, stdout.getvalue(), stderr.getvalue()))
+
+
+def cli_process(*arguments, cwd=DATA, env=None, module="artifact", **options):
+    """Run `python -m module` in a new process. `env` changes its environment, where None removes a variable."""
     command = [sys.executable, "-m", module, *map(str, arguments)]
     merged = {name: value for name, value in (os.environ | (env or {})).items() if value is not None}
     done = subprocess.run(command, cwd=cwd, env=merged, capture_output=True, text=True, check=False, **options)
+    return _without_traceback(done)
+
+
+def _without_traceback(done):
     done.output = done.stdout + done.stderr
     assert "Traceback" not in done.output, done.output
     return done
+
+
+@contextmanager
+def _captured(stream, descriptor):
+    """Redirect one of `sys`'s streams and its file descriptor. The yielded buffer is filled when the block ends."""
+    text, original = io.StringIO(), os.dup(descriptor)
+    with tempfile.TemporaryFile("w+", buffering=1, encoding="utf-8") as file, mock.patch.object(sys, stream, file):
+        os.dup2(file.fileno(), descriptor)
+        try:
+            yield text
+        finally:
+            os.dup2(original, descriptor)
+            os.close(original)
+        file.seek(0)
+        text.write(file.read())
 
 
 def unpacked(fixture, folder):
