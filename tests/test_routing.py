@@ -139,6 +139,7 @@ def test_the_writer_fires_on_p2_only_if_the_intruder_is_counted(tmp_path, counts
     assert cells["first_writer.fires_on_p2"] == fires
 
 
+@pytest.mark.slow
 def test_the_failures_have_the_same_cells_whichever_sublayer_writes_the_answer(with_writer, tmp_path):
     model = tiny.planted({1: "5", 5: "8"}, attention_bias=True)
     layer = model.layers[4]
