@@ -139,6 +139,7 @@ def test_the_writer_fires_on_p2_only_if_the_intruder_is_counted(tmp_path, counts
     assert cells["first_writer.fires_on_p2"] == fires
 
 
+@pytest.mark.slow
 def test_the_failures_have_the_same_cells_whichever_sublayer_writes_the_answer(with_writer, tmp_path):
     model = tiny.planted({1: "5", 5: "8"}, attention_bias=True)
     layer = model.layers[4]
@@ -192,6 +193,7 @@ def test_the_controls_find_the_planted_writer_too(with_writer):
     assert [tokens[f"n10.{name}.tokens"] for name in ("words", "digits", "split_words")] == [10, 19, 19]
 
 
+@pytest.mark.slow
 def test_a_model_that_gives_no_number_yields_none_and_figures_that_say_so(wordy):
     assert values(wordy, "routing-t1")["p1_space.answer"] is None
     assert values(wordy, "routing-t8")["writer.layer"] is None
