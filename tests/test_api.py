@@ -219,6 +219,32 @@ def test_each_task_of_the_second_notebook_takes_under_15_lines_of_documented_nam
     assert thoughts["goes on"][1:8] in thoughts["whole"] and thoughts["edited"] != thoughts["goes on"]
 
 
+@pytest.mark.slow
+def test_each_task_of_the_training_notebook_takes_under_15_lines_of_documented_names_and_runs(
+    smol, monkeypatch, tmp_path
+):
+    cells = json.loads((DATA / "notebooks" / "training-edits.ipynb").read_text())["cells"]
+    opening, *tasks = [cell["source"] for cell in cells if cell["cell_type"] == "code"]
+    calls = set(re.findall(r"\b(?:model|gpt2|api)\.(\w+)", "".join(line for task in tasks for line in task)))
+    assert calls <= set(re.findall(r"[`.](\w+)[`(]", (DATA / "docs" / "api.md").read_text()))
+    assert len(tasks) == 4 and max(map(len, tasks)) < 15
+    small, load, fit = (
+        api.load(smol.network, smol.chat.tokenizer, answer_prefix="The answer is "),
+        api.load,
+        api.Counter.fit,
+    )
+    monkeypatch.setattr(api, "load", lambda name, **options: load(name, **options) if name == "gpt2" else small)
+    monkeypatch.setattr(api.Counter, "fit", lambda *arguments, **options: fit(*arguments, **options | {"steps": 2}))
+    monkeypatch.chdir(tmp_path)
+    exec("".join(opening), names := {})
+    steered, swapped, attention, scanned = (exec("".join(first), names) or eval(last, names) for *first, last in tasks)
+    assert names["vector"].any() and steered.shape[0] == swapped.shape[0] == 3
+    assert (names["pattern"].filter(like="','") == 0).all(axis=None) and len(
+        names["pattern"].filter(like="','").columns
+    )
+    assert all(Image.open(io.BytesIO(figure._repr_png_())).format == "PNG" for figure in (attention, scanned))
+
+
 def test_the_lens_and_the_probe_read_the_prompt_with_its_answer_prefix():
     counter, asks = loaded("qwen2", answer_prefix="It is "), [f"Count: {'fig ' * n}" for n in range(3, 7)]
     network, tokenizer = counter.model.network, counter.model.chat.tokenizer

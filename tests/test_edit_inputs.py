@@ -63,8 +63,6 @@ def test_rows_follow_the_layers_in_the_order_given(model, layers):
         (lambda m: last(m, "resid_post", 2).add(VECTORS), "shape"),
         (lambda m: last(m, "resid_post", None).add(VECTORS[[0] * 5]), "shape"),
         (lambda m: last(m, "resid_post", [2, 3]).remove(VECTORS[:2]), "basis"),
-        (lambda m: last(m, "resid_post", 2).add(VECTORS[0].clone().requires_grad_()), "detach"),
-        (lambda m: last(m, "resid_post", [2, 3]).add([torch.nn.Parameter(row) for row in VECTORS[:2]]), "detach"),
         (lambda m: last(m, "resid_post", [2, 3]).add({2: VECTORS[0], 3: VECTORS[1]}), "Give a tensor"),
         (lambda m: last(m, "resid_post", [2, 3]).add([VECTORS[0], VECTORS[1, :5]]), "of one shape"),
         (lambda m: m.probe("abc", [1, 2, 3]), "list of messages"),

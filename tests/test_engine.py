@@ -15,15 +15,11 @@ from hypothesis import strategies as st
 from artifact.base.errors import Caution
 from artifact.base.replies import last_integer
 from artifact.base.sites import SITES
-from artifact.models import sites
 from artifact.models.hooks import PassCounter, on_input
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
 from artifact.patching.engine import Engine
-from artifact.patching.pack import Pack
 from artifact.patching.pack_reading import PackReading
-from artifact.patching.packed_pass import run_pass
-from artifact.patching.plan import Planner
 from artifact.patching.runs import Add, Answer, Probability, Run, States, Swap, Zero
 
 FAMILIES = ["llama", "qwen2"]
@@ -239,22 +235,3 @@ def test_a_pack_makes_as_many_transfers_on_a_deep_model_as_on_a_shallow_one(monk
     monkeypatch.setattr(pretend_gpus.Tagging, "__torch_function__", counting)
     few = transfers(2)
     assert 0 < len(few) < 15 and transfers(12) == few
-
-
-@pytest.mark.parametrize("site", SITES)
-def test_gradients_flow_through_a_packed_pass(site):
-    model = tiny.model("llama")
-    vector = torch.full((1, sites.width(model, site)), 0.1, device=model.device, requires_grad=True)
-    patch = Add((4,), (1,), vector.detach(), pile_up=True, site=site)
-    vars(patch)["vectors"] = vector  # A patch keeps a detached copy.
-    pack = Pack(1, tiny.LAYERS)
-    nodes = [pack.last_node(Run(prompt, (patch,))) for prompt in (SOURCE, TARGET)]
-    with model.eval_mode():
-        final = run_pass(model, Planner(pack).plan(nodes, {})).final
-    (ours,) = torch.autograd.grad(final[:, 0].sum(), vector)
-    ids = torch.tensor([SOURCE.ids, TARGET.ids], device=model.device)
-    at_4 = (torch.arange(7, device=model.device) == 4)[:, None]
-    with sites.on_site(model, model.layers[1], site, lambda values: values + at_4 * vector):
-        (plain,) = torch.autograd.grad(model.decoder(ids).last_hidden_state[:, -1, 0].sum(), vector)
-    assert plain.abs().max() > 1e-3
-    torch.testing.assert_close(ours, plain, atol=1e-5, rtol=1e-4)

@@ -138,20 +138,18 @@ def test_no_stage_depends_on_those_before_it(selection, tmp_path, loads):
 
 
 @pytest.mark.skipif(tiny.DEVICE == "cuda", reason="Only a CPU keeps a model compact, and the peak is of main memory.")
-def test_widened_weights_and_peak_memory_do_not_reach_the_next_stage(selection, tmp_path, loads, monkeypatch):
+def test_peak_memory_does_not_reach_the_next_stage(selection, tmp_path, loads, monkeypatch):
     compact = []
 
     def measure(job):
         compact.append(job.model.compact)
         if len(compact) == 1:
             torch.ones(10**8)  # 0.4 GB.
-        if len(compact) == 2:
-            job.model.widen_weights()
         return {}
 
     monkeypatch.setattr(runner, "resolve_name", lambda _: measure)
     runner.release_memory()
     workspace = in_turn(selection, tmp_path, "routing-behaviour", "routing-mechanism", "lists-accuracy")
-    assert compact == [True, True, True] and len(loads) == 2
+    assert compact == [True, True, True] and len(loads) == 1
     first, second, _ = (manifest["peak_memory_gb"] for manifest in manifests(workspace).values())
     assert second < first

@@ -91,7 +91,7 @@ def test_fp32_activations_from_bf16_weights_are_those_of_an_fp32_model(family):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="On a GPU, fp32 weights are loaded as they are.")
 @pytest.mark.parametrize("stored", [torch.bfloat16, torch.float32], ids=str)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_compact_model_gives_the_logits_of_plain_transformers_in_fp32(family, stored, tmp_path):
+def test_a_compact_model_gives_the_logits_and_gradients_of_plain_transformers_in_fp32(family, stored, tmp_path):
     (built := tiny.build(family)).network.to(stored)
     spec = checkpoint.describe(str(tiny.save(built, tmp_path / family)))
     model = checked(spec, "fp32", tiny.PARAMS.completion)
@@ -103,8 +103,14 @@ def test_a_compact_model_gives_the_logits_of_plain_transformers_in_fp32(family, 
         ours = model.unembed(torch.from_numpy(Engine(model, 500).read([last])[last][-1]))
     torch.testing.assert_close(ours, true, atol=1e-4, rtol=0)
     assert model.compact == (stored == torch.bfloat16 and not family.startswith("gemma"))
-    model.widen_weights()
-    torch.testing.assert_close(model.network(torch.tensor([prompt.ids])).logits[0, -1], true, atol=1e-4, rtol=0)
+
+    def gradient(network):
+        embedded = network.get_input_embeddings()(torch.tensor([prompt.ids])).detach().requires_grad_()
+        return torch.autograd.grad(network(inputs_embeds=embedded).logits[0, -1, 40], embedded)
+
+    with model.differentiable():
+        ours = gradient(model.network)
+    torch.testing.assert_close(ours, gradient(plain), atol=1e-4, rtol=1e-4)
 
 
 def test_a_model_that_cannot_be_compact_is_loaded_only_once(tmp_path, monkeypatch):

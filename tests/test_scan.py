@@ -39,9 +39,11 @@ def gpt2(slow):
 def test_gpt2_gives_the_values_that_transformer_lens_recorded(gpt2):
     model, pairs = gpt2
     recorded = pd.read_csv(FIXTURES / "gpt2-ioi.csv", dtype={"head": "Int64", "position": "Int64"})
-    found = pd.concat([model.scan(pairs, "resid_pre", by_position=True), model.scan(pairs, "head")])
+    found = pd.concat(
+        [model.scan(pairs, "resid_pre", by_position=True), model.scan(pairs, "head"), model.scan(pairs, "v")]
+    )
     both = recorded.merge(found, on=["site", "layer", "head", "position"])
-    assert len(both) == 324 and (both["recovered_x"] - both["recovered_y"]).abs().max() < 0.001
+    assert len(both) == 468 and (both["recovered_x"] - both["recovered_y"]).abs().max() < 0.001
 
 
 def test_attribution_finds_gpt2s_strongest_heads(gpt2):
@@ -80,7 +82,7 @@ def by_hand(model, pairs, site, layer, positions=slice(None), columns=slice(None
             steps = [plain.logits(network, prompt.ids + answer[:at], *edits) for at in range(len(answer))]
             return sum(float(logits.log_softmax(0)[token]) for logits, token in zip(steps, answer, strict=True))
 
-        return log_p(pair.right) - log_p(pair.wrong)
+        return log_p(pair.rights[0]) - log_p(pair.wrongs[0])
 
     def effects(pair):
         donated, own = plain.values(network, pair.source.ids, site, layer), range(len(pair.target))[positions]
@@ -95,7 +97,7 @@ def by_hand(model, pairs, site, layer, positions=slice(None), columns=slice(None
 def test_a_scan_is_a_hook_at_a_time(model, site, answers):
     pairs = model.pairs(rows_of(model, answers), raw=True, last=3)
     row = model.scan(pairs, site, 2, by_position=True).query("position == -3").iloc[-1]
-    size = {"head": 32 // model.model.config.num_attention_heads, "neuron": 1}.get(site, 0)
+    size = (dict.fromkeys(["q", "k", "v", "head"], plain.head_size(model.network)) | {"neuron": 1}).get(site, 0)
     moved, gaps = by_hand(model, pairs, site, 2, slice(-3, -2), slice(-size, None))
     assert row["recovered"] == pytest.approx(moved.sum() / gaps.sum(), abs=2e-4) and abs(moved).max() > 1e-4
 
@@ -120,8 +122,8 @@ def test_one_step_is_a_derivative_and_many_add_up_to_the_gap(folder, gpu):
         network, (source, target), (right,), (wrong,) = (
             model.model.network,
             (pair[0].source.ids, pair[0].target.ids),
-            pair[0].right,
-            pair[0].wrong,
+            pair[0].rights[0],
+            pair[0].wrongs[0],
         )
         change = plain.values(network, source, "mlp_out", 2) - plain.values(network, target, "mlp_out", 2)
         ends = [plain.logits(network, target, ("mlp_out", 2, lambda x, by=by: x + by * change)) for by in (0.01, -0.01)]
@@ -244,3 +246,75 @@ def test_a_file_of_the_users_is_never_replaced(folder, scan, tmp_path):
     (tmp_path / "scan.csv").write_text("mine")
     done = tiny.cli("scan", tmp_path / "pairs.csv", "--model", folder, "--site", "head", "--workdir", tmp_path)
     assert done.returncode == 2 and "scan.csv" in done.output and (tmp_path / "scan.csv").read_text() == "mine"
+
+
+def patched_logits(model, pair, written=()):
+    """For the source, the target, and the target with the source's second MLP."""
+    donated = plain.values(model.network, pair.source.ids, "mlp_out", 2)
+    edit = "mlp_out", 2, plain.at(slice(len(donated)), lambda _: donated)
+    runs = [(pair.source,), (pair.target,), (pair.target, edit)]
+    return torch.stack([plain.logits(model.network, prompt.ids + written, *edits) for prompt, *edits in runs])
+
+
+def test_sets_of_answers_and_a_metric_are_their_definitions(model):
+    prompts = rows_of(model)[0][:2]
+    (of_sets,) = model.pairs([(*prompts, [[40], [41, 42]], [[43], [44]])], raw=True)
+    p, then = (patched_logits(model, of_sets, written).softmax(-1) for written in [(), (41,)])
+    by_sets = ((p[:, 40] + p[:, 41] * then[:, 42]) / (p[:, 43] + p[:, 44])).log()
+
+    def metric(logits, right, wrong):
+        return logits.softmax(-1)[right].sum() - logits.softmax(-1)[wrong].sum()
+
+    (of_metric,) = model.pairs([(*prompts, [40, 41], 43)], raw=True, token_ids=True, metric=metric)
+    (of_entropy,) = model.pairs(
+        [prompts], raw=True, metric=lambda logits, *_: torch.special.entr(logits.softmax(-1)).sum()
+    )
+    scores = {of_sets: by_sets, of_metric: p[:, 40] + p[:, 41] - p[:, 43], of_entropy: torch.special.entr(p).sum(-1)}
+    for pair, (source, target, patched) in scores.items():
+        share = float((patched - target) / (source - target))
+        assert model.scan([pair], "mlp_out", 2)["recovered"].item() == pytest.approx(share, rel=0.01, abs=1e-3)
+    (of_tokens,) = model.pairs([(*prompts, [40, 41], [43, 44])], raw=True, token_ids=True)
+    for pair in (of_tokens, of_metric):  # The last layer's input decides the score, so it is given the whole gap.
+        whole = model.attribute([pair], "resid_pre", steps=64).query("layer == 4")["estimate"].item()
+        assert whole == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("site", ["q", "k", "v"])
+def test_attribution_reaches_the_parts_of_a_fused_projection(site, tmp_path):
+    model = api.load(tiny.save(tiny.model("gpt_neox"), tmp_path), dtype="fp32")
+    (pair,) = model.pairs(rows_of(model)[:1], raw=True, metric=lambda logits, *_: logits[40])
+    source, target = (plain.values(model.network, prompt.ids, site, 2) for prompt in (pair.source, pair.target))
+    step = torch.zeros((), requires_grad=True)
+    moved = plain.logits(
+        model.network, pair.target.ids, (site, 2, lambda x: x + step * (source - target)), gradients=True
+    )
+    slope = torch.autograd.grad(moved[40], step)[0] / (plain.logits(model.network, pair.source.ids)[40] - moved[40])
+    estimate = model.attribute([pair], site, steps=1).query("layer == 2")["estimate"].sum()
+    assert estimate == pytest.approx(slope.item(), rel=0.01) and abs(estimate) > 1e-4
+
+
+def test_a_file_may_name_its_columns_and_give_token_ids(model, scan, tmp_path):
+    scan(out="text")
+    table = pd.DataFrame(rows_of(model), columns=["Clean", "corrupted", "correct_idx", "wrong"])
+    for column in ("correct_idx", "wrong"):
+        table[column] = table[column].map(model.tokenizer.convert_tokens_to_ids)
+    table.to_csv(tmp_path / "ids.csv")
+    names = "source=clean", "target=corrupted", "right=correct_idx"
+    for _ in range(2):
+        scan(*(f"--column={name}" for name in names), "--token-ids", file="ids.csv")
+    assert (tmp_path / "out" / "scan.csv").read_text() == (tmp_path / "text" / "scan.csv").read_text()
+
+
+def test_a_list_of_answers_that_became_text_is_refused(tmp_path):
+    pd.DataFrame([("a", "b", ["3", "4"], "2")], columns=pairs_file.COLUMNS).to_csv(tmp_path / "pairs.csv")
+    with pytest.raises(UsageError, match="JSON Lines"):
+        pairs_file.read(tmp_path / "pairs.csv")
+
+
+def test_gpt2s_late_mlps_compute_greater_than(gpt2):
+    """As Hanna et al. found (arXiv 2305.00586). They count layers from 0, and name MLPs 8 to 11."""
+    model, text = gpt2[0], "The war lasted from the year 17{:02} to the year 17"
+    years = [f"{year:02}" for year in range(100)]
+    rows = [(text.format(start), text.format(1), years[start + 1 :], years[: start + 1]) for start in (32, 45, 63)]
+    table = model.scan(model.pairs(rows, raw=True, last=1), "mlp_out")
+    assert {*table.nlargest(3, "recovered")["layer"]} <= {9, 10, 11, 12}

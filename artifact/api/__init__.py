@@ -18,12 +18,13 @@ from artifact.models import model as models
 from artifact.models.preloaded import adopt
 from artifact.notebook.edits import Edited, Site
 from artifact.notebook.probes import Probe
+from artifact.notebook.training import Training
 from artifact.patching.marked_prompts import Marked, Tokens
 from artifact.patching.self_check import self_check
 from artifact.report.notebook_figures import draw
 from artifact.study.params import Params
 
-__all__ = ["Counter", "Edited", "Marked", "Probe", "Site", "Tokens", "draw", "load"]
+__all__ = ["Counter", "Edited", "Marked", "Probe", "Site", "Tokens", "Training", "draw", "load"]
 
 
 def load(

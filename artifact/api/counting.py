@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,8 @@ from artifact.base.sites import RESID_MID, RESID_POST, RESID_PRE, SITES
 from artifact.models.model import Model
 from artifact.notebook import patch_maps
 from artifact.notebook.edits import Edited, as_edited, require_tokens
-from artifact.notebook.model import LayerNumbers, NotebookModel, in_eval_mode
+from artifact.notebook.model import LayerNumbers, PromptsOrEdits, as_edits, in_eval_mode
+from artifact.notebook.training import TrainableModel
 from artifact.papers.countscope.measure.setting import CountingPrompt, ImageSetting, Setting, TextSetting, setting_for
 from artifact.papers.countscope.params import COUNTS, LAYOUTS
 from artifact.papers.routing.measure.contrast import single_token_digits, top_digit
@@ -39,8 +40,8 @@ CountsToScore = Iterable[int] | None  # The n for which to return P(n). None is 
 
 
 @dataclass(frozen=True, repr=False)
-class Counter(NotebookModel):
-    """What `api.load` returns: a `NotebookModel` that also has the papers' prompts and methods."""
+class Counter(TrainableModel):
+    """What `api.load` returns: a `TrainableModel` that also has the papers' prompts and methods."""
 
     @classmethod
     def of(cls, model: Model, params: Params, answer_prefix: str | None, name: str) -> "Counter":
@@ -54,12 +55,15 @@ class Counter(NotebookModel):
     # The countscope paper's prompts.
 
     @in_eval_mode
-    def list_prompt(self, items: int | Sequence[str], layout: str | None = None) -> Marked:
+    def list_prompt(self, items: int | Sequence[str], layout: str | None = None, *, separator: str = ", ") -> Marked:
         """Ask how many items a list has. `items` is the words, or how many there are.
 
         `layout` puts the question `first` or `last`. The roles are `items`, `separators`, `context` and `question`.
+        A `separator` of spaces alone is no token of its own, so that role is then empty.
         """
-        example = _example(self._text, items, layout)
+        if not (isinstance(separator, str) and separator):
+            raise UsageError(f"Give a separator such as ', ' or ' ', not {separator!r}.")
+        example = _example(self._text, items, layout, separator=separator)
         return self._marked(example, items=example.items, separators=example.separators)
 
     @in_eval_mode
@@ -72,14 +76,21 @@ class Counter(NotebookModel):
         if isinstance(shapes, list):
             for shape in shapes:
                 require_known("shape", shape, self.params.countscope.images.shapes)
-        example = _example(self._images, shapes, layout, as_int(seed, "A seed"))
+        example = _example(self._images, shapes, layout, seed=as_int(seed, "A seed"))
         return self._marked(example, objects=example.items, background=self._images.background(example))
 
     # The countscope paper's patches.
 
-    def answer(self, prompt: Marked | Edited, counts: CountsToScore = None) -> pd.Series:
-        """Return P(n) for a prompt, with its edits if it has any. An answer of 12 does not count toward P(1)."""
-        return self._distribution(as_edited(prompt), counts)
+    def answer(self, prompt: PromptsOrEdits, counts: CountsToScore = None) -> Any:
+        """Return P(n) for a prompt or an edit, or a table with a row for each of a list of them.
+
+        An answer of 12 does not count toward P(1).
+        """
+        if isinstance(prompt, Marked | Edited):
+            return self._distribution(as_edited(prompt), counts)
+        edits = as_edits(prompt)
+        largest = max((edited.prompt.count or 0 for edited in edits), default=0)
+        return self._distributions(edits, range(1, max(largest, COUNTS[-1]) + 1) if counts is None else counts)
 
     @in_eval_mode
     def swap(
@@ -222,20 +233,24 @@ class Counter(NotebookModel):
         if counts is None:
             known = [prompt.count or 0 for prompt in lists or [edited.prompt]]
             counts = range(1, (sum(known) if max(known) > COUNTS[-1] else COUNTS[-1]) + 1)
-        readouts = [Probability(edited.run, n) for n in (counts if np.iterable(counts) else [cast(int, counts)])]
-        if not readouts:
+        return self._distributions([edited], counts).iloc[0].rename("p")
+
+    @torch.no_grad()
+    def _distributions(self, edits: Sequence[Edited], counts: Iterable[int] | int) -> pd.DataFrame:
+        numbers = [as_int(n, "A count") for n in (counts if isinstance(counts, Iterable) else [counts])]
+        if not numbers:
             raise UsageError("Give one or more counts, or leave `counts` out.")
-        results = self._engine.read(readouts)
-        index = pd.Index([readout.n for readout in readouts], name="n")
-        distribution = pd.Series([results[readout] for readout in readouts], index, name="p")
-        if edited.patches:
-            distribution.attrs["site"] = ", ".join(dict.fromkeys(patch.site for patch in edited.patches))
-        return distribution
+        readouts = [[Probability(run, n) for n in numbers] for run in (edited.run for edited in edits)]
+        results = self._engine.read(readout for row in readouts for readout in row)
+        table = pd.DataFrame([[*map(results.get, row)] for row in readouts], columns=pd.Index(numbers, name="n"))
+        if sites := dict.fromkeys(patch.site for edited in edits for patch in edited.patches):
+            table.attrs["site"] = ", ".join(sites)
+        return table
 
 
-def _example(setting: Setting, items: int | Sequence[str], layout: str | None, seed: int = 0) -> CountingPrompt:
+def _example(setting: Setting, items: int | Sequence[str], layout: str | None, **options: Any) -> CountingPrompt:
     try:
-        return setting.example(_count_or_words(items), layout and require_known("layout", layout, LAYOUTS), seed)
+        return setting.example(_count_or_words(items), layout and require_known("layout", layout, LAYOUTS), **options)
     except ValueError as error:
         raise UsageError(f"{error}.") from None
 

@@ -2,6 +2,9 @@
 
 SITES = {
     "resid_pre": "each layer's input",
+    "q": "each head's query, before any norm or rotation",
+    "k": "each key-value head's key, before any norm or rotation",
+    "v": "each key-value head's value",
     "head": "each head's output, before the output projection",
     "attn_out": "what each layer's attention adds",
     "resid_mid": "the state after each layer's attention",
@@ -9,4 +12,5 @@ SITES = {
     "mlp_out": "what each MLP adds",
     "resid_post": "each layer's output",
 }
-RESID_PRE, HEAD, ATTN_OUT, RESID_MID, NEURON, MLP_OUT, RESID_POST = SITES
+RESID_PRE, QUERY, KEY, VALUE, HEAD, ATTN_OUT, RESID_MID, NEURON, MLP_OUT, RESID_POST = SITES
+SITES_WITH_HEADS = (QUERY, KEY, VALUE, HEAD)

@@ -22,6 +22,10 @@ def scan(
     last: Annotated[
         int | None, Option(min=1, metavar="N", help="Patch only the last N tokens, so prompts may differ in length.")
     ] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="ROLE=NAME...", help="Columns with other names, as in source=clean.")
+    ] = None,
+    token_ids: Annotated[bool, Option("--token-ids", help="The answers are token ids, and not text.")] = False,
     layer: Annotated[list[int] | None, Option(metavar="N...", help="Only these layers, counted from 1.")] = None,
     dtype: Annotated[str, Option(metavar="fp32|bf16", help="The precision.")] = "fp32",
     workdir: Annotated[Path | None, Option(metavar="DIR", help="Where to write. Default: a folder in runs/.")] = None,
@@ -45,7 +49,9 @@ def scan(
 
     precision: Any = require_known("precision", dtype, DTYPES)
     require_known("site", site, SITES)
-    rows = pairs_file.read(pairs)
+    if unnamed := [entry for entry in column or () if not entry.partition("=")[2]]:
+        raise UsageError(f"--column takes ROLE=NAME, as in source=clean, and not '{unnamed[0]}'.")
+    rows = pairs_file.read(pairs, pairs_file.Layout(dict(entry.split("=", 1) for entry in column or ()), token_ids))
     values = params_file.with_changes(params)
     name = "-".join(["scan", pairs.stem, Path(model).name, site, *["by-position"] * by_position])
     folder = workdir or (CLONE or Path.cwd()) / "runs" / re.sub(r"[^\w.-]+", "-", name)

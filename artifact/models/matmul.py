@@ -70,11 +70,6 @@ class CpuMatmul(TorchFunctionMode):
             self._saving = False
             self.forget()
 
-    def hold_nothing(self) -> None:
-        """Free the held weights, and hold no more in this `saving_work` block."""
-        self._room = 0
-        self.forget()
-
     def forget_rows(self) -> None:
         """Drop the remembered inputs and outputs, but keep the held weights."""
         self._latest = {}
@@ -89,6 +84,8 @@ class CpuMatmul(TorchFunctionMode):
         dtype = args[1 if func is torch.addmm else 0].dtype if func in _PRODUCTS else None
         if dtype not in (torch.bfloat16, torch.float32):
             return func(*args, **kwargs)
+        if func is functional.linear and args[0].requires_grad and torch.is_grad_enabled():
+            return _FrozenLinear.apply(self.widened, *args, *kwargs.values())
         if func is functional.linear:
             return self._linear(*args, **kwargs)
         if not self.widened or dtype == torch.float32:
@@ -127,6 +124,22 @@ class CpuMatmul(TorchFunctionMode):
         if (held := self._held.get((weight, kernel))) is not None:
             return _product(rows.to(kernel), held, bias if bias is None else bias.to(kernel)).to(rows.dtype)
         return (_in_fp32 if kernel == torch.float32 else functional.linear)(rows, weight, bias)
+
+
+class _FrozenLinear(torch.autograd.Function):
+    """The same products, with a gradient for the states. oneDNN's operations have none of their own."""
+
+    @staticmethod
+    def forward(context: Any, widened: bool, states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        context.multiply = _in_fp32 if widened or states.dtype == torch.float32 else functional.linear
+        context.save_for_backward(weight)
+        return context.multiply(states.flatten(0, -2), weight, bias).unflatten(0, states.shape[:-1])
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple:
+        (weight,) = context.saved_tensors
+        rows = context.multiply(gradient.flatten(0, -2).contiguous(), weight.T, None)
+        return None, rows.unflatten(0, gradient.shape[:-1]), None, None
 
 
 class Fp32Activations(TorchFunctionMode):

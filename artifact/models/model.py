@@ -4,7 +4,7 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property, lru_cache
 from typing import Any
@@ -13,8 +13,9 @@ import torch
 import transformers
 from jaxtyping import Bool, Float
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from artifact.base.errors import CannotRunError, Caution, one_line
+from artifact.base.errors import CannotRunError, Caution, UsageError, one_line
 from artifact.base.schema import Dtype
 from artifact.models.families import FAMILIES
 from artifact.models.matmul import CpuMatmul, matmul_mode_for
@@ -37,6 +38,7 @@ class Model:
         self.family = FAMILIES[network.config.model_type]
         self.back_ends = set[str]()  # The attention back ends that have been used, for the manifest.
         self.compact = False  # Whether it computes in fp32 from matrices that are kept in bf16.
+        self.is_differentiable = False  # Whether it is inside a `differentiable` block.
         self._in_eval_mode = False
         self._warned = set[str]()
         with self.eval_mode():
@@ -124,6 +126,11 @@ class Model:
             raise TypeError("This model takes no images.")
         return ImageInputs(self.network, self.chat, self.family.vision)
 
+    @cached_property
+    def clean_states(self) -> dict[Hashable, Any]:
+        """The states of unedited runs that the steps of a training loop share. See `patching/clean_states.py`."""
+        return {}
+
     def number(self, n: int, ending: str | None = None) -> tuple[int, ...]:
         """Return the tokens with the digits of `n`. See `Chat.number`."""
         return self.chat.number(n, ending)
@@ -178,10 +185,37 @@ class Model:
         """Run a block in evaluation mode, without gradients, and with the faster matrix products on a CPU.
 
         A plain fp32 network gets those products only for `packed` runs, so that its unpacked runs equal transformers
-        bit for bit.
+        bit for bit. Inside `differentiable`, this changes nothing.
         """
+        if self.is_differentiable:
+            yield
+            return
         plain = self.network.dtype == torch.float32 and not (packed or self.compact)
         with self.eval_mode(), torch.inference_mode(), (None if plain else self.matmul_mode) or nullcontext():
+            yield
+
+    @contextmanager
+    def differentiable(self) -> Iterator[None]:
+        """Run a block so that gradients flow through the network to its edits, but never to its weights."""
+        if any(weight.is_inference() for weight in self.network.parameters()):
+            raise UsageError(
+                "The model was made in inference mode, so it allows no gradients. Load it outside that mode."
+            )
+        with ExitStack() as undo:
+            # On CUDA, the gradients of the other attention kernels are not deterministic.
+            for mode in (
+                self.eval_mode(),
+                torch.inference_mode(False),
+                torch.enable_grad(),
+                sdpa_kernel(SDPBackend.MATH),
+            ):
+                undo.enter_context(mode)
+            undo.enter_context(self.matmul_mode or nullcontext())
+            for weight in [weight for weight in self.network.parameters() if weight.requires_grad]:
+                undo.callback(weight.requires_grad_, True)
+                weight.requires_grad_(False)
+            undo.callback(setattr, self, "is_differentiable", self.is_differentiable)
+            self.is_differentiable = True
             yield
 
     @contextmanager
@@ -203,16 +237,9 @@ class Model:
 
     def forget_weights(self) -> None:
         """Drop all that `fixed_weights` has cached. Call it after changing a weight."""
+        self.clean_states.clear()
         if self.matmul_mode:
             self.matmul_mode.forget()
-
-    def widen_weights(self) -> None:
-        """Turn a compact model into a plain fp32 one, which gradients need: a compact one runs only in `inference`."""
-        if self.compact:
-            if self.matmul_mode:
-                self.matmul_mode.hold_nothing()  # The weights are about to take that memory.
-            self.network.float()
-            self.compact = False
 
     def eager_attention(self) -> AbstractContextManager[None]:
         """Use the eager attention back end in this block, since no other returns attention weights."""

@@ -5,9 +5,11 @@ activations at those tokens to read or edit. A readout, such as `logit` or `gene
 Probes and scans are built from the same parts.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial, wraps
+from numbers import Integral
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -16,19 +18,20 @@ import torch
 
 from artifact.base.errors import UsageError
 from artifact.base.layers import layer_numbers
-from artifact.base.sites import HEAD, MLP_OUT, NEURON, RESID_PRE
+from artifact.base.sites import HEAD, MLP_OUT, NEURON, RESID_PRE, SITES_WITH_HEADS
 from artifact.models import sites
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
 from artifact.models.vision import as_png, size_of
 from artifact.notebook.edits import Edited, Residuals, Site, as_edited, require_tokens, run_containing
 from artifact.notebook.probes import Probe, single_tokens
-from artifact.patching import attribution, pairs_file, scans
+from artifact.notebook.saved_edits import Recorded
+from artifact.patching import attribution, pairs_file, scans, scores
 from artifact.patching import runs as declared
 from artifact.patching.conversions import copy_as_fp32
 from artifact.patching.engine import Engine
 from artifact.patching.marked_prompts import Marked, Spans, Tokens, last_tokens, number_pairs
-from artifact.patching.pairs import Component, Pair, check, tokens_of_answers
+from artifact.patching.pairs import Component, Metric, Pair, check, tokens_of_answers
 from artifact.patching.runs import NoSuchPlaceError, Readout, Run, as_int, layer_indices, require_units
 from artifact.study.params import Params
 
@@ -74,6 +77,21 @@ class NotebookModel:
     def heads(self) -> range:
         """The indices of a layer's query heads, from 0."""
         return range(self.model.config.num_attention_heads)
+
+    @property
+    def width(self) -> int:
+        """The number of dimensions of the residual stream."""
+        return self.model.config.hidden_size
+
+    @property
+    def network(self) -> Any:
+        """The plain transformers model."""
+        return self.model.network
+
+    @property
+    def tokenizer(self) -> Any:
+        """The model's transformers tokenizer."""
+        return self.model.chat.tokenizer
 
     # Prompts.
 
@@ -123,36 +141,61 @@ class NotebookModel:
         site: str = RESID_PRE,
         layers: LayerNumbers = None,
         *,
-        heads: UnitIndices = None,
+        heads: UnitIndices | Iterable[tuple[int, int]] = None,
         neurons: UnitIndices = None,
         reply: bool = False,
     ) -> Site:
         """Choose activations to read or edit: one site, such as `mlp_out`, in these layers and at these tokens.
 
-        `heads` narrows the site `head`, and `neurons` the site `neuron`. With `reply`, an edit also applies to every
-        token that is generated after the prompt.
+        `heads` narrows the sites `q`, `k`, `v` and `head`, and `neurons` the site `neuron`. In the place of `layers`,
+        `heads` may be a list of (layer, head) pairs. With `reply`, an edit also applies to every token that is
+        generated after the prompt.
         """
+        if isinstance(tokens, Recorded):  # The edit is being saved.
+            return Recorded("at", tokens, site, layers, {"heads": heads, "neurons": neurons, "reply": reply})
         require_tokens(tokens)
         sites.require(self.model, site)
         sites.require_unpruned(self.model, site)
-        given: dict[str, Any] = {HEAD: heads, NEURON: neurons}
-        if misplaced := [name for name, chosen in given.items() if chosen is not None and name != site]:
-            raise UsageError(f"`{misplaced[0]}s` goes with the site '{misplaced[0]}', not with '{site}'.")
-        units = given.get(site)
-        if units is not None:
-            units = tuple(as_int(unit, f"A {site}") for unit in (units if np.iterable(units) else [units]))
+        if heads is not None and site not in SITES_WITH_HEADS:
+            raise UsageError(f"`heads` goes with the site 'head', 'q', 'k' or 'v', not with '{site}'.")
+        if neurons is not None and site != NEURON:
+            raise UsageError(f"`neurons` goes with the site 'neuron', not with '{site}'.")
+        given: Any = neurons if heads is None else heads
+        listed: Any = None if given is None else list(given) if np.iterable(given) else [given]
+        if heads is not None and any(map(np.iterable, listed)):
+            return self._at_pairs(tokens, site, layers, listed, reply)
+        units = None if listed is None else tuple(as_int(unit, "A head or a neuron") for unit in listed)
         require_units(self.model, site, units)
         return Site(self._engine, tokens, site, layer_indices(self.model, layers), units, reply)
+
+    def _at_pairs(self, tokens: Tokens, site: str, layers: LayerNumbers, pairs: list[Any], reply: bool) -> Site:
+        if layers is not None or not all(np.shape(pair) == (2,) for pair in pairs):
+            raise UsageError("Give heads either as numbers with `layers`, or as (layer, head) pairs without it.")
+        if len({*map(tuple, pairs)}) < len(pairs):
+            raise UsageError("A (layer, head) pair is given twice. Give each once.")
+        parts = [self.at(tokens, site, layer, heads=head) for layer, head in pairs]
+        units = tuple(unit for part in parts for unit in part.units or ())
+        return Site(self._engine, tokens, site, tuple(part.layers[0] for part in parts), units, reply, paired=True)
 
     def states(self, tokens: Tokens, layers: LayerNumbers = None) -> Residuals:
         """Return the residual stream at the input of these layers, by token, layer and dimension."""
         return self.at(tokens, RESID_PRE, layers).read()
 
+    @torch.no_grad()
     def attention(self, tokens: Tokens, layers: LayerNumbers = None, under: Edited | None = None) -> np.ndarray:
         """Return these tokens' attention weights, by token, layer, head and attended position."""
         readout = declared.Attention(run_containing(tokens, under), tokens.positions)
-        indices = list(layer_indices(self.model, layers))
-        return self._engine.read([readout])[readout][:, indices]
+        return self._engine.read([readout])[readout][:, list(layer_indices(self.model, layers))]
+
+    def attention_pattern(self, tokens: Tokens, layer: int, head: int, under: Edited | None = None) -> pd.DataFrame:
+        """Return one head's attention, with a row for each of these tokens and a column for each that they can see."""
+        require_units(self.model, HEAD, (as_int(head, "A head"),))
+        weights = self.attention(tokens, as_int(layer, "A layer"), under)[:, 0, head]
+        seen = tokens.prompt.tokens[: max(tokens.positions) + 1]
+        rows, columns = ([*map("{} {!r}".format, some.positions, some.text)] for some in (tokens, seen))
+        table = pd.DataFrame(weights[:, : len(seen)], rows, columns).rename_axis(index="from", columns="to")
+        table.attrs = {"layer": layer, "head": head}
+        return table
 
     def fit_probe(
         self, tokens: Iterable[Tokens], values: Iterable[float], layer: int, site: str = RESID_PRE, **units: UnitIndices
@@ -175,7 +218,7 @@ class NotebookModel:
     # Readouts. One prompt or edit gives one result, and a list of them gives a result for each.
 
     @in_eval_mode
-    def unembed(self, states: Any, tokens: AnswerTexts, after: Marked | None = None) -> np.ndarray:
+    def unembed(self, states: Any, tokens: AnswerTexts, after: Marked | None = None) -> Any:
         """Apply the logit lens: return these tokens' logits, as if each state were the last layer's output.
 
         Each text is tokenised as it is written, so `Paris` and ` Paris` are different tokens. With `after`, it gets the
@@ -184,15 +227,20 @@ class NotebookModel:
         given, model = copy_as_fp32(states), self.model
         if given.shape[-1:] != (model.config.hidden_size,):
             raise UsageError(f"A state of the residual stream has {model.config.hidden_size} dimensions.")
-        normed = model.final_norm(given.to(model.dtype).reshape(-1, given.shape[-1]))
-        logits = model.logits_of(normed, torch.tensor(self._token_ids(tokens, after)))
-        return logits.reshape(*given.shape[:-1], -1).detach().cpu().numpy()
+        with model.differentiable() if given.requires_grad else nullcontext():
+            normed = model.final_norm(given.to(model.dtype).reshape(-1, given.shape[-1]))
+            logits = model.logits_of(normed, torch.tensor(self._token_ids(tokens, after)))
+            return scores.as_result(model, logits.reshape(*given.shape[:-1], -1).cpu())
 
     @in_eval_mode
     def output_rows(self, tokens: AnswerTexts, after: Marked | None = None) -> np.ndarray:
         """Return each token's row of the unembedding matrix. Texts are tokenised as in `unembed`."""
         rows = self.model.network.get_output_embeddings().weight[self._token_ids(tokens, after)]
         return rows.float().detach().cpu().numpy()
+
+    def logits(self, runs: PromptsOrEdits) -> Any:
+        """Return the logits of the next token, for the whole vocabulary."""
+        return self._read_runs(runs, lambda edited: declared.OfLogits(edited.run, torch.clone))
 
     def logit(self, runs: PromptsOrEdits, token: AnswerTexts) -> Any:
         """Return the logit of one token as the next token."""
@@ -203,14 +251,9 @@ class NotebookModel:
 
         return self._read_runs(runs, readout, token)
 
-    def probability(self, runs: PromptsOrEdits, text: AnswerTexts) -> Any:
-        """Return the probability that the reply begins with this text's tokens."""
-
-        def readout(edited: Edited, text: AnswerText) -> Readout:
-            run, (text,) = self._before_answers(edited, text)
-            return declared.TokenProbability(run, self._tokenise(text, run.prompt))
-
-        return self._read_runs(runs, readout, text)
+    def probability(self, runs: PromptsOrEdits, text: AnswerText | int | list[Any]) -> Any:
+        """Return the probability that the reply begins with this text. Given a number, no digit may follow it."""
+        return self._read_runs(runs, self._probability_readout, text)
 
     def logit_difference(self, runs: PromptsOrEdits, right: AnswerTexts, wrong: AnswerTexts) -> Any:
         """Return log P(right) − log P(wrong). For single tokens, that is the difference of their logits."""
@@ -233,11 +276,12 @@ class NotebookModel:
         return self._read_runs(runs, readout, reference)
 
     @in_eval_mode
+    @torch.no_grad()
     def generate(self, runs: PromptsOrEdits, max_tokens: int = 32) -> Any:
         """Return the prompt followed by its greedy reply, which has the role `reply`. The result carries no edits."""
         if (limit := as_int(max_tokens, "`max_tokens`")) < 1:
             raise UsageError("`max_tokens` must be 1 or more.")
-        edits = _as_edits(runs)
+        edits = as_edits(runs)
         readouts = [declared.Reply(edited.run, limit) for edited in edits]
         replies = self._engine.read(readouts)
         prompts = []
@@ -251,20 +295,35 @@ class NotebookModel:
     # Scans over pairs of prompts.
 
     @in_eval_mode
-    def pairs(self, given: Any, *, raw: bool = False, last: int | None = None) -> list[Pair]:
+    def pairs(
+        self,
+        given: Any,
+        *,
+        raw: bool = False,
+        last: int | None = None,
+        columns: Mapping[str, str] | None = None,
+        token_ids: bool = False,
+        metric: Metric | None = None,
+    ) -> list[Pair]:
         """Tokenise and check pairs of prompts, for `scan`, `attribute` and `confirm`.
 
-        `given` is a file, a DataFrame or a list of rows. A row has a source, a target, and the right and the wrong
-        answer to the source. A string goes through `prompt`, or with `raw` through `text`. With `last`, only that many
-        tokens at the end of each prompt are patched, so the prompts may differ in length.
+        Args:
+            given: A file, a DataFrame or a list of rows. A row has a source, a target, and the right and the wrong
+                answer to the source. Each answer may be a list, whose probabilities are summed.
+            raw: Whether a string goes through `text`, and not through `prompt`.
+            last: Patch only this many tokens at the end of each prompt, so that the prompts may differ in length.
+            columns: The names of any columns that are called otherwise, as in `{"source": "clean"}`.
+            token_ids: Whether the answers are token ids, and not text.
+            metric: Your own score, as `metric(logits, right, wrong)`. It gets the next token's logits and two lists of
+                token ids, and returns one number. The rows then need no answers.
         """
-        rows = pairs_file.rows_from(given)
+        rows = pairs_file.rows_from(given, pairs_file.Layout(columns or {}, token_ids, needs_answers=metric is None))
         last = last if last is None else as_int(last, "`last`")
 
         def encode(prompt: Any) -> Prompt:
             return (prompt if isinstance(prompt, Marked) else self.text(prompt) if raw else self.prompt(prompt)).encoded
 
-        pairs = [Pair.of(self.model.chat, name, row, encode, last) for name, row in rows.items()]
+        pairs = [Pair.of(self.model, name, row, encode, last, metric) for name, row in rows.items()]
         check(self._engine, pairs)
         return pairs
 
@@ -328,13 +387,22 @@ class NotebookModel:
     @in_eval_mode
     def _read_runs(self, runs: PromptsOrEdits, readout: Callable[..., Readout], *arguments: Any) -> Any:
         """Measure `readout(edited, *arguments)` for each run. An argument that is a list has an entry for each run."""
-        edits = _as_edits(runs)
+        edits = as_edits(runs)
         columns = [argument if isinstance(argument, list) else [argument] * len(edits) for argument in arguments]
         if any(len(column) != len(edits) for column in columns):
             raise UsageError(f"There are {len(edits)} runs. Give one answer for them all, or a list of one for each.")
         readouts = [readout(*row) for row in zip(edits, *columns, strict=True)]
         results = self._engine.read(readouts)
-        return results[readouts[0]] if isinstance(runs, Marked | Edited) else np.array([*map(results.get, readouts)])
+        if isinstance(runs, Marked | Edited):
+            return results[readouts[0]]
+        values = [results[readout] for readout in readouts]
+        return torch.stack(values) if values and isinstance(values[0], torch.Tensor) else np.array(values)
+
+    def _probability_readout(self, edited: Edited, answer: Any) -> Readout:
+        if isinstance(answer, Integral):
+            return declared.Probability(edited.run, int(answer))
+        run, (text,) = self._before_answers(edited, answer)
+        return declared.TokenProbability(run, self._tokenise(text, run.prompt))
 
     def _before_answers(self, edited: Edited, *answers: AnswerText) -> tuple[Run, tuple[AnswerText, ...]]:
         """Return the run and the answers, with a space at the prompt's end moved to the answers if it merges with them.
@@ -382,7 +450,8 @@ def _require_text(message: Any) -> str:
     return message
 
 
-def _as_edits(runs: Any) -> list[Edited]:
+def as_edits(runs: Any) -> list[Edited]:
+    """Accept one prompt or edit, or several, and refuse anything else."""
     is_one = isinstance(runs, Marked | Edited | Tokens | str) or not np.iterable(runs)
     return [as_edited(run) for run in ([runs] if is_one else runs)]
 

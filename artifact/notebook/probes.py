@@ -70,7 +70,7 @@ class Probe:
 
     def reading(self, states: Any) -> Float[np.ndarray, "*state"]:
         """Return the probe's reading of states that you already have."""
-        values = states if isinstance(states, np.ndarray) else copy_as_fp32(states).numpy()
+        values = states if isinstance(states, np.ndarray) else copy_as_fp32(states).numpy(force=True)
         return values @ self.weights + self.intercept
 
     def score(self, tokens: Iterable[Tokens], values: Iterable[float]) -> float:

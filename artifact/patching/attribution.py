@@ -8,14 +8,13 @@ MLP. Gradients pass through as if it were not held. With one step, this is plain
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from artifact.base.errors import UsageError
 from artifact.base.progress import progress
@@ -34,9 +33,6 @@ SiteValues = Float[Tensor, "position layer width"]
 @torch.inference_mode(False)
 def estimates(engine: Engine, pairs: Sequence[Pair], chosen: Sequence[Component], steps: int) -> np.ndarray:
     """Return each component's estimate of `recovered`."""
-    if any(weight.is_inference() for weight in engine.model.network.parameters()):
-        raise UsageError("The model was made in inference mode, so it allows no gradients. Load it outside that mode.")
-    engine.model.widen_weights()
     moved, gaps, named = np.zeros(len(chosen)), [], list(dict.fromkeys(component.site for component in chosen))
     for pair in progress("attribution", pairs):
         by_site, gap = _of_pair(engine, pair, named, steps)
@@ -58,12 +54,11 @@ def _of_pair(engine: Engine, pair: Pair, named: list[str], steps: int) -> tuple[
     }
     read = engine.read([*pair.ends(), *(readout for both in asked.values() for readout in both)])
     source, target = ({site: torch.from_numpy(read[both[end]]) for site, both in asked.items()} for end in (0, 1))
-    terms, summed = scores.terms(pair.ends()[1], model), {site: torch.zeros_like(target[site]) for site in named}
+    summed = {site: torch.zeros_like(target[site]) for site in named}
     for step in range(steps):
         held = {site: torch.lerp(target[site], source[site], step / steps) for site in stream}
-        for written in dict.fromkeys(term.written for term in terms):
-            gradients = _gradients(model, pair, held, named, [term for term in terms if term.written == written])
-            summed = {site: summed[site] + gradient for site, gradient in zip(named, gradients, strict=True)}
+        for site, gradient in zip(named, _gradients(model, pair, held, named), strict=True):
+            summed[site] += gradient
     effects = {}
     for site in named:
         by_dimension = (source[site] - target[site]) * summed[site] / steps
@@ -71,10 +66,8 @@ def _of_pair(engine: Engine, pair: Pair, named: list[str], steps: int) -> tuple[
     return effects, np.subtract(*map(read.__getitem__, pair.ends()))
 
 
-def _gradients(
-    model: Model, pair: Pair, held: dict[str, SiteValues], named: list[str], terms: list[scores.Term]
-) -> Iterable[SiteValues]:
-    """Return the score's gradient at each named site, from one forward and one backward pass. No weight gets one."""
+def _gradients(model: Model, pair: Pair, held: dict[str, SiteValues], named: list[str]) -> Iterable[SiteValues]:
+    """Return the score's gradient at each named site. For answers of several tokens, it is summed over passes."""
     at, seen = list(pair.at(pair.target)), {site: list[Tensor]() for site in named}
 
     def hold(site: str, layer: int, given: Tensor) -> Tensor:
@@ -83,17 +76,20 @@ def _gradients(
         states[0, at] = held[site][:, layer].to(computed) + (computed - computed.detach())
         return states
 
-    with ExitStack() as stack:
-        # On CUDA, the other attention kernels' gradients are not deterministic.
-        for mode in (model.eval_mode(), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH)):
-            stack.enter_context(mode)
+    @cache
+    def logits_after(written: tuple[int, ...]) -> Tensor:
+        return plain_pass(model, pair.target, written).logits[0, -1].float()
+
+    with model.differentiable(), ExitStack() as hooks:
         for site in held:
-            stack.enter_context(sites.in_each_layer(model, site, partial(hold, site)))
+            hooks.enter_context(sites.in_each_layer(model, site, partial(hold, site)))
         for site, layer in product(named, dict.fromkeys(model.layers)):
-            stack.enter_context(sites.on_site(model, layer, site, seen[site].append))
-        logits = plain_pass(model, pair.target, terms[0].written).logits[0, -1].float()
-        score = torch.stack([scores.value(model, term, logits) for term in terms]).sum()
+            hooks.enter_context(sites.on_site(model, layer, site, seen[site].append))
+        score = scores.evaluate(pair.score(Run(pair.target)), model, logits_after)
+        if not score.requires_grad:
+            raise UsageError("No gradient flows through the metric. Compute it with torch, or use `scan`.")
         activations = [values for site in named for values in seen[site]]
         gradients = torch.autograd.grad(score, activations, materialize_grads=True)
     rows = [gradient[0, at].float().cpu() for gradient in gradients]
-    return (torch.stack(layers, dim=1) for layers in chunks(rows, len(model.layers)))
+    by_site = chunks(rows, len(rows) // len(named))
+    return (torch.stack(passes, dim=1).unflatten(1, (-1, len(model.layers))).sum(dim=1) for passes in by_site)

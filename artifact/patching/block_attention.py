@@ -19,6 +19,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
+from artifact.patching.edit_math import as_mask
+
 NAME = "packed_blocks"
 LEAST_BLOCK = 128  # Queries. Long prompts get larger blocks, so that their keys are gathered less often.
 KEY_ALIGNMENT = 16  # CUDA's kernel copies a mask whose rows are not aligned.
@@ -79,8 +81,13 @@ class VisibleKeys:
         return Blocks(batches, self.paths, output_rows)
 
 
-def masks(blocks: Blocks, window: int | None, dtype: torch.dtype) -> list[Float[Tensor, "block 1 query key"]]:
-    """Return each batch's additive mask. With a sliding `window`, a query sees only so many of the latest keys."""
+def masks(
+    blocks: Blocks, window: int | None, dtype: torch.dtype, biases: tuple[Tensor, Tensor] | None = None
+) -> list[Float[Tensor, "block head query key"]]:
+    """Return each batch's additive mask. With a sliding `window`, a query sees only so many of the latest keys.
+
+    `biases` is a table by slot, head and key position, and the slot of each row. Without it, the heads share one mask.
+    """
     result = []
     for batch in blocks.batches:
         key_positions, query_positions = batch.key_positions[:, None], batch.query_positions[..., None]
@@ -88,7 +95,13 @@ def masks(blocks: Blocks, window: int | None, dtype: torch.dtype) -> list[Float[
         hidden |= key_positions > query_positions
         if window:
             hidden |= key_positions <= query_positions - window
-        result.append(torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)[:, None])
+        if biases:
+            table, slots = biases[0], biases[1].take(batch.query_rows)[..., None]
+            by_head = table[slots, :, key_positions.clamp(max=table.shape[-1] - 1)].permute(0, 3, 1, 2)
+            mask = as_mask(by_head, dtype).contiguous()
+        else:
+            mask = torch.zeros_like(hidden, dtype=dtype)[:, None]
+        result.append(mask.masked_fill(hidden[:, None], torch.finfo(dtype).min))
     return result
 
 

@@ -10,10 +10,11 @@ from artifact.base.errors import UsageError
 
 
 def copy_as_fp32(given: Any) -> Tensor:
-    """Return an fp32 copy on the CPU of a tensor, an array, or nested lists of those or of numbers."""
+    """Return an fp32 copy on the CPU of a tensor, an array, or nested lists of those or of numbers.
+
+    Gradients flow from the copy back to any tensor that requires them.
+    """
     if isinstance(given, Tensor):
-        if given.requires_grad:
-            raise UsageError("This tensor requires gradients, and none can flow through here. Pass its `detach()`.")
         return given.to("cpu", torch.float32, copy=True)
     try:
         if isinstance(given, list | tuple) and not all(isinstance(item, int | float) for item in given):

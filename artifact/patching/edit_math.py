@@ -1,5 +1,6 @@
 """The arithmetic of edits, which packed and unpacked runs share. It is done in fp32, and rounded back once."""
 
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
@@ -17,3 +18,8 @@ def shifted(values: EditedRows, vectors: Tensor, component: Tensor | float | Non
     if component is not None:
         vectors = vectors * (component - (values * vectors).sum(dim=-1, keepdim=True))
     return (values + vectors).to(values.dtype)
+
+
+def as_mask(biases: Tensor, dtype: torch.dtype) -> Tensor:
+    """Convert attention biases for a mask. A cut key still ranks above a masked one, which is never attended to."""
+    return biases.clamp(min=torch.finfo(dtype).min / 4).to(dtype)

@@ -15,7 +15,7 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -31,7 +31,16 @@ from artifact.models.model import Model
 from artifact.models.prompts import Prompt
 from artifact.patching import scores
 from artifact.patching.pack_reading import PackReading
-from artifact.patching.runs import Activations, Answer, Attention, Readout, validate_runs
+from artifact.patching.runs import (
+    Activations,
+    Answer,
+    Attention,
+    Readout,
+    SetDifference,
+    trainable_tensors,
+    validate_patches,
+    with_sources,
+)
 from artifact.patching.unpacked import UnpackedRunner
 
 Row = dict[str, Any]  # One row of an experiment's table. Its values are labels, or readouts still to be computed.
@@ -87,27 +96,42 @@ class Engine:
         return self.token_budget, self.longest_number, self.tie_window
 
     def read(self, readouts: Iterable[Readout], title: str | None = None) -> dict[Readout, Any]:
-        """Return each readout's result. With a `title`, a progress bar is shown."""
-        waiting, model = list(dict.fromkeys(readouts)), self.model
-        longest_prompt = validate_runs(model, {run for readout in waiting for run in readout.runs()})
-        watched = {(readout.site, readout.layers): readout for readout in waiting if isinstance(readout, Activations)}
+        """Return each readout's result. With a `title`, a progress bar is shown.
+
+        If a patch has a tensor that requires gradients, the numbers and arrays are tensors through which those flow.
+        """
+        asked, model = list(dict.fromkeys(readouts)), self.model
+        runs = with_sources(run for readout in asked for run in readout.runs())
+        validate_patches(model, runs)
+        watched = {(readout.site, readout.layers): readout for readout in asked if isinstance(readout, Activations)}
         for (site, _), readout in watched.items():
             sites.require_unpruned(model, site)
             readout.validate(model)
-        with model.eval_mode():
-            longest_packed = model.longrope_threshold if can_pack(model) else 0
-            unpacked = dict.fromkeys(
-                readout
-                for readout in waiting
-                if isinstance(readout, Attention)
-                or (longest_packed < math.inf and self._length(readout) > longest_packed)
-            )
-            packed = [readout for readout in waiting if readout not in unpacked] if unpacked else waiting
-            with model.inference(packed=True):
-                results = self._read_packed(packed, longest_prompt, title)
-            runner = UnpackedRunner(model, longest_number=self.longest_number, tie_window=self.tie_window)
-            results.update({readout: runner.read(readout) for readout in progress(title, unpacked)} if unpacked else {})
-            return results
+        of_sets = {readout: readout.parts() for readout in asked if isinstance(readout, SetDifference)}
+        if of_sets:
+            asked = list(dict.fromkeys(part for readout in asked for part in of_sets.get(readout, [readout])))  # type: ignore[call-overload]
+        training = bool(trainable_tensors(runs))
+        with model.differentiable() if training and torch.is_grad_enabled() else model.eval_mode():
+            results = self._read(asked, max((len(run.prompt.ids) for run in runs), default=0), training, title)
+            stack = torch.stack if model.is_differentiable else partial(torch.tensor, dtype=torch.float64)
+            for whole, parts in of_sets.items():
+                results[whole] = scores.as_result(model, whole.combine(stack([results[part] for part in parts])))
+        return results
+
+    def _read(self, asked: list[Readout], longest_prompt: int, training: bool, title: str | None) -> dict[Readout, Any]:
+        model = self.model
+        longest_packed = model.longrope_threshold if can_pack(model) else 0
+        unpacked = dict.fromkeys(
+            readout
+            for readout in asked
+            if isinstance(readout, Attention) or (longest_packed < math.inf and self._length(readout) > longest_packed)
+        )
+        packed = [readout for readout in asked if readout not in unpacked] if unpacked else asked
+        budget = pack_size(model.config.hidden_size, model.dtype, model.device.type, longest_prompt)
+        with model.inference(packed=True):
+            results = self._read_packed(packed, budget, training, title)
+        runner = UnpackedRunner(model, longest_number=self.longest_number, tie_window=self.tie_window)
+        return results | {readout: runner.read(readout) for readout in (progress(title, unpacked) if unpacked else ())}
 
     def _terms(self, readout: Readout) -> Sequence[scores.Term]:
         return scores.terms(readout, self.model, self.longest_number)
@@ -118,16 +142,18 @@ class Engine:
         reply = readout.max_tokens if isinstance(readout, Answer) else written
         return max(run.longest_prompt() for run in readout.runs()) + reply
 
-    def _read_packed(self, waiting: Sequence[Readout], longest_prompt: int, title: str | None) -> dict[Readout, Any]:
-        model, results = self.model, dict[Readout, Any]()
+    def _read_packed(self, asked: list[Readout], budget: int, training: bool, title: str | None) -> dict[Readout, Any]:
+        results = dict[Readout, Any]()
 
         def fill(start: int) -> PackReading | None:
-            usual = pack_size(model.config.hidden_size, model.dtype, model.device.type, longest_prompt)
-            rest = islice(waiting, start, None)
-            return PackReading(model, rest, self.token_budget or usual, self._terms) if start < len(waiting) else None
+            if start == len(asked):
+                return None
+            return PackReading(
+                self.model, islice(asked, start, None), self.token_budget or budget, self._terms, training
+            )
 
         reading = fill(0)
-        with progress(title, total=len(waiting)) as bar:
+        with progress(title, total=len(asked)) as bar:
             while reading:
                 try:
                     reading.start()

@@ -26,7 +26,8 @@ from typing import Any, NamedTuple
 
 from artifact.base.sites import RESID_PRE
 from artifact.models.prompts import Prompt
-from artifact.patching.runs import Add, Along, LayerIndices, Patch, Run, Swap, WithVectors, Zero
+from artifact.patching.runs import Add, Along, FromSource, LayerIndices, Patch, Run, Swap, Zero
+from artifact.patching.tensor_patches import AttentionBias
 
 NO_NODE = NO_OVERLAY = -1
 EVERY_LAYER = range(sys.maxsize)
@@ -36,10 +37,10 @@ Nodes = array  # Of node numbers. A run's nodes are indexed by position.
 class Operation(IntEnum):
     """What an edit does to the value that it starts from, which is its donor's if it has one, and else its own."""
 
-    ZERO, COPY, RESCALE, ADD, SET_COMPONENT = range(5)
+    ZERO, COPY, RESCALE, ADD, SET_COMPONENT, FORMULA, BIAS = range(7)
 
 
-_OPERATIONS = {Zero: Operation.ZERO, Add: Operation.ADD, Along: Operation.SET_COMPONENT}
+_OPERATIONS = {Zero: Operation.ZERO, Add: Operation.ADD, Along: Operation.SET_COMPONENT, AttentionBias: Operation.BIAS}
 
 
 class EditKind(NamedTuple):
@@ -49,7 +50,7 @@ class EditKind(NamedTuple):
     layers: LayerIndices
     site: str = RESID_PRE
     units: tuple[int, ...] | None = None
-    patch: WithVectors | None = None  # Holds the vectors.
+    patch: Patch | None = None  # For its tensors, if it has any.
 
 
 class _Edits(NamedTuple):
@@ -131,7 +132,7 @@ class Pack:
         return nodes
 
     def _add_run(self, run: Run, stop: int, written: tuple[int, ...]) -> Nodes:
-        if run.offline and any(isinstance(patch, WithVectors) for patch in run.patches):
+        if run.offline and not all(isinstance(patch, Swap | Zero) for patch in run.patches):
             return self._place(_as_online(run, self.depth), stop, written)
         clean, length = self._place_clean(run.prompt, stop, written), len(run.prompt)
         first_slot, tokens = self._lay_out(run.prompt, written)
@@ -175,7 +176,9 @@ class Pack:
             positions = [position for position in sorted(patch.positions) if position < len(clean)]
             positions += range(prompt_length, len(clean)) if patch.reply else ()
             return positions, [NO_NODE] * len(positions)
-        source, sources = (patch.source, patch.source_positions) if isinstance(patch, Swap) else (None, patch.positions)
+        source, sources = (
+            (patch.source, patch.source_positions) if isinstance(patch, FromSource) else (None, patch.positions)
+        )
         key = clean[-1], patch.positions, source, sources, is_first  # A scan's runs differ only in layers and heads.
         if key not in self._donors:
             placed = sorted(pair for pair in zip(patch.positions, sources, strict=True) if pair[0] < len(clean))
@@ -231,8 +234,8 @@ class Pack:
         if isinstance(patch, Swap):
             operation = Operation.RESCALE if patch.rescale else Operation.COPY
         else:
-            operation = _OPERATIONS[type(patch)]
-        kind = EditKind(operation, layers, patch.site, patch.units, patch if isinstance(patch, WithVectors) else None)
+            operation = _OPERATIONS.get(type(patch), Operation.FORMULA)
+        kind = EditKind(operation, layers, patch.site, patch.units, None if isinstance(patch, Swap | Zero) else patch)
         return self.kinds.setdefault(kind, len(self.kinds))
 
     def _lay_out(self, prompt: Prompt, written: tuple[int, ...]) -> tuple[int, list[int]]:

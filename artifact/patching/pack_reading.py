@@ -7,25 +7,25 @@ The work has three phases, so that the host can prepare the next pack while a GP
 3. `results` waits for the device, and fetches what it computed.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from transformers import DynamicCache
+from torch import Tensor
 
 from artifact.base.sites import RESID_PRE
 from artifact.models import sites
 from artifact.models.model import Model
 from artifact.patching import scores
 from artifact.patching.block_attention import Indices
+from artifact.patching.clean_states import as_cache, clean_states
 from artifact.patching.decoding import PartialReply, decode
 from artifact.patching.pack import Pack
 from artifact.patching.packed_pass import run_pass, to_device
 from artifact.patching.plan import Planner, Watch
-from artifact.patching.runs import Activations, Answer, Divergence, Readout, States
+from artifact.patching.runs import Activations, Answer, Divergence, OfLogits, Readout, States
 from artifact.patching.scores import Term
 
 ROWS_UNEMBEDDED = 256  # At a time, to bound the memory of the logits.
@@ -40,10 +40,18 @@ class _ScoreTable(NamedTuple):
 
 
 class PackReading:
-    """Takes readouts from `waiting` until the next would exceed the token budget. The first is always taken."""
+    """Takes readouts from `waiting` until the next would exceed the token budget. The first is always taken.
+
+    With `training`, the unpatched part of the pack is computed apart, as `clean_states.py` explains.
+    """
 
     def __init__(
-        self, model: Model, waiting: Iterator[Readout], budget: int, terms_of: Callable[[Readout], Sequence[Term]]
+        self,
+        model: Model,
+        waiting: Iterator[Readout],
+        budget: int,
+        terms_of: Callable[[Readout], Sequence[Term]],
+        training: bool = False,
     ) -> None:
         self.model, self.size = model, 0
         self.pack = Pack(3 if model.family.vision and model.family.vision.rope_3d else 1, len(model.layers))
@@ -66,7 +74,7 @@ class PackReading:
             self._note(readout, nodes, terms, watch)
             self.size = len(self.pack)
         self._answers = [readout for readout in self._others if isinstance(readout, Answer)]
-        self._planner = Planner(self.pack)
+        self._planner = Planner(self.pack, clean_is_given=training and not self._answers)
         continued = [self.pack.last_node(answer.run) for answer in self._answers]
         self.plan = self._planner.plan([*self._final], self._watched, continued)
 
@@ -113,15 +121,16 @@ class PackReading:
         pairs = np.array([rows for key, rows in self._others.items() if isinstance(key, Divergence)], np.int64)
         logits, chances, pairs_on_device = to_device(list[Any]([*tables, pairs.reshape(-1, 2)]), model.device)
         digits = model.starts_with_digit.to(model.device) if scores.NO_DIGIT in tables[1].tokens else None
-        self._cache = DynamicCache() if self._answers else None
-        final, watched = run_pass(model, self.plan, [*self.pack.images], self._cache)
+        clean = clean_states(model, self.pack, self._planner.clean_nodes) if self._planner.clean_is_given else []
+        self._cache = as_cache(clean) if clean or self._answers else None
+        final, watched = run_pass(model, self.plan, [*self.pack.images], self._cache, [layer.inputs for layer in clean])
         self._final_states = final = final.to(model.device)
         self._values = {
             watch: torch.stack([by_layer[layer].to(model.device) for layer in watch[1]], dim=1)
             for watch, by_layer in watched.items()
         }
 
-        def in_chunks(rows: torch.Tensor, score: Callable[[torch.Tensor], torch.Tensor], size: int) -> torch.Tensor:
+        def in_chunks(rows: Tensor, score: Callable[[Tensor], Tensor], size: int) -> Tensor:
             return torch.cat([score(final[chunk]) for chunk in rows.split(size)]) if len(rows) else torch.zeros(0, 0)
 
         self._scores = [
@@ -138,32 +147,40 @@ class PackReading:
 
     def results(self, tie_window: float) -> dict[Readout, Any]:
         """Fetch each readout's result. Replies are generated now, from the pass's key-value cache."""
-        *tables, divergences = (table.cpu().double().numpy() for table in self._scores)
-        totals = np.zeros(len(self.readouts))
-        for table, (owners, signs, row, column) in zip(tables, self._entries, strict=True):
-            totals += np.bincount(owners, signs * table[row, column], len(totals))
-        results: dict[Any, Any] = {
-            readout: math.exp(total) if scores.is_probability(readout) else total
-            for readout, total in zip(self.readouts, totals.tolist(), strict=True)
-        }
+        model = self.model
+        *tables, divergences = (table.cpu().double() for table in self._scores)
+        totals = torch.zeros(len(self.readouts), dtype=torch.float64)
+        for table, entries in zip(tables, self._entries, strict=True):
+            owners, signs, row, column = map(torch.from_numpy, entries)
+            totals = totals.index_add(0, owners, signs * table[row, column])
+        is_probability = torch.tensor([*map(scores.is_probability, self.readouts)])
+        totals = totals.masked_scatter(is_probability, totals[is_probability].exp())
+        entries_of = Tensor.unbind if model.is_differentiable else Tensor.tolist
+        results: dict[Any, Any] = dict(zip(self.readouts, entries_of(totals), strict=True))
         compared = [readout for readout in self._others if isinstance(readout, Divergence)]
-        results |= zip(compared, divergences.ravel().tolist(), strict=True)
-        values = {watch: stacked.cpu().float().numpy() for watch, stacked in self._values.items()}
-        final = self._final_states.cpu().float().numpy() if values else None
+        results |= zip(compared, entries_of(divergences.ravel()), strict=True)
+        values = {watch: stacked.cpu().float() for watch, stacked in self._values.items()}
+        final = self._final_states.cpu().float() if values else None
         for readout, place in self._others.items():
             if isinstance(readout, Activations):
-                results[readout] = values[place[0]][place[1]]
+                results[readout] = scores.as_result(model, values[place[0]][place[1]])
             elif isinstance(readout, States) and final is not None:
-                results[readout] = np.concatenate([values[place[0]][place[1]][0], final[place[2]]])
+                results[readout] = scores.as_result(model, torch.cat([values[place[0]][place[1]][0], final[place[2]]]))
+        of_logits = [readout for readout in self._others if isinstance(readout, OfLogits)]
+        for start in range(0, len(of_logits), ROWS_UNEMBEDDED):
+            some = of_logits[start : start + ROWS_UNEMBEDDED]
+            logits = model.unembed(self._final_states[[self._others[readout][0] for readout in some]]).cpu()
+            for readout, row in zip(some, logits, strict=True):
+                results[readout] = scores.as_result(model, readout.function(row))
         if self._answers:
             results |= decode(self.model, self._answers, self._continuing(), tie_window)
         return results
 
-    def _continuing(self) -> Callable[[Sequence[PartialReply]], torch.Tensor]:
+    def _continuing(self) -> Callable[[Sequence[PartialReply]], Tensor]:
         """Return the function that gives the decoder its logits. Each step is one pass over one new node a reply."""
         pack, planner, nodes = self.pack, self._planner, dict[PartialReply, int]()
 
-        def next_logits(replies: Sequence[PartialReply]) -> torch.Tensor:
+        def next_logits(replies: Sequence[PartialReply]) -> Tensor:
             if not replies[0][1]:
                 nodes.update({reply: pack.last_node(reply[0]) for reply in replies})
                 return self.model.unembed(self._final_states[[self._final[nodes[reply]] for reply in replies]])

@@ -13,19 +13,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
-from artifact.base.sites import RESID_PRE
+from artifact.base.sites import HEAD, RESID_PRE
 from artifact.models import sites
 from artifact.models.hooks import on_input, on_output
 from artifact.models.model import Model
 from artifact.patching import block_attention
-from artifact.patching.edit_math import rescaled, shifted
-from artifact.patching.pack import EditKind, Operation
-from artifact.patching.plan import EditStep, LayerPlan, Plan, Watch
-from artifact.patching.runs import Along
+from artifact.patching.pack_edits import SiteEdits
+from artifact.patching.plan import SITES_OF_EVERY_ROW, LayerPlan, Plan, Watch
 
 T = TypeVar("T")
 
@@ -58,78 +56,26 @@ def to_device(structure: T, device: torch.device) -> T:
     return copy(structure)
 
 
-class _SiteTables(NamedTuple):
-    """The heads or neurons, and the vectors, of the kinds of edit at one site."""
+def run_pass(
+    model: Model, plan: Plan, images: Sequence[bytes] = (), kv_cache: Any = None, clean_inputs: Sequence[Tensor] = ()
+) -> PassResult:
+    """Run the decoder once. `images` are the pack's, in order. `kv_cache` has the keys and values of earlier passes.
 
-    unit_masks: Bool[Tensor, "kind unit"] | None
-    vectors: Float[Tensor, "vector width"] | None
-    vector_rows: Tensor | None  # By layer and kind.
-    components: Float[Tensor, "kind 1"] | None  # The value to set along the vector.
-
-
-def _site_tables(model: Model, kinds: Sequence[EditKind], site: str, device: torch.device) -> _SiteTables:
-    here = {number: kind for number, kind in enumerate(kinds) if kind.site == site}
-    unit_masks = None
-    if partial_kinds := {number: kind.units for number, kind in here.items() if kind.units is not None}:
-        chosen = np.ones((len(kinds), sites.units(model, site)), bool)
-        chosen[[*partial_kinds]] = False
-        numbers = [number for number, units in partial_kinds.items() for _ in units]
-        chosen[numbers, [unit for units in partial_kinds.values() for unit in units]] = True
-        unit_masks = torch.from_numpy(chosen).to(device)
-    vectors, rows, count = list[Tensor](), np.zeros((len(model.layers), len(kinds)), np.int64), 0
-    for number, kind in here.items():
-        if patch := kind.patch:
-            rows[list(patch.layers), number] = [count + patch.row_for(layer) for layer in patch.layers]
-            vectors.append(patch.vectors)
-            count += len(patch.vectors)
-            if kind.units is not None:
-                vectors[-1] = patch.vectors.new_zeros(len(patch.vectors), sites.width(model, site))
-                vectors[-1][:, sites.columns(model, site, kind.units)] = patch.vectors
-    if not vectors:
-        return _SiteTables(unit_masks, None, None, None)
-    components = torch.tensor([[kind.patch.value if isinstance(kind.patch, Along) else 0.0] for kind in kinds])
-    return _SiteTables(
-        unit_masks, *(table.to(device) for table in (torch.cat(vectors), torch.tensor(rows), components))
-    )
-
-
-def _edited_rows(step: EditStep, pool: Float[Tensor, "row width"], tables: Any, layer: int) -> Tensor:
-    """Return the new values of one step's nodes."""
-    is_chosen = None if tables.unit_masks is None else tables.unit_masks.index_select(0, step.kinds)[..., None]
-
-    def within_units(chosen: Tensor, others: Tensor | None = None) -> Tensor:
-        if is_chosen is None:
-            return chosen
-        by_unit = len(chosen), is_chosen.shape[1], -1
-        return torch.where(is_chosen, chosen.view(by_unit), 0 if others is None else others.view(by_unit)).flatten(1)
-
-    values = pool.index_select(0, step.source_rows)
-    if step.operation == Operation.ZERO:
-        values = torch.zeros_like(values)
-    elif step.operation == Operation.RESCALE:
-        values = rescaled(within_units(values), within_units(pool.index_select(0, step.twin_rows)))
-    elif step.operation != Operation.COPY:
-        vectors = tables.vectors.index_select(0, tables.vector_rows[layer].index_select(0, step.kinds))
-        is_add = step.operation == Operation.ADD
-        values = shifted(values, vectors, None if is_add else tables.components.index_select(0, step.kinds))
-    return values if is_chosen is None else within_units(values, pool.index_select(0, step.own_rows))
-
-
-def run_pass(model: Model, plan: Plan, images: Sequence[bytes] = (), kv_cache: Any = None) -> PassResult:
-    """Run the decoder once. `images` are the pack's, in order. `kv_cache` takes the keys and values for a reply."""
+    If the plan takes clean states as given, `clean_inputs` has those that enter each layer.
+    """
     backend, windows = model.config._attn_implementation, model.windows
     plan_on = cache(partial(to_device, plan._replace(kinds=())))
-    tables_on = cache(partial(_site_tables, model, plan.kinds))
+    edits_on = cache(partial(SiteEdits, model, plan.kinds))
     layers = [(layer, next(layer.parameters()).device) for layer in model.layers]
     final, watched = list[Tensor](), defaultdict[Watch, dict[int, Tensor]](dict)
 
     def edit_and_read(index: int, site: str, states: Tensor) -> Tensor:
         device = layers[index][1]
         layer_plan = plan_on(device).layers[index]
-        site_plan, kept = layer_plan.sites[site], None if site == RESID_PRE else layer_plan.computed
+        site_plan, kept = layer_plan.sites[site], None if site in SITES_OF_EVERY_ROW else layer_plan.computed
         pool = states[0, :kept].to(device)
         for step in site_plan.steps:
-            pool = torch.cat([pool, _edited_rows(step, pool, tables_on(site, device), index)])
+            pool = torch.cat([pool, edits_on(site, device).edited_rows(step, pool, index)])
         for watch, rows in site_plan.watched_rows.items():
             watched[watch][index] = pool.index_select(0, rows)
         if site_plan.output_rows is None:
@@ -140,7 +86,8 @@ def run_pass(model: Model, plan: Plan, images: Sequence[bytes] = (), kv_cache: A
     @lru_cache(2)  # Layers with and without a sliding window may take turns.
     def layer_arguments(index: int, window: int | None, dtype: torch.dtype, *rotations: Tensor) -> dict[str, Any]:
         layer_plan, device = plan_on(layers[index][1]).layers[index], layers[index][1]
-        masks = block_attention.masks(layer_plan.blocks, window, dtype)
+        biases = (step := layer_plan.biases) and (edits_on(HEAD, device).attention_biases(step), step.row_slots)
+        masks = block_attention.masks(layer_plan.blocks, window, dtype, biases)
         arguments: dict[str, Any] = {"attention_mask": block_attention.BlockMask(layer_plan.blocks, masks, backend)}
         if rotations:
             on_device = (rotation_on(table, device) for table in rotations)
@@ -149,7 +96,10 @@ def run_pass(model: Model, plan: Plan, images: Sequence[bytes] = (), kv_cache: A
 
     def enter(index: int, first_alike: int, layer: nn.Module, inputs: tuple, named: dict[str, Any]) -> tuple:
         named = dict(zip(_argument_names(type(layer).forward), inputs[1:], strict=False)) | named
-        rotations, states = named.get("position_embeddings") or (), edit_and_read(index, RESID_PRE, inputs[0])
+        states = inputs[0].to(layers[index][1])
+        if clean_inputs:
+            states = torch.cat([states, clean_inputs[index][None]], dim=1)
+        rotations, states = named.get("position_embeddings") or (), edit_and_read(index, RESID_PRE, states)
         return (states,), named | layer_arguments(first_alike, windows[index], states.dtype, *rotations)
 
     def keep_final(normed: Tensor) -> Tensor:
@@ -164,9 +114,11 @@ def run_pass(model: Model, plan: Plan, images: Sequence[bytes] = (), kv_cache: A
             hooks.enter_context(layer.register_forward_pre_hook(partial(enter, index, first_alike), with_kwargs=True))
             for site, site_plan in layer_plan.sites.items():
                 if site_plan.steps:
-                    tables_on(site, device)  # A transfer in the middle of the pass would wait for the GPU.
+                    edits_on(site, device)  # A transfer in the middle of the pass would wait for the GPU.
                 if site != RESID_PRE:
                     hooks.enter_context(sites.on_site(model, layer, site, partial(edit_and_read, index, site)))
+            if layer_plan.biases:
+                edits_on(HEAD, device)
             if layer_plan.computed < len(layer_plan.nodes):
                 for name in model.family.per_token_modules:
                     hooks.enter_context(_only_computed_rows(layer.get_submodule(name), layer_plan))

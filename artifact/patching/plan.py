@@ -11,16 +11,19 @@ All the work is done by NumPy on whole arrays, and neighbouring layers that do t
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from artifact.base.sites import RESID_PRE, SITES
+from artifact.base.sites import KEY, RESID_PRE, SITES, VALUE
 from artifact.patching.block_attention import Blocks, Indices, VisibleKeys
 from artifact.patching.pack import EVERY_LAYER, NO_NODE, NO_OVERLAY, EditKind, Operation, Pack
 from artifact.patching.runs import LayerIndices
 
 Watch = tuple[str, LayerIndices]  # A site and the layers at which some nodes' values are read.
+SITE_NUMBERS = {site: number for number, site in enumerate(SITES)}
+SITES_OF_EVERY_ROW = (RESID_PRE, KEY, VALUE)  # The other sites exist only for the rows that a layer computes.
 
 
 class EditStep(NamedTuple):
@@ -31,6 +34,22 @@ class EditStep(NamedTuple):
     source_rows: Indices  # The donor's, or else the node's own.
     twin_rows: Indices
     kinds: Indices
+    stretches: tuple[tuple[int, int], ...] = ()  # For formulas: each kind, with the number of consecutive edits by it.
+
+
+class BiasStep(NamedTuple):
+    """A layer's attention biases. Those of one query are summed in one *slot*, and the last slot stays empty."""
+
+    slots: Indices
+    kinds: Indices
+    row_slots: Indices  # For each row of the layer.
+
+
+class CleanNodes(NamedTuple):
+    """The nodes of unpatched runs whose states one layer is given, and does not compute."""
+
+    inputs: np.ndarray
+    keys: np.ndarray
 
 
 class SitePlan(NamedTuple):
@@ -48,6 +67,7 @@ class LayerPlan(NamedTuple):
     computed: int  # How many of the first rows have an output that is used.
     sites: dict[str, SitePlan]
     blocks: Blocks
+    biases: BiasStep | None
 
 
 class Plan(NamedTuple):
@@ -66,19 +86,26 @@ class _LiveLayer(NamedTuple):
     present: np.ndarray  # The nodes that enter it, with the computed ones first.
     visible: VisibleKeys
     edits: dict[str, list[np.ndarray]]  # By site, in groups that are made one after another.
+    biases: np.ndarray  # The edits of attention scores.
     watches: list[Watch]
+    clean: CleanNodes
     inputs: np.ndarray  # For each node, whose output of the layer before is its input.
     needed_before: np.ndarray  # A mask of the nodes that the layer before must compute.
 
 
 class Planner:
-    """Plans the passes over one pack. For a generated reply it remembers where the key-value cache holds each node."""
+    """Plans the passes over one pack. For a generated reply it remembers where the key-value cache holds each node.
 
-    def __init__(self, pack: Pack) -> None:
-        self.pack, self._start, self._first_span, self._first_edit = pack, 0, 0, 0
-        self._cached_rows = [np.zeros(0, np.int64)] * pack.depth
+    With `clean_is_given`, the pass computes only what the patches change. `clean_nodes` then lists, for each layer, the
+    states that it must be given.
+    """
 
-    def plan(self, final: Sequence[int], watched: Mapping[Watch, Sequence[int]], continued: Sequence[int] = ()) -> Plan:
+    def __init__(self, pack: Pack, *, clean_is_given: bool = False) -> None:
+        self.pack, self.clean_is_given = pack, clean_is_given
+        self._start = self._first_span = self._first_edit = 0
+        self.cached_rows = [np.zeros(0, np.int64)] * pack.depth
+
+    def plan(self, final: Sequence[int], watched: Mapping[Watch, Indices], continued: Sequence[int] = ()) -> Plan:
         """Plan a pass that gives the final states of `final`, and the values of `watched`.
 
         Replies will go on from the nodes in `continued`, so every key that those see enters every layer.
@@ -90,24 +117,25 @@ class Planner:
         self._first_layers = np.array(pack.span_first_layers)[self.spans]
         self._watched = {watch: np.array(nodes, np.int64) for watch, nodes in watched.items()}
         self._continued = np.array(continued, np.int64)
+        self._is_given = (self.twins == np.arange(len(pack))) & self.clean_is_given
         self._read_edits()
         self._read_paths()
         needed = np.zeros(len(pack), bool)
         needed[np.array(final, np.int64)] = True
         live = self._sweep_backwards(needed)
-        layers = self._assign_rows(live)
+        layers, self.clean_nodes = self._assign_rows(live), [layer.clean for layer in live]
         final_rows = _row_of(live[-1].present, len(pack))[np.array(final, np.int64)]
         self._start, self._first_span, self._first_edit = len(pack), len(pack.span_sizes), len(pack.edit_nodes)
         rope = np.array(pack.slot_rope).reshape(-1, pack.axes)[slots[start:]].T
         return Plan(np.array(pack.slot_tokens)[slots[start:]], rope, layers, final_rows, [*pack.kinds])
 
     def _read_edits(self) -> None:
-        pack, site_numbers = self.pack, {site: number for number, site in enumerate(SITES)}
+        pack = self.pack
         self._edit_nodes, self._edit_kinds, self._edit_donors = (
             np.array(column[self._first_edit :]) for column in (pack.edit_nodes, pack.edit_kinds, pack.edit_donors)
         )
         self._kind_operations = np.array([kind.operation for kind in pack.kinds], np.int64)
-        self._kind_sites = np.array([site_numbers[kind.site] for kind in pack.kinds], np.int64)
+        self._kind_sites = np.array([SITE_NUMBERS[kind.site] for kind in pack.kinds], np.int64)
         distinct = {layers: number for number, layers in enumerate({kind.layers for kind in pack.kinds})}
         is_in = np.ones((pack.depth, len(distinct)), bool)
         for layers, number in distinct.items():
@@ -143,18 +171,22 @@ class Planner:
 
     def _live_layer(self, layer: int, needed: np.ndarray, watches: list[Watch]) -> _LiveLayer:
         active = np.flatnonzero(self._is_active[layer][self._edit_kinds])
+        is_bias = self._kind_operations[self._edit_kinds[active]] == Operation.BIAS
+        biases, active = active[is_bias], active[~is_bias]
         their_sites, edits = self._kind_sites[self._edit_kinds[active]], {}
         in_use = {*np.flatnonzero(np.bincount(their_sites)).tolist()}
 
-        def trace_back(number: int, site: str) -> None:
+        def trace_back(site: str) -> None:
+            number = SITE_NUMBERS[site]
             for watch in watches:
                 if watch[0] == site:
                     needed[self._watched[watch]] = True
             if number in in_use:
                 edits[site] = self._needed_edits(active[their_sites == number], needed, is_input=site == RESID_PRE)
 
-        for number, site in reversed([*enumerate(SITES)][1:]):
-            trace_back(number, site)
+        for site in reversed(SITES):
+            if site not in SITES_OF_EVERY_ROW:
+                trace_back(site)
         if not needed.any():  # A layer cannot be skipped, so it gets one node.
             needed[self._start] = True
         computed, paths = np.flatnonzero(needed), self._paths
@@ -169,13 +201,17 @@ class Planner:
             seen = paths[self.spans[self._continued] - self._first_span]
             is_key[seen[np.arange(seen.shape[1]) <= self.positions[self._continued, None]]] = True
         is_key[: self._start] = False  # Those are in the cache.
-        present = np.append(computed, np.flatnonzero(is_key & ~needed))
-        needed[present] = True
-        trace_back(0, RESID_PRE)
+        biases, is_computed = biases[needed[self._edit_nodes[biases]]], needed.copy()
+        needed |= is_key & ~self._is_given
+        trace_back(VALUE)
+        trace_back(KEY)
+        present = np.append(computed, np.flatnonzero(needed & ~is_computed))
+        trace_back(RESID_PRE)
         inputs = np.where(self._first_layers >= max(layer, 1), self.twins, np.arange(len(needed)))
         needed_before = np.zeros_like(needed)
         needed_before[inputs[needed]] = True
-        return _LiveLayer(present, visible, edits, watches, inputs, needed_before)
+        clean = CleanNodes(np.flatnonzero(needed_before & self._is_given), np.flatnonzero(is_key & self._is_given))
+        return _LiveLayer(present, visible, edits, biases, watches, clean, inputs, needed_before & ~self._is_given)
 
     def _needed_edits(self, pending: np.ndarray, needed: np.ndarray, *, is_input: bool) -> list[np.ndarray]:
         """Order one site's edits into groups, drop those that nothing reads, and mark the nodes that the others take.
@@ -195,7 +231,9 @@ class Planner:
             if len(group := group[needed[self._edit_nodes[group]]]):
                 nodes, donors = self._edit_nodes[group], self._edit_donors[group]
                 operation = self._kind_operations[self._edit_kinds[group[0]]]
-                if is_input:  # What was there before an overwrite need not be computed.
+                if (
+                    is_input and operation != Operation.FORMULA
+                ):  # What was there before an overwrite need not be computed.
                     needed[nodes if operation == Operation.ZERO else nodes[donors != NO_NODE]] = False
                 needed[donors[donors != NO_NODE]] = True
                 if operation == Operation.RESCALE:
@@ -207,24 +245,34 @@ class Planner:
         """Go forwards through the layers, and turn nodes into rows."""
         size, plans, cached_rows = len(self.pack), list[LayerPlan](), list[np.ndarray]()
         before, previous_conditions = np.arange(self._start, size), None  # The first layer's input has every node.
-        for layer, cached in zip(live, self._cached_rows, strict=True):
+        for layer, cached in zip(live, self.cached_rows, strict=True):
             conditions = id(layer), id(before), id(cached)
             if conditions != previous_conditions:
                 rows, computed = _row_of(layer.present, size), len(layer.visible.queries)
-                sites = {
-                    site: self._site_plan(layer, site, rows.copy(), computed, layer.present[:computed])
-                    for site in {*layer.edits, *(site for site, _ in layer.watches)} - {RESID_PRE}
-                }
-                input_rows = _row_of(before, size)[layer.inputs]
-                sites[RESID_PRE] = self._site_plan(layer, RESID_PRE, input_rows, len(before), layer.present)
-                key_rows = np.append(cached, rows[self._start :] + (cached.max() + 1 if len(cached) else 0))
+                sites, inputs = {}, np.append(before, layer.clean.inputs)
+                for site in {*layer.edits, *(site for site, _ in layer.watches)} - {RESID_PRE}:
+                    nodes = layer.present if site in SITES_OF_EVERY_ROW else layer.present[:computed]
+                    sites[site] = self._site_plan(layer, site, rows.copy(), len(nodes), nodes)
+                input_rows = _row_of(inputs, size)[layer.inputs]
+                sites[RESID_PRE] = self._site_plan(layer, RESID_PRE, input_rows, len(inputs), layer.present)
+                keys_in_cache = cached.max() + 1 if len(cached) else len(layer.clean.keys)
+                key_rows = np.append(cached, rows[self._start :] + keys_in_cache)
+                key_rows[layer.clean.keys] = np.arange(len(layer.clean.keys))
                 blocks = layer.visible.as_blocks(key_rows, len(layer.present))
-                plan = LayerPlan(layer.present - self._start, computed, sites, blocks)
+                plan = LayerPlan(layer.present - self._start, computed, sites, blocks, self._bias_step(layer, rows))
             plans.append(plan)
             cached_rows.append(key_rows)
             before, previous_conditions = layer.present, conditions
-        self._cached_rows = cached_rows
+        self.cached_rows = cached_rows
         return plans
+
+    def _bias_step(self, layer: _LiveLayer, rows: np.ndarray) -> BiasStep | None:
+        if not len(layer.biases):
+            return None
+        biased_rows, slots = np.unique(rows[self._edit_nodes[layer.biases]], return_inverse=True)
+        row_slots = np.full(len(layer.present), len(slots))
+        row_slots[biased_rows] = np.arange(len(biased_rows))
+        return BiasStep(slots, self._edit_kinds[layer.biases], row_slots)
 
     def _site_plan(self, layer: _LiveLayer, site: str, rows: np.ndarray, pool: int, going_on: np.ndarray) -> SitePlan:
         """`rows` says where each node's value is in a pool of this size. It is updated as edits add to the pool."""
@@ -232,13 +280,18 @@ class Planner:
         for group in layer.edits.get(site, ()):
             nodes, donors, kinds = self._edit_nodes[group], self._edit_donors[group], self._edit_kinds[group]
             operation, sources = Operation(self._kind_operations[kinds[0]]), np.where(donors == NO_NODE, nodes, donors)
-            steps.append(EditStep(operation, rows[nodes], rows[sources], rows[self.twins[nodes]], kinds))
+            stretches = _stretches(kinds) if operation == Operation.FORMULA else ()
+            steps.append(EditStep(operation, rows[nodes], rows[sources], rows[self.twins[nodes]], kinds, stretches))
             rows[nodes], pool = np.arange(pool, pool + len(nodes)), pool + len(nodes)
         output_rows: Any = rows[going_on]
         if len(output_rows) == size_before and (output_rows == np.arange(size_before)).all():
             output_rows = None
         watched = {watch: rows[self._watched[watch]] for watch in layer.watches if watch[0] == site}
         return SitePlan(steps, output_rows, watched)
+
+
+def _stretches(values: np.ndarray) -> tuple[tuple[int, int], ...]:
+    return tuple((value, len([*repeats])) for value, repeats in groupby(values.tolist()))
 
 
 def _row_of(nodes: np.ndarray, size: int) -> np.ndarray:

@@ -8,10 +8,10 @@ The site is the layer's input unless another is named. A *readout* is something 
 is P(7) for the target prompt, when its token 12 gets the states of the source's token 20 at the inputs of the first
 four layers. Here layers and positions both count from 0. A run's patches are made in their order.
 
-Nothing is computed until the readouts are given to an `Engine`.
+Nothing is computed until the readouts are given to an `Engine`. `tensor_patches.py` has some more patches.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, field
 from operator import index
 from typing import Any
@@ -23,13 +23,14 @@ from torch import Tensor
 
 from artifact.base.errors import UsageError
 from artifact.base.layers import layer_index, layer_numbers
-from artifact.base.sites import RESID_PRE
+from artifact.base.sites import KEY, NEURON, RESID_PRE, VALUE
 from artifact.models import sites
 from artifact.models.model import Model
 from artifact.models.prompts import Prompt
 from artifact.patching.conversions import copy_as_fp32
 
 LayerIndices = range | tuple[int, ...]
+UNIT_NAMES = {NEURON: "neurons", KEY: "key-value heads", VALUE: "key-value heads"}
 AnswerTokens = tuple[int | None, ...]  # A final None stands for any token that is not a digit.
 
 
@@ -88,32 +89,42 @@ def require_units(model: Model, site: str, units: tuple[int, ...] | None) -> Non
     if not (count := sites.units(model, site)):
         raise UsageError(f"The site {site} has no heads or neurons to choose from. Leave them out.")
     if not units or len(set(units)) < len(units) or not all(unit in range(count) for unit in units):
-        raise NoSuchPlaceError(f"Choose one or more of the {site}s 0 to {count - 1}, each once, not {units}.")
+        raise NoSuchPlaceError(
+            f"Choose one or more of the {UNIT_NAMES.get(site, 'heads')} 0 to {count - 1}, each once, not {units}."
+        )
 
 
-def validate_runs(model: Model, runs: Iterable["Run"]) -> int:
-    """Refuse any patch of these runs, or of their sources, that does not fit the model. Return the longest prompt.
+def with_sources(runs: Iterable["Run"]) -> set["Run"]:
+    """Return these runs, and all those from which they take values, directly or not."""
+    seen, waiting = set[Run](), set(runs)
+    while waiting:
+        seen |= waiting
+        waiting = {patch.source for run in waiting for patch in run.patches if isinstance(patch, FromSource)} - seen
+    return seen
+
+
+def validate_patches(model: Model, runs: Iterable["Run"]) -> None:
+    """Refuse any patch of these runs that does not fit the model.
 
     Thousands of runs usually share a few sites, layers and heads, so each of those is checked once.
     """
-    places, units, shapes = set(), set(), dict[Any, WithVectors]()
-    seen, waiting = set[Run](), set(runs)
-    while waiting:
-        patches = [patch for run in waiting for patch in run.patches if patch.positions]
-        places |= {(patch.layers, patch.site) for patch in patches}
-        units |= {(patch.site, patch.units) for patch in patches}
-        shapes |= {(p.vectors.shape, p.site, p.layers, p.units): p for p in patches if isinstance(p, WithVectors)}
-        seen |= waiting
-        waiting = {patch.source for patch in patches if isinstance(patch, Swap)} - seen
+    patches = [patch for run in runs for patch in run.patches if patch.positions]
+    places = {(patch.layers, patch.site) for patch in patches}
     for layers, site in places:
         _require_place(model, layers, site)
     for site in {site for _, site in places}:
         sites.require_unpruned(model, site)
-    for site, chosen in units:
+    for site, chosen in {(patch.site, patch.units) for patch in patches}:
         require_units(model, site, chosen)
-    for patch in shapes.values():
+    with_vectors = (patch for patch in patches if isinstance(patch, WithVectors))
+    for patch in {(p.vectors.shape, p.site, p.layers, p.units): p for p in with_vectors}.values():
         patch.require_shape(model)
-    return max((len(run.prompt.ids) for run in seen), default=0)
+
+
+def trainable_tensors(runs: Iterable["Run"]) -> list[Tensor]:
+    """Return the tensors in these runs' patches that require gradients."""
+    patches = (patch for run in runs for patch in run.patches if not isinstance(patch, Swap | Zero))
+    return [tensor for patch in patches for tensor in patch.tensors if tensor.requires_grad]
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,19 +154,27 @@ class Patch:
         """Whether it can be made without the states of a source run or of the clean run."""
         return True
 
+    @property
+    def tensors(self) -> list[Tensor]:
+        """The fields that are tensors, in their order."""
+        return [value for value in vars(self).values() if isinstance(value, Tensor)]
+
+    def tensors_on(self, device: torch.device) -> list[Tensor]:
+        """Return its `tensors` on a device."""
+        return [tensor.to(device) for tensor in self.tensors]
+
 
 @dataclass(frozen=True)
 class Zero(Patch):
     """Set the values to zero."""
 
 
-@dataclass(frozen=True)
-class Swap(Patch):
-    """Put the source run's values here. `rescale` gives each the norm of the receiver's clean one."""
+@dataclass(frozen=True, eq=False)
+class FromSource(Patch):
+    """A patch that takes values from another run, at one of its positions for each patched position."""
 
     source: "Run"
     source_positions: tuple[int, ...]
-    rescale: bool
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -163,8 +182,15 @@ class Swap(Patch):
 
     @property
     def needs_no_other_run(self) -> bool:
-        """A swap always needs its source."""
+        """It always needs its source."""
         return False
+
+
+@dataclass(frozen=True)
+class Swap(FromSource):
+    """Put the source run's values here. `rescale` gives each the norm of the receiver's clean one."""
+
+    rescale: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,7 +243,7 @@ class Add(WithVectors):
 class Along(WithVectors):
     """Set the component along a layer's vector to `value`, and leave all others. The vector's length does not count."""
 
-    value: float = 0.0
+    value: float | Float[Tensor, ""] = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -246,7 +272,7 @@ class Run:
             if len(set(patch.positions)) < len(patch.positions):
                 raise ValueError("A patch names the same position twice.")
             require_positions(self.prompt, patch.positions)
-            if isinstance(patch, Swap):
+            if isinstance(patch, FromSource):
                 require_positions(patch.source.prompt, patch.source_positions)
                 if len(patch.positions) != len(patch.source_positions):
                     raise ValueError("A swap needs as many source positions as target positions.")
@@ -260,12 +286,11 @@ class Run:
 
     def validate(self, model: Model) -> None:
         """Refuse any patch that does not fit this model."""
-        validate_runs(model, [self])
+        validate_patches(model, with_sources([self]))
 
     def longest_prompt(self) -> int:
         """Return the length of the longest prompt that this run needs, among its own and its sources'."""
-        sources = (patch.source.longest_prompt() for patch in self.patches if isinstance(patch, Swap))
-        return max([len(self.prompt), *sources])
+        return max(len(run.prompt) for run in with_sources([self]))
 
 
 @dataclass(frozen=True)
@@ -315,6 +340,29 @@ class LogitDifference(Readout):
     def __post_init__(self) -> None:
         if all(one == other for one, other in zip(self.right, self.wrong, strict=False)):
             raise UsageError("One answer's tokens are how the other begins, so no token tells them apart. Change one.")
+
+
+@dataclass(frozen=True)
+class SetDifference(Readout):
+    """log ΣP(right) − log ΣP(wrong), for two sets of answers. No answer may be how another one begins."""
+
+    right: tuple[AnswerTokens, ...]
+    wrong: tuple[AnswerTokens, ...]
+
+    def parts(self) -> list[TokenProbability]:
+        """Return the readout of each answer, with the right ones first."""
+        return [TokenProbability(self.run, tokens) for tokens in (*self.right, *self.wrong)]
+
+    def combine(self, probabilities: Float[Tensor, " answer"]) -> Float[Tensor, ""]:
+        """Return the result, given those of `parts`."""
+        return probabilities[: len(self.right)].sum().log() - probabilities[len(self.right) :].sum().log()
+
+
+@dataclass(frozen=True)
+class OfLogits(Readout):
+    """Any function of the next token's logits. It gets them in fp32 on the CPU, and returns a tensor."""
+
+    function: Callable[[Float[Tensor, " vocab"]], Tensor]
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,25 @@ is no digit after `12`.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from artifact.models.model import Model
-from artifact.patching.runs import AnswerTokens, Logit, LogitDifference, Probability, Readout, TokenProbability
+from artifact.patching.runs import (
+    AnswerTokens,
+    Logit,
+    LogitDifference,
+    OfLogits,
+    Probability,
+    Readout,
+    SetDifference,
+    TokenProbability,
+)
 
 NO_DIGIT = -1  # As a term's token, it stands for all the tokens that would not lengthen a number.
 
@@ -63,9 +72,24 @@ def is_probability(readout: Readout) -> bool:
     return isinstance(readout, Probability | TokenProbability)
 
 
-def total(readout: Readout, signed_values: Iterable[float]) -> float:
-    """Return a readout's result from the values of its terms."""
-    return math.exp(sum(signed_values)) if is_probability(readout) else sum(signed_values)
+def evaluate(
+    readout: Readout, model: Model, logits_after: Callable[[tuple[int, ...]], Tensor], longest_number: float = math.inf
+) -> Tensor:
+    """Return a score from plain passes. `logits_after` gives the next token's logits after some tokens of a reply."""
+    if isinstance(readout, OfLogits):
+        return readout.function(logits_after(()).cpu())
+    if isinstance(readout, SetDifference):
+        return readout.combine(torch.stack([evaluate(part, model, logits_after) for part in readout.parts()]))
+    values = [_value(model, term, logits_after(term.written)) for term in terms(readout, model, longest_number)]
+    total = torch.stack(values).cpu().double().sum()
+    return total.exp() if is_probability(readout) else total
+
+
+def as_result(model: Model, values: Tensor) -> Any:
+    """Return a number or an array of its own, or the tensor itself if gradients are to flow through it."""
+    if model.is_differentiable:
+        return values
+    return values.item() if values.dim() == 0 else values.float().numpy(force=True).copy()
 
 
 def log_probabilities(
@@ -80,7 +104,7 @@ def log_probabilities(
     return torch.where(tokens == NO_DIGIT, no_digit, chosen)
 
 
-def value(model: Model, term: Term, logits: Float[Tensor, " vocab"]) -> Float[Tensor, ""]:
+def _value(model: Model, term: Term, logits: Float[Tensor, " vocab"]) -> Float[Tensor, ""]:
     """Return one term's signed value, from the logits that follow its `written` tokens."""
     if term.raw:
         return term.sign * logits[term.token]

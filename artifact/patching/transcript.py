@@ -15,7 +15,8 @@ import pandas as pd
 
 from artifact.base.sites import RESID_PRE
 from artifact.models.prompts import Chat, Prompt
-from artifact.patching.runs import Add, Along, Patch, Readout, Run, Swap, WithVectors
+from artifact.patching.runs import Add, Along, FromSource, Patch, Readout, Run, Swap
+from artifact.patching.tensor_patches import AttentionBias
 
 
 def _id(content: bytes) -> str:
@@ -75,15 +76,18 @@ class Transcript:
             described |= {"site": patch.site, "units": patch.units}
         if patch.reply:
             described["reply"] = True
+        if isinstance(patch, FromSource):
+            described |= {"source": self._run(patch.source, ""), "source_positions": patch.source_positions}
         if isinstance(patch, Swap):
-            source = {"source": self._run(patch.source, ""), "source_positions": patch.source_positions}
-            return described | source | {"rescale": patch.rescale}
-        if isinstance(patch, WithVectors):
-            described["vectors"] = _id(patch.vectors.numpy().tobytes())
+            return described | {"rescale": patch.rescale}
+        if isinstance(patch, AttentionBias):
+            described["keys"] = patch.keys
+        if patch.tensors:
+            described["vectors"] = _id(b"".join(tensor.numpy(force=True).tobytes() for tensor in patch.tensors))
         if isinstance(patch, Add):
             norms = [round(float(patch.at(layer).norm()), 4) for layer in patch.layers]
             return described | {"norms": norms, "pile_up": patch.pile_up}
-        return described | ({"value": patch.value} if isinstance(patch, Along) else {})
+        return described | ({"value": float(patch.value)} if isinstance(patch, Along) else {})
 
     def _prompt(self, prompt: Prompt) -> str:
         if (name := self._ids.get(prompt)) is None:

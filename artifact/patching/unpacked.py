@@ -16,8 +16,10 @@ from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import cycle
 from typing import Any
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -30,13 +32,15 @@ from artifact.models.model import Model
 from artifact.models.prompts import Prompt
 from artifact.patching import scores
 from artifact.patching.decoding import PartialReply, decode
-from artifact.patching.edit_math import rescaled, shifted
+from artifact.patching.edit_math import as_mask, rescaled, shifted
 from artifact.patching.runs import (
     Activations,
+    Add,
     Along,
     Answer,
     Attention,
     Divergence,
+    FromSource,
     Patch,
     Readout,
     Run,
@@ -44,6 +48,7 @@ from artifact.patching.runs import (
     Swap,
     WithVectors,
 )
+from artifact.patching.tensor_patches import AttentionBias, Formula
 
 CACHED_RUNS, CACHED_PASSES = 8, 64
 
@@ -103,18 +108,20 @@ class UnpackedRunner:
         with self.model.eval_mode():
             match readout:
                 case States(run, position):
-                    return self._site_values(run, RESID_PRE)[:, position].float().numpy().copy()
+                    values = self._site_values(run, RESID_PRE)[:, position]
                 case Activations(run, positions, layers, site):
-                    return self._site_values(run, site)[list(layers)].transpose(0, 1)[list(positions)].float().numpy()
+                    values = self._site_values(run, site)[list(layers)].transpose(0, 1)[list(positions)]
                 case Attention(run, positions):
-                    return self._attention(run, positions).float().numpy()
+                    values = self._attention(run, positions)
                 case Divergence(run, reference):
-                    return float(scores.divergence(self._logits(run, ()), self._logits(reference, ())))
+                    values = scores.divergence(self._logits(run, ()), self._logits(reference, ()))
                 case Answer():
                     return decode(self.model, [readout], partial(self._next_logits, {}), self.tie_window)[readout]
-            terms = scores.terms(readout, self.model, self.longest_number)
-            values = (scores.value(self.model, term, self._logits(readout.run, term.written)) for term in terms)
-            return scores.total(readout, map(float, values))
+                case _:
+                    values = scores.evaluate(
+                        readout, self.model, partial(self._logits, readout.run), self.longest_number
+                    )
+            return scores.as_result(self.model, values if values.dim() == 0 else values.float())
 
     def trace(self, run: Run) -> Trace:
         """Record every layer at the last token, with the run's patches made. It uses eager attention."""
@@ -140,8 +147,11 @@ class UnpackedRunner:
     @contextmanager
     def _patching(self, run: Run) -> Iterator[ExitStack]:
         """Make a run's patches in each pass of this block. Hooks added to the yielded stack see the patched values."""
-        patches = [patch for patch in run.patches if patch.positions]
-        donors = {patch: self._site_values(patch.source, patch.site) for patch in patches if isinstance(patch, Swap)}
+        biases = [patch for patch in run.patches if isinstance(patch, AttentionBias)]
+        patches = [patch for patch in run.patches if patch.positions and patch not in biases]
+        donors = {
+            patch: self._site_values(patch.source, patch.site) for patch in patches if isinstance(patch, FromSource)
+        }
         needing_clean = (patch.site for patch in patches if run.offline or _needs_clean_values(patch))
         clean = {site: self._site_values(Run(run.prompt), site) for site in needing_clean}
 
@@ -161,6 +171,8 @@ class UnpackedRunner:
         with ExitStack() as hooks, self.model.inference():
             for site in dict.fromkeys(patch.site for patch in patches):
                 hooks.enter_context(sites.in_each_layer(self.model, site, partial(edit, site)))
+            if biases:
+                hooks.enter_context(_biasing_attention(self.model, biases, len(run.prompt)))
             yield hooks
 
     def _next_logits(self, caches: dict[PartialReply, Any], replies: Sequence[PartialReply]) -> Tensor:
@@ -168,7 +180,10 @@ class UnpackedRunner:
         continuations, outputs = Counter((run, tokens[:-1]) for run, tokens in replies), {}
         for run, tokens in replies:
             # After a prompt of one token, the hooks could not tell a step from the cache from the first pass.
-            cache = caches.get(parent := (run, tokens[:-1])) if len(run.prompt) > 1 else None
+            # An attention bias names its keys by position, which a sliding window's cache would shift.
+            is_cached = len(run.prompt) > 1 and not any(isinstance(patch, AttentionBias) for patch in run.patches)
+            parent = run, tokens[:-1]
+            cache = caches.get(parent) if is_cached else None
             cache = deepcopy(cache) if continuations[parent] > 1 else cache  # A pass extends its cache in place.
             with self._patching(run):
                 outputs[run, tokens] = plain_pass(self.model, run.prompt, tokens, cache, use_cache=True)
@@ -208,19 +223,44 @@ class UnpackedRunner:
 
 
 def _needs_clean_values(patch: Patch) -> bool:
-    return patch.rescale if isinstance(patch, Swap) else not patch.needs_no_other_run
+    return patch.rescale if isinstance(patch, Swap) else isinstance(patch, Add) and not patch.pile_up
 
 
 def _apply(model: Model, patch: Patch, layer: int, values: Tensor, rows: list[int], donors: Any, clean: Any) -> None:
     """Make one patch in these rows of a layer's values, in place."""
     columns, edited = sites.columns(model, patch.site, patch.units), values[rows]
-    original = (clean[layer][rows].to(values.device) if _needs_clean_values(patch) else edited)[:, columns]
+    donated = donors[layer][list(patch.source_positions)].to(values.device) if isinstance(patch, FromSource) else edited
+    if isinstance(patch, Formula):
+        indices = sites.column_indices(model, patch.site, patch.units, values.device)
+        values[rows] = patch.apply(edited, donated, indices, *patch.tensors_on(values.device))
+        return
+    original = (clean[layer][rows].to(values.device) if _needs_clean_values(patch) else values[rows])[:, columns]
     if isinstance(patch, Swap):
-        donated = donors[layer][list(patch.source_positions)][:, columns].to(values.device)
-        edited[:, columns] = rescaled(donated, original) if patch.rescale else donated
+        edited[:, columns] = rescaled(donated[:, columns], original) if patch.rescale else donated[:, columns]
     elif isinstance(patch, WithVectors):
         component = patch.value if isinstance(patch, Along) else None
         edited[:, columns] = shifted(original, patch.at(layer).to(values.device), component)
     else:
         edited[:, columns] = 0
     values[rows] = edited
+
+
+@contextmanager
+def _biasing_attention(model: Model, patches: Sequence[AttentionBias], prompt_length: int) -> Iterator[None]:
+    """Add biases to each layer's attention mask. This uses eager attention, which is always given an additive mask."""
+    indices = cycle(range(len(model.layers)))
+
+    def add_biases(_: Any, inputs: tuple, named: dict[str, Any]) -> tuple:
+        layer, mask = next(indices), named["attention_mask"]
+        biases = torch.zeros(len(heads := range(sites.units(model, HEAD))), *mask.shape[-2:])
+        for patch in patches:
+            if layer in patch.layers:
+                queries = [*patch.positions, *(range(prompt_length, mask.shape[-2]) if patch.reply else ())]
+                biases[np.ix_(patch.units or heads, queries, patch.keys)] += patch.amount
+        return inputs, named | {"attention_mask": torch.where(mask == 0, as_mask(biases, mask.dtype).to(mask), mask)}
+
+    with model.eager_attention(), ExitStack() as hooks:
+        for layer in dict.fromkeys(model.layers):
+            attention = part(layer, model.family.attention)
+            hooks.enter_context(attention.register_forward_pre_hook(add_biases, with_kwargs=True))
+        yield

@@ -21,17 +21,12 @@ CUT_SHORT = NotMeasured("Measuring was cut short. The same command resumes it.")
 def by_model(tasks: Iterable[Task]) -> list[list[Task]]:
     """Group the tasks that can share a process, which are those of one model in one precision.
 
-    In each group, the tasks after which the model may have to be loaded again come last.
+    In each group, the tasks after which the model has to be loaded again come last.
     """
-
-    def alters_model(task: Task) -> tuple[bool, bool]:
-        experiment = EXPERIMENTS[task.experiment]
-        return experiment.changes_weights, experiment.takes_gradients
-
     groups: dict[tuple[str, str], list[Task]] = {}
     for task in tasks:
         groups.setdefault((task.model, task.dtype), []).append(task)
-    return [sorted(group, key=alters_model) for group in groups.values()]
+    return [sorted(group, key=lambda task: EXPERIMENTS[task.experiment].changes_weights) for group in groups.values()]
 
 
 def measure(

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from artifact.base.errors import CannotRunError
 from artifact.base.schema import Dtype
-from artifact.catalog.papers import EXPERIMENTS
 from artifact.models import file_layout, gpus, hub
 from artifact.pipeline import time_estimate
 from artifact.pipeline.machine import LEAST_DRIVER, TYPICAL_GPU, Machine
@@ -79,8 +78,7 @@ def weights_held(workspace: Workspace, task: Task, machine: Machine) -> tuple[fl
     in bf16. Any other is counted in full, since its weights may not have been downloaded yet.
     """
     spec = workspace.params.models[task.model]
-    needs_full_weights = machine.cards or EXPERIMENTS[task.experiment].takes_gradients
-    if task.dtype == "fp32" and is_shipped(spec) and not needs_full_weights:
+    if task.dtype == "fp32" and is_shipped(spec) and not machine.cards:
         return spec.billions * (1 + WIDENED_SHARE), "bf16"
     return spec.billions, spec.decoder_dtype(task.dtype)
 

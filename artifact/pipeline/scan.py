@@ -75,13 +75,13 @@ def run(rows: PairRows, request: Request, params: Params, force: bool) -> tuple[
 def _scan(model: Model, rows: PairRows, request: Request, params: Params, pieces: Pieces) -> pd.DataFrame:
     chat, prefix = model.chat, request.answer_prefix
     encode = (lambda text: chat.raw(text + prefix)) if request.raw else partial(chat.prompt, answer_prefix=prefix)
-    pairs = [Pair.of(chat, name, row, encode, request.last) for name, row in rows.items()]
+    pairs = [Pair.of(model, name, row, encode, request.last) for name, row in rows.items()]
     layers = layer_indices(model, request.layers)
     chosen = scans.components(model, pairs, request.site, layers, request.by_position)
     check(Engine(model), pairs)
 
     def measured(some: Sequence[Pair], runs: Sequence[scans.Patches]) -> np.ndarray:
-        asked = [[pair.source.ids, pair.target.ids, pair.right, pair.wrong, [*pair.positions], runs] for pair in some]
+        asked = [[pair.source.ids, pair.target.ids, pair.rights, pair.wrongs, [*pair.positions], runs] for pair in some]
         return pieces.scores(asked, lambda missing: scans.measure(model, [some[index] for index in missing], runs))
 
     return scans.scan(chat, pairs, chosen, measured, params.statistics)

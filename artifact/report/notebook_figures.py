@@ -11,15 +11,21 @@ from artifact.study import plots
 
 TITLES = {"p": "Patched", "null": "Null", "effect": "Patched minus null"}
 LAYER_AXIS = "Layer whose input is patched"
+MOST_INCHES, MOST_LABELS = 14, 90  # Along one side of an attention pattern.
 
 
 def draw(table: pd.DataFrame) -> Any:
-    """Return a figure of the table that `patch_map` or `scan` returned. Its scales make a flat result look flat."""
-    is_scan = isinstance(table, pd.DataFrame) and len(table) and {"site", "layer", "recovered"} <= set(table)
-    if not (is_scan or {"n", "clean", "tokens"} <= getattr(table, "attrs", {}).keys()):
-        raise UsageError("`draw` takes the table that `patch_map` or `scan` returns.")
+    """Return a figure of a table from `patch_map`, `scan` or `attention_pattern`. A flat result looks flat in it."""
+    facts = table.attrs.keys() if isinstance(table, pd.DataFrame) and len(table) else None
     with plots.style():
-        figure = scan_files.draw(table) if is_scan else _patch_map(table)
+        if facts is not None and {"site", "layer", "recovered"} <= set(table):
+            figure = scan_files.draw(table)
+        elif facts and {"n", "clean", "tokens"} <= facts:
+            figure = _patch_map(table)
+        elif facts and {"layer", "head"} <= facts:
+            figure = _attention_pattern(table)
+        else:
+            raise UsageError("`draw` takes the table that `patch_map`, `scan` or `attention_pattern` returns.")
 
     def png() -> bytes:
         figure.savefig(out := io.BytesIO(), format="png", dpi=120, bbox_inches="tight")
@@ -49,4 +55,21 @@ def _patch_map(table: pd.DataFrame) -> Any:
         ax.set(title=title, ylabel=LAYER_AXIS)
         figure.colorbar(image, ax=ax, label=probability)
     axes[0].set_title(f"Patched (unpatched: {table.attrs['clean']:.2f})")
+    return figure
+
+
+def _attention_pattern(table: pd.DataFrame) -> Any:
+    size = [min(MOST_INCHES, least + 0.13 * tokens) for least, tokens in ((2.6, table.shape[1]), (1.8, len(table)))]
+    figure, (ax,) = plots.grid(1, size=(size[0], size[1]))
+    image = plots.heat(ax, table, table.columns, table.index, written=False, origin="upper")
+    for axis, labels, turn in ((ax.xaxis, table.columns, 90), (ax.yaxis, table.index, 0)):
+        step = 1 + len(labels) // MOST_LABELS
+        axis.set_ticks(
+            range(0, len(labels), step),
+            [label.encode("ascii", "backslashreplace").decode() for label in labels[::step]],
+            rotation=turn,
+        )
+    title = f"Attention of head {table.attrs['head']} in layer {table.attrs['layer']}"
+    ax.set(title=title, xlabel="Attended token", ylabel="Attending token")
+    figure.colorbar(image, ax=ax, label="Attention weight")
     return figure

@@ -145,7 +145,7 @@ def _describe_patch(patch: dict[str, Any]) -> str:
         return f"{where} get a vector{named} added, of norm {', '.join(f'{norm:.3g}' for norm in patch['norms'])}."
     if patch["kind"] == "along":
         return f"{where} are set to {patch['value']:.3g} along a direction{named}."
-    return f"{where} are zeroed."
+    return f"{where} are zeroed." if patch["kind"] == "zero" else f"{where} get a `{patch['kind']}` patch{named}."
 
 
 def _outlined(png: bytes, visual: range, marked: set[int]) -> bytes:

@@ -36,7 +36,6 @@ class LoadedModel(NamedTuple):
     model: Model
     back_ends: frozenset[str]
     warnings: list[str]
-    compact: bool
 
 
 KeptModels = dict[tuple[str, Dtype], LoadedModel]  # By the model's key and precision.
@@ -52,7 +51,7 @@ def checked(spec: ModelSpec, dtype: Dtype, completion: str) -> Model:
 def _load(spec: ModelSpec, dtype: Dtype, completion: str) -> LoadedModel:
     with warnings.catch_warnings(record=True, action="default") as caught:
         model = checked(spec, dtype, completion)
-    return LoadedModel(model, frozenset(model.back_ends), described(caught), model.compact)
+    return LoadedModel(model, frozenset(model.back_ends), described(caught))
 
 
 def release_memory() -> None:
@@ -88,8 +87,8 @@ def run(
     Each finished step is saved in the folder `unfinished`, and a step that is already there is not run again. `Steps`
     explains `only` and `shared`.
 
-    A model that is in `kept` is not loaded again. It is left there for the next experiment, unless this one has failed,
-    has overwritten its weights, or has widened them for gradients, after which they are multiplied by other kernels.
+    A model that is in `kept` is not loaded again. It is left there for the next experiment, unless this one has failed
+    or has overwritten its weights.
     """
     kept = {} if kept is None else kept
     has_to_load = (key, dtype) not in kept
@@ -110,7 +109,7 @@ def run(
                 tables = resolve_name(experiment.entry)(job) | steps.transcript_tables()
     except torch.OutOfMemoryError:
         raise CannotRunError("The GPU ran out of memory. Stop other work on it, or use a larger one.") from None
-    if not experiment.changes_weights and model.compact == loaded.compact:
+    if not experiment.changes_weights:
         kept[key, dtype] = loaded
     resumed = [step for step in steps.records if step["resumed"]]
     prompts = tables["transcript_prompts"]["id"] if "transcript_prompts" in tables else []

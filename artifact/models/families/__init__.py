@@ -36,6 +36,9 @@ class Family:
     layers: str = "layers"
     norm: str = "norm"
     attention: str = "self_attn"
+    # The projections that give the queries, the keys and the values, or one projection that gives all three.
+    qkv: tuple[str, ...] = ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj")
+    qkv_by_head: bool = False  # Whether one projection gives each head's three together, and not all queries first.
     after_heads: str = "self_attn.o_proj"  # Its input is the heads' outputs, concatenated.
     after_neurons: str = "mlp.down_proj"  # Its input is the MLP's activations.
     attn_norm: str | None = None  # The norm of the attention output, if one precedes the residual addition.

@@ -2,4 +2,4 @@
 
 from artifact.models.families import Family
 
-FAMILY = Family(per_token_modules=("self_attn.o_proj", "mlp"), slides=True)
+FAMILY = Family(qkv=("self_attn.qkv_proj",), per_token_modules=("self_attn.o_proj", "mlp"), slides=True)

@@ -20,13 +20,13 @@ def marks(rng: Random, params: ListParams, alteration: str, gaps: int) -> list[s
     return [rng.choice(options) if change else "," for change in altered]
 
 
-def write(items: Sequence[str], between: Sequence[str] | None = None) -> dict[str, Any]:
-    """Join the items with these marks, by default commas, and return the text with the spans of its parts."""
+def write(items: Sequence[str], between: Sequence[str] | None = None, gap: str = " ") -> dict[str, Any]:
+    """Join the items with these marks, by default commas, each followed by `gap`. Return the text with its spans."""
     text, item_spans, separator_spans = "", [], []
     for item, mark in zip(items, [None, *(between or [","] * (len(items) - 1))], strict=True):
         if mark:
             separator_spans.append([len(text), len(text) + len(mark)])
-        text += "" if mark is None else f"{mark} "
+        text += "" if mark is None else mark + gap
         item_spans.append([len(text), len(text) + len(item)])
         text += item
     return {"text": text, "item_spans": item_spans, "separator_spans": separator_spans}

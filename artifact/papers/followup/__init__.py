@@ -26,7 +26,6 @@ def _experiment(name: str, tokens_per_word: int) -> Experiment:
         (SECTION, "countscope.answer_prefix", "statistics"),
         roles=("followup",),
         stimuli="followup",
-        takes_gradients=name == "circuit",
         size=lambda profile, *_: Workload(tokens_per_word * len(profile.followup.words.test)),
     )
 

@@ -250,10 +250,14 @@ class TextSetting(Setting):
             question=prompt.tokens(asks, question_end(message, asks)),
         )
 
-    def example(self, items: int | Sequence[str], layout: str | None = None, seed: int = 0) -> CountingPrompt:
+    def example(
+        self, items: int | Sequence[str], layout: str | None = None, seed: int = 0, separator: str = ", "
+    ) -> CountingPrompt:
         """Return a prompt about these words, or about this many placeholders."""
         words = [self.params.prompts.placeholder] * items if isinstance(items, int) else list(items)
-        return self.prompt({"items": words} | lists.write(words), layout)
+        mark = separator.rstrip(" ")
+        written = lists.write(words, [mark] * (len(words) - 1), separator[len(mark) :])
+        return self.prompt({"items": words} | written, layout)
 
     @cached_property
     def placeholders(self) -> dict[str, CountingPrompt]:
