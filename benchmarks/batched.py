@@ -123,7 +123,7 @@ def probabilities(model: Model, forward: Forward, size: int, readouts: Sequence[
 def head_scan(model: Model, forward: Forward, size: int, pairs: Sequence[Pair], layers: Sequence[int]) -> np.ndarray:
     """Return the mean score of the sources, of the targets, and of the targets with each head patched in turn."""
     heads, kept = model.config.num_attention_heads, dict[int, Tensor]()
-    columns = zip(*((pair.source.ids, pair.target.ids, pair.right + pair.wrong) for pair in pairs), strict=True)
+    columns = zip(*((pair.source.ids, pair.target.ids, pair.rights[0] + pair.wrongs[0]) for pair in pairs), strict=True)
     sources, targets, answers = (torch.tensor(column, device=model.device) for column in columns)
     runs = [*product(layers, range(heads), range(len(pairs)))]
     on_device = torch.tensor(runs, device=model.device).split(size)

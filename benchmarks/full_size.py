@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import batched
+import fitting
 import numpy as np
 import scans
 import torch
@@ -41,7 +42,7 @@ PARAMS = params_file.load(params_file.SHIPPED)
 PROFILE = PARAMS.profiles["paper"].model_copy(update={"seeds": [42]})
 SAMPLED_READOUTS = 60
 LARGEST_ERROR = 0.001  # In logits.
-Jobs = dict[str, Callable[[], np.ndarray]]  # Each returns log probabilities or logit differences.
+Jobs = dict[str, Callable[[], np.ndarray]]  # Each returns log probabilities, logit differences or losses.
 
 
 def contenders(key: str, dtype: Dtype, *, sample: bool) -> Iterator[tuple[str, Jobs]]:
@@ -64,6 +65,8 @@ def contenders(key: str, dtype: Dtype, *, sample: bool) -> Iterator[tuple[str, J
         readouts = {name: every[:: len(every) // SAMPLED_READOUTS] for name, every in readouts.items()}
     pairs, layers = scans.counting_pairs(notebook, 3), [depth // 2] if sample else range(depth)
 
+    fit, steps = fitting.VectorFit(notebook, learning_rate=0.001), 2 if sample else 20
+
     def our_probabilities(asked: Sequence[Probability]) -> list[float]:
         return [*map(Engine(model, longest_number=20).read(asked).get, asked)]
 
@@ -71,16 +74,17 @@ def contenders(key: str, dtype: Dtype, *, sample: bool) -> Iterator[tuple[str, J
         heads = components(model, pairs, "head", layers, by_position=False)
         return measure(model, pairs, [(head,) for head in heads]).mean(axis=0)
 
-    def jobs(probabilities: Callable[..., list[float]], scan: Callable[[], np.ndarray]) -> Jobs:
+    def jobs(probabilities: Callable[..., list[float]], scan: Callable[[], np.ndarray], train: Any) -> Jobs:
         logs = {name: lambda asked=asked: np.log(probabilities(asked)) for name, asked in readouts.items()}
-        return logs | {"scan_heads": scan}
+        return logs | {"scan_heads": scan, "fit_vector": partial(train, steps)}
 
-    yield "ours", jobs(our_probabilities, our_scan)
+    yield "ours", jobs(our_probabilities, our_scan, fit.ours)
     for tool, wrap in (("batched", batched.with_hooks), ("nnsight", batched.with_nnsight)):
         if tool == "batched" or find_spec(tool):
             forward = wrap(model)
             tuned = model, forward, 32 if sample else batched.best_batch(model, forward, len(pairs[0].target))
-            yield tool, jobs(partial(batched.probabilities, *tuned), partial(batched.head_scan, *tuned, pairs, layers))
+            scan = partial(batched.head_scan, *tuned, pairs, layers)
+            yield tool, jobs(partial(batched.probabilities, *tuned), scan, fit.at_best_batch(forward))
     if find_spec("transformer_lens"):
         folder, network, tokenizer = PARAMS.models[key].repo, model.network, model.chat.tokenizer
         lens = scans.lens_scan(folder, pairs, model.device, dtype=model.dtype, hf_model=network, tokenizer=tokenizer)

@@ -32,12 +32,14 @@ def counting_pairs(model: api.Counter, how_many: int) -> list[Pair]:
         return f"How many apples are in this list? {fruits}. Answer with one number."
 
     rows = [(prompt(many), prompt(few), str(many), str(few)) for many, few in [(8, 2), (9, 3), (7, 1)][:how_many]]
-    return [Pair.of(model.model.chat, "counting", row, model.model.chat.prompt, None) for row in rows]
+    return [Pair.of(model.model, "counting", row, lambda text: model.prompt(text).encoded, None) for row in rows]
 
 
-def ours(model: api.Counter, pairs: list[Pair], layers: Sequence[int], by_position: bool) -> np.ndarray:
+def ours(
+    model: api.Counter, pairs: list[Pair], layers: Sequence[int], by_position: bool, site: str = "head"
+) -> np.ndarray:
     """Return the share of the gap that each head recovers, through the notebook API."""
-    return model.scan(pairs, "head", [*map(layer_number, layers)], by_position=by_position)["recovered"].to_numpy()
+    return model.scan(pairs, site, [*map(layer_number, layers)], by_position=by_position)["recovered"].to_numpy()
 
 
 def recovered(scores: np.ndarray) -> np.ndarray:
@@ -45,13 +47,13 @@ def recovered(scores: np.ndarray) -> np.ndarray:
     return (scores[2:] - scores[1]) / (scores[0] - scores[1])
 
 
-def lens_scan(name: str, pairs: list[Pair], device: Any, **options: Any) -> Callable[[Sequence[int], bool], np.ndarray]:
+def lens_scan(name: str, pairs: list[Pair], device: Any, **options: Any) -> Callable[..., np.ndarray]:
     """Load a model into TransformerLens, and return its scan. That has all the pairs in one batch, as in its demo."""
     from transformer_lens import patching
     from transformer_lens.model_bridge import TransformerBridge
 
     model = TransformerBridge.boot_transformers(name, device=device, **options)
-    columns = zip(*((pair.source.ids, pair.target.ids, pair.right + pair.wrong) for pair in pairs), strict=True)
+    columns = zip(*((pair.source.ids, pair.target.ids, pair.rights[0] + pair.wrongs[0]) for pair in pairs), strict=True)
     sources, targets, answers = (torch.tensor(column, device=device) for column in columns)
     model(targets)
 
@@ -60,15 +62,14 @@ def lens_scan(name: str, pairs: list[Pair], device: Any, **options: Any) -> Call
         return (right - wrong).mean()
 
     @torch.no_grad()
-    def scan(layers: Sequence[int], by_position: bool) -> np.ndarray:
-        logits, cache = model.run_with_cache(sources, names_filter=lambda name: name.endswith("hook_z"))
+    def scan(layers: Sequence[int], by_position: bool, site: str = "head") -> np.ndarray:
+        hook, function = {"head": ("hook_z", "out"), "v": ("hook_v", "v")}[site]
+        logits, cache = model.run_with_cache(sources, names_filter=lambda name: name.endswith(hook))
         axes = {"layer": layers, "pos": range(targets.shape[1]), "head": range(model.cfg.n_heads)}
         if not by_position:
             del axes["pos"]
         places = pd.DataFrame(product(*axes.values()), columns=[*axes])
-        patch = (
-            patching.get_act_patch_attn_head_out_by_pos if by_position else patching.get_act_patch_attn_head_out_all_pos
-        )
+        patch = getattr(patching, f"get_act_patch_attn_head_{function}_{'by_pos' if by_position else 'all_pos'}")
         patched = patch(model, targets, cache, score, index_axis_names=None, index_df=places)
         by_head = patched.view(len(layers), -1, model.cfg.n_heads).transpose(1, 2).flatten()
         return torch.cat([torch.stack([score(logits), score(model(targets))]), by_head.float()]).numpy(force=True)

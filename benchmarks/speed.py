@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import batched
+import fitting
 import full_size
 import numpy as np
 import plain
@@ -40,13 +41,14 @@ PARAMS = params_file.load(DATA / "params.yaml")
 SMALL = PARAMS.profiles["small"]
 ONE_SERIES = PARAMS.profiles["smoke"]
 TEXT = ("localise", "patch_text", "patch_text_last", "patch_batched", "patch_peer")
-BESIDE_LENS = ("scan_heads", "scan_heads_by_position")
+BESIDE_LENS = ("scan_heads", "scan_heads_by_position", "scan_values")
 MAPS, BATCHED_SCANS = ("patch_map_batched", "patch_map"), ("scan_heads_batched", "scan_heads_nnsight")
-NAMES = (*TEXT, *MAPS, "patch_image", *BESIDE_LENS, *BATCHED_SCANS, "scan_growth")
+NAMES = (*TEXT, *MAPS, "patch_image", *BESIDE_LENS, *BATCHED_SCANS, "fit_vector", "scan_growth")
 LENGTHS = (7, 8, 9, 10, 11, 12, 15)
 # In bf16, a logit moves by up to 0.25 with the shape of a pass, which moves a probability by up to a quarter of that.
 MEAN_ERROR, LARGEST_ERROR = 0.02, 0.15
 RECOVERED_ERROR = 0.001  # In fp32.
+LOSS_ERROR = 0.1  # Of a mean over 32 prompts, in bf16.
 
 Figures = Iterator[tuple[str, float]]
 
@@ -209,7 +211,8 @@ def scanning_gpt2(names: Iterable[str], stride: int) -> Figures:
     pairs, every = model.pairs(scans.IOI, raw=True), range(len(model.model.layers))
     peer = scans.lens_scan(scans.GPT2, pairs, model.model.device, dtype=torch.float32)
     for name in names:
-        work = (every, False) if name == "scan_heads" else (every[stride // 2 :: stride], True)
+        site = "v" if name == "scan_values" else "head"
+        work = (every[stride // 2 :: stride], True, site) if name == "scan_heads_by_position" else (every, False, site)
         yield scan_ratio(name, timed(partial(scans.ours, model, pairs, *work)), timed(partial(peer, *work)))
 
 
@@ -219,6 +222,18 @@ def scanning_smol(how_many: int, stride: int, names: list[str | None]) -> Figure
     ours = timed(partial(scans.ours, model, pairs, layers, False))
     for name, forward, size in batched_tools(model.model, len(pairs[0].target), *names):
         yield scan_ratio(name, ours, timed(partial(batched.head_scan, model.model, forward, size, pairs, layers)))
+
+
+def fitting_a_vector(steps: int) -> Figures:
+    """The ratio is to the faster of plain hooks and nnsight."""
+    job = fitting.VectorFit(api.load("smol-360m"), learning_rate=0.1)
+    model, (losses, ours) = job.notebook.model, timed(partial(job.ours, steps))
+    tools = [batched.with_hooks, *[batched.with_nnsight] * installed("nnsight", "The comparison with nnsight")]
+    runs = [timed(partial(job.at_best_batch(wrap(model)), steps)) for wrap in tools]
+    error, times = max(np.abs(theirs - losses).max() for theirs, _ in runs), [seconds for _, seconds in runs]
+    agreement = f"the loss falls from {losses[0]:.2f} to {losses[-1]:.2f}, and differs by {error:.3f} at most"
+    print(f"  with plain hooks, and then with nnsight: {', '.join(f'{seconds:.1f} s' for seconds in times)}")
+    yield ratio("fit_vector", ours, min(times), agreement, error <= LOSS_ERROR)
 
 
 def figures(quick: bool, wanted: Collection[str]) -> Figures:
@@ -234,6 +249,8 @@ def figures(quick: bool, wanted: Collection[str]) -> Figures:
         yield from scanning_gpt2(names, 11 if quick else 3)
     if any(names := chosen(wanted, *BATCHED_SCANS)):
         yield from scanning_smol(1 if quick else 2, 11 if quick else 1, names)
+    if "fit_vector" in wanted:
+        yield from fitting_a_vector(20)
     if "scan_growth" in wanted and not quick:
         seconds, memory = scans.growth()
         print(f"{'scan_growth':22} ten times the pairs: {seconds:.2f}× the time, and {memory:.2f}× the memory")
