@@ -142,7 +142,7 @@ def test_one_step_is_a_derivative_and_many_add_up_to_the_gap(folder, gpu):
     [
         (("Count the fig words:", "Count the words:", 3, 7), "row 1: The source has 5 tokens and the target 4"),
         (("Count the fig words:", "Count the fig words:", 3, 7), "row 1: The source and the target are the same"),
-        (("Count the fig words:", "Count the dog words:", 3, 3), "row 1: One answer's tokens"),
+        (("Count the fig words:", "Count the dog words:", 3, 3), "row 1: The answer '3' is given twice"),
         (("Count the fig words:", "Count the dog words:", 3, ""), "row 1: `wrong` is missing"),
     ],
 )
@@ -258,7 +258,7 @@ def patched_logits(model, pair, written=()):
 
 def test_sets_of_answers_and_a_metric_are_their_definitions(model):
     prompts = rows_of(model)[0][:2]
-    (of_sets,) = model.pairs([(*prompts, [[40], [41, 42]], [[43], [44]])], raw=True)
+    (of_sets,) = model.pairs([(*prompts, [[40], [41, 42]], [[43], [44]])], raw=True, token_ids=True)
     p, then = (patched_logits(model, of_sets, written).softmax(-1) for written in [(), (41,)])
     by_sets = ((p[:, 40] + p[:, 41] * then[:, 42]) / (p[:, 43] + p[:, 44])).log()
 
@@ -318,3 +318,10 @@ def test_gpt2s_late_mlps_compute_greater_than(gpt2):
     rows = [(text.format(start), text.format(1), years[start + 1 :], years[: start + 1]) for start in (32, 45, 63)]
     table = model.scan(model.pairs(rows, raw=True, last=1), "mlp_out")
     assert {*table.nlargest(3, "recovered")["layer"]} <= {9, 10, 11, 12}
+
+
+def test_answers_that_could_be_read_in_two_ways_or_are_not_found_are_refused(model):
+    with pytest.raises(UsageError, match="is a tuple"):
+        model.pairs([("a b", "a c", (33, 34), 2)])
+    with pytest.raises(UsageError, match="`goood` is missing"):
+        model.pairs([{"source": "a b", "target": "a c", "good": 3, "wrong": 2}], columns={"right": "goood"}, metric=max)

@@ -297,6 +297,7 @@ def test_edits_of_attention_keys_and_values_hold_in_the_reply(model, packed):
 
 def test_an_edit_whose_meaning_is_not_defined_is_refused(model):
     prompt = texts(model)[0]
+    windowed = loaded("mistral", sliding_window=4)
     stream, heads = model.at(prompt.tokens[2], "resid_pre", 2), model.at(prompt.tokens[2], "head", 2)
     for cause, mistake in [
         ("transpose", lambda: stream.remove(within=np.eye(32, 2))),
@@ -305,7 +306,11 @@ def test_an_edit_whose_meaning_is_not_defined_is_refused(model):
         ("each of the 2", lambda: stream.set(value=1, within=np.eye(2, 32))),
         ("site 'head'", lambda: stream.cut_attention(prompt.tokens[0])),
         ("come after", lambda: heads.cut_attention(prompt.tokens[3:])),
-        ("nothing left", lambda: (heads.cut_attention(prompt.tokens[0]) + heads.cut_attention(prompt.tokens[1:])).run),
+        (
+            "nothing left",
+            lambda: model.logits(heads.cut_attention(prompt.tokens[0]) + heads.cut_attention(prompt.tokens[1:])),
+        ),
+        ("sliding window", lambda: windowed.at(prompt.tokens[-1], "head", 2).cut_attention(prompt.tokens[1:])),
         ("key-value heads 0 to 1", lambda: model.at(prompt.tokens, "k", heads=2)),
         ("without it", lambda: model.at(prompt.tokens, "head", 2, heads=[(2, 1)])),
     ]:

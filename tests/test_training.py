@@ -141,7 +141,7 @@ def test_a_step_computes_nothing_below_the_first_edited_layer_or_before_the_firs
             layer.self_attn.k_proj.register_forward_pre_hook(tally)
             for layer, tally in zip(model.model.layers, tallies, strict=True)
         ]
-        model.fit(adding(model, random(32)), prompts, (40,), steps=steps, batch_size=3)
+        model.fit(adding(model, random(32)), prompts, lambda _: (40,), steps=steps, batch_size=3)
         for hook in hooks:
             hook.remove()
         return np.array([tally.tokens for tally in tallies])
@@ -157,8 +157,8 @@ def test_training_is_seeded_and_leaves_the_model_alone():
     prompts, before = lists(model, ["fig", "cat"]), [weight.clone() for weight in model.network.parameters()]
 
     def trained(seed):
-        size, row = random(()), model.network.lm_head.weight
-        model.fit(lambda p: adding(model, size * row[40])(p), prompts, steps=5, batch_size=2, seed=seed)
+        size, row = random(()), model.network.lm_head.weight[40]
+        model.fit(lambda p: adding(model, size * row)(p), prompts, steps=5, batch_size=2, seed=seed)
         return size.item()
 
     assert trained(0) == trained(0) != trained(1)
@@ -171,10 +171,10 @@ def test_validation_stops_training_and_keeps_the_best_step(model):
     against = dict.fromkeys(lists(model, ["cat"]), (41,))
 
     def loss(edits, answers):  # Training raises what validation wants lowered.
-        return model.logit(edits, (40,)).mean() * (-1 if answers[0] == (40,) else 1)
+        return model.logits(edits).softmax(-1)[:, 40].log().mean() * (-1 if answers[0] == (40,) else 1)
 
     training = model.fit(
-        adding(model, vector), lists(model, ["fig"]), (40,), validation=against, patience=10, loss=loss
+        adding(model, vector), lists(model, ["fig"]), lambda _: (40,), validation=against, patience=10, loss=loss
     )
     assert training.steps == 0 and [*training.history["validation_loss"].dropna().index] == [0, 5, 10]
     assert torch.equal(vector, start)
@@ -267,13 +267,19 @@ def test_a_saved_edit_gives_the_same_results_and_plain_tensors(model, tmp_path):
         steering = sum(model.at(target.items[1:], "resid_pre", 2 + row).add(2 * vectors[row]) for row in range(2))
         heads = model.at(target.tokens[-1], "head", heads=[(2, 1), (3, 0)])
         cut = heads.cut_attention(target.tokens.find("fig")[:1] + target.items[-1])
+        steering += sum(
+            model.at(target.items, "mlp_out", layers).add(vectors[0] * n) for n, layers in enumerate([4, None, None])
+        )
+        steering += model.at(target.items, "neuron", 1, neurons=torch.tensor([3, 5])).zero()
         return steering + heads.swap(source.tokens[-1], within=basis) + cut + heads.scale(source.count)
 
     model.save_edit(edit, path)
-    model.save_edit(edit, path)
+    model.save_edit(model.load_edit(path), path)
     again, (source, target) = model.load_edit(path), lists(model, ["fig"], (2, 4))
     with torch.no_grad():
         assert [*model.logits(again(source, target))] == [*model.logits(edit(source, target))]
+    with pytest.raises(UsageError, match="takes 2 prompts"):
+        again(target)
     assert repr(again(source, target)) == repr(edit(source, target))
     assert "add a vector to resid_pre of layers [3]" in repr(edit(source, target))
     torch.testing.assert_close(load_file(path)["resid_pre.3"], 2 * vectors[1].detach())
@@ -286,6 +292,8 @@ def test_a_saved_edit_gives_the_same_results_and_plain_tensors(model, tmp_path):
         lambda p: p.items[len(p.items) // 2],
         lambda p: p.items[p.count - 1],
         lambda p: {p: p.items}[p],
+        lambda p: p.items[0] if p.count is None else p.items[1],
+        lambda p: p.items.prompt.tokens,
         lambda p: p.tokens.find(f"{p.items[0]}"),
     ],
 )
@@ -300,21 +308,48 @@ def test_saving_replaces_no_other_file_and_loading_runs_only_edits(model, tmp_pa
     with pytest.raises(UsageError, match=r"mine\.safetensors"):
         model.save_edit(lambda p: model.at(p.items).zero(), path)
     assert [*load_file(path)] == ["weights"]
-    save_file({}, path, {"edit": '{"attribute": [{"attribute": [{"prompt": [0]}, "tokens"]}, "__class__"]}'})
+    save_file(
+        {},
+        path,
+        {
+            "prompts": "1",
+            "model": model.name,
+            "edit": '{"attribute": [{"attribute": [{"prompt": [0]}, "tokens"]}, "__class__"]}',
+        },
+    )
     with pytest.raises(UsageError, match="cannot use `__class__`"):
         model.load_edit(path)(model.list_prompt(2))
 
 
 def test_mistakes_that_would_train_nothing_or_leak_are_refused(model):
-    prompts, computed = lists(model, ["fig"]), 0.1 * random(32)
+    prompts, computed, zeros = lists(model, ["fig"]), 0.1 * random(32), torch.zeros(32, requires_grad=True)
     for cause, edit, options in [
         ("nothing to train", adding(model, torch.zeros(32)), {}),
         ("would not change", adding(model, computed), {}),
         ("would not change", lambda p: adding(model, random(32))(p), {}),
         ("depends on the edit", lambda p: model.at(p.items, "resid_post", 4).add(vector), {}),
         ("not held out", adding(model, vector := random(32)), {"test": prompts[:1]}),
+        ("not known", adding(model, vector), {"test": lists(model, ["cat"]), "prompts": dict.fromkeys(prompts, 9)}),
+        ("could be an answer for each", adding(model, vector), {"answers": (2, 3, 4)}),
+        ("in fp32", adding(model, random(32).bfloat16().detach().requires_grad_()), {}),
+        ("gradient was zero", lambda p: model.at(p.items, layers=2).add_low_rank(zeros, zeros), {"steps": 2}),
         ("as a function", model.at(prompts[0].items).zero(), {}),
         ("not known", adding(model, vector), {"answers": [1, 2, 3], "validation": lists(model, ["cat"])}),
     ]:
         with pytest.raises(UsageError, match=cause):
-            model.fit(edit, prompts, **options)
+            model.fit(edit, **{"prompts": prompts} | options)
+
+
+def test_a_loop_that_reuses_an_edit_after_a_step_is_stopped(model):
+    vector = random(32)
+    edited = adding(model, vector)(*lists(model, ["fig"], [3]))
+    model.logit(edited, (40,)).backward()
+    torch.optim.SGD([vector], 0.1).step()
+    with pytest.raises(UsageError, match="Make the edit again"):
+        model.logit(edited, (40,)).backward()
+
+
+def test_a_text_is_right_however_the_reply_splits_it_into_tokens():
+    built = tiny.planted({3: "apple"})
+    model = api.load(built.network, built.chat.tokenizer)
+    assert [*model.evaluate(None, [model.text("A\n")] * 3, ("app", "appleap", "apply"))["right"]] == [True, True, False]

@@ -28,7 +28,7 @@ from artifact.patching.conversions import copy_as_fp32
 from artifact.patching.engine import Engine, chunks
 from artifact.patching.marked_prompts import Marked, Tokens
 from artifact.patching.runs import Activations, Add, Along, NoSuchPlaceError, Patch, Run, Swap, Zero
-from artifact.patching.tensor_patches import AttentionBias, LowRank, Scale, SubspaceSwap
+from artifact.patching.tensor_patches import AttentionBias, LowRank, Scale, SubspaceSwap, require_keys_left
 
 PROMPTS_AT_ONCE = 64  # A mean reads this many prompts at a time, which bounds its memory.
 
@@ -71,7 +71,6 @@ class Edited:
     @property
     def run(self) -> Run:
         """The same edits in the form that `Engine` takes."""
-        _require_something_to_attend_to(self.patches)
         try:
             return Run(self.prompt.encoded, self.patches, self.is_offline)
         except ValueError as error:
@@ -95,20 +94,6 @@ class Edited:
 
     def __radd__(self, other: Any) -> "Edited":
         return self if isinstance(other, int) and other == 0 else NotImplemented
-
-
-def _require_something_to_attend_to(patches: Iterable[Patch]) -> None:
-    cuts = [patch for patch in patches if isinstance(patch, AttentionBias) and patch.amount.isneginf()]
-    for cut in cuts:
-        on_same_heads = [
-            other
-            for other in cuts
-            if {*other.layers} & {*cut.layers} and (not (other.units and cut.units) or {*other.units} & {*cut.units})
-        ]
-        for position in cut.positions:
-            keys = {key for other in on_same_heads if position in other.positions for key in other.keys}
-            if keys >= {*range(position + 1)}:
-                raise UsageError(f"The token at {position} would have nothing left to attend to. Leave it out.")
 
 
 def as_edited(given: Any) -> Edited:
@@ -341,6 +326,7 @@ class Site:
         )
         edited = Edited(self.tokens.prompt, tuple(patches), descriptions=(f"{verb} {self._in_words}{subspace}",))
         edited.run.validate(self.engine.model)
+        require_keys_left(self.engine.model, edited.patches)
         return edited
 
 

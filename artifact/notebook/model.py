@@ -25,7 +25,7 @@ from artifact.models.prompts import Prompt
 from artifact.models.vision import as_png, size_of
 from artifact.notebook.edits import Edited, Residuals, Site, as_edited, require_tokens, run_containing
 from artifact.notebook.probes import Probe, single_tokens
-from artifact.notebook.saved_edits import Recorded
+from artifact.notebook.saved_edits import Recorded, recorded_site
 from artifact.patching import attribution, pairs_file, scans, scores
 from artifact.patching import runs as declared
 from artifact.patching.conversions import copy_as_fp32
@@ -152,7 +152,7 @@ class NotebookModel:
         generated after the prompt.
         """
         if isinstance(tokens, Recorded):  # The edit is being saved.
-            return Recorded("at", tokens, site, layers, {"heads": heads, "neurons": neurons, "reply": reply})
+            return recorded_site(tokens, site, layers, heads=heads, neurons=neurons, reply=reply)
         require_tokens(tokens)
         sites.require(self.model, site)
         sites.require_unpruned(self.model, site)
@@ -440,7 +440,9 @@ class NotebookModel:
             return chat.tokens_alone(text) if after is None else chat.tokens_after(text, after.ending)
         size = len(self.model.network.get_output_embeddings().weight)
         if not (isinstance(text, tuple) and text and all(0 <= as_int(token, "A token") < size for token in text)):
-            raise UsageError(f"Give text such as '7', or a tuple of token ids below {size}, not {text!r:.60}.")
+            raise UsageError(
+                f"Give an answer as text such as '7', or as a tuple of token ids below {size}, not {text!r:.60}."
+            )
         return tuple(map(int, text))
 
 

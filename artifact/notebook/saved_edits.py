@@ -6,64 +6,73 @@ and its metadata gets a JSON *expression* that says: take the role `items`, slic
 Loading follows that expression, and allows only the calls that choose tokens and make edits.
 """
 
-import inspect
 import json
 import operator
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 import safetensors.torch
+import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from artifact.base import files
-from artifact.base.errors import UsageError, one_line
+from artifact.base.errors import Caution, UsageError, one_line
 from artifact.notebook.edits import Edited, Site
 from artifact.patching.conversions import copy_as_fp32
 from artifact.patching.marked_prompts import Marked, Tokens
 
-EXPRESSION = "edit"  # The key of the file's metadata.
-EDITS = (
-    "zero",
-    "swap",
-    "mean",
-    "put",
-    "add",
-    "add_low_rank",
-    "scale",
-    "set",
-    "remove",
-    "bias_attention",
-    "cut_attention",
-)
-ATTRIBUTES = {Marked: ("tokens", "count"), Tokens: ("onward", "find"), Site: EDITS, Edited: ("offline",)}
+EXPRESSION, PROMPTS, MODEL = "edit", "prompts", "model"  # The keys of the file's metadata.
+EDITS = ("zero", "swap", "mean", "put", "add", "add_low_rank", "scale", "set", "remove")
+METHODS: dict[type, tuple[str, ...]] = {
+    Tokens: ("onward", "find"),
+    Site: (*EDITS, "bias_attention", "cut_attention"),
+    Edited: ("offline",),
+}
+NOT_ROLES = ({field.name for field in fields(Marked)} | {*vars(Marked)}) - {"tokens", "count"}
 
 
 class Recorded:
-    """Stands for a prompt, or for anything that is computed from one: an operation and its operands."""
+    """Stands for a prompt, or for something of the type `kind` that an operation has computed from one.
 
-    def __init__(self, operation: str, *operands: Any) -> None:
-        self._operation, self._operands = operation, operands
+    `log` collects all those of one recording.
+    """
+
+    def __init__(self, log: list["Recorded"], kind: Any, operation: str, *operands: Any) -> None:
+        self._log, self._kind, self._operation, self._operands = log, kind, operation, operands
+        log.append(self)
+
+    def __repr__(self) -> str:
+        return "a stand-in for the prompt"
 
     def __getattr__(self, name: str) -> "Recorded":
         if name.startswith("_"):
             raise AttributeError(name)
-        return Recorded("attribute", self, name)
+        if self._kind is Marked and name not in NOT_ROLES:
+            return Recorded(self._log, int if name == "count" else Tokens, "attribute", self, name)
+        if name not in METHODS.get(self._kind, ()):
+            raise TypeError(f"it uses `{name}`")
+        return Recorded(self._log, "method", "attribute", self, name)
 
     def __getitem__(self, index: Any) -> "Recorded":
-        return Recorded("index", self, index)
+        return Recorded(self._log, Tokens, "index", self, index)
 
     def __call__(self, *arguments: Any, **named: Any) -> "Recorded":
         """Record a call of a method."""
-        return Recorded("call", self, arguments, named)
+        return Recorded(
+            self._log, Tokens if self._operands[0]._kind is Tokens else Edited, "call", self, arguments, named
+        )
 
     def __add__(self, other: Any) -> "Recorded":
-        return Recorded("sum", self, other)
+        return Recorded(self._log, self._kind, "sum", self, other)
 
     def __radd__(self, other: Any) -> "Recorded":
-        return self if isinstance(other, int) and other == 0 else Recorded("sum", other, self)
+        return self if isinstance(other, int) and other == 0 else Recorded(self._log, self._kind, "sum", other, self)
 
     def _refuse(self, *_: Any) -> NoReturn:
         raise TypeError("it branches on the prompt, loops over it or looks it up")
@@ -71,34 +80,48 @@ class Recorded:
     __bool__ = __len__ = __iter__ = __eq__ = __hash__ = __index__ = __str__ = _refuse
 
 
+def recorded_site(tokens: Recorded, site: str, layers: Any, **named: Any) -> Any:
+    """Record a call of `at`."""
+    return Recorded(tokens._log, Site, "at", tokens, site, layers, named)
+
+
 def save(edit: Callable[..., Any], path: Path, model_name: str) -> None:
     """Write an edit function's tensors and its expression. Only an earlier saved edit is replaced."""
-    tensors = dict[str, Tensor]()
+    tensors, log, used = dict[str, Tensor](), list[Recorded](), set[int]()
     try:
-        required = [p for p in inspect.signature(edit).parameters.values() if p.default is p.empty]
-        edited = edit(*(Recorded("prompt", index) for index in range(len(required))))
-        expression = json.dumps(_encode(edited, tensors, "tensor"))
+        count = sum(parameter.default is parameter.empty for parameter in signature(edit).parameters.values())
+        edited = edit(*(Recorded(log, Marked, "prompt", index) for index in range(count)))
+        if not (isinstance(edited, Recorded) and edited._kind is Edited):
+            raise TypeError("it does not return an edit of the prompt that it is given")
+        expression = json.dumps(_encode(edited, tensors, "tensor", used))
+        if any(id(step) not in used for step in log if step._operation != "prompt"):  # As in `p.count is None`.
+            raise TypeError("it reads something from the prompt that is no part of the edit, perhaps to branch on it")
     except (TypeError, ValueError, UsageError) as error:
         raise UsageError(
             f"This edit cannot be saved ({one_line(error)}). It may choose tokens of the prompts that it is given, and "
-            "edit them with fixed numbers and tensors. For another prompt's values, `read` them first and `put` them."
+            "edit them with `at` and fixed numbers or tensors. For another prompt's values, `read` and `put` them."
         ) from None
     if path.exists():
         try:
             _read(path)
         except UsageError:
             files.refuse_to_replace(path)
+    metadata = {EXPRESSION: expression, PROMPTS: str(count), MODEL: model_name}
     try:
-        files.write(path, safetensors.torch.save(tensors, {EXPRESSION: expression, "model": model_name}))
+        files.write(path, safetensors.torch.save(tensors, metadata))
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
 
 
-def load(path: Path, at: Callable[..., Site]) -> Callable[..., Edited]:
+def load(path: Path, at: Callable[..., Site], model_name: str) -> Callable[..., Edited]:
     """Return the function that a file describes. `at` is the method of the model to which it will apply."""
-    expression, tensors = _read(path)
+    expression, count, made_for, tensors = _read(path)
+    if made_for != model_name:
+        warnings.warn(f"The edit in {path} was saved from {made_for}, and this is {model_name}.", Caution, stacklevel=3)
 
     def edit(*prompts: Marked) -> Edited:
+        if len(prompts) != count:
+            raise UsageError(f"The edit in {path} takes {count} prompt{'s' * (count > 1)}, and not {len(prompts)}.")
         operations: dict[str, Callable[..., Any]] = {
             "prompt": prompts.__getitem__,
             "tensor": tensors.__getitem__,
@@ -124,44 +147,52 @@ def load(path: Path, at: Callable[..., Site]) -> Callable[..., Edited]:
                 f"The edit in {path} does not apply here ({one_line(error)}). Give it the prompts that it was made for."
             ) from None
 
+    vars(edit)["__signature__"] = Signature([Parameter(f"prompt{n}", Parameter.POSITIONAL_ONLY) for n in range(count)])
     return edit
 
 
 def _attribute(owner: Any, name: str) -> Any:
-    if name in ATTRIBUTES.get(type(owner), ()):
-        return getattr(owner, name)
     if isinstance(owner, Marked):
-        return owner[name]
+        return getattr(owner, name) if name in ("tokens", "count") else owner[name]
+    if name in METHODS.get(type(owner), ()) or (isinstance(owner, Recorded) and not name.startswith("_")):
+        return getattr(owner, name)
     raise TypeError(f"a saved edit cannot use `{name}` of {type(owner).__name__}")
 
 
-def _read(path: Path) -> tuple[Any, dict[str, Tensor]]:
+def _read(path: Path) -> tuple[Any, int, str, dict[str, Tensor]]:
+    """Return a file's expression, its number of prompts, the name of its model and its tensors."""
     try:
         with safe_open(path, "pt") as file:
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            return json.loads((file.metadata() or {})[EXPRESSION]), tensors
+            metadata, names = file.metadata() or {}, file.keys()
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+        return json.loads(metadata[EXPRESSION]), int(metadata[PROMPTS]), metadata[MODEL], tensors
     except (OSError, SafetensorError, KeyError, ValueError) as error:
         raise UsageError(f"{path} is not a file that `save_edit` wrote ({one_line(error)}).") from None
 
 
-def _encode(value: Any, tensors: dict[str, Tensor], name: str) -> Any:
+def _encode(value: Any, tensors: dict[str, Tensor], name: str, used: set[int]) -> Any:
     """Return a value as JSON. Each tensor goes into `tensors`, named for the site and layers that it is used at."""
+
+    def encode(parts: Iterable[Any], name: str = name) -> list[Any]:
+        return [_encode(part, tensors, name, used) for part in parts]
+
     if isinstance(value, Recorded):
-        if value._operation == "attribute" and value._operands[1] in ("read", "values_at", "cut", "positions"):
-            raise TypeError(f"it uses `{value._operands[1]}`")
-        return {value._operation: [_encode(operand, tensors, _place(value) or name) for operand in value._operands]}
-    if isinstance(value, np.generic | range) or (isinstance(value, np.ndarray) and value.dtype.kind == "i"):
+        used.add(id(value))
+        return {value._operation: encode(value._operands, _place(value) or name)}
+    if isinstance(value, np.generic | range):
         return np.asarray(value).tolist()
     if isinstance(value, Tensor | np.ndarray):
-        name = f"{name}.{len(tensors)}" if name in tensors else name
+        if not torch.as_tensor(value).is_floating_point():  # Such as heads or neurons.
+            return value.tolist()
+        name = f"{name}_{len(tensors)}" if name in tensors else name
         tensors[name] = copy_as_fp32(value).detach().contiguous()
         return {"tensor": [name]}
     if isinstance(value, slice):
-        return {"slice": _encode([value.start, value.stop, value.step], tensors, name)}
+        return {"slice": encode([value.start, value.stop, value.step])}
     if isinstance(value, dict):
-        return {"named": [[[key, _encode(entry, tensors, f"{name}.{key}")] for key, entry in value.items()]]}
+        return {"named": [[encode(entry, f"{name}.{entry[0]}") for entry in value.items()]]}
     if isinstance(value, tuple | list):
-        return [_encode(entry, tensors, name) for entry in value]
+        return encode(value)
     if isinstance(value, int | float | str | None):
         return value
     raise TypeError(f"it holds a {type(value).__name__}")

@@ -109,7 +109,8 @@ class TrainableModel(NotebookModel):
             patience: Training stops after this many steps without a lower validation loss.
             test: Examples to score once, at the end. A trained interchange overfits easily, so without these a quarter
                 of its examples are held out.
-            loss: Your own function of a batch's edits and answers. The default is the mean of −log P(answer).
+            loss: Your own `loss(edits, answers)`, of a batch's edited prompts and their answers. The
+                default is the mean of −log P(answer).
             seed: Chooses the batches, their order and any held-out examples.
         """
         steps, batch_size = _at_least_one(steps, "`steps`"), _at_least_one(batch_size, "`batch_size`")
@@ -117,15 +118,22 @@ class TrainableModel(NotebookModel):
         if not (isinstance(learning_rate, Real) and 0 < float(learning_rate) < np.inf):
             raise UsageError(f"`learning_rate` must be a positive number, not {learning_rate!r}.")
         training = _examples(prompts, answers, "`prompts`")
+        has_own_answers = answers is not None or isinstance(prompts, Mapping)
         validating, testing = (
-            [] if given is None else _examples(given, answers if callable(answers) else None, name, answers is not None)
+            [] if given is None else _examples(given, answers if callable(answers) else None, name, has_own_answers)
             for name, given in (("`validation`", validation), ("`test`", test))
         )
         _require_disjoint(training, validating, testing)
 
         def loss_of(batch: Sequence[Example]) -> Tensor:
             edits, wanted = _edits(edit, batch), [example.answer for example in batch]
-            return torch.as_tensor(loss(edits, wanted) if loss else self._negative_log_likelihood(edits, wanted))
+            value = torch.as_tensor(loss(edits, wanted) if loss else self._negative_log_likelihood(edits, wanted))
+            if value.numel() != 1:
+                raise UsageError("The loss must be one number for the whole batch. Take its `mean()`.")
+            return value
+
+        def validation_loss() -> float:  # Gradients stay on, so that a user's loss gets tensors here too.
+            return sum(len(batch) * loss_of(batch).item() for batch in chunks(validating, batch_size)) / len(validating)
 
         with torch.inference_mode(False), torch.enable_grad():
             parameters = self._parameters(edit, training)
@@ -134,7 +142,7 @@ class TrainableModel(NotebookModel):
             # The batches stay the same from epoch to epoch, so that each one's clean states are computed only once.
             batches = [*chunks([training[index] for index in rng.permutation(len(training))], batch_size)]
             descent = _descend(parameters, loss_of, _shuffled_forever(batches, rng), float(learning_rate))
-            history, kept = _train(descent, parameters, steps, patience, validating and (lambda: loss_of(validating)))
+            history, kept = _train(descent, parameters, steps, patience, validation_loss if validating else None)
         return Training(history, kept, self._evaluate(edit, testing) if testing else None)
 
     def save_edit(self, edit: EditFunction, path: str | PathLike) -> None:
@@ -143,7 +151,7 @@ class TrainableModel(NotebookModel):
 
     def load_edit(self, path: str | PathLike) -> EditFunction:
         """Return the edit function that `save_edit` saved. The file holds no code."""
-        return saved_edits.load(Path(path), self.at)
+        return saved_edits.load(Path(path), self.at, self.name)
 
     def _negative_log_likelihood(self, edits: list[Edited], answers: list[Any]) -> Tensor:
         return -torch.as_tensor(self.probability(edits, answers)).log().mean()
@@ -152,36 +160,43 @@ class TrainableModel(NotebookModel):
         """Return the tensors to train: those from which the edit's are computed, apart from the model's weights."""
         once, twice = (_graph(_edits(edit, examples)) for _ in range(2))
         weights = set(self.network.parameters())
-        parameters = [node.variable for node in once if hasattr(node, "variable") and node.variable not in weights]
-        if not parameters:
+        leaves = [node for node in once if hasattr(node, "variable") and node.variable not in weights]
+        if not (parameters := [leaf.variable for leaf in leaves]):
             raise UsageError(
                 "The edit has nothing to train. Give it a tensor that requires gradients, such as "
                 "`torch.zeros(model.width, requires_grad=True)`."
             )
-        if {*once} & {*twice} != {node for node in once if hasattr(node, "variable")}:
+        if coarse := [parameter.dtype for parameter in parameters if parameter.element_size() < 4]:
+            raise UsageError(
+                f"Steps in {coarse[0]} would be rounded away. Keep trained tensors in fp32, for any model."
+            )
+        computed_once = _behind(node for node in once if node in twice and not hasattr(node, "variable"))
+        if any(leaf in computed_once or leaf not in twice for leaf in leaves):
             raise UsageError(
                 "Training would not change this edit. Make each trained tensor once, outside the edit's function, and "
                 "compute anything from it inside. For a computed start, use `value.detach().requires_grad_()`."
             )
         return parameters
 
+    def _reply_readout(self, chance: Any, answer: Any, max_tokens: int) -> Readout:
+        if isinstance(answer, Integral):
+            return Answer(chance.run, max_tokens)
+        most = min(len(answer.encode()), max_tokens) if isinstance(answer, str) else 0  # It may be spelled otherwise.
+        return Reply(chance.run, max(len(chance.tokens), most))
+
     @torch.no_grad()
     def _evaluate(self, edit: EditFunction | None, examples: Sequence[Example], max_tokens: int = 16) -> pd.DataFrame:
         edits, expected = _edits(edit, examples), [example.answer for example in examples]
         chances: list[Any] = [self._probability_readout(*pair) for pair in zip(edits, expected, strict=True)]
-        replies: list[Readout] = [
-            Answer(chance.run, max_tokens) if isinstance(answer, Integral) else Reply(chance.run, len(chance.tokens))
-            for chance, answer in zip(chances, expected, strict=True)
-        ]
-        results, rows = (
-            self._engine.read([readout for pair in zip(chances, replies, strict=True) for readout in pair]),
-            [],
-        )
-        for answer, chance, reply in zip(expected, chances, (results[readout] for readout in replies), strict=True):
+        replies = [self._reply_readout(*pair, max_tokens) for pair in zip(chances, expected, strict=True)]
+        results = self._engine.read([readout for pair in zip(chances, replies, strict=True) for readout in pair])
+        rows = []
+        for answer, chance, reply in zip(expected, chances, map(results.__getitem__, replies), strict=True):
             if isinstance(answer, Integral):
                 given, is_right = reply.value, reply.value == answer
             else:
-                given, is_right = self.tokenizer.decode(list(reply)), reply == chance.tokens
+                given, wanted = (self.tokenizer.decode(list(tokens)) for tokens in (reply, chance.tokens))
+                is_right = given.startswith(wanted) if isinstance(answer, str) else reply == answer
             rows.append({"expected": answer, "answer": given, "right": is_right, "probability": results[chance]})
         table = pd.DataFrame(rows, dtype=object).astype({"right": bool, "probability": float})
         is_copy = pd.Series([(example.content, example.answer) for example in examples]).duplicated()
@@ -214,8 +229,7 @@ def _examples(given: Any, answers: Any, name: str, needs_answers: bool = False) 
     elif callable(answers):
         wanted = [answers(*prompts) for prompts in arguments]
     elif answers is not None:
-        is_one = isinstance(answers, str | tuple) or not np.iterable(answers)
-        wanted = [answers] * len(arguments) if is_one else list(answers)
+        wanted = _listed(answers, len(arguments))
     elif needs_answers or any(len(prompts) > 1 or prompts[0].count is None for prompts in arguments):
         raise UsageError(
             f"The answers to {name} are not known. Give `answers` as a function, such as `lambda source, target: "
@@ -225,7 +239,20 @@ def _examples(given: Any, answers: Any, name: str, needs_answers: bool = False) 
         wanted = [prompts[0].count for prompts in arguments]
     if len(wanted) != len(arguments):
         raise UsageError(f"There are {len(arguments)} prompts and {len(wanted)} answers. Give one for each.")
+    if unusable := [answer for answer in wanted if not isinstance(answer, Integral | str | tuple)]:
+        raise UsageError(f"An answer is an integer, a text or a tuple of token ids, and not {unusable[0]!r:.60}.")
     return [*map(Example, arguments, wanted)]
+
+
+def _listed(answers: Any, count: int) -> list[Any]:
+    """Return a list of answers, given one for all the examples or one for each."""
+    if isinstance(answers, tuple) and all(isinstance(entry, Integral) for entry in answers):
+        raise UsageError(
+            "A tuple of numbers could be an answer for each prompt, or the token ids of one answer. For the first, "
+            "pass `list(answers)`. For the second, pass a list with that tuple for each prompt."
+        )
+    answers = answers.tolist() if hasattr(answers, "tolist") else answers
+    return [answers] * count if isinstance(answers, str) or not np.iterable(answers) else list(answers)
 
 
 def _edits(edit: EditFunction | None, examples: Iterable[Example]) -> list[Edited]:
@@ -258,8 +285,11 @@ def _trains_an_interchange(edits: Iterable[Edited]) -> bool:
 
 def _graph(edits: Iterable[Edited]) -> dict[Any, None]:
     """Return autograd's nodes behind these edits' tensors. A node with a `variable` stands for a leaf."""
-    nodes: dict[Any, None] = {}
-    waiting: list[Any] = [tensor.grad_fn for tensor in trainable_tensors(with_sources(edited.run for edited in edits))]
+    return _behind(tensor.grad_fn for tensor in trainable_tensors(with_sources(edited.run for edited in edits)))
+
+
+def _behind(outputs: Iterable[Any]) -> dict[Any, None]:
+    nodes, waiting = dict[Any, None](), list(outputs)
     while waiting:
         if (node := waiting.pop()) is not None and node not in nodes:
             nodes[node] = None
@@ -279,8 +309,8 @@ def _descend(
     optimiser = torch.optim.Adam(parameters, learning_rate)
     for batch in batches:
         loss = loss_of(batch)
-        if loss.numel() != 1 or not loss.requires_grad:
-            raise UsageError("The loss must be one number that depends on the edit. Check its tokens and its layers.")
+        if not loss.requires_grad:
+            raise UsageError("Nothing in the loss depends on the edit. Check the edit's tokens and its layers.")
         optimiser.zero_grad()
         loss.backward(inputs=parameters)
         if not all(value.isfinite().all() for value in (loss, *(p.grad for p in parameters if p.grad is not None))):
@@ -291,21 +321,27 @@ def _descend(
 
 
 def _train(
-    descent: Iterator[float], parameters: list[Tensor], steps: int, patience: int, validation_loss: Any
+    descent: Iterator[float],
+    parameters: list[Tensor],
+    steps: int,
+    patience: int,
+    validation_loss: Callable[[], float] | None,
 ) -> tuple[pd.DataFrame, int]:
     """Take the steps. Given a `validation_loss`, stop early and go back to the best step. Return that step too."""
     history: dict[str, dict[int, float]] = {"loss": {}, "validation_loss": {}}
     validated, best, best_values = history["validation_loss"], steps, list[Tensor]()
+    start = [parameter.detach().clone() for parameter in parameters]
     for step in progress("fit", range(steps + 1)):
         if validation_loss and (step % STEPS_BETWEEN_VALIDATIONS == 0 or step == steps):
-            with torch.no_grad():
-                validated[step] = float(validation_loss())
+            validated[step] = validation_loss()
             if step == 0 or validated[step] < validated[best]:
                 best, best_values = step, [parameter.detach().clone() for parameter in parameters]
             elif step - best >= patience:
                 break
         if step < steps:
             history["loss"][step] = next(descent)
+    if all(map(torch.equal, parameters, start)):
+        raise UsageError("Every gradient was zero, so nothing was learned. In a product, start one factor at random.")
     for parameter, value in zip(parameters, best_values, strict=False):
         parameter.detach().copy_(value)
     return pd.DataFrame(history, dtype=float).sort_index().rename_axis("step"), best

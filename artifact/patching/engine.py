@@ -41,6 +41,7 @@ from artifact.patching.runs import (
     validate_patches,
     with_sources,
 )
+from artifact.patching.tensor_patches import require_keys_left
 from artifact.patching.unpacked import UnpackedRunner
 
 Row = dict[str, Any]  # One row of an experiment's table. Its values are labels, or readouts still to be computed.
@@ -103,6 +104,8 @@ class Engine:
         asked, model = list(dict.fromkeys(readouts)), self.model
         runs = with_sources(run for readout in asked for run in readout.runs())
         validate_patches(model, runs)
+        for run in [run for run in runs if len(run.patches) > 1]:  # A single cut was checked when it was made.
+            require_keys_left(model, run.patches)
         watched = {(readout.site, readout.layers): readout for readout in asked if isinstance(readout, Activations)}
         for (site, _), readout in watched.items():
             sites.require_unpruned(model, site)

@@ -37,6 +37,10 @@ class Tokens:
         index = index if isinstance(index, slice) else as_int(index, "An index")
         ends = (index.start, index.stop) if isinstance(index, slice) else (index,)
         last = len(self) if isinstance(index, slice) else len(self) - 1
+        if not (self.positions or isinstance(index, slice)):
+            raise NoSuchPlaceError(
+                "This prompt has no such tokens. A list with spaces, for example, has no separators."
+            )
         if any(end is not None and not -len(self) <= end <= last for end in ends):
             raise NoSuchPlaceError(f"There are only {len(self)} such tokens, and the first has the index 0.")
         return replace(self, positions=self.positions[index] if isinstance(index, slice) else (self.positions[index],))

@@ -98,10 +98,14 @@ class Pair:
         aligned = _aligned_positions(source, target, last)
         if same != [texts, tokens]:
             raise UsageError("The answers are tokenised differently after the two prompts. End both prompts alike.")
-        if any(one[: len(other)] == other for one, other in permutations(tokens, 2)):
-            raise UsageError("One answer's tokens are how another begins, so no token tells them apart. Change one.")
-        if metric is not None and not (callable(metric) and all(len(answer) == 1 for answer in tokens)):
-            raise UsageError("A metric must be a function of one token's logits, so each answer must be one token.")
+        for (one, start), (other, whole) in permutations(zip(rights + wrongs, tokens, strict=True), 2):
+            if whole[: len(start)] == start:
+                cause = "is given twice" if one == other else f"is how {other!r} begins"
+                raise UsageError(f"The answer {one!r} {cause}, so no token tells them apart. Change or remove one.")
+        if not (metric is None or callable(metric)):
+            raise UsageError(f"A metric is a function, as in `lambda logits, right, wrong: ...`, and not {metric!r}.")
+        if metric and any(len(answer) > 1 for answer in tokens):
+            raise UsageError("A metric gets the logits of one token, so each answer must be one token.")
         model.require_context_length(max(len(source), len(target)) + max(map(len, tokens), default=1) - 1)
         return cls(name, source, target, tokens[: len(rights)], tokens[len(rights) :], aligned, texts, metric)
 
@@ -170,8 +174,6 @@ def _with_answers(model: Model, prompt: Prompt, answers: list[Any]) -> tuple[Pro
         if outside := [token for answer in answers for token in answer if token not in range(size)]:
             raise UsageError(f"The token id {outside[0]} is not among the model's, 0 to {size - 1}.")
         return prompt, (), tuple(map(tuple, answers))
-    if len(texts) < len(answers):
-        raise UsageError("Some answers are text and some are token ids. Give them all in one form.")
     prompt, moved = model.chat.before_answers(prompt, *texts)
     return prompt, moved, tokens_of_answers(model.chat, prompt, *moved)
 

@@ -43,7 +43,7 @@ class Layout:
     @property
     def required(self) -> list[str]:
         """The columns that every row must fill."""
-        return self.columns if self.needs_answers else self.columns[:2]
+        return self.columns if self.needs_answers or {"right", "wrong"} & {*self.names} else self.columns[:2]
 
 
 USUAL_LAYOUT = Layout()
@@ -101,7 +101,10 @@ def _answers(where: str, value: Any, layout: Layout) -> str | list[Any]:
             f"{where} looks like a list of answers, but is text. Save the pairs as JSON Lines, and write even one such "
             "answer inside a list. For token ids, add --token-ids (`token_ids=True` in Python)."
         )
-    if isinstance(value, str | tuple) or not isinstance(value, Iterable):
+    if isinstance(value, tuple) and not all(isinstance(entry, str) for entry in value):
+        raise UsageError(f"{where} is a tuple, which could be several answers or one's tokens. Give a list of answers.")
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, str) or not isinstance(value, Iterable):
         answer = _answer(where, value, layout)
         return answer if isinstance(answer, str) else [answer]
     if not (answers := [_answer(where, entry, layout) for entry in value]):
@@ -115,14 +118,14 @@ def _answer(where: str, value: Any, layout: Layout) -> str | list[int]:
     def is_integer(entry: Any) -> bool:
         return isinstance(entry, Integral) and not isinstance(entry, bool)
 
-    if isinstance(value, tuple | list) and value and all(map(is_integer, value)):
+    if layout.token_ids and isinstance(value, tuple | list) and value and all(map(is_integer, value)):
         return [*map(int, value)]
     if layout.token_ids and is_integer(value):
         return [int(value)]
     if not layout.token_ids and (is_integer(value) or (isinstance(value, str) and value.strip(" "))):
         return str(value)
-    fix = "Write a token id" if layout.token_ids else "Write it as text, in quotation marks, and several as a list"
-    raise UsageError(f"{where} is {value!r}. {fix}.")
+    as_text = "Write it as text, in quotation marks. For token ids, add --token-ids (`token_ids=True` in Python)"
+    raise UsageError(f"{where} is {value!r}. {'Write a token id' if layout.token_ids else as_text}.")
 
 
 def _json_lines(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:

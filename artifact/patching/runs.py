@@ -279,7 +279,10 @@ class Run:
         if self.offline:
             positions = [position for patch in patches for position in patch.positions]
             if len(set(positions)) < len(positions) or any(patch.site != RESID_PRE or patch.reply for patch in patches):
-                raise ValueError(f"An offline run takes one patch a position, at {RESID_PRE} and within the prompt.")
+                raise ValueError(
+                    f"An offline run takes one patch a position, at {RESID_PRE} and within the prompt. `put` and "
+                    "`mean` are two patches each, so they cannot run offline."
+                )
 
     def __hash__(self) -> int:
         return self._hash  # type: ignore[attr-defined]

@@ -4,11 +4,18 @@
 through those that require them.
 """
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 
 from jaxtyping import Float
 from torch import Tensor
 
+from artifact.base.errors import UsageError
+from artifact.base.sites import HEAD
+from artifact.models import sites
+from artifact.models.model import Model
 from artifact.patching.edit_math import EditedRows
 from artifact.patching.runs import FromSource, Patch
 
@@ -77,3 +84,17 @@ class AttentionBias(Patch):
 
     keys: tuple[int, ...]
     amount: Float[Tensor, ""]
+
+
+def require_keys_left(model: Model, patches: Iterable[Patch]) -> None:
+    """Refuse one run's patches if they cut all that some head can see from some token."""
+    cut_keys = defaultdict[tuple[int, int, int], set[int]](set)
+    for patch in patches:
+        if isinstance(patch, AttentionBias) and patch.amount.isneginf():
+            for query in product(patch.layers, patch.units or range(sites.units(model, HEAD)), patch.positions):
+                cut_keys[query].update(patch.keys)
+    windows = model.windows if cut_keys else []
+    for (layer, _, position), keys in cut_keys.items():
+        if keys.issuperset(range(max(0, position + 1 - (windows[layer] or position + 1)), position + 1)):
+            within = f" within its sliding window of {windows[layer]} tokens" if windows[layer] else ""
+            raise UsageError(f"The token at {position} would have nothing left to attend to{within}. Cut less.")
