@@ -43,7 +43,7 @@ MANY = [f"L{layer}.digit" for layer in range(1, 14)]
 @pytest.mark.parametrize(
     ("name", "valid", "advice"),
     [
-        ("q", SITES, f" Choose from: {', '.join(SITES)}."),
+        ("z", SITES, f" Choose from: {', '.join(SITES)}."),
         ("resid_pr", SITES, f" Did you mean 'resid_pre'? Choose from: {', '.join(SITES)}."),
         ("bfloat16", ["bf16", "fp32"], " Did you mean 'bf16'? Choose from: bf16, fp32."),
         ("l13.digt", MANY, " Did you mean 'L13.digit'?"),

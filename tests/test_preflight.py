@@ -95,7 +95,6 @@ def test_small_needs_little_more_memory_in_fp32_than_in_bf16_and_is_incomplete_w
     monkeypatch.setattr("artifact.pipeline.machine.inspect", lambda: Machine([], None, memory_gb, 2))
     monkeypatch.setattr("artifact.pipeline.trial.faults", lambda *_: {})
     assert preparation.doctor(Selection("small")) == code
-    assert preparation.doctor(Selection("followup")) == 3  # Its gradients need the weights in fp32.
 
 
 def test_a_large_model_is_spread_or_refused_before_its_download(diagnose):

@@ -51,7 +51,7 @@ def scan(
     require_known("site", site, SITES)
     if unnamed := [entry for entry in column or () if not entry.partition("=")[2]]:
         raise UsageError(f"--column takes ROLE=NAME, as in source=clean, and not '{unnamed[0]}'.")
-    rows = pairs_file.read(pairs, pairs_file.Layout(dict(entry.split("=", 1) for entry in column or ()), token_ids))
+    rows = pairs_file.read(pairs, pairs_file.RowLayout(dict(entry.split("=", 1) for entry in column or ()), token_ids))
     values = params_file.with_changes(params)
     name = "-".join(["scan", pairs.stem, Path(model).name, site, *["by-position"] * by_position])
     folder = workdir or (CLONE or Path.cwd()) / "runs" / re.sub(r"[^\w.-]+", "-", name)

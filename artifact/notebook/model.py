@@ -317,7 +317,7 @@ class NotebookModel:
             metric: Your own score, as `metric(logits, right, wrong)`. It gets the next token's logits and two lists of
                 token ids, and returns one number. The rows then need no answers.
         """
-        rows = pairs_file.rows_from(given, pairs_file.Layout(columns or {}, token_ids, needs_answers=metric is None))
+        rows = pairs_file.rows_from(given, pairs_file.RowLayout(columns or {}, token_ids, needs_answers=metric is None))
         last = last if last is None else as_int(last, "`last`")
 
         def encode(prompt: Any) -> Prompt:

@@ -20,7 +20,7 @@ LOOKS_LIKE_A_LIST = re.compile(r"\[.+,.+\]")
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowLayout:
     """How a user's rows are to be read."""
 
     names: Mapping[str, str] = field(default_factory=dict)  # What the user calls any of `COLUMNS`.
@@ -46,10 +46,10 @@ class Layout:
         return self.columns if self.needs_answers or {"right", "wrong"} & {*self.names} else self.columns[:2]
 
 
-USUAL_LAYOUT = Layout()
+USUAL_LAYOUT = RowLayout()
 
 
-def read(path: Path, layout: Layout = USUAL_LAYOUT) -> PairRows:
+def read(path: Path, layout: RowLayout = USUAL_LAYOUT) -> PairRows:
     """Read a CSV or JSON Lines file. Each row is named by its line."""
     text = read_text(path)
     as_json = path.suffix.lower() == ".jsonl" or text.lstrip()[:1] in ("{", "[")
@@ -62,7 +62,7 @@ def read(path: Path, layout: Layout = USUAL_LAYOUT) -> PairRows:
     return rows
 
 
-def rows_from(given: Any, layout: Layout = USUAL_LAYOUT) -> PairRows:
+def rows_from(given: Any, layout: RowLayout = USUAL_LAYOUT) -> PairRows:
     """Read the rows of a file, of a DataFrame, or of a list of mappings or tuples."""
     if isinstance(given, str | PathLike):
         return read(Path(given), layout)
@@ -79,7 +79,7 @@ def rows_from(given: Any, layout: Layout = USUAL_LAYOUT) -> PairRows:
     return rows
 
 
-def _checked(name: str, row: Mapping[Any, Any], layout: Layout) -> list[Any]:
+def _checked(name: str, row: Mapping[Any, Any], layout: RowLayout) -> list[Any]:
     """Return a row's prompts and answers."""
     row = {str(column).strip().lower(): value for column, value in row.items()}
     empty = [column for column in layout.columns if row.get(column) is None or not str(row[column]).strip(" ")]
@@ -90,7 +90,7 @@ def _checked(name: str, row: Mapping[Any, Any], layout: Layout) -> list[Any]:
     return [row[source], row[target], *read]
 
 
-def _answers(where: str, value: Any, layout: Layout) -> str | list[Any]:
+def _answers(where: str, value: Any, layout: RowLayout) -> str | list[Any]:
     if isinstance(value, str) and layout.token_ids:
         try:
             value = json.loads(value)
@@ -112,7 +112,7 @@ def _answers(where: str, value: Any, layout: Layout) -> str | list[Any]:
     return sorted(answers, key=str) if isinstance(value, set | frozenset) else answers
 
 
-def _answer(where: str, value: Any, layout: Layout) -> str | list[int]:
+def _answer(where: str, value: Any, layout: RowLayout) -> str | list[int]:
     """Return one answer as text or as token ids. An integer is text, unless the layout says otherwise."""
 
     def is_integer(entry: Any) -> bool:
