@@ -106,8 +106,8 @@ stages:
     do:
       cmd: ${run} fingerprints ${item}
       deps: [artifact, requirements.lock, paper_tables/published/routing.csv, paper_tables/published/countscope.csv, 
-          paper_tables/authors/routing-may-2026.csv, paper_tables/reference, docs/choices.md, 
-          paper_tables/comparisons]
+          paper_tables/authors/routing-may-2026.csv, paper_tables/authors/routing-july-2026.csv, 
+          paper_tables/reference, docs/choices.md, paper_tables/comparisons]
       outs:
       - results/${item}/fingerprints: &plain {cache: false}
       - results/${item}/drawing: *plain
@@ -212,6 +212,14 @@ stages:
       deps: ['results/${item.profile}/fingerprints/controls-failures-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
       outs:
       - results/${item.profile}/controls-failures${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: 
+            true}
+  measure-controls-unique:
+    foreach: ${for-routing-behaviour}
+    do:
+      cmd: ${run} measure ${item.profile} controls-unique ${item.model} ${item.dtype}
+      deps: ['results/${item.profile}/fingerprints/controls-unique-${item.model}-${item.dtype}', 'results/${item.profile}/stimuli/routing']
+      outs:
+      - results/${item.profile}/controls-unique${item.suffix}/${item.model}-${item.dtype}: {cache: false, persist: 
             true}
   measure-controls-map:
     foreach: ${for-controls-map}
@@ -818,6 +826,22 @@ stages:
       outs:
       - figures/${item}/control-count.png: *plain
       - figures/${item}/control-count.pdf: *plain
+  control-unique-lengths:
+    foreach: [paper, small]
+    do:
+      cmd: ${run} draw ${item} control-unique-lengths
+      deps: ['results/${item}/controls-unique', 'results/${item}/drawing']
+      outs:
+      - figures/${item}/control-unique-lengths.png: *plain
+      - figures/${item}/control-unique-lengths.pdf: *plain
+  control-unique-patch:
+    foreach: [paper, small]
+    do:
+      cmd: ${run} draw ${item} control-unique-patch
+      deps: ['results/${item}/controls-unique', 'results/${item}/drawing']
+      outs:
+      - figures/${item}/control-unique-patch.png: *plain
+      - figures/${item}/control-unique-patch.pdf: *plain
   control-map:
     foreach: [paper, small]
     do:
@@ -835,13 +859,13 @@ stages:
       cmd: ${run} report ${item}
       deps: ['results/${item}/routing-behaviour', 'results/${item}/routing-mechanism', 'results/${item}/routing-robustness',
         'results/${item}/lists-accuracy', 'results/${item}/lists-patching', 'results/${item}/lists-reading', 'results/${item}/images-accuracy',
-        'results/${item}/images-patching', 'results/${item}/controls', 'results/${item}/controls-failures', 'results/${item}/controls-map',
-        'results/${item}/drawing', 'paper_tables/${item}/routing-t1.csv', 'paper_tables/${item}/routing-t2.csv', 'paper_tables/${item}/routing-t3.csv',
-        'paper_tables/${item}/routing-t4.csv', 'paper_tables/${item}/routing-t5.csv', 'paper_tables/${item}/routing-t6.csv',
-        'paper_tables/${item}/routing-t7.csv', 'paper_tables/${item}/routing-t8.csv', 'paper_tables/${item}/routing-t9.csv',
-        'paper_tables/${item}/routing-t10.csv', 'paper_tables/${item}/routing-t11.csv', 'figures/${item}/routing-f1.png',
-        'figures/${item}/routing-f2.png', 'figures/${item}/routing-f3.png', 'figures/${item}/routing-f4.png', 'figures/${item}/routing-f5.png',
-        'figures/${item}/routing-f6.png', 'figures/${item}/routing-f7.png', 'paper_tables/${item}/routing-robustness.csv',
+        'results/${item}/images-patching', 'results/${item}/controls', 'results/${item}/controls-failures', 'results/${item}/controls-unique',
+        'results/${item}/controls-map', 'results/${item}/drawing', 'paper_tables/${item}/routing-t1.csv', 'paper_tables/${item}/routing-t2.csv',
+        'paper_tables/${item}/routing-t3.csv', 'paper_tables/${item}/routing-t4.csv', 'paper_tables/${item}/routing-t5.csv',
+        'paper_tables/${item}/routing-t6.csv', 'paper_tables/${item}/routing-t7.csv', 'paper_tables/${item}/routing-t8.csv',
+        'paper_tables/${item}/routing-t9.csv', 'paper_tables/${item}/routing-t10.csv', 'paper_tables/${item}/routing-t11.csv',
+        'figures/${item}/routing-f1.png', 'figures/${item}/routing-f2.png', 'figures/${item}/routing-f3.png', 'figures/${item}/routing-f4.png',
+        'figures/${item}/routing-f5.png', 'figures/${item}/routing-f6.png', 'figures/${item}/routing-f7.png', 'paper_tables/${item}/routing-robustness.csv',
         'paper_tables/${item}/routing-text.csv', 'paper_tables/${item}/countscope-s1.csv', 'paper_tables/${item}/countscope-s2.csv',
         'paper_tables/${item}/countscope-s3.csv', 'paper_tables/${item}/countscope-s4.csv', 'paper_tables/${item}/countscope-t1.csv',
         'paper_tables/${item}/countscope-t2.csv', 'paper_tables/${item}/countscope-t3.csv', 'paper_tables/${item}/countscope-t4.csv',
@@ -858,7 +882,8 @@ stages:
         'paper_tables/${item}/countscope-text.csv', 'figures/${item}/control-untrained.png', 'figures/${item}/control-length.png',
         'paper_tables/${item}/control-digits.csv', 'figures/${item}/control-whole-number.png', 'figures/${item}/control-ablation.png',
         'paper_tables/${item}/control-prompts.csv', 'paper_tables/${item}/control-patching.csv', 'paper_tables/${item}/control-bridge.csv',
-        'paper_tables/${item}/control-failures.csv', 'figures/${item}/control-count.png', 'paper_tables/${item}/control-map.csv']
+        'paper_tables/${item}/control-failures.csv', 'figures/${item}/control-count.png', 'figures/${item}/control-unique-lengths.png',
+        'figures/${item}/control-unique-patch.png', 'paper_tables/${item}/control-map.csv']
       outs:
       - paper_tables/${item}/cells.csv: *plain
       - paper_tables/${item}/verdicts.csv: *plain

@@ -220,6 +220,10 @@ routing:
     early_layers: {first: 1, last: 8, of: 28}
     middle_layers: {first: 8, last: 11, of: 16}
     late_layers: {first: 22, last: 26, of: 28}
+  # Two experiments on the list of different words that the author ran and did not publish, at his lengths.
+  unique_controls:
+    lengths: [5, 6, 7, 8, 9, 10, 11, 12, 15, 20]
+    patched_lengths: [6, 7, 8, 9, 10, 11, 12]
 
 countscope:
   prompts:

@@ -21,7 +21,7 @@ from artifact.report import remarks
 from artifact.report.run_files import as_json
 from artifact.report.summary import print_summary
 from artifact.store.cells_file import read_cells
-from artifact.store.expected import PUBLISHED, REFERENCE, Expected
+from artifact.store.expected import PUBLISHED, REFERENCE, UNPUBLISHED, Expected
 from artifact.store.results import Results
 from artifact.store.workspace import Task
 from artifact.study.cells import COLUMNS, KEY_COLUMNS, Cell
@@ -35,9 +35,9 @@ def published():
     return published_rows()
 
 
-def published_rows():
-    """The published values, as if a run had measured them."""
-    rows = [row for path in PUBLISHED for row in csv.DictReader(path.read_text().splitlines())]
+def published_rows(files=(*PUBLISHED, *UNPUBLISHED)):
+    """The values that `paper` is compared with, as if a run had measured them."""
+    rows = [row for path in files for row in csv.DictReader(path.read_text().splitlines())]
     return [
         row | {"dtype": dtype, "seed": "", "value": row["value"].partition(" to ")[0]}
         for row in rows
@@ -228,7 +228,7 @@ def reference_rows():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("profile", "rows"), [("paper", published_rows()), ("small", reference_rows())], ids=["paper", "small"]
+    ("profile", "rows"), [("paper", published_rows(PUBLISHED)), ("small", reference_rows())], ids=["paper", "small"]
 )
 @given(data=st.data())
 def test_spoiling_any_judged_cell_under_any_selection_that_holds_it_never_passes(profile, rows, data, tmp_path_factory):

@@ -19,7 +19,7 @@ from artifact.catalog.papers import EXHIBITS, EXPERIMENTS, STIMULI
 from artifact.models import content_hashes
 from artifact.report.paths import CHOICES, COMPARISONS, report_files
 from artifact.report.rendering import outputs
-from artifact.store.expected import AUTHORS_RUNS, PUBLISHED, REFERENCE
+from artifact.store.expected import AUTHORS_RUNS, PUBLISHED, REFERENCE, UNPUBLISHED
 from artifact.store.fingerprints import hashed
 from artifact.store.packages import LOCK
 from artifact.store.results import available_exhibits
@@ -35,7 +35,7 @@ HEADER = """\
 UNCACHED = "{cache: false}"  # Every output has these flags, so dvc.yaml writes them once, as a YAML anchor.
 TRACKED = ("paper", "small")  # If params.yaml has several profiles, only these get stages in dvc.yaml.
 OTHER_PRECISION = ".other-precision"  # See `write_receipt`.
-SOURCES = [PACKAGE, LOCK, *PUBLISHED, *AUTHORS_RUNS, REFERENCE.parent, CHOICES, COMPARISONS]
+SOURCES = [PACKAGE, LOCK, *PUBLISHED, *AUTHORS_RUNS, *UNPUBLISHED, REFERENCE.parent, CHOICES, COMPARISONS]
 DvcStages = Iterator[tuple[str, dict[str, Any]]]  # Entries of dvc.yaml, each with its name.
 
 

@@ -27,7 +27,9 @@ def list_cells(review: Review, cells: Sequence[Cell]) -> None:
 def _facts(review: Review, cell: Cell, trace: CellTrace) -> Iterator[tuple[str, str]]:
     exhibit, verdict = EXHIBITS[cell.exhibit], review.verdict_of(cell)
     place = f"{exhibit.number} of the {exhibit.paper} paper"
-    if verdict and (row := verdict.expected).source:
+    if verdict and verdict.expected.unpublished:
+        yield "Expected", f"{to_text(verdict.expected.value)}. {verdict.expected.note}"
+    elif verdict and (row := verdict.expected).source:
         yield "Expected", f"{to_text(row.value)}, in {place} (source: {row.source}). {row.note}"
     else:
         yield "Expected", f"{to_text(verdict.expected.value)}, in our reference run" if verdict else "nothing"

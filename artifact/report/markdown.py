@@ -109,6 +109,7 @@ def _exhibit(page: Path, review: Review, section: ExhibitSection) -> Iterator[st
     exhibit, rendering = section.exhibit, section.rendering
     yield f"### {exhibit.id}"
     yield escape(f"{exhibit.number}. {exhibit.caption} {rendering.scope}".strip())
+    yield escape(exhibit.credit)
     if lines := [line for line, cell in enumerate(review.cells, start=2) if cell.exhibit == exhibit.id]:
         yield _link(page, f"All {len(lines)} of its cells.", review.workspace.tables / "cells.csv", f"L{lines[0]}")
     yield _figure(page, section)
@@ -119,9 +120,12 @@ def _exhibit(page: Path, review: Review, section: ExhibitSection) -> Iterator[st
     elif review.workspace.profile.expected == "published" and section.verdicts:
         rows = [verdict.row() for verdict in section.verdicts if verdict.cell]
         columns = ("model", "cell", "dtype", "seed", "expected", "value", "verdict")
-        header = ["Model", "Cell", "Precision", "Seed", "Paper", "Ours", "Verdict"]
+        origin, summary = "Paper", "The paper's values beside ours."
+        if exhibit.id in review.unpublished:
+            origin, summary = "Recorded", "The values that the authors recorded and did not publish, beside ours."
+        header = ["Model", "Cell", "Precision", "Seed", origin, "Ours", "Verdict"]
         table = Table(header, [[row[name] for name in columns] for row in rows])
-        yield _folded(table, "The paper's values beside ours.", captioned=True)
+        yield _folded(table, summary, captioned=True)
 
 
 def _folded(table: Table, summary: str, *, captioned: bool) -> str:

@@ -17,8 +17,12 @@ def meaning(review: Review, code: int) -> str:
     """Say what an exit code means for this run."""
     if code == 3 and review.stale and not review.incomplete:
         return "these results are stale, so they say nothing about the present code and parameters"
+    if code == 3 and review.incomplete:
+        return "incomplete: something that was asked for did not run"
     if code == 3:
-        return "incomplete: something that was asked for did not run" if review.incomplete else "nothing was compared"
+        return (
+            "nothing that sets the exit code was compared" if _compared_unpublished(review) else "nothing was compared"
+        )
     if code == 1:
         return "a value differs"
     if not review.verdicts:
@@ -29,6 +33,11 @@ def meaning(review: Review, code: int) -> str:
         return f"the cells that set the exit code ran and agree. {others}"
     apart = f", apart from {counts['rounding']} bf16 values that rounding can explain" if counts["rounding"] else ""
     return f"all that was asked for ran and agrees{apart}"
+
+
+def _compared_unpublished(review: Review) -> list[str]:
+    """Return the exhibits in which a cell was compared with a value that the authors did not publish."""
+    return list(dict.fromkeys(v.expected.exhibit for v in review.verdicts if v.cell and v.expected.unpublished))
 
 
 def caveats(review: Review) -> Iterator[str]:
@@ -44,6 +53,8 @@ def caveats(review: Review) -> Iterator[str]:
             if matches := [verdict for verdict in judged if verdict.status == "match"]:
                 weak = f"{sum(verdict.zero_would_match for verdict in matches):,} of the {len(matches):,}"
                 yield f"{weak} {paper.name} matches are weak, because zero is also within their tolerance."
+    if unpublished := ", ".join(_compared_unpublished(review)):
+        yield f"The values expected in {unpublished} are recorded, not published, and never set the exit code."
     further = [name for name in available_exhibits(workspace) if name not in review.selected]
     if review.is_whole and further:
         yield f"No claim needs {', '.join(further)}, so they were left out. --all-controls adds them."

@@ -118,7 +118,9 @@ class Rendering:
     def notes(self) -> list[str]:
         """The sentences that go under the table or figure."""
         notes = [self.scope] if self.scope else []
-        if self.exhibit.ours:
+        if self.exhibit.credit:
+            notes.append(self.exhibit.credit)
+        elif self.exhibit.ours:
             notes.append(f"{'A control of ours' if self.exhibit.group == 'control' else 'Ours'}, in neither paper.")
         notes.append(f"{self.workspace.profile.label}.")
         if parallel := ", ".join(self.not_applicable):

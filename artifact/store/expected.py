@@ -1,4 +1,4 @@
-"""The values that a run is compared with: those published in the papers, or those of our reference run.
+"""The values that a run is compared with: those of the papers' authors, or those of our reference run.
 
 No code that measures or derives a cell imports this module, so an expected value cannot leak into a result.
 """
@@ -20,8 +20,10 @@ from artifact.study.params import Profile
 
 PUBLISHED = [paper.published.file for paper in PAPERS.values() if paper.published]
 AUTHORS_RUNS = [run for paper in PAPERS.values() if paper.published and (run := paper.published.authors_run)]
+UNPUBLISHED = [file for paper in PAPERS.values() if paper.published and (file := paper.published.unpublished)]
 REFERENCE = DATA / "paper_tables" / "reference" / "small.csv"
 NAMES = {"published": "published", "reference": "reference run", "nothing": ""}
+NOT_PUBLISHED = "Recorded by the authors, and not published."
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Expected:
     source: str = ""  # The document or run that a published value is from.
     ties: dict[Value, float] = field(default_factory=dict)  # The values that nearly won in the reference run.
     elsewhere: dict[TiedPlace, dict[Value, float]] = field(default_factory=dict)  # As in `Cell`.
+    unpublished: bool = False  # Whether the authors left its experiment out of the paper. It never sets the exit code.
 
     @classmethod
     def from_cell(cls, cell: Cell, *, headline: bool) -> "Expected":
@@ -55,10 +58,29 @@ def published() -> list[Expected]:
     return [row for paper in PAPERS.values() if paper.published for row in _published(paper.published)]
 
 
+@cache
+def unpublished() -> list[Expected]:
+    """Return the values of the experiments that the papers' authors recorded and did not publish."""
+    return [
+        Expected(
+            cell.exhibit,
+            cell.model,
+            cell.name,
+            cell.value,
+            cell.kind,
+            headline=False,
+            note=NOT_PUBLISHED,
+            unpublished=True,
+        )
+        for file in UNPUBLISHED
+        for cell in read_cells(file).values()
+    ]
+
+
 def of(profile: Profile) -> list[Expected]:
     """Return the values that a profile is compared with. A profile may have none."""
     if profile.expected == "published":
-        return published()
+        return [*published(), *unpublished()]
     return _reference() if profile.expected == "reference" else []
 
 

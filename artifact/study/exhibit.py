@@ -172,7 +172,8 @@ class Exhibit:
     rates: tuple[str, ...] = ()  # Name endings of the probability cells that count argmaxes, and so can have ties.
     supporting: str | None = None  # A regular expression for the names of cells that are never headline cells.
     sequential: str | None = None  # A regular expression for the names of cells that need attention before the MLP.
-    ours: bool = False  # Whether it is our own, and in neither paper.
+    ours: bool = False  # Whether it is in neither paper. It is then our own, unless it has a `credit`.
+    credit: str = ""  # For a control that a paper's authors designed and did not publish: a sentence that says so.
     featured: bool = False  # Whether the front page of the results shows its figure.
     finding: Callable[[Panel], str] | None = None  # Writes that page's sentence about one model.
     module: str = ""  # The module that declares it.
@@ -197,6 +198,8 @@ class Exhibit:
     def number(self) -> str:
         """What its caption starts with, such as `Table 3` or `Our control`."""
         tail = self.id.split("-", 1)[1]
+        if self.credit:
+            return "Unpublished control"
         if self.ours:
             return "Our control" if self.group == "control" else "Our own experiment"
         return f"{NUMBERED[tail[0]]} {tail[1:]}" if self.order[1] else tail.capitalize()

@@ -33,6 +33,8 @@ class Published:
     headline_source: str  # Rows with this `source` set the exit code.
     caveat: str = ""  # A remark that is shown beside any verdict on these values.
     authors_run: Path | None = None  # The cells of a run that the authors recorded.
+    # The cells of experiments that the authors recorded and left out of the paper. They never set the exit code.
+    unpublished: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 Each expected value is paired with the measured cells of the same exhibit, model, precision and name. An expected value
 without a cell is `not-run`. A verdict is *decisive* if it can set the exit code. By default those are the verdicts on
-headline cells in the deciding precision, and with `--strict` all are. Finally, each difference in bf16 is checked
-against the same measurement in fp32.
+headline cells in the deciding precision, and with `--strict` all are, except those on experiments that the authors did
+not publish. Finally, each difference in bf16 is checked against the same measurement in fp32.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -74,10 +74,15 @@ class JudgedCells:
         return [cell for cell in self.cells if expects_values and _address(cell) not in self.expected]
 
     @cached_property
+    def unpublished(self) -> set[str]:
+        """The exhibits whose expected values the authors recorded and did not publish. They never set the exit code."""
+        return {rows[0].exhibit for rows in self.expected.values() if rows[0].unpublished}
+
+    @cached_property
     def decided_by_supporting_cells(self) -> set[str]:
         """The exhibits without a headline cell, if they were asked for by name or no other exhibit has one."""
         with_headline = {rows[0].exhibit for rows in self.expected.values() if rows[0].headline}
-        return set() if with_headline and self.is_whole else set(self.selected) - with_headline
+        return set() if with_headline and self.is_whole else set(self.selected) - with_headline - self.unpublished
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
@@ -143,7 +148,7 @@ class JudgedCells:
         by_seed = {row.seed: row for row in rows}
         within = tolerance(rows[0], params.tolerances)
         counts = rows[0].headline or exhibit in self.decided_by_supporting_cells
-        required = self.strict or (counts and dtype == self.deciding_dtype)
+        required = (self.strict and not rows[0].unpublished) or (counts and dtype == self.deciding_dtype)
         rounds_freely = dtype == "bf16" and profile.expected == "reference"
         decisive = required or (counts and compares_precisions(exhibit) and not rounds_freely)
         kind = "rate" if name.endswith(EXHIBITS[exhibit].rates) else rows[0].kind
@@ -152,8 +157,8 @@ class JudgedCells:
             status, note = judge(cell, row, params.tolerances, ties_count=ties_count, picks=self._picks[model, dtype])
             yield Verdict(row, dtype, cell, within, status, note, decisive, cell.seed)
         # A run records why a measurement is absent, but a file cannot. So a file must have every cell, except the fp32
-        # cells of the papers' models, which may not have fitted in memory.
-        optional = dtype != self.deciding_dtype and profile.expected == "published"
+        # cells of the papers' models, which may not have fitted in memory, and those of unpublished experiments.
+        optional = rows[0].unpublished or (dtype != self.deciding_dtype and profile.expected == "published")
         required = required or (self.results is None and not optional)
         seeds, due = [cell.seed for cell in cells], EXHIBITS[exhibit].seeds(profile)
         if not cells:

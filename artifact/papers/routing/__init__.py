@@ -48,6 +48,7 @@ PAPER = Paper(
         DATA / "paper_tables" / "published" / "routing.csv",
         headline_source="paper",
         authors_run=DATA / "paper_tables" / "authors" / "routing-may-2026.csv",
+        unpublished=DATA / "paper_tables" / "authors" / "routing-july-2026.csv",
     ),
     planted=planted.PLANTED,
     controls=controls.EXPERIMENTS,

@@ -6,8 +6,9 @@ behind a value. `ALTERNATIVES` gives another defensible value for each.
 
 from artifact.study.paper import Alternative
 
-ANSWERS = ("phases", "answers", "reasoning", "setup")
-INTERNALS = ("lens", "top_five", "ablation", "attention", "sink", "probe")
+ANSWERS = ("phases", "answers", "reasoning", "setup", "unique_answers")
+PATCHING = ("unpatched_digits", "patched_digits")
+INTERNALS = ("lens", "top_five", "ablation", "attention", "sink", "probe", *PATCHING)
 
 CHOICES = {
     "routing.stimuli.formats": ("phases", "answers", "lens"),
@@ -16,8 +17,8 @@ CHOICES = {
     "routing.method.probe_from": ("probe", "untrained", "fixed_probe", "fixed_readings"),
     "routing.method.probe_unique_to": ("probe",),
     "routing.method.answer_tokens": ("phases", "answers", "setup"),
-    "routing.method.sweep_tokens": ("answers", "structure", "prompts"),
-    "routing.method.greatest_digit": ("lens", "ablation", "whole_numbers", "prompts"),
+    "routing.method.sweep_tokens": ("answers", "structure", "prompts", "unique_answers"),
+    "routing.method.greatest_digit": ("lens", "ablation", "whole_numbers", "prompts", *PATCHING),
     "routing.method.early_depth": ("lens",),
     "routing.models.{model}.intervened": ("lens", "ablation", "ablations"),
     "routing.models.{model}.table_5_layer": ("lens",),

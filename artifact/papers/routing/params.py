@@ -106,6 +106,13 @@ class RoutingReading(Section):
     late_layers: Depths
 
 
+class UniqueControlParams(Section):
+    """The list lengths of the author's two unpublished experiments on P3. The defaults serve older parameter files."""
+
+    lengths: NonEmptyDistinct[Analysed] = Field(default=[5, 6, 7, 8, 9, 10, 11, 12, 15, 20])
+    patched_lengths: NonEmptyDistinct[Analysed] = Field(default=[6, 7, 8, 9, 10, 11, 12])
+
+
 class RoutingParams(Section):
     """The whole `routing` section."""
 
@@ -113,6 +120,7 @@ class RoutingParams(Section):
     method: RoutingMethod
     models: dict[Name, ModelParams]
     reading: RoutingReading
+    unique_controls: UniqueControlParams = UniqueControlParams()
 
     @model_validator(mode="after")
     def _probe_has_prompts(self) -> "RoutingParams":

@@ -1,7 +1,7 @@
-"""Our controls on the routing paper's evidence. No published value is compared with them."""
+"""Controls on the routing paper's evidence: ours, and two that its author ran and did not publish."""
 
 from artifact.papers.routing import formats
-from artifact.papers.routing.controls.present import failures, probes, writer
+from artifact.papers.routing.controls.present import failures, probes, unique_words, writer
 from artifact.study.experiment import CONTROLS, Experiment, Workload
 from artifact.study.paper import exhibits_of
 
@@ -27,5 +27,13 @@ EXPERIMENTS = [
         changes_weights=True,
         size=lambda profile, *_: Workload(4000 + 500 * profile.controls.words * profile.controls.mixed, passes=80),
     ),
+    Experiment(
+        unique_words.STAGE,
+        f"{__name__}.measure.unique_words:measure",
+        ("routing.method", "routing.unique_controls", "routing.models.{model}"),
+        roles=("routing",),
+        stimuli="routing",
+        size=lambda *_: Workload(1500, passes=230),
+    ),
 ]
-EXHIBITS = exhibits_of(probes, writer, failures, ours=True)
+EXHIBITS = exhibits_of(probes, writer, failures, unique_words, ours=True)
