@@ -801,6 +801,17 @@ stages:
       - paper_tables/${item}/control-bridge.csv: *plain
       - paper_tables/${item}/control-bridge.md: *plain
       - paper_tables/${item}/control-bridge.tex: *plain
+  control-precision:
+    foreach: [paper, small]
+    do:
+      cmd: ${run} draw ${item} control-precision
+      deps: ['results/${item}/routing-mechanism', 'results/${item}/drawing']
+      outs:
+      - paper_tables/${item}/control-precision.csv: *plain
+      - paper_tables/${item}/control-precision.md: *plain
+      - paper_tables/${item}/control-precision.tex: *plain
+      - figures/${item}/control-precision.png: *plain
+      - figures/${item}/control-precision.pdf: *plain
   control-failures:
     foreach: [paper, small]
     do:
@@ -858,7 +869,8 @@ stages:
         'paper_tables/${item}/countscope-text.csv', 'figures/${item}/control-untrained.png', 'figures/${item}/control-length.png',
         'paper_tables/${item}/control-digits.csv', 'figures/${item}/control-whole-number.png', 'figures/${item}/control-ablation.png',
         'paper_tables/${item}/control-prompts.csv', 'paper_tables/${item}/control-patching.csv', 'paper_tables/${item}/control-bridge.csv',
-        'paper_tables/${item}/control-failures.csv', 'figures/${item}/control-count.png', 'paper_tables/${item}/control-map.csv']
+        'paper_tables/${item}/control-precision.csv', 'paper_tables/${item}/control-failures.csv', 'figures/${item}/control-count.png',
+        'paper_tables/${item}/control-map.csv']
       outs:
       - paper_tables/${item}/cells.csv: *plain
       - paper_tables/${item}/verdicts.csv: *plain

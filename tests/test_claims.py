@@ -21,7 +21,7 @@ from artifact.store import expected
 from artifact.store.cells_file import read_cells
 from artifact.study.cells import Cell
 from artifact.study.claims import Evidence, decide
-from artifact.verify.claims import assess, over_models
+from artifact.verify.claims import assess, in_authors_runs, over_models
 
 BY_KEY = {(claim.paper, claim.number): claim for claim in CLAIMS}
 ANSWERS = {f"f2:n{n}.answer": 8 if n >= 10 else n for n in range(5, 13)}
@@ -136,6 +136,28 @@ def test_a_test_that_could_not_have_come_out_otherwise_settles_nothing(number, c
     assert routing(number, change) == status
 
 
+@pytest.mark.parametrize(
+    ("answers", "words"),
+    [
+        ([1] * 8, "never grows (it is 1)"),
+        ([10] * 8, "never grows (it is 10)"),
+        ([9] * 5 + [2] * 3, "never grows (it is 9, then 2)"),
+    ],
+)
+def test_nothing_is_said_about_overwriting_a_count_on_a_model_that_never_counts(answers, words):
+    sweep = dict(zip(ANSWERS, answers, strict=True))
+    for number in (4, 5, 6, 7, 8, 9, 11):
+        result = finding("routing", number, written_by_mlp() | probed(0.95, 0.9, 0.1) | CASES[number][0] | sweep)
+        assert result.papers_test == result.status == "untestable" and words in wording.evidence(result.ours)
+    assert routing(1, sweep) == routing(3, sweep) == "holds"
+
+
+def test_the_papers_own_checkpoints_all_count_though_one_is_correct_at_a_single_length():
+    assert routing(5, dict(zip(ANSWERS, [3, 3, 8, 8, 8, 8, 8, 8], strict=True))) == "holds"
+    on_claim_4 = [result.papers_test for result in in_authors_runs() if result.claim == BY_KEY["routing", 4]]
+    assert on_claim_4 == ["holds"] * 5
+
+
 def test_no_rule_looks_at_a_models_name():
     """The recorded cells of a small model get the same verdicts under the name of one of the papers' checkpoints."""
     cells = read_cells(DATA / "paper_tables/small/cells.csv").values()
@@ -208,6 +230,34 @@ def test_a_control_decides_only_what_it_can_tell_from_its_rivals(number, cells, 
     assert (result.status, result.place) == (status, place)
 
 
+def other_word(word, wrong, **changes):
+    """The same four prompts for another word, which gets this wrong answer."""
+    cells = {name.replace("apple", word): value for name, value in written_by_mlp(**changes).items()}
+    return cells | {f"control-failures:{word}.wrong_answer": wrong}
+
+
+def test_every_words_own_wrong_answer_has_a_vote_on_the_writer():
+    by_attention = {"layer": 20, "label": "attention"}
+    cells = written_by_mlp() | other_word("cat", 2, **by_attention) | other_word("table", 2, **by_attention)
+    result = finding("routing", 5, cells)
+    assert result.status == "fails" and wording.evidence(result.ours) == (
+        "The wrong answer 8 is written by the MLP at layer 25 (89 % depth) on 4 of 4 prompts. "
+        "The wrong answer 2 is written by attention at layer 20 (71 % depth) on 8 of 8 prompts."
+    )
+    assert "at layer 24 " in wording.evidence(finding("routing", 4, cells | probed(0.95, 0.9, 0.1)).ours)
+    unablated = dict.fromkeys(["delta", "share", "writers", "joint_delta", "other_deltas"])
+    assert finding("routing", 7, written_by_mlp() | other_word("cat", 8, **unablated)).status == "holds"
+    assert finding("routing", 7, written_by_mlp() | other_word("cat", 2, joint_delta=0)).status == "inconclusive"
+
+
+def test_two_words_may_each_have_their_own_constant_input():
+    cells = written_by_mlp(entering=3) | other_word("cat", 2, entering=5)
+    cells |= {f"control-failures:{word}.n{n}.right": n for word in ("apple", "cat") for n in range(11, 15)}
+    assert finding("routing", 6, cells).status == "holds"
+    cells |= {f"control-failures:cat.n{n}.entering": n for n in range(11, 15)}
+    assert finding("routing", 6, cells).status == "inconclusive"
+
+
 def effects(test, **by_place):
     """Each place has its effect on the samples that search, and then on those that judge."""
     return {
@@ -243,6 +293,25 @@ IN_SEPARATORS = COUNTS | effects("last", item_all=(0, 0), separator_L4_7=(0.8, 0
 def test_a_place_is_found_on_some_samples_and_judged_on_the_others(change, status, words):
     result = finding("countscope", 2, IN_SEPARATORS | change)
     assert result.status == status and words in f"{wording.place(result)} {wording.evidence(result.ours)}"
+
+
+@pytest.mark.parametrize(
+    ("paper", "number", "cells", "verdict"),
+    [
+        ("countscope", 2, IN_SEPARATORS, "does not hold as stated: the last of the commas holds the total"),
+        ("countscope", 2, IN_SEPARATORS | effects("last", item_L4_7=(0.9, 0.9)), "holds"),
+        ("routing", 7, written_by_mlp(layer=7), "holds"),
+        (
+            "routing",
+            5,
+            written_by_mlp(layer=7),
+            "does not hold as stated: the MLP that writes the wrong answer is at layer 7, at 25 % depth",
+        ),
+    ],
+)
+def test_a_claim_found_elsewhere_holds_as_stated_only_if_its_words_allow_that_place(paper, number, cells, verdict):
+    result = finding(paper, number, cells)
+    assert (result.status, result.place, wording.verdict(result)) == ("holds", "elsewhere", verdict)
 
 
 def test_without_samples_to_search_only_the_papers_place_is_judged_and_nothing_fails():
@@ -287,7 +356,7 @@ def test_evidence_is_in_sentences_and_names_its_cells():
 
 def reasons_in(paths):
     """Yield the name and the figures' names of each reason that the code in these files can give."""
-    makers = {"decide", "adding", "overruled", "found_elsewhere", "NotRunError"}
+    makers = {"decide", "adding", "overruled", "found_elsewhere", "restated", "NotRunError"}
     for node in (node for path in paths for node in ast.walk(ast.parse(path.read_text()))):
         if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in makers:
             figures = {keyword.arg for keyword in node.keywords}

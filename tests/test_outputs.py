@@ -1,6 +1,7 @@
 """A file of cells that lacks rows never passes, no command loses a file, and one exhibit's fault costs nothing else."""
 
 import csv
+import re
 import shutil
 from dataclasses import replace
 
@@ -15,12 +16,17 @@ from artifact.base.paths import DATA
 from artifact.catalog.papers import EXHIBITS
 from artifact.commands.app import app
 from artifact.pipeline.selection import Selection
+from artifact.report import markdown
+from artifact.report.comparison import write as write_comparison
 from artifact.report.rendering import Rendering
 from artifact.report.run_files import rebuild
+from artifact.report.sections import sections
+from artifact.report.summary import print_summary
 from artifact.store.cells_file import read_cells
 from artifact.store.discovery import workspaces_in
 from artifact.store.results import Results
 from artifact.study.cells import COLUMNS
+from artifact.verify.comparison import Comparison
 from artifact.verify.review import Review
 
 COMMITTED = DATA / "paper_tables/small/cells.csv"
@@ -99,6 +105,21 @@ def test_an_exhibit_that_crashes_is_reported_and_the_rest_is_written(tmp_path, m
     written = rebuild(review)
     assert review.incomplete and "routing-f3 could not be made (ZeroDivisionError" in written.page.read_text()
     assert "routing-t4" in written.verdicts.read_text() and (workspace.tables / "routing-t4.md").exists()
+
+
+def test_every_page_says_that_a_claim_about_items_does_not_hold_as_stated_if_only_the_commas_pass(tmp_path, capsys):
+    workspace = replace(Selection("small").workspace(), elsewhere=tmp_path)
+    review = Review.of_file(workspace, COMMITTED, ["countscope-f4"])
+    written, comparison = rebuild(review), Comparison.of({"small": review})
+    write_comparison(comparison, tmp_path / "compared", "Runs")
+    print_summary(review, 0)
+    pages = [written.page, *(tmp_path / "compared" / f"compare.{suffix}" for suffix in ("md", "html"))]
+    texts = [capsys.readouterr().out, *(re.sub("</?span.*?>", "", page.read_text()) for page in pages)]
+    texts += markdown.pages(review, sections(review)).values()
+    assert len(texts) == 6 and all("does not hold as stated: the commas hold the position" in text for text in texts)
+    rows = csv.DictReader(written.claims.read_text().splitlines())
+    row = next(row for row in rows if (row["paper"], row["claim"], row["model"]) == ("countscope", "4", "smol-1.7b"))
+    assert (row["status"], row["place"]) == ("holds", "elsewhere")
 
 
 def test_running_out_of_memory_on_a_cpu_is_one_sentence(capsys):

@@ -20,16 +20,17 @@ U, E = "untestable", "elsewhere"
 class Words:
     """The routing claims. `claim1` gives a truth, and `shown1` the paper's evidence where that can be another."""
 
-    def __init__(self, folder):
-        self.folder, self.plain = folder, plain.Plain(folder, vision=False)
+    def __init__(self, folder, word="apple"):
+        self.folder, self.word, self.plain = folder, word, plain.Plain(folder, vision=False)
         self.network, self.tokenizer = self.plain.network, self.plain.tokenizer
         self.network.set_attn_implementation("eager")
-        self.answers = {n: self.answer(["apple"] * n) for n in (*range(5, 13), 30, 35, 40)}
+        self.answers = {n: self.answer([word] * n) for n in (*range(5, 13), 30, 35, 40)}
         self.lengths = (9, 10, 13) if self.answers[9] == 8 else (12, 13, 14) if self.answers[12] == 10 else (30, 35, 40)
         settled = {self.answers[n] for n in (30, 35, 40)}
         self.wrong, self.n = settled.pop() if len(settled) == 1 else None, self.lengths[-1]
         self.first_failure = next((n for n in range(5, 13) if self.answers[n] != n), None)  # The paper's prompt.
         self.does_task = self.wrong is not None or self.answers[5] in (5, 10)
+        self.never_counts = len(set(self.answers.values())) == 1
 
     def prompt(self, items, joiner=" "):
         message = f'Count the number of times "{items[0]}" appears in this list: {joiner.join(items)}. '
@@ -55,7 +56,7 @@ class Words:
         """The wrong answer's last token's logit, and the top token's text, with some sublayers' outputs at zero."""
         *begun, last = self.tokenizer.tokenize(str(self.wrong))
         hooks = [part.register_forward_hook(lambda _, __, output: output * 0) for part in silenced]
-        logits = self.run(self.prompt(["apple"] * n), "".join(begun)).logits[0, -1]
+        logits = self.run(self.prompt([self.word] * n), "".join(begun)).logits[0, -1]
         for hook in hooks:
             hook.remove()
         return float(logits[self.tokenizer.convert_tokens_to_ids(last)]), self.tokenizer.decode(logits.argmax())
@@ -115,11 +116,12 @@ class Words:
         return self.follows([["apple"] * n for n in range(3, 16)])
 
     def claim5(self):
-        """The writer must matter, and right answers must not need it."""
+        """The writer must matter, right answers must not need it, and an MLP must write another word's answer too."""
         if self.wrong is None:
             return U
         only_writes = self.answers[5] != 5 or self.logits(5, self.outputs(self.writer())[:1])[1] == self.logits(5)[1]
-        return self.at_its_depth(self.by_mlp() and bool(self.claim7()) and only_writes)
+        for_cat = Words(self.folder, "cat").by_mlp()
+        return self.at_its_depth(self.by_mlp() and bool(self.claim7()) and only_writes and for_cat)
 
     def shown5(self):
         return self.at_the_papers_prompt(self.by_mlp() and self.at_its_depth(True) is True)
@@ -362,7 +364,8 @@ def test_each_truth_follows_from_the_weights(name, tmp_path):
 
     def truth(number, *names):
         method = next(getattr(model, f"{name}{number}") for name in names if hasattr(model, f"{name}{number}"))
-        return str(method() if model.does_task else U).lower()
+        nothing_to_overwrite = paper.name == "routing" and number > 3 and model.never_counts
+        return str(method() if model.does_task and not nothing_to_overwrite else U).lower()
 
     assert {number: truth(number, "shown", "claim") for number in case.truths} == {
         number: case.papers_truth(number) for number in case.truths

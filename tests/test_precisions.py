@@ -8,11 +8,14 @@ import pytest
 from test_verify import first, published_rows, saved
 from tiny import PARAMS, cli
 
+from artifact.catalog.papers import EXHIBITS
 from artifact.papers.routing.present.probe import error_cells
 from artifact.pipeline.selection import Selection
 from artifact.report import remarks
+from artifact.report.rendering import Rendering
+from artifact.store import expected
 from artifact.store.expected import REFERENCE
-from artifact.study.cells import COLUMNS, EXACT_KINDS
+from artifact.study.cells import COLUMNS, EXACT_KINDS, Cell
 from artifact.study.exhibit import Source
 from artifact.verify.review import Review
 
@@ -145,3 +148,47 @@ def test_the_count_of_lower_errors_allows_whatever_errors_within_their_tolerance
     assert count(0.20 + 0.059, 0.31 - 0.059).value == 0
     assert count(0.20, 0.31).reading.options.keys() == {0, 1, 2, 3, 4}
     assert count(0.20, 0.33).reading.options.keys() == {4}
+
+
+def probe_errors(model, dtype, repeated):
+    """The cells of `control-precision`, with these errors on repeated words and 0.3 on unique words."""
+    errors = {"repeated": repeated, "unique": [0.3] * len(repeated)}
+    return [
+        Cell(f"probe.{name}.L{layer}.mae", error, "error", exhibit="control-precision", model=model, dtype=dtype)
+        for name in errors
+        for layer, error in enumerate(errors[name], start=8)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("errors", "outcome"),
+    [
+        ({"bf16": [0.2, 0.2], "fp32": [0.1, 0.1]}, "in both precisions"),
+        ({"bf16": [0.2, 0.2], "fp32": [0.1, 0.4]}, "only in bf16"),
+        ({"bf16": [0.4, 0.2], "fp32": [0.1, 0.1]}, "only in fp32"),
+        ({"bf16": [0.4, 0.4], "fp32": [0.4, 0.4]}, "in neither precision"),
+        ({"bf16": [0.2, 0.2]}, "yes in bf16; fp32 was not run"),
+    ],
+)
+def test_a_run_of_paper_says_in_which_precisions_the_lower_probe_error_is_found(errors, outcome):
+    cells = [cell for dtype in errors for cell in probe_errors("llama-1b", dtype, errors[dtype])]
+    exhibit = EXHIBITS["control-precision"]
+    view = Rendering(Selection("paper").workspace(), exhibit, cells).view
+    rows = exhibit.table(view).rows
+    assert [row[1] for row in rows] == [*errors] and rows[0][-1] == outcome
+    (ax,) = exhibit.figure(view).axes
+    assert [[*line.get_ydata()] for line in ax.lines[::2]] == [*errors.values()]
+
+
+def test_small_takes_the_other_precision_from_the_reference_and_says_so_unless_a_parameter_differs(
+    tmp_path, monkeypatch
+):
+    reference = [*probe_errors("smol-360m", "bf16", [0.4]), *probe_errors("smol-360m", "fp32", [0.2])]
+    monkeypatch.setattr(expected, "REFERENCE", saved(tmp_path / "ref.csv", [cell.row() for cell in reference], COLUMNS))
+    exhibit, cells = EXHIBITS["control-precision"], probe_errors("smol-360m", "fp32", [0.1])
+    usual = Rendering(Selection("small").workspace(), exhibit, cells)
+    rows = exhibit.table(usual.view).rows
+    assert [(row[1], row[3]) for row in rows] == [("bf16 (our reference run)", "0.40"), ("fp32", "0.10")]
+    assert "The bf16 values are from our reference run" in " ".join(usual.notes)
+    changed = Selection("small", settings=["routing.method.ridge_alpha=1"], workdir=tmp_path / "run").workspace()
+    assert not Rendering(changed, exhibit, cells).view.from_reference

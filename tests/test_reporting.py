@@ -36,10 +36,13 @@ def cells_of(path):
 
 
 def assert_same_results(then, now):
-    """Figure 9's keys have gained the grid. Figures 4 and 7 have their cells, which are now renormalised otherwise."""
+    """Figure 9's keys have gained the grid. Figures 4 and 7 have their cells, which are now renormalised otherwise.
+
+    Figure 3's cells are now named `raw_p`, because they were not renormalised.
+    """
+    renamed = {"countscope-f9": (r"^(\w+)\.L", r"grid8.\1.from_L"), "countscope-f3": (r"\.p$", ".raw_p")}
     then = {
-        (*key[:4], re.sub(r"^(\w+)\.L", r"grid8.\1.from_L", key[4])) if key[0] == "countscope-f9" else key: value
-        for key, value in then.items()
+        (*key[:4], re.sub(*renamed[key[0]], key[4])) if key[0] in renamed else key: value for key, value in then.items()
     }
     assert len(then) > 3500 and then.keys() <= now.keys()
     assert {key[0] for key in then if then[key] != now[key]} <= {"countscope-f4", "countscope-f7"}
@@ -69,6 +72,16 @@ def test_a_workspace_of_format_1_opens_whole_without_torch_and_says_what_it_lack
     ).stdout
     assert "stored no prompts" in explained and "layer = 25, state = d2, value = 1" in explained
     assert cli("verify", "--profile", "small", "--workdir", root).returncode == 3
+
+
+def test_an_upgrade_invents_no_probability_that_was_not_stored(tmp_path):
+    (workspace,) = workspaces_in(unpacked("format-1", tmp_path / "run"))
+    results, (task,) = Results(workspace, stale_too=True), workspace.tasks(["images-patching"])
+    stored = pd.read_parquet(workspace.folder(task) / "rings.parquet")
+    assert results.source(task)["rings"].drop(columns="row").equals(stored)
+    review = Review.of(results, ["countscope-f3"])
+    assert {cell.key[-1] for cell in review.cells} == {"raw_p"}
+    assert {verdict.status for verdict in review.verdicts} == {"not-run"}
 
 
 def test_a_search_of_format_2_gives_the_same_cells(rehearsed, tmp_path):

@@ -19,7 +19,13 @@ from artifact.base.replies import first_integer, last_integer
 from artifact.calibration.repeated_words import RepeatedWordCounter
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
 from artifact.papers.routing import rules, stimuli
-from artifact.papers.routing.controls.measure.failures import chosen_lengths, nearly_settled
+from artifact.papers.routing.controls.measure.failures import (
+    chosen_lengths,
+    gives_the_count,
+    nearly_settled,
+    usual_wrong_answer,
+)
+from artifact.papers.routing.controls.measure.whole_number_lens import WholeNumberLens
 from artifact.papers.routing.controls.present.failures import failure_cells
 from artifact.papers.routing.measure import behaviour, mechanism
 from artifact.papers.routing.measure.probe import probe
@@ -168,6 +174,38 @@ def test_the_failures_have_the_same_cells_if_a_prompt_gives_another_answer(with_
     )
     assert {name: cell.kind for name, cell in usual.items()} == {name: cell.kind for name, cell in flipped.items()}
     assert (usual[f"{prompt}layer"].value, flipped[f"{prompt}layer"].value) == (5, None)
+
+
+def test_each_word_is_analysed_for_its_own_wrong_answer_and_each_answer_is_ablated_once(tmp_path):
+    options = {"layers": 8, "writers": (7,), "other_words_get": 2}
+    RepeatedWordCounter(("apple", "cat", "table"), "banana", **options).write(tiny.PARAMS, tmp_path / "model")
+    selection = Selection("small", models=[str(tmp_path / "model")], dtype="fp32", workdir=tmp_path / "run")
+    results = Results(tiny.measure_here(selection, ["controls-failures"]))
+    source = results.source(*results.workspace.tasks(["controls-failures"]))
+    cells = {cell.key: cell.value for cell in failure_cells(source)}
+
+    def seen(word, part):
+        return {value for key, value in cells.items() if (key[0], key[-1]) == (word, part)}
+
+    assert [cells[*word, "wrong_answer"] for word in ((), ("cat",), ("table",))] == [8, 2, 2]
+    assert [seen(word, "label") for word in ("apple", "cat", "table")] == [{"mlp"}, {"attention"}, {"attention"}]
+    assert None not in seen("apple", "delta") | seen("cat", "delta") and seen("table", "delta") == {None}
+
+
+@pytest.mark.parametrize(
+    ("answers", "wrong"), [([10, 2, 2, 14], 2), ([None, None, 13, 0], 0), ([11, 12, None, 14], None)]
+)
+def test_a_words_wrong_answer_is_its_most_frequent_wrong_number(answers, wrong):
+    assert usual_wrong_answer(dict(enumerate(answers, start=11))) == wrong
+
+
+@pytest.mark.parametrize(("reply", "corrupted"), [(14, True), (10, False)])
+def test_an_ablation_restores_the_count_only_if_all_its_digits_are_right(monkeypatch, reply, corrupted):
+    task = task_of(tiny.model("qwen2"))
+    lens = WholeNumberLens(task, task.cases.p1(14), wrong=2)
+    monkeypatch.setattr(lens, "top", lambda _: Reading(1))
+    monkeypatch.setattr(UnpackedRunner, "read", lambda *_: Reading(reply))
+    assert gives_the_count(lens, lens.trace, 1) == corrupted
 
 
 def test_the_pipeline_names_a_planted_writer(with_writer):

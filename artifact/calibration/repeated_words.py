@@ -43,6 +43,8 @@ class RepeatedWordCounter:
     writers: tuple[int, ...] = ()  # The layers that write the answer `wrong` after any list that is longer than that.
     written: float = 32  # The logit that each writer adds.
     wrong: int = 8
+    # For every word but the first, a head in the first writer's layer outweighs the writers with this answer.
+    other_words_get: int | None = None
     by_attention: bool = False  # The writer is an attention head instead of the MLP.
     blind: bool = True  # Before the writer, the logit lens shows a placeholder instead of the count.
     # Whether delimiters in the list switch the writer off, make no difference, or make the next MLP undo its work.
@@ -65,6 +67,8 @@ class RepeatedWordCounter:
             self._answer(circuit)
             for writer in self.writers:
                 self._overwrite(circuit, layer_index(writer))
+            if self.other_words_get is not None:
+                self._overwrite_other_words(circuit, self.other_words_get)
             self._attend(circuit)
             circuit.blur(self.noise)
         checkpoint.save(folder)
@@ -130,6 +134,15 @@ class RepeatedWordCounter:
                 circuit.product(layer + 1, {"fires": 2, place: 2, "one": -3}, missing, said)
             if self.delimiters == "undone":
                 circuit.product(layer + 1, {"fires": 2, "saw_delimiter": 2, "one": -3}, {place: -self.written}, said)
+
+    def _overwrite_other_words(self, circuit: Circuit, answer: int) -> None:
+        """Make layer 1 notice any word but the first, and plant the head that writes `answer` for such a list."""
+        circuit.embed("other_word", [f" {word}" for word in self.words[1:]].__contains__)
+        circuit.attend(0, [(times(ONE, 32), {"other_word": 1})], [({"other_word": 1}, {"saw_other_word": 1})])
+        for place, token in self._tokens(answer).items():
+            all_three = {"fires": 80, "saw_other_word": 80, place: 80, "one": -200}
+            written = [({"start": 2 * self.written}, {f"say{token}": 1})]
+            circuit.attend(layer_index(self.writers[0]), [(all_three, {"start": 1})], written)
 
     def _attend(self, circuit: Circuit) -> None:
         """Set the attention patterns of unused heads. They write nothing, so only a test of attention sees them.

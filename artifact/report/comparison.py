@@ -8,12 +8,13 @@ from pathlib import Path
 from artifact.base import files
 from artifact.base.csv_io import rows_text
 from artifact.base.near_ties import to_text
-from artifact.report import remarks, terminal
+from artifact.report import remarks, terminal, wording
 from artifact.report.comparison_figures import figures
 from artifact.report.html_page import TEMPLATES
+from artifact.study.claims import Claim
 from artifact.study.exhibit import Table
 from artifact.study.tables import escape_markdown, markdown_rows
-from artifact.verify.comparison import Comparison
+from artifact.verify.comparison import ComparedRun, Comparison
 
 CELL_COLUMNS = ("model", "dtype", "exhibit", "cell", "value", "kind", "low", "high")
 BASELINE_COLUMNS = ("baseline", "baseline_value", "tolerance", "moved")
@@ -86,13 +87,18 @@ def _rows(comparison: Comparison) -> Iterator[dict[str, str]]:
         yield row
 
 
+def _verdict(run: ComparedRun, claim: Claim) -> str:
+    """Return a claim's status as the pages show it, or an empty string if it is not about that run's model."""
+    return wording.verdict(run.findings[claim]) if claim in run.findings else ""
+
+
 def claims_table(comparison: Comparison) -> Table:
     """Return the status of each claim in each run."""
     runs, claims = comparison.runs, comparison.claims
     if len(runs) > MOST_COLUMNS:
-        rows = [[run.label, *(comparison.status(run, claim) for claim in claims)] for run in runs]
+        rows = [[run.label, *(_verdict(run, claim) for claim in claims)] for run in runs]
         return Table(["Run", *(f"{claim.paper} {claim.number}" for claim in claims)], rows)
-    rows = [[f"{c.paper} {c.number}. {c.text}", *(comparison.status(run, c) for run in runs)] for c in claims]
+    rows = [[f"{c.paper} {c.number}. {c.text}", *(_verdict(run, c) for run in runs)] for c in claims]
     return Table(["Claim", *(run.label for run in runs)], rows)
 
 
@@ -101,9 +107,9 @@ def dependence_table(comparison: Comparison) -> Table:
     rows = []
     for claim in comparison.claims:
         for first, *others in comparison.repeats(claim):
-            usual = comparison.status(first, claim)
-            differing = (run for run in others if comparison.status(run, claim) != usual)
-            changed = "; ".join(f"{comparison.status(run, claim)} with “{run.label}”" for run in differing)
+            usual = _verdict(first, claim)
+            differing = (run for run in others if _verdict(run, claim) != usual)
+            changed = "; ".join(f"{_verdict(run, claim)} with “{run.label}”" for run in differing)
             named = f"{claim.paper} {claim.number}. {claim.text}"
             rows.append([named, first.spec.name, usual, changed or "no other setting changes it"])
     return Table(["Claim", "Model", "In the first run", "In the others"], rows)

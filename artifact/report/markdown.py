@@ -98,7 +98,8 @@ def _evidence(findings: Iterable[ClaimResult], links: dict[str, str]) -> Iterato
         read = dict.fromkeys(links.get(cell.exhibit, cell.exhibit) for cell in finding.cells)
         yield f"- {escape(finding.model)} {', '.join(read)}".rstrip()
         yield f"  - The paper's test: **{finding.papers_test}**. {escape(wording.evidence(finding.papers))}"
-        yield f"  - After our controls: **{finding.status}**. {escape(wording.evidence(finding.ours))}"
+        verdict = escape(wording.verdict(finding))
+        yield f"  - After our controls: **{verdict}**. {escape(wording.evidence(finding.ours))}"
 
 
 def _figure(page: Path, section: ExhibitSection) -> str:

@@ -1,6 +1,6 @@
 """Makes one exhibit's table and figure, from stored measurements or from a file of cells."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -12,13 +12,15 @@ import numpy as np
 from artifact.base import files
 from artifact.base.near_ties import to_text
 from artifact.store import expected
+from artifact.store.cells_file import read_cells
 from artifact.store.grouping import group_by
 from artifact.store.results import Results, slots
 from artifact.store.workspace import Workspace
 from artifact.study import plots, tables
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Exhibit, Panel, Table, View
-from artifact.study.keys import as_key
+from artifact.study.keys import Key, as_key
+from artifact.verify.changed_params import departures
 
 BESIDE = "The paper's values beside ours. They are of other models, so a difference is no failure to reproduce."
 
@@ -80,13 +82,31 @@ class Rendering:
         tasks, models, panels = slots(self.workspace, self.exhibit), self.workspace.params.models, []
         shown = [cell for cell in self.cells if cell.model in {model for model, _ in tasks}]
         for (model, dtype), cells in group_by(shown, attrgetter("model", "dtype")).items():
-            first = {cell.key: cell for cell in cells if cell.seed == cells[0].seed}
+            first = _first_seed(cells)
             sources = {t.experiment: self.results.source(t) for t in tasks[model, dtype]} if self.results else {}
             other = self._counterpart(model)
             published = {as_key(name): row.value for name, row in self.published[other].items()} if other else {}
             spec, depth, label = models[model], models[other or model].layers, self._published_label([model])
             panels.append(Panel(model, spec.name, dtype, spec.layers, first, cells, published, depth, label, sources))
-        return View(self.workspace.params, panels, self._published_label(panel.model for panel in panels))
+        label = self._published_label(panel.model for panel in panels)
+        return View(self.workspace.params, panels, label, [*self._from_reference(panels)])
+
+    def _from_reference(self, panels: Sequence[Panel]) -> Iterator[Panel]:
+        """Yield the reference run's panels in the precision that this run lacks, if the exhibit compares the two.
+
+        A run with other parameters gets none, because it would differ from the reference in more than its precision.
+        """
+        workspace = self.workspace
+        if not self.exhibit.both_precisions or workspace.profile.expected != "reference":
+            return
+        changes = departures(workspace.params, workspace.name)
+        if any(not change.parameter.startswith("profiles.") for change in changes):
+            return
+        recorded = (cell for cell in read_cells(expected.REFERENCE).values() if cell.exhibit == self.exhibit.id)
+        by_model, measured = {panel.model: panel for panel in panels}, {(panel.model, panel.dtype) for panel in panels}
+        for (model, dtype), cells in group_by(recorded, attrgetter("model", "dtype")).items():
+            if model in by_model and (model, dtype) not in measured:
+                yield replace(by_model[model], dtype=dtype, by_key=_first_seed(cells), all_seeds=cells, sources={})
 
     @cached_property
     def beside(self) -> Table | None:
@@ -118,6 +138,8 @@ class Rendering:
     def notes(self) -> list[str]:
         """The sentences that go under the table or figure."""
         notes = [self.scope] if self.scope else []
+        if dtypes := " and ".join(dict.fromkeys(panel.dtype for panel in self.view.from_reference)):
+            notes.append(f"The {dtypes} values are from our reference run, not from this one.")
         if self.exhibit.ours:
             notes.append(f"{'A control of ours' if self.exhibit.group == 'control' else 'Ours'}, in neither paper.")
         notes.append(f"{self.workspace.profile.label}.")
@@ -130,7 +152,7 @@ class Rendering:
         return notes
 
     def write(self) -> None:
-        """Write the exhibit's files. A table shows every precision, and a figure only the first."""
+        """Write the exhibit's files. A table shows every precision, and most figures only the first."""
         exhibit, view, content = self.exhibit, self.view, dict[str, str | bytes]()
         if exhibit.table:
             table, caption = exhibit.table(view), f"{exhibit.number}. {exhibit.caption}"
@@ -138,7 +160,9 @@ class Rendering:
             content["tex"] = tables.as_latex(table, caption, self.notes)
             beside = "\n" + tables.as_markdown(self.beside, BESIDE, []) if self.beside else ""
             content["md"] = tables.as_markdown(table, caption, self.notes) + beside
-        if exhibit.figure:
+        if exhibit.figure and exhibit.both_precisions:
+            content |= plots.files(exhibit.figure, view, self.notes)
+        elif exhibit.figure:
             panels = [panel for panel in view.panels if panel.dtype == view.panels[0].dtype]
             notes = [*self.notes, *(f"In {panel.dtype}." for panel in panels[:1])]
             content |= plots.files(exhibit.figure, replace(view, panels=panels), notes)
@@ -168,6 +192,10 @@ class Rendering:
         """The path of the PNG file that shows these cells."""
         path = self.workspace.figures / f"{self.exhibit.id}.png"
         return self._aside(path) if self.is_partial else path
+
+
+def _first_seed(cells: Sequence[Cell]) -> dict[Key, Cell]:
+    return {cell.key: cell for cell in cells if cell.seed == cells[0].seed}
 
 
 def _scope(panel: Panel) -> str:

@@ -31,9 +31,10 @@ CLAIMS_HEADER = (
 LEGEND = (
     "Each claim is tested twice. “The paper's test” says whether we reproduced the paper's own evidence, and “After "
     "our controls” says whether the claim still stands when we add control experiments. “Place” says whether it holds "
-    "at the paper's tokens and layers or elsewhere. An effect is the probability that a patch gives the expected "
-    "answer, minus that from a control patch. The last column is not our measurement: it applies the paper's test to a "
-    "run that the paper's author recorded on the original checkpoints, and counts the models with each result."
+    "at the paper's tokens and layers or elsewhere. A claim that names its place, and passes our test only at another, "
+    "“does not hold as stated”. An effect is the probability that a patch gives the expected answer, minus that from a "
+    "control patch. The last column is not our measurement: it applies the paper's test to a run that the paper's "
+    "author recorded on the original checkpoints, and counts the models with each result."
 )
 
 
@@ -161,8 +162,8 @@ def claims_table(review: Review) -> Table:
         title, authors = f"{claim.paper} {claim.number}. {claim.text}", in_authors_run(claim)
         for result in (result for result in results if result.model != ALL_MODELS):
             other = others.get((claim, result.model), result)
-            verdicts = shown(result.papers_test, other.papers_test), shown(result.status, other.status)
-            figure = wording.key_figure(result.ours)
-            rows.append([title, result.model, *verdicts, wording.place(result), figure, authors])
+            papers = shown(result.papers_test, other.papers_test)
+            ours, figure = shown(wording.verdict(result), wording.verdict(other)), wording.key_figure(result.ours)
+            rows.append([title, result.model, papers, ours, wording.place(result), figure, authors])
             title = authors = ""  # Only a claim's first row has them.
     return Table(CLAIMS_HEADER, rows)

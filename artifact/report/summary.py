@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from artifact.base.schema import DTYPES
-from artifact.report import remarks
+from artifact.report import remarks, wording
 from artifact.report.paths import ReportFiles
 from artifact.report.terminal import facts, say, table
 from artifact.store.grouping import group_by
@@ -96,9 +96,16 @@ def _unmatched(review: Review) -> None:
 
 def _claims(review: Review) -> None:
     header, rows = ["Model", "Paper's test", "Status", "Place"], []
+    restated = []
     judged = (result for result in review.claims if {result.papers_test, result.status} != {"not-run"})
     for claim, results in group_by(judged, lambda result: result.claim).items():
-        columns = zip(*((r.model, r.papers_test, r.status, r.place) for r in results), strict=True)
-        rows.append([f"{claim.paper} {claim.number}", claim.text, *map("\n".join, columns)])
+        name, lines = f"{claim.paper} {claim.number}", []
+        for result in results:
+            status, remark = wording.split_verdict(wording.verdict(result))
+            lines.append((result.model, result.papers_test, "not as stated" if remark else status, result.place))
+            restated += [f"On {result.model}, {name} {status}{remark}."] if remark else []
+        rows.append([name, claim.text, *map("\n".join, zip(*lines, strict=True))])
     if rows:
         table(["Claim", "", *header], rows, unbroken=header)
+    for line in restated:
+        say(line)

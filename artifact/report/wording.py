@@ -16,6 +16,7 @@ from artifact.study.claims import Decision, Reason
 from artifact.verify.claims import ClaimResult
 
 COMMON = Path(__file__).with_name("templates") / "wording.yaml"
+NOT_AS_STATED = "does not hold as stated"
 
 
 def _fmt(number: float, spec: str = "z.2f") -> str:
@@ -55,6 +56,23 @@ def evidence_of_both_tests(result: ClaimResult) -> str:
     """Return the evidence of the paper's test and of ours, or the one text if they share it."""
     papers, ours = evidence(result.papers), evidence(result.ours)
     return ours if papers == ours else f"By the paper's test: {papers} After our controls: {ours}"
+
+
+def verdict(result: ClaimResult) -> str:
+    """Return a claim's status after our controls, as every page and the terminal show it.
+
+    It is the `status` of claims.csv, unless the claim holds only at another place than its own words name. Then it is,
+    for example, "does not hold as stated: the commas hold the position".
+    """
+    if result.status == "holds" and result.ours.instead:
+        return f"{NOT_AS_STATED}: {_render(result.ours.paper, result.ours.instead)}"
+    return result.status
+
+
+def split_verdict(text: str) -> tuple[str, str]:
+    """Split a verdict into its status and any remark that follows, so that a page can emphasise the status."""
+    status = NOT_AS_STATED if text.startswith(NOT_AS_STATED) else text.partition(" ")[0]
+    return status, text.removeprefix(status)
 
 
 def place(result: ClaimResult) -> str:

@@ -44,6 +44,7 @@ class Decision(NamedTuple):
     reasons: tuple[Reason, ...]
     main_reason: Reason  # Summary tables show its key figure.
     elsewhere: Reason | None = None  # The tokens or layers at which it was found, unless they are the paper's.
+    instead: Reason | None = None  # What is true there, if the claim's own words name another place.
     paper: str = ""  # Whose wording file has the templates. It is filled in when the rule is applied.
 
     def adding(self, reason: str, /, **figures: Any) -> "Decision":
@@ -57,6 +58,14 @@ class Decision(NamedTuple):
     def found_elsewhere(self, place: str, /, **figures: Any) -> "Decision":
         """Return this decision marked as reached at other tokens or layers than the paper's."""
         return self._replace(elsewhere=Reason(place, figures))
+
+    def restated(self, statement: str, /, **figures: Any) -> "Decision":
+        """Return this decision marked as one on another statement than the claim's.
+
+        A claim about items may pass its test only in the commas between them. Reports then say that it does not hold
+        as stated, and give this statement.
+        """
+        return self._replace(instead=Reason(statement, figures))
 
 
 def decide(status: Status, reason: str, /, **figures: Any) -> Decision:
@@ -81,7 +90,9 @@ def all_of(*parts: Decision) -> Decision:
     status = weakest(*(part.status for part in parts))
     main_reason = next(part.main_reason for part in parts if part.status == status)
     elsewhere = next((part.elsewhere for part in parts if part.elsewhere), None)
-    return Decision(status, tuple(reason for part in parts for reason in part.reasons), main_reason, elsewhere)
+    instead = next((part.instead for part in parts if part.instead), None)
+    reasons = tuple(reason for part in parts for reason in part.reasons)
+    return Decision(status, reasons, main_reason, elsewhere, instead)
 
 
 class NotRunError(Exception):

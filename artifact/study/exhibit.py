@@ -133,6 +133,8 @@ class View:
     params: Params
     panels: Sequence[Panel]
     expected_from: str  # The legend's label for the published values.
+    # For an exhibit of `both_precisions`: our reference run's panels in a precision that this run lacks.
+    from_reference: Sequence[Panel] = ()
 
     def table(self, header: Sequence[str], rows: Callable[[Panel], Iterable[Sequence[Any]]]) -> Table:
         """Return a table of every panel's rows. Each starts with the model, and the precision if there are several."""
@@ -173,6 +175,7 @@ class Exhibit:
     supporting: str | None = None  # A regular expression for the names of cells that are never headline cells.
     sequential: str | None = None  # A regular expression for the names of cells that need attention before the MLP.
     ours: bool = False  # Whether it is our own, and in neither paper.
+    both_precisions: bool = False  # Whether it sets bf16 beside fp32. Other figures show only one precision.
     featured: bool = False  # Whether the front page of the results shows its figure.
     finding: Callable[[Panel], str] | None = None  # Writes that page's sentence about one model.
     module: str = ""  # The module that declares it.

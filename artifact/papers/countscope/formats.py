@@ -6,14 +6,11 @@ from artifact.study.params import Params
 
 
 def image_patching(tables: Tables, params: Params) -> Tables:
-    """Add the grid of the windows, and a whole distribution for each ring.
+    """Add the grid of the windows, which in format 2 were always on the largest grid.
 
-    In format 2, windows were always on the largest grid. A ring stored only the probability of the total count, so the
-    remaining probability is put on the count 1.
+    The table `rings` stays as it is. It has only the probability of the total, `p`, and not that of each number.
     """
-    rings = tables["rings"]
-    rings = rings.assign(**{f"p{n}": rings["p"].where(rings["n"] == n, 0) for n in COUNTS}).assign(p1=1 - rings["p"])
-    return tables | {"rings": rings, "windows": tables["windows"].assign(grid=tables["regions"]["grid"].max())}
+    return tables | {"windows": tables["windows"].assign(grid=tables["regions"]["grid"].max())}
 
 
 def search(tables: Tables, params: Params) -> Tables:

@@ -8,6 +8,7 @@ from typing import Any
 from artifact.study.planted_cases import PlantedCase, truths
 
 WORDS = {"words": ("apple", "cat", "table"), "intruder": "banana"}
+NEVER_COUNTS = truths(true=(1,), untestable=(4, 5, 6, 7, 8, 9, 10, 11))
 SWEEP = {f"f2:n{n}.answer": min(n, 8) for n in range(5, 13)}
 
 
@@ -109,10 +110,15 @@ PLANTED = [
         answers_at=7,
     ),
     _model(
+        "stops-at-6",
+        "Its count stops at 6, and it does not hold the prompt's length.",
+        truths(true=(1,), false=(4,)),
+        counts_to=6,
+    ),
+    _model(
         "length-only",
         "It does not count, but holds the prompt's length. The MLP of layer 7 of 8 writes 10 after every list.",
-        truths(true=(1, 5), false=(4,), untestable=(10,)),
-        shown=truths(true=(4,)),
+        NEVER_COUNTS,
         layers=8,
         writers=(7,),
         wrong=10,
@@ -120,13 +126,23 @@ PLANTED = [
         knows_length=True,
     ),
     _model(
-        "always-10",
-        "The same without the prompt's length.",
-        truths(true=(1, 5), false=(4,), untestable=(10,)),
+        "always-1",
+        "It does not count, and attention at layer 7 of 8 writes 1 after every list.",
+        NEVER_COUNTS,
         layers=8,
         writers=(7,),
-        wrong=10,
+        wrong=1,
         counts_to=0,
+        by_attention=True,
+    ),
+    _model(
+        "one-word-writer",
+        "The MLP of layer 7 of 8 writes 8, but for every word except the paper's, attention outweighs it with 2.",
+        truths(true=(1,), false=(5,)),
+        shown=truths(true=(5,)),
+        layers=8,
+        writers=(7,),
+        other_words_get=2,
     ),
     _model(
         "attention-writer",

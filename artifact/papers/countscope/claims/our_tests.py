@@ -57,7 +57,8 @@ def last_item(cells: Evidence) -> Decision:
     """Claim 2: patching in the last token of a longer list has an effect."""
     search = search_places(cells, ["last"])
     effect = effect_at(cells, "last", search.place)
-    return search.locate(decide(large(cells, effect), "last_token_patched", search=search, effect=effect))
+    decision = search.locate(decide(large(cells, effect), "last_token_patched", search=search, effect=effect))
+    return decision if search.includes_items else decision.restated("total_held_by", search=search)
 
 
 def background(cells: Evidence) -> Decision:
@@ -81,7 +82,8 @@ def position(cells: Evidence) -> Decision:
     effect = effect_at(cells, "position", search.place)
     size = large(cells, effect)
     status = holds_if(size == "holds" and p > cells.limits.own_position, fails_if=size == "fails")
-    return search.locate(decide(status, "position_effect", search=search, p=p, effect=effect))
+    decision = search.locate(decide(status, "position_effect", search=search, p=p, effect=effect))
+    return decision if search.includes_items else decision.restated("position_held_by", search=search)
 
 
 def _papers_span(cells: Evidence) -> PatchPlace:
@@ -110,7 +112,8 @@ def greatest(cells: Evidence) -> Decision:
     search = search_places(cells, tests, _papers_span(cells))
     larger, smaller = (effect_at(cells, test, search.place) for test in tests)
     from_longer = decide(large(cells, larger), "longer_source", search=search, effect=larger)
-    return search.locate(all_of(from_longer, decide(large(cells, smaller), "shorter_source", effect=smaller)))
+    decision = search.locate(all_of(from_longer, decide(large(cells, smaller), "shorter_source", effect=smaller)))
+    return decision if search.includes_items else decision.restated("greatest_held_by", search=search)
 
 
 def _where_counts_are_read(cells: Evidence) -> PlaceSearch:
@@ -160,7 +163,8 @@ def additive(cells: Evidence) -> Decision:
         decision = all_of(decision, decide(large(cells, effect), "animal_shift_effect", effect=effect))
     if decision.status != "holds" and (obstacle := _countscope_reads_nothing(cells)):
         return obstacle
-    return search.locate(decision)
+    decision = search.locate(decision)
+    return decision if search.includes_items else decision.restated("shift_works_in", search=search)
 
 
 def separators(cells: Evidence) -> Decision:

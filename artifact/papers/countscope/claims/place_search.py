@@ -40,6 +40,11 @@ class PlaceSearch(NamedTuple):
     searched: int = 0  # The number of places that were compared. It is 0 if there are too few samples to split.
     score: float = 0
 
+    @property
+    def includes_items(self) -> bool:
+        """Whether the chosen tokens include the items. If not, a claim about items cannot hold as it is stated."""
+        return self.place.role in ("item", "both")
+
     def locate(self, decision: Decision) -> Decision:
         """Add to a decision where it was reached. Without a search, a claim cannot fail."""
         if not self.searched:

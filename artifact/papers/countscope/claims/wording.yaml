@@ -9,6 +9,7 @@ macros: |
     {%- if window == "paper" %} at the paper's depth{% elif window != "all" %}
     {% set ends = window[1:].split("-") | unique | list %}
     at layer{{ "s" if ends[1:] }} {{ ends | join(" to ") }}{% endif %}{% endmacro %}
+  {% macro carriers(search) %}the {{ "background tokens" if search.vision else "commas" }}{% endmacro %}
 
 # Why a claim cannot be tested, and where it was tested.
 cannot_count: The model does not do the task. On counts of two to {{ "five" if few else "nine" }} with the question
@@ -25,6 +26,12 @@ at_papers_place: These are the paper's tokens and layers.
 at_best_place: That is the best of the {{ search.searched }} places that we searched, and not the paper's
   ({{ tokens(search, search.papers_place) }}).
 best_place: "{{ tokens(search) }}"
+
+# What is true instead, if a claim about items passes its test only in other tokens.
+total_held_by: the last of {{ carriers(search) }} holds the total
+position_held_by: "{{ carriers(search) }} hold the position"
+greatest_held_by: the answer is the greatest count that {{ carriers(search) }} hold
+shift_works_in: the shift works in {{ carriers(search) }}
 
 # The paper's tests, in the order of the claims.
 context_and_question: Zeroing the list or image lowers the correct count's probability by {{ mean(zeroed[0]) }}, and

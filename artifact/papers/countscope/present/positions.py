@@ -8,7 +8,7 @@ from typing import Any
 
 from artifact.papers.countscope.params import COUNTS, LONGEST
 from artifact.papers.countscope.present.keys import CATEGORY, DECODED, POSITION
-from artifact.papers.countscope.present.scores import by_decoded_number, mean_cells
+from artifact.papers.countscope.present.scores import P_COLUMNS, by_decoded_number, mean_cells
 from artifact.papers.countscope.present.stages import IMAGE_PATCHING, LIST_READING, main_exhibit, reading
 from artifact.study import plots
 from artifact.study.cells import Cell
@@ -61,17 +61,32 @@ def position_figure(role: str, *, stacked: bool) -> Callable[[View], Any]:
 
 
 def ring_cells(source: Source) -> Iterator[Cell]:
-    """Yield the probability that CountScope reads the image's total at each object, and its mean over the objects."""
+    """Yield the probability that CountScope reads the image's total at each object, and its mean over the objects.
+
+    It is renormalised over the numbers up to the total. Formats 1 and 2 stored only the total's own probability,
+    which cannot be renormalised. They give that under the name `raw_p`, and the cells named `p` are absent.
+    """
+    if not {*P_COLUMNS} <= {*source["rings"].columns}:
+        yield from mean_cells(source, source["rings"], (LENGTH, POSITION, "raw_p"), "p")
+        yield from mean_cells(source, source["rings"], (LENGTH, "mean", "raw_p"), "p")
+        return
     for n, rows in source["rings"].groupby("n"):
         totals = by_decoded_number(rows, COUNTS[:n], renormalise=True).query("decoded == n")
         yield from mean_cells(source, totals, (LENGTH, POSITION, "p"))
         yield from mean_cells(source, totals, (LENGTH, "mean", "p"))
 
 
+def ring_score(panel: Panel) -> str:
+    """Return the name of the probability that a panel of Figure 3 has: `p`, or `raw_p` if it is not renormalised."""
+    return "raw_p" if panel.along(LENGTH, "mean", "raw_p") else "p"
+
+
 def draw_rings(ax: Any, view: View, panel: Panel, n: int) -> None:
     """Draw a bar for each object of the images with n objects."""
-    plots.bars(ax, view, panel, {str(position): (LENGTH(n), POSITION(position), "p") for position in COUNTS[:n]})
-    ax.set(title=f"{panel.name}, N = {n}", xlabel="Position of the object", ylabel=f"Probability of {n}", ylim=(0, 1))
+    score = ring_score(panel)
+    plots.bars(ax, view, panel, {str(position): (LENGTH(n), POSITION(position), score) for position in COUNTS[:n]})
+    label = f"Probability of {n}" + (", not renormalised" if score == "raw_p" else "")
+    ax.set(title=f"{panel.name}, N = {n}", xlabel="Position of the object", ylabel=label, ylim=(0, 1))
 
 
 EXHIBITS = [
@@ -80,7 +95,7 @@ EXHIBITS = [
         "CountScope on each object with its ring of background: the probability of the total N, renormalised over 1 "
         "to N. The five bars are the last row of Figure 4's map for images.",
         {IMAGE_PATCHING: ring_cells},
-        figure=plots.panel_figure(draw_rings, lambda panel: panel.along(LENGTH, "mean", "p"), columns=2),
+        figure=plots.panel_figure(draw_rings, lambda panel: panel.along(LENGTH, "mean", ring_score(panel)), columns=2),
     ),
     main_exhibit(
         "countscope-f4",

@@ -34,6 +34,7 @@ STATEMENTS = {
 LENS = ("routing-t3", FAILURES)
 WRITER = (*LENS, "routing-t8")
 ABOUT_THE_WRITER = (5, 6, 7, 8)  # These need a model whose MLP runs after its attention.
+ABOUT_OVERWRITING = (4, 5, 6, 7, 8, 9, 11)  # These describe how a count is overwritten, and need a model that counts.
 
 
 class RoutingThresholds(Section):
@@ -58,6 +59,8 @@ class RoutingThresholds(Section):
 def _claim(number: int, exhibits: str, papers_test: Rule, our_test: Rule, *needs: str, **more: Any) -> Claim:
     """Declare a claim. Both of its tests need a model that does the task, which Figure 2 shows."""
     exhibit_ids = tuple(f"routing-{name}" for name in exhibits.split())
+    if number in ABOUT_OVERWRITING:
+        papers_test, our_test = map(unless(criteria.never_counts), (papers_test, our_test))
     guarded = unless(criteria.does_not_do_the_task)
     tests = guarded(papers_test), guarded(our_test)
     more |= {"needs": ("routing-f2", *needs), "sequential": number in ABOUT_THE_WRITER}

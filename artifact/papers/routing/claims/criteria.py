@@ -1,6 +1,7 @@
 """The criteria that the paper's tests and ours have in common. Each test applies them to its own prompts."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from statistics import median
 
 from artifact.papers.routing import rules
@@ -24,6 +25,18 @@ def does_not_do_the_task(cells: Evidence) -> Decision | None:
     if correct < 2 and len(rules.settled(replies)[1]) < cells.limits.attractor_lengths:
         return decide("untestable", "replies_are_erratic")
     return None
+
+
+def never_counts(cells: Evidence) -> Decision | None:
+    """Rule out a model unless it gives some longer list a greater answer than a shorter one.
+
+    Correct answers would be a poor criterion. A model that always answers 10 is correct at ten words, and the paper's
+    own Llama-3.2-1B is correct only at eight, where its fixed answer happens to be the count.
+    """
+    numbers = {n: answer for n, answer in answers(cells).items() if answer is not None}
+    if any(shorter < longer for shorter, longer in pairwise(numbers.values())):
+        return None
+    return decide("untestable", "never_counts", answers=[*dict.fromkeys(numbers.values())], lengths=[*numbers])
 
 
 def mostly(cells: Evidence, by_prompt: Sequence[bool]) -> bool:

@@ -1,7 +1,7 @@
 """Tests of whether the routing paper's claims stand after our controls.
 
-The paper analyses one prompt. These tests read `control-failures`, which analyses the wrong answer that a model
-settles on, at several lengths and for several words. Most of those prompts must agree. They also read
+The paper analyses one prompt. These tests read `control-failures`, which analyses several words at several lengths,
+each for the wrong answer that the model gives for that word. Most of those prompts must agree. They also read
 `control-count`, whose probes are trained on lists of equal length, so that they cannot read the length for the count.
 """
 
@@ -22,6 +22,7 @@ WORD, INTRUDER_LENGTH = Axis("word"), Axis("n", "intruder")
 PUSH_CELLS = {name: f"{name}_push" for name in NAMED_FORMATS}
 OTHER_ANSWER_CELLS = [f"{name}_answer" for name in NAMED_FORMATS[1:]]  # With every delimiter but the space.
 LEAST_PROMPTS = 3
+WriterCounts = Counter[tuple[int | None, str | None]]  # How many prompts have each writer, by its layer and sublayer.
 
 
 def tokenisation(cells: Evidence) -> Decision:
@@ -43,19 +44,35 @@ def _prompts(cells: Evidence, having: str) -> dict[Key, int]:
     return {(FAILURES, word, LENGTH(n)): n for word, n in cells.select(FAILURES, WORD, LENGTH, having)}
 
 
-def _writers(cells: Evidence) -> Counter[tuple[int | None, str | None]]:
-    """Count the prompts by their writer's layer and sublayer, where the lens can tell the wrong answer apart."""
-    analysed = [prompt for prompt in _prompts(cells, "right") if cells.value(*prompt, "right") is not None]
-    return Counter((cells.optional(*prompt, "layer"), cells.value(*prompt, "label")) for prompt in analysed)
+def _wrong_answer(cells: Evidence, word: str) -> int:
+    """Return the wrong answer for which a word was analysed. That of the paper's word is the default."""
+    key = (FAILURES, word, "wrong_answer")
+    return cells.value(*key) if key in cells else cells.value(FAILURES, "wrong_answer")
 
 
-def _usual_layer(cells: Evidence) -> int | None:
-    return next((layer for (layer, _), _ in _writers(cells).most_common() if layer), None)
+def _writers_by_answer(cells: Evidence) -> dict[int, WriterCounts]:
+    """Count the writers of each wrong answer, on the prompts where the lens can tell that answer from the count."""
+    writers: dict[int, WriterCounts] = {}
+    for prompt in _prompts(cells, "right"):
+        if cells.value(*prompt, "right") is not None:
+            counts = writers.setdefault(_wrong_answer(cells, word=prompt[1]), Counter())
+            counts[cells.optional(*prompt, "layer"), cells.value(*prompt, "label")] += 1
+    return writers
+
+
+def _writers(cells: Evidence) -> WriterCounts:
+    """Count the writers of all the wrong answers together."""
+    return sum(_writers_by_answer(cells).values(), Counter())
+
+
+def _usual_layer(writers: WriterCounts) -> int | None:
+    return next((layer for (layer, _), _ in writers.most_common() if layer), None)
 
 
 def _ablated(cells: Evidence) -> dict[Key, int]:
-    """Return the prompts with the paper's word on which an MLP writes the wrong answer, with their lengths."""
-    return {prompt: n for prompt, n in _prompts(cells, "delta").items() if cells.value(*prompt, "label") == "mlp"}
+    """Return the ablated prompts on which an MLP writes the wrong answer, with their lengths."""
+    by_mlp = {prompt: n for prompt, n in _prompts(cells, "delta").items() if cells.value(*prompt, "label") == "mlp"}
+    return {prompt: n for prompt, n in by_mlp.items() if cells.value(*prompt, "delta") is not None}
 
 
 def _r2(cells: Evidence, layer: int, held_out: str, weights: str = "trained") -> float:
@@ -77,8 +94,13 @@ def _layer_before(layer: int) -> int:
 
 
 def decodable(cells: Evidence) -> Decision:
-    """Claim 4: the count enters and leaves the writer's layer. Without a writer, the paper's depth is tested."""
-    at = _usual_layer(cells) or max(1, round(mean(cells.limits.writer_depth) / 100 * n_layers(cells)))
+    """Claim 4: the count enters and leaves the writer's layer. Without a writer, the paper's depth is tested.
+
+    The probes cover the counts at which the paper's word fails, so the writer is that of this word's wrong answer.
+    """
+    by_answer = _writers_by_answer(cells)
+    writers = by_answer.get(cells.value(FAILURES, "wrong_answer"), Counter()) if by_answer else Counter()
+    at = _usual_layer(writers) or max(1, round(mean(cells.limits.writer_depth) / 100 * n_layers(cells)))
     statuses = {layer: _holds_the_count(cells, layer) for layer in (_layer_before(at), at)}
     worst = min(statuses, key=lambda layer: _r2(cells, layer, "words"))
     r2 = {held_out: _r2(cells, worst, held_out) for held_out in ("counts", "words")}
@@ -92,7 +114,9 @@ def decodable(cells: Evidence) -> Decision:
         return decision
     stretches = groupby(layer_numbers(n_layers(cells)), lambda layer: _holds_the_count(cells, layer))
     held = next(layers for layers in (list(stretch) for _, stretch in stretches) if at in layers)
-    return decision if len(held) == n_layers(cells) else decision.found_elsewhere("only_some_layers", layers=held)
+    if len(held) == n_layers(cells):
+        return decision
+    return decision.found_elsewhere("only_some_layers", layers=held).restated("read_in_some_layers", layers=held)
 
 
 def _does_not_settle(cells: Evidence) -> Decision | None:
@@ -118,7 +142,7 @@ def _no_mlp_writer(cells: Evidence) -> Decision | None:
 
 def _at_the_writer(cells: Evidence, decision: Decision) -> Decision:
     """Mark a decision as found elsewhere if the writer is not at the paper's depth."""
-    if not (layer := _usual_layer(cells)) or criteria.at_the_papers_depth(cells, layer):
+    if not (layer := _usual_layer(_writers(cells))) or criteria.at_the_papers_depth(cells, layer):
         return decision
     return decision.found_elsewhere("other_depth", layer=layer, n_layers=n_layers(cells))
 
@@ -155,9 +179,9 @@ def _not_the_source(cells: Evidence, prompt: Key) -> Decision | None:
 @unless(_lens_cannot_tell)
 def writer(cells: Evidence) -> Decision:
     """Claim 5: on most prompts an MLP writes the wrong answer, stands out from the others, and causes the error."""
-    writers, wrong = _writers(cells), cells.value(FAILURES, "wrong_answer")
+    writers, by_answer = _writers(cells), _writers_by_answer(cells)
     by_mlp = [holds_if(label == "mlp") for _, label in writers.elements()]
-    written = decide(vote(cells, by_mlp), "writers", wrong=wrong, writers=writers, n_layers=n_layers(cells))
+    written = decide(vote(cells, by_mlp), "writers", by_answer=by_answer, writers=writers, n_layers=n_layers(cells))
     if written.status != "holds":
         return written
     if not (doubts := {prompt: _not_the_source(cells, prompt) for prompt in _ablated(cells)}):
@@ -166,16 +190,27 @@ def writer(cells: Evidence) -> Decision:
         weakest(_stands_out(cells, prompt), doubt.status if doubt else "holds") for prompt, doubt in doubts.items()
     ]
     decision = _from_ablations(cells, statuses)
+    if decision.elsewhere:
+        decision = decision.restated("written_at_other_depth", layer=_usual_layer(writers), n_layers=n_layers(cells))
     reasons = [written.main_reason, decision.main_reason, *(doubt.main_reason for doubt in doubts.values() if doubt)]
     return decision._replace(reasons=tuple(reason for at, reason in enumerate(reasons) if reason not in reasons[:at]))
 
 
 @unless(_no_mlp_writer)
 def constant_input(cells: Evidence) -> Decision:
-    """Claim 6, with a lens that tells 10 from 12 even if the tokenizer splits digits."""
-    ablated = _ablated(cells)
-    prompts = [(n, cells.number(*prompt, "right"), cells.number(*prompt, "entering")) for prompt, n in ablated.items()]
-    return _at_the_writer(cells, criteria.constant_input(cells, prompts))
+    """Claim 6, with a lens that tells 10 from 12 even if the tokenizer splits digits.
+
+    Two words may each have a constant input of their own, so each is judged alone, and those that can be tested vote.
+    """
+    by_word: dict[str, list[tuple[int, int, int]]] = {}
+    for prompt, n in _ablated(cells).items():
+        numbers = cells.number(*prompt, "right"), cells.number(*prompt, "entering")
+        by_word.setdefault(prompt[1], []).append((n, *numbers))
+    decisions = {word: criteria.constant_input(cells, prompts) for word, prompts in by_word.items()}
+    tested = [one.adding("of_word", word=word) for word, one in decisions.items() if one.status != "untestable"]
+    if not tested:
+        return next(iter(decisions.values()))
+    return _at_the_writer(cells, all_of(*tested)._replace(status=vote(cells, (one.status for one in tested))))
 
 
 @unless(_no_mlp_writer)

@@ -16,6 +16,11 @@ macros: |
 # Why a claim cannot be tested.
 replies_lack_numbers: The model does not do the task, because at least half of its replies contain no number.
 replies_are_erratic: The model does not do the task. Its answers neither follow the length nor settle on one number.
+never_counts:
+  sentence: The model never counts. From {{ lengths[0] }} to {{ lengths[-1] }} words its answer never grows (it is
+    {{ answers | join(", then ") }}), so we have no sign of a count that could be overwritten.
+  key: The model never counts. It answers {{ answers | join(", then ") }} for lists of {{ lengths[0] }} to
+    {{ lengths[-1] }} words
 no_wrong_answer: The model does not give a wrong number on the prompt that the paper's tables analyse.
 does_not_settle: The model does not settle on one wrong number.
 same_first_token: The wrong and the correct number begin with the same token, so the paper's logit lens cannot tell
@@ -53,14 +58,16 @@ count_probe:
   key: A probe has R² {{ r2.words | fmt }} on unseen words, against {{ untrained | fmt }} with untrained weights
 counts_fillers: But the model also counts the filler words, so to it these lists all have the same count.
 only_some_layers: only layers {{ layers[0] }} to {{ layers[-1] }}
+read_in_some_layers: we found the count at layers {{ layers[0] }} to {{ layers[-1] }}, but not at every layer
 
 # Claims 5 to 8.
+written_at_other_depth: the MLP that writes the wrong answer is at layer {{ layer }}, at {{ depth(layer, n_layers) }}
 other_depth: layer {{ layer }}, at {{ depth(layer, n_layers) }}
 writer: The wrong answer {{ wrong }} is written {{ written(layer, label, n_layers) }}.
 writers:
-  sentence: The wrong answer {{ wrong }} is written {% for (layer, label), count in writers.most_common() %}
-    {{ written(layer, label, n_layers) }} on {{ count }} of {{ writers.total() }}
-    prompts{{ "." if loop.last else ", and" }}{% endfor %}
+  sentence: '{% for wrong, counts in by_answer.items() %} The wrong answer {{ wrong }} is written
+    {% for (layer, label), count in counts.most_common() %} {{ written(layer, label, n_layers) }} on {{ count }} of
+    {{ counted(counts.total(), "prompt") }}{{ "." if loop.last else ", and" }}{% endfor %}{% endfor %}'
   key: An MLP writes the wrong answer on {{ writers.elements() | selectattr(1, "eq", "mlp") | list | length }} of
     {{ writers.total() }} prompts
 corrupted_earlier: But when the MLP of layer {{ layer }} is zeroed, the later MLP writes the correct count, so it only
@@ -72,6 +79,7 @@ writer_input:
   sentence: For lists of {{ listed(lengths) }} words, the logit lens shows {{ listed(entering) }} entering the MLP that
     writes the wrong answer.
   key: The number {{ usual }} enters the MLP at {{ entering.count(usual) }} of {{ lengths | length }} lengths
+of_word: That is for the word “{{ word }}”.
 ablation_changes_output: Zeroing the MLP that writes the wrong answer changes the output for lists of
   {{ listed(lengths) }} words.
 ablation_moves_margin: Zeroing the MLP that writes the wrong answer changes no output. It moves the margin toward the

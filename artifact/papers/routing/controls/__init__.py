@@ -1,7 +1,7 @@
 """Our controls on the routing paper's evidence. No published value is compared with them."""
 
 from artifact.papers.routing import formats
-from artifact.papers.routing.controls.present import failures, probes, writer
+from artifact.papers.routing.controls.present import failures, precision, probes, writer
 from artifact.study.experiment import CONTROLS, Experiment, Workload
 from artifact.study.paper import exhibits_of
 
@@ -28,4 +28,4 @@ EXPERIMENTS = [
         size=lambda profile, *_: Workload(4000 + 500 * profile.controls.words * profile.controls.mixed, passes=80),
     ),
 ]
-EXHIBITS = exhibits_of(probes, writer, failures, ours=True)
+EXHIBITS = exhibits_of(probes, precision, writer, failures, ours=True)

@@ -3,8 +3,12 @@
 From some length on, a model tends to settle on one wrong answer, such as 10 for every list of 11 to 20 words. The paper
 analyses one such prompt. We analyse several lengths and words, and compare the effect of ablating the *writer*, the
 MLP at the lock-in layer, with that of ablating the other MLPs.
+
+The wrong answer can depend on the word: a model may answer 10 for lists of "apple" and 2 for lists of "cat". Each word
+is analysed for its own wrong answer.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
@@ -17,10 +21,12 @@ from artifact.papers.routing import rules
 from artifact.papers.routing.controls.measure import probes
 from artifact.papers.routing.controls.measure.task import ENOUGH_LENGTHS, ControlTask
 from artifact.papers.routing.controls.measure.whole_number_lens import WholeNumberLens, differ_in_a_digit, shared_tokens
-from artifact.papers.routing.measure.mechanism import ABLATIONS
+from artifact.papers.routing.measure.mechanism import ABLATIONS, with_mlps_zeroed
 from artifact.papers.routing.params import LONGEST_ANALYSED, NAMED_FORMATS
 from artifact.papers.routing.stimuli import Case
 from artifact.patching.engine import Row
+from artifact.patching.runs import Answer
+from artifact.patching.unpacked import Trace
 from artifact.study.experiment import Job, Tables
 
 LENGTHS = 4  # How many lengths are analysed.
@@ -52,6 +58,26 @@ def chosen_lengths(task: ControlTask, wrong: int, lengths: Sequence[int]) -> lis
     return sorted([*spread, *(n for n in alike if n not in spread)][:LENGTHS])
 
 
+def usual_wrong_answer(answers: Mapping[int, int | None]) -> int | None:
+    """Return the most frequent wrong number among the answers at several lengths, or None if none is wrong."""
+    counted = Counter(answer for n, answer in answers.items() if answer not in (n, None))
+    return max(counted, key=counted.__getitem__, default=None)
+
+
+def gives_the_count(lens: WholeNumberLens, zeroed: Trace, layer: int) -> bool:
+    """Return whether the model answers with the right count once this layer's MLP is zeroed, as it is in `zeroed`.
+
+    If the lens sees only the count's first digit, as the 1 of 14, the reply is generated, because 10 begins alike.
+    """
+    task, case = lens.task, lens.case
+    if lens.top(zeroed.logits).value != lens.right:
+        return False
+    if lens.right == case.count:
+        return True
+    answer = task.runner.read(Answer(with_mlps_zeroed(task.prompt(case), [layer]), task.method.sweep_tokens))
+    return answer.value == case.count
+
+
 def causes(lens: WholeNumberLens, layer: int) -> Iterator[tuple[str, str, object, str]]:
     """Claims 5 and 7: yield the name, kind, value and intervention of each cell about the writer's causal effect.
 
@@ -77,7 +103,7 @@ def causes(lens: WholeNumberLens, layer: int) -> Iterator[tuple[str, str, object
         left = lens.shares(zeroed := lens.zeroed([other]))
         # An effect that passes through the writers is the one under test, so it is subtracted from the null.
         null.append(abs(lens.moved(zeroed) - sum(shares[mlp] - left[mlp] for mlp in writers)))
-        if other < layer and lens.top(zeroed.logits).value == lens.right and left[layer] <= -enough:
+        if other < layer and left[layer] <= -enough and gives_the_count(lens, zeroed, other):
             corrupting = other
     yield "other_deltas", "logit", median(null or [0]), ""
     yield "corrupted_at", "exact", corrupting, ""
@@ -113,20 +139,31 @@ def writers(task: ControlTask, case: Case, wrong: int, thoroughly: bool) -> Iter
 
 
 def failures(task: ControlTask) -> Iterator[Row]:
-    """Claims 5 to 9: find the settled wrong answer, and analyse it at a few lengths for each word and digit."""
+    """Claims 5 to 9: at a few lengths where the paper's word gets its settled wrong answer, try each word and digit.
+
+    A word's prompts are analysed where they get that word's usual wrong answer. The ablations cost a pass for each
+    layer, so they are made on the first word that gets each wrong answer.
+    """
     stimuli, (wrong, lengths) = task.cases.params, nearly_settled(task.readings)
     yield task.row(task.cases.p1(lengths[0] if lengths else None), "wrong_answer", "answer", wrong)
     if wrong is None:
         return
     words = task.words(task.samples.words)
     digits = [symbol for symbol in stimuli.symbols if symbol.isdigit()]
-    for n in progress("failures", chosen_lengths(task, wrong, lengths)):
+    lengths, wrong_of = chosen_lengths(task, wrong, lengths), dict[str, int | None]({stimuli.word: wrong})
+    for word in words[1:] if lengths else []:
+        cases = [replace(task.cases.p1(n), word=word) for n in lengths]
+        wrong_of[word] = usual_wrong_answer({case.n: task.short_answer(case).value for case in cases})
+        yield task.row(cases[0], f"{word.replace('.', '_')}.wrong_answer", "answer", wrong_of[word])
+    ablated: dict[int, str] = {wrong: stimuli.word}  # The word on which each wrong answer's writer is ablated.
+    for n in progress("failures", lengths):
         for word in [*words, *digits]:
             case = replace(task.cases.p1(n), word=word)
             answer = task.short_answer(case)
             yield task.row(case, f"{word.replace('.', '_')}.n{n}.answer", "answer", answer)
-            if word in words and answer.value == wrong:
-                yield from writers(task, case, wrong, thoroughly=word == stimuli.word)
+            usual = wrong_of.get(word)
+            if usual is not None and answer.value == usual != n and differ_in_a_digit(task, usual, n):
+                yield from writers(task, case, usual, thoroughly=ablated.setdefault(usual, word) == word)
 
 
 def intruders(task: ControlTask) -> Iterator[Row]:

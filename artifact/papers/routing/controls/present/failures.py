@@ -1,6 +1,6 @@
 """The paper's tests, repeated on the wrong answer that a model settles on, over several lengths and words.
 
-The paper analyses one prompt for each model. `control-failures` analyses several that get the same wrong answer, and
+The paper analyses one prompt for each model. `control-failures` analyses several for each word's wrong answer, and
 `control-count` asks whether a probe can read the count at the counts at which the model fails.
 """
 
@@ -34,7 +34,7 @@ COLUMNS = {
     "Corrupted at": "corrupted_at",
     **{f"Push, {name}": f"{name}_push" for name in NAMED_FORMATS},
 }
-# The cells of an analysed prompt, with their kinds. Every word has those of LENS, and the paper's word also has CAUSES.
+# The cells of a list of words, with their kinds. Those of CAUSES have values only for the first word with each answer.
 LENS = {"layer": "exact", "label": "exact", "entering": "digit", "right": "exact"}
 CAUSES = {
     **dict.fromkeys(["share", "delta", "joint_delta", "other_deltas", "share_when_right"], "logit"),
@@ -52,18 +52,17 @@ def row_cells(source: Source, *tables: str) -> Iterator[Cell]:
 def failure_cells(source: Source) -> Iterator[Cell]:
     """Yield each prompt's answer and its analysis.
 
-    Only a prompt that gets the settled wrong answer is analysed, and a near tie can decide that. Any other list of
+    Only a prompt that gets its word's usual wrong answer is analysed, and a near tie can decide that. Any other list of
     words therefore gets the same cells without values, so that two runs always have the same cells.
     """
-    stimuli = source.params.routing.stimuli
-    digits = {*filter(str.isdigit, stimuli.symbols)}
+    digits = {*filter(str.isdigit, source.params.routing.stimuli.symbols)}
     stored = [*row_cells(source, "failures", "intruders", "tokens")]
     keys = {measured.key for measured in stored}
     for measured in stored:
         yield measured
         *prompt, quantity = measured.key
         if quantity == "answer" and prompt[0] not in digits:
-            for part, kind in (LENS | CAUSES if prompt[0] == stimuli.word.replace(".", "_") else LENS).items():
+            for part, kind in (LENS | CAUSES).items():
                 if (*prompt, part) not in keys:
                     yield Cell((*prompt, part), None, kind, seed=measured.seed, rows=measured.rows)
 
@@ -102,17 +101,20 @@ def draw_held(ax: Any, _view: View, panel: Panel) -> None:
 
 @panel_table("Word", "n", "Answer", *COLUMNS)
 def failure_table(panel: Panel) -> Iterator[list[str]]:
-    """Lay out a row for each word and length, with dashes where the prompt was not analysed."""
+    """Lay out a row for each word and length, with dashes where the prompt was not analysed or not ablated."""
+    values = panel.measured
     for word, n in panel.along(Axis("word"), LENGTH, "answer"):
-        analysed = (word, LENGTH(n), "right") in panel and panel[word, LENGTH(n), "right"] is not None
-        texts = (panel.text((word, LENGTH(n), part), ".3g") if analysed else "–" for part in COLUMNS.values())
+        analysed, ablated = (values.get((word, LENGTH(n), part)) is not None for part in ("right", "delta"))
+        shown = [*(LENS if analysed else ()), *(CAUSES if ablated else ())]
+        texts = (panel.text((word, LENGTH(n), part), ".3g") if part in shown else "–" for part in COLUMNS.values())
         yield [word, str(n), panel.text((word, LENGTH(n), "answer"), ".3g"), *texts]
 
 
 EXHIBITS = [
     Exhibit(
         "control-failures",
-        "The wrong answer that a model settles on, over lengths, words and digits. The lens looks at the token where "
+        "The wrong answer that a model settles on, over lengths, words and digits. Each word is analysed for its own "
+        "wrong answer, and the first word with each answer is ablated. The lens looks at the token where "
         "that number parts from the right one. Δ is how far zeroing an MLP moves the output to the right count, "
         "and a push is what the lock-in's MLP adds to the wrong answer's lead, both in logits. The writers are that "
         "MLP and all that add at least half as much.",
