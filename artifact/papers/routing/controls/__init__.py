@@ -1,7 +1,7 @@
 """Controls on the routing paper's evidence: ours, and two that its author ran and did not publish."""
 
 from artifact.papers.routing import formats
-from artifact.papers.routing.controls.present import failures, probes, unique_words, writer
+from artifact.papers.routing.controls.present import failures, precision, probes, unique_words, writer
 from artifact.study.experiment import CONTROLS, Experiment, Workload
 from artifact.study.paper import exhibits_of
 
@@ -36,4 +36,4 @@ EXPERIMENTS = [
         size=lambda *_: Workload(1500, passes=230),
     ),
 ]
-EXHIBITS = exhibits_of(probes, writer, failures, unique_words, ours=True)
+EXHIBITS = exhibits_of(probes, precision, writer, failures, unique_words, ours=True)
