@@ -239,9 +239,8 @@ def test_each_task_of_the_training_notebook_takes_under_15_lines_of_documented_n
     exec("".join(opening), names := {})
     steered, swapped, attention, scanned = (exec("".join(first), names) or eval(last, names) for *first, last in tasks)
     assert names["vector"].any() and steered.shape[0] == swapped.shape[0] == 3
-    assert (names["pattern"].filter(like="','") == 0).all(axis=None) and len(
-        names["pattern"].filter(like="','").columns
-    )
+    commas = names["pattern"].iloc[:, list(names["prompt"].separators.positions)]
+    assert commas.shape == (11, 5) and (commas == 0).all(axis=None)
     assert all(Image.open(io.BytesIO(figure._repr_png_())).format == "PNG" for figure in (attention, scanned))
 
 

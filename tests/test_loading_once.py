@@ -66,7 +66,7 @@ def loads(monkeypatch):
 
 def reproduce(selection, workdir, *exhibits, env=None):
     flags = ["--profile", "smoke", "--params", selection.params, "--dtype", "fp32", "--model", *selection.models]
-    done = tiny.cli("reproduce", *flags, "--only", *exhibits, "--workdir", workdir, env=env)
+    done = tiny.cli_process("reproduce", *flags, "--only", *exhibits, "--workdir", workdir, env=env)
     done.measured = re.findall(r"^Running measure-([\w-]+)@", done.stdout, re.MULTILINE)
     return done, replace(selection, workdir=workdir).workspace()
 
@@ -106,10 +106,12 @@ def test_reproduce_loads_once_and_stores_what_plain_dvc_does(selection, tmp_path
     stages = [*map(workspace.stage, workspace.tasks(done.measured))]
     env = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
     env["ARTIFACT_STORE"] = str(tmp_path / "another store")
-    assert tiny.cli("status", "--quiet", *stages, module="dvc", cwd=workspace.root, env=env).returncode == 0
+    assert tiny.cli_process("status", "--quiet", *stages, module="dvc", cwd=workspace.root, env=env).returncode == 0
     shared = facts(workspace)
     shutil.rmtree(workspace.results / "lists-accuracy")
-    assert tiny.cli("repro", "--single-item", stages[1], module="dvc", cwd=workspace.root, env=env).returncode == 0
+    assert (
+        tiny.cli_process("repro", "--single-item", stages[1], module="dvc", cwd=workspace.root, env=env).returncode == 0
+    )
     assert all(manifest["loaded_the_model"] for manifest in manifests(workspace).values())
     assert facts(workspace) == shared
 

@@ -194,7 +194,10 @@ def test_a_run_is_refused_beside_another_and_resumes_after_a_kill_and_a_full_dis
         os.killpg(process.pid, signal.SIGINT)
         assert "The same command resumes" in (rest := process.stdout.read()) and "Traceback" not in rest
     assert process.returncode == 130 and fresh.run("verify", *TABLE_4[1:]).returncode == 3
-    full = fresh.run(*TABLE_4, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)))
+    no_bytecode = {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would keep a file of it that the limit has cut short.
+    full = fresh.run(
+        *TABLE_4, env=no_bytecode, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+    )
     assert full.returncode == 3 and re.search("File too large|disk I/O error", full.stderr)
     resumed = fresh.run(*TABLE_4)
     assert (resumed.returncode, resumed.stages) == (0, [MEASURE, "routing-t4@small"])

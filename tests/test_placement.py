@@ -15,7 +15,7 @@ from artifact.models import devices, weights
 from artifact.models.gpus import BYTES, WORKING_GB
 from artifact.models.model import load
 from artifact.models.weights import auto_class
-from artifact.patching import engine
+from artifact.patching.pack_reading import PackReading
 from artifact.patching.self_check import self_check
 from artifact.pipeline.selection import Selection
 from artifact.rehearsal import stand_ins
@@ -115,14 +115,14 @@ def test_a_fault_of_the_device_is_not_blamed_on_the_weights(as_llama_8b):
 
 
 def test_the_manifest_says_when_packs_were_cut_for_want_of_memory(as_llama_8b, monkeypatch, tmp_path):
-    real = engine.forward
+    real = PackReading.start
 
-    def small_gpu(model, pack, **options):
-        if len(pack) > 200:
+    def small_gpu(reading):
+        if reading.size > 200:
             raise torch.OutOfMemoryError
-        return real(model, pack, **options)
+        real(reading)
 
-    monkeypatch.setattr(engine, "forward", small_gpu)
+    monkeypatch.setattr(PackReading, "start", small_gpu)
     selection = Selection("smoke", models=[as_llama_8b.repo], dtype="fp32", workdir=tmp_path)
     workspace = tiny.measure_here(selection, ["lists-accuracy"])
     (task,) = workspace.tasks(["lists-accuracy"])
