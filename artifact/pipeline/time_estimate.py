@@ -16,6 +16,7 @@ START_SECONDS, LOAD_SECONDS_PER_BILLION = 10, 2
 # A pass of one token has to read all the weights, so it takes as long as several tokens of a long pass. On a GPU,
 # launching each layer's kernels takes longer still.
 TOKENS_PER_PASS, LAYER_SECONDS = 20, 1e-3
+HOST_SECONDS_PER_TOKEN = 12e-6  # Python prepares a pack while the GPU computes the last. benchmarks/host.py times that.
 USUAL_GRID = 10  # Image tokens along one side, for a model whose grid depends on the image's size.
 
 
@@ -49,7 +50,7 @@ def _process_seconds(workspace: Workspace, tasks: Sequence[Task], gflops: Gflops
 def _measuring_seconds(workspace: Workspace, task: Task, gflops: Gflops) -> float:
     spec = workspace.params.models[task.model]
     tokens, passes = workload(workspace, task)
-    per_token = 2 * spec.billions / gflops[spec.decoder_dtype(task.dtype)]
+    per_token = max(2 * spec.billions / gflops[spec.decoder_dtype(task.dtype)], HOST_SECONDS_PER_TOKEN)
     per_pass = max(TOKENS_PER_PASS * per_token, spec.layers * LAYER_SECONDS)
     return tokens * per_token + passes * per_pass
 
