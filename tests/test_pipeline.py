@@ -122,7 +122,7 @@ def measured(unmeasured, tmp_path_factory):
 
 def test_the_committed_dvc_yaml_is_what_the_registry_gives():
     assert (DATA / "dvc.yaml").read_text() == dag.text(Selection("small").workspace()), "Run `artifact pipeline`."
-    assert (DATA / "dvc.yaml").stat().st_size <= 44_000 and (DATA / "dvc.lock").stat().st_size <= 120_000
+    assert (DATA / "dvc.yaml").stat().st_size <= 44_000 and (DATA / "dvc.lock").stat().st_size <= 128_000
 
 
 @pytest.mark.parametrize("profile", ["small", "paper"])

@@ -88,7 +88,8 @@ ablations:
   sentence: We zero the MLP that writes the wrong answer and any that contribute at least half as much,
     {{ counted(writers, "MLP") }} in all. That moves the output toward the correct count by {{ delta | fmt("+z.2f") }}
     logits, while zeroing another MLP typically moves it by {{ null | fmt }}.
-  key: Zeroing {{ counted(writers, "MLP") }} moves the output {{ delta | fmt("+z.1f") }} logits toward the correct count
+  key: The wrong answer comes from {{ counted(writers, "MLP") }}, whose zeroing moves the output
+    {{ delta | fmt("+z.1f") }} logits toward the correct count
 writer_not_engaged: "{{ by_delimiter(pushes) }} It adds too little with spaces for another delimiter to switch it off."
 writer_pushes:
   sentence: "{{ by_delimiter(pushes) }}"
