@@ -33,7 +33,7 @@ EXPERIMENTS = [
         ("routing.method", "routing.unique_controls", "routing.models.{model}"),
         roles=("routing",),
         stimuli="routing",
-        size=lambda *_: Workload(1500, passes=230),
+        size=lambda *_: Workload(12_000, passes=230),
     ),
 ]
 EXHIBITS = exhibits_of(probes, precision, writer, failures, unique_words, ours=True)
