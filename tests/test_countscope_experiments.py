@@ -28,7 +28,7 @@ class Measured:
     def __init__(self, medium, folder):
         model = tiny.build("qwen2" if medium == "lists" else "qwen2_5_vl", layers=8)
         # Digits are made likely, so that replies hold numbers.
-        model.network.lm_head.weight.data[[model.number(n)[0] for n in range(10)]] *= 3
+        model.network.lm_head.weight.data[[model.number(n)[0] for n in range(10)]] *= 4
         checkpoint = tiny.save(model, folder / "model")
         groups = [f"{medium}-accuracy", f"{medium}-patching", *(["lists-reading"] if medium == "lists" else [])]
         workspace = tiny.measure_here(
