@@ -14,7 +14,6 @@ from artifact.base.errors import CannotRunError
 from artifact.base.replies import first_integer
 from artifact.models.model import load
 from artifact.models.weights import raise_scores
-from artifact.papers.routing.controls.measure.probes import forget_training
 from artifact.papers.routing.measure.mechanism import with_mlp_replaced, with_mlps_zeroed
 from artifact.patching.engine import Engine
 from artifact.patching.runs import Probability, Run, Zero
@@ -22,6 +21,7 @@ from artifact.patching.self_check import MESSAGE as SELF_CHECK_MESSAGE
 from artifact.patching.self_check import self_check
 from artifact.pipeline import measure_stage
 from artifact.study import runner
+from artifact.study.untrained import forget_training
 
 MESSAGE = 'Count the number of times "apple" appears in this list: apple apple apple. Respond only with the integer.'
 

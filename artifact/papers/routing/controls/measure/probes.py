@@ -9,25 +9,23 @@ list one word takes. So a second probe is scored on words and fillers that it wa
 """
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, product
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from artifact.base.near_ties import propagate
 from artifact.models.matmul import Fp32Activations
-from artifact.models.model import Model
 from artifact.papers.routing import rules
 from artifact.papers.routing.controls.measure.task import ENOUGH_LENGTHS, ControlTask
 from artifact.papers.routing.measure.probe import probe
 from artifact.papers.routing.stimuli import Case
 from artifact.study.experiment import Tables
 from artifact.study.seeding import stream
+from artifact.study.untrained import forget_training
 
 COUNTS, LEAST_FILLERS, LEAST_WORDS = 8, 3, 2
 ROUNDING = 1e-4  # The rounding error of fp32, as a share of a large feature.
@@ -79,27 +77,6 @@ def untrained(task: ControlTask, repeated: Callable[[], np.ndarray]) -> pd.DataF
     counts, alpha = paper_counts(task), task.method.ridge_alpha
     scores = (probe(states, counts, alpha).assign(weights=name) for name, states in weights.items())
     return task.with_prompts(pd.concat(scores), [task.cases.p1(n) for n in counts])
-
-
-def forget_training(model: Model, seed: int) -> None:
-    """Reinitialise every weight. This happens in place, because a second model might not fit in memory."""
-    model.forget_weights()
-    deviation = model.network.config.initializer_range
-
-    def redraw(name: str, weight: torch.Tensor) -> None:
-        if weight.dim() > 1:
-            generator = torch.Generator().manual_seed(stream(seed, "untrained", name).getrandbits(32))
-            fresh = torch.empty(weight.shape).normal_(0, deviation, generator=generator)
-        elif name.endswith("bias"):
-            fresh = torch.zeros(weight.shape)
-        elif "lora_" in name:  # DoRA's magnitudes.
-            fresh = torch.ones(weight.shape)
-        else:  # A norm, whose neutral weight is 1 in Llama and 0 in Gemma.
-            fresh = type(model.network.get_submodule(name.removesuffix(".weight")))(len(weight)).weight.data
-        weight.data = fresh.bfloat16().to(weight)  # Rounded, so that both precisions get the same weights.
-
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # One generator keeps only one core busy.
-        list(pool.map(redraw, *zip(*model.network.named_parameters(), strict=True)))
 
 
 def failing_counts(task: ControlTask) -> range:
