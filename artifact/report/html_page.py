@@ -8,10 +8,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from artifact.base.near_ties import to_text
 from artifact.base.paths import PACKAGE
-from artifact.report import remarks, wording
+from artifact.report import claim_summaries, examples, remarks, wording
+from artifact.report.outcome import Outcome
 from artifact.report.paths import CHOICES
 from artifact.report.rendering import BESIDE
-from artifact.report.sections import LEGEND, ExhibitSection, claims_table
+from artifact.report.sections import ExhibitSection
 from artifact.report.tracing import NOT_STORED, CellTrace
 from artifact.store.expected import NAMES
 from artifact.verify.calibration import record_of
@@ -23,7 +24,8 @@ LOADER = FileSystemLoader(Path(__file__).with_name("templates"))
 TEMPLATES = Environment(loader=LOADER, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 TEMPLATES.filters["png"] = lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}"
 TEMPLATES.globals |= {"remarks": remarks, "wording": wording, "to_text": to_text, "record_of": record_of}
-TEMPLATES.globals |= {"words": VERDICT_STATUSES, "beside": BESIDE, "not_stored": NOT_STORED, "legend": LEGEND}
+TEMPLATES.globals |= {"words": VERDICT_STATUSES, "beside": BESIDE, "not_stored": NOT_STORED}
+TEMPLATES.globals |= {"claim_summaries": claim_summaries}
 
 
 def page(review: Review, sections: Sequence[ExhibitSection]) -> str:
@@ -37,7 +39,9 @@ def page(review: Review, sections: Sequence[ExhibitSection]) -> str:
         workspace=workspace,
         departures=departures(workspace.params, workspace.name),
         expected_from=NAMES[workspace.profile.expected],
-        claims=claims_table(review),
+        outcome=Outcome(review),
+        examples=list(examples.of_each_paper(review.results, sections)),
+        papers=list(dict.fromkeys(section.exhibit.paper for section in sections)),
         sections=sections,
         traces={section.exhibit.id: list(_traces(review, section)) for section in sections},
         manifests={task: measurement.manifest for task, measurement in measurements.items()},

@@ -1,16 +1,19 @@
-"""The Markdown pages, for readers who only browse the repository: a short front page, and a page for each paper."""
+"""The Markdown pages of any run, for readers who only browse its files: a front page, and a page for each paper.
+
+They state only what the run's own data give. The write-up of our recorded runs, which draws conclusions, is in
+`writeup.py`.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from artifact.base.paths import CLONE
-from artifact.catalog.papers import PAPERS
-from artifact.report import remarks, wording
-from artifact.report.paths import COMPARISONS, SIGNATURE, paper_page, results_page
+from artifact.report import claim_summaries, examples, remarks, wording
+from artifact.report.outcome import Outcome
+from artifact.report.paths import SIGNATURE, paper_page, results_page
 from artifact.report.rendering import BESIDE
-from artifact.report.sections import LEGEND, ExhibitSection, claims_table
+from artifact.report.sections import ExhibitSection
 from artifact.study.exhibit import Exhibit, Table
 from artifact.study.tables import escape_markdown as escape
 from artifact.study.tables import markdown_rows
@@ -19,100 +22,130 @@ from artifact.verify.claims import ClaimResult
 from artifact.verify.review import Review
 
 LONGEST_OPEN = 12  # A table with more rows than this is collapsed.
-RunSections = tuple[Review, Sequence[ExhibitSection]]
 
 
-def pages(review: Review, sections: Sequence[ExhibitSection], beside: Sequence[RunSections] = ()) -> dict[Path, str]:
-    """Return each page's text by its path. `beside` are other recorded runs, which the front page shows too."""
-    blocks = {results_page(review.workspace): _front(review, sections, beside)}
+def pages(review: Review, sections: Sequence[ExhibitSection]) -> dict[Path, str]:
+    """Return each page's text by its path."""
+    blocks = {results_page(review.workspace): _front(review, sections)}
     blocks |= {paper_page(review.workspace, paper): _paper(review, paper, sections) for paper in _papers(sections)}
     return {path: "\n\n".join(filter(None, paragraphs)) + "\n" for path, paragraphs in blocks.items()}
+
+
+def link(page: Path, text: object, to: Path, anchor: str = "") -> str:
+    """Return a link that leads from `page` to another file, or to an anchor in the page itself."""
+    return f"[{text}]({quote(os.path.relpath(to, page.parent)) if to != page else ''}{anchor and f'#{anchor}'})"
+
+
+def to_exhibit(page: Path, review: Review, exhibit: Exhibit) -> str:
+    """Return a link to an exhibit on its paper's page."""
+    return link(page, exhibit.id, paper_page(review.workspace, exhibit.paper), exhibit.id)
 
 
 def _papers(sections: Sequence[ExhibitSection]) -> list[str]:
     return list(dict.fromkeys(section.exhibit.paper for section in sections))
 
 
-def _link(page: Path, text: str, to: Path, anchor: str = "") -> str:
-    return f"[{text}]({quote(os.path.relpath(to, page.parent)) if to != page else ''}{anchor and f'#{anchor}'})"
-
-
-def _to_exhibit(page: Path, review: Review, exhibit: Exhibit) -> str:
-    return _link(page, exhibit.id, paper_page(review.workspace, exhibit.paper), exhibit.id)
-
-
 def _what_ran(review: Review) -> str:
     workspace = review.workspace
     names = ", ".join(workspace.params.models[key].name for key in workspace.profile.models.of())
-    return f"**{escape(workspace.profile.label)}.** It ran {escape(names)}, in {' and '.join(review.dtypes)}."
+    return f"**{escape(workspace.profile.label)}.** The models are {escape(names)}, in {' and '.join(review.dtypes)}."
 
 
-def _front(review: Review, sections: Sequence[ExhibitSection], beside: Sequence[RunSections]) -> Iterator[str]:
-    page, runs = results_page(review.workspace), [(review, sections), *beside]
-    yield from ("# Results", _what_ran(review), SIGNATURE)
-    yield from map(escape, [*remarks.devices(review), *remarks.staleness(review), *remarks.cautions(review)])
-    if review.claims:
-        yield from ("## Claims", escape(LEGEND), markdown_rows(claims_table(review)))
-        papers = (paper for paper in _papers(sections) if PAPERS[paper].claims)
-        links = (_link(page, paper, paper_page(review.workspace, paper), "claims") for paper in papers)
-        yield f"The evidence is on each paper's page: {', '.join(links)}."
-    for run, shown in runs:
-        if findings := [(section.exhibit, text) for section in shown for text in section.findings]:
-            yield from ("## What our own experiments found", _what_ran(run) if run is not review else "")
-            yield "\n".join(f"- {escape(text)} ({_to_exhibit(page, run, exhibit)})" for exhibit, text in findings)
-    drawn = [(run, section) for run, shown in runs for section in shown if section.figure]
-    if featured := [(run, section) for run, section in drawn if section.exhibit.featured]:
-        yield "## Figures"
-    for run, section in featured:
-        yield f"{_to_exhibit(page, run, section.exhibit)}: {escape(section.exhibit.caption)}"
-        yield _figure(page, section)
+def _verbatim(text: str) -> str:
+    """Return an indented code block, which no text inside it can end."""
+    return "\n".join(f"    {line}" for line in text.splitlines())
+
+
+def _front(review: Review, sections: Sequence[ExhibitSection]) -> Iterator[str]:
+    page = results_page(review.workspace)
+    links = {section.exhibit.id: to_exhibit(page, review, section.exhibit) for section in sections}
+    yield from ("# Results", _what_ran(review), SIGNATURE, *_outcome(review, links))
+    if shown := list(examples.of_each_paper(review.results, sections)):
+        yield "## The task"
+    for example in shown:
+        yield f"This is a prompt from {links[example.exhibit]}, exactly as {escape(example.model)} saw it:"
+        yield from (_verbatim(example.prompt), "The model replied:", _verbatim(example.reply))
+    if main := [section for section in sections if section.is_main_result]:
+        yield "## Main results"
+    for section in main:
+        yield f"{links[section.exhibit.id]}: {escape(section.exhibit.caption)}"
+        yield from (*map(escape, section.findings), _figure(page, section))
+    yield from _claims_by_outcome(page, review, _papers(sections))
     yield "## Every exhibit"
-    for run, shown in runs:
-        for paper in _papers(shown):
-            links = (_to_exhibit(page, run, section.exhibit) for section in shown if section.exhibit.paper == paper)
-            profile = f", in the profile `{run.workspace.name}`" if beside else ""
-            yield f"**{_link(page, paper, paper_page(run.workspace, paper))}**{profile}: {', '.join(links)}"
-    if beside and review.workspace.out == CLONE:
-        for path in sorted(COMPARISONS.glob("*/compare.md")):
-            yield _link(page, path.read_text("utf-8").partition("\n")[0].lstrip("# "), path)
+    yield "An exhibit is one table or figure. Each paper's page shows all of its exhibits."
+    for paper in _papers(sections):
+        of_paper = (links[section.exhibit.id] for section in sections if section.exhibit.paper == paper)
+        yield f"**{link(page, paper, paper_page(review.workspace, paper))}**: {', '.join(of_paper)}"
+
+
+def _outcome(review: Review, links: dict[str, str]) -> Iterator[str]:
+    outcome = Outcome(review)
+    yield from ("## Outcome", f"**{escape(outcome.headline)}** {escape(outcome.tally)}".rstrip())
+    if (table := outcome.table).rows:
+        yield markdown_rows(table)
+        counts = outcome.by_exhibit or dict.fromkeys((row[0] for row in table.rows), "")
+        listed = (links[name] + (f" ({count})" if count else "") for name, count in counts.items())
+        yield f"{'The table shows only the first few. ' if outcome.by_exhibit else ''}See {', '.join(listed)}."
+    yield from map(escape, [*outcome.absences, *remarks.cautions(review)])
+    yield from map(escape, [*remarks.devices(review), *remarks.staleness(review)])
+
+
+def _claims_by_outcome(page: Path, review: Review, papers: Iterable[str]) -> Iterator[str]:
+    outcomes = {paper: listed for paper in papers if (listed := claim_summaries.by_outcome(review, paper))}
+    if outcomes:
+        yield from ("## The papers' claims", f"{claim_summaries.TWO_TESTS} These lists follow our test.")
+    for paper, by_heading in outcomes.items():
+        details = paper_page(review.workspace, paper)
+        yield from (f"### The {paper} paper", f"Its page has {link(page, 'the full table', details, 'claims')}.")
+        for heading, listed in by_heading.items():
+            lines = []
+            for claim, by_model in listed:
+                number = link(page, claim.number, details, claim_summaries.anchor(claim))
+                lines.append(f"- Claim {number}: *{escape(claim.text)}*")
+                lines += [f"  - {escape(model)}: {escape(remark)}" for model, remark in by_model.items()]
+            yield from (f"**{heading}**", "\n".join(lines))
 
 
 def _paper(review: Review, paper: str, sections: Sequence[ExhibitSection]) -> Iterator[str]:
     page = paper_page(review.workspace, paper)
+    links = {section.exhibit.id: to_exhibit(page, review, section.exhibit) for section in sections}
     yield from (f"# Results: {paper}", _what_ran(review), SIGNATURE, *map(escape, remarks.staleness(review)))
-    yield f"{_link(page, 'The front page', results_page(review.workspace))} summarises the run."
-    if claims := [findings for findings in review.by_claim if findings[0].claim.paper == paper]:
-        yield "## Claims"
-    exhibits = {section.exhibit.id: _to_exhibit(page, review, section.exhibit) for section in sections}
-    for findings in claims:
-        claim = findings[0].claim
-        yield f"**{claim.paper} {claim.number}. {escape(claim.text)}** {record_of(claim)}"
-        yield "\n".join(_evidence(findings, exhibits))
-    yield "## Exhibits"
-    for section in (section for section in sections if section.exhibit.paper == paper):
+    yield f"{link(page, 'The front page', results_page(review.workspace))} summarises the run."
+    if claims := [results for results in review.by_claim if results[0].claim.paper == paper]:
+        table = claim_summaries.claims_table(review, paper)
+        yield from ("## Claims", escape(claim_summaries.table_note(table)))
+        yield markdown_rows(Table(["Status", "Meaning"], [*claim_summaries.STATUS_KEY.items()]))
+        yield from (markdown_rows(table), "## Evidence for each claim", wording.terms(paper))
+    for results in claims:
+        claim = results[0].claim
+        yield from (f"### {claim.paper} claim {claim.number}", f"**{escape(claim.text)}**")
+        yield from ("\n".join(_evidence(review, results, links)), record_of(claim))
+    of_paper = [section for section in sections if section.exhibit.paper == paper]
+    yield from ("## Exhibits", ", ".join(links[section.exhibit.id] for section in of_paper))
+    for section in of_paper:
         yield from _exhibit(page, review, section)
 
 
-def _evidence(findings: Iterable[ClaimResult], links: dict[str, str]) -> Iterator[str]:
-    for finding in findings:
-        read = dict.fromkeys(links.get(cell.exhibit, cell.exhibit) for cell in finding.cells)
-        yield f"- {escape(finding.model)} {', '.join(read)}".rstrip()
-        yield f"  - The paper's test: **{finding.papers_test}**. {escape(wording.evidence(finding.papers))}"
-        verdict = escape(wording.verdict(finding))
-        yield f"  - After our controls: **{verdict}**. {escape(wording.evidence(finding.ours))}"
+def _evidence(review: Review, results: Iterable[ClaimResult], links: dict[str, str]) -> Iterator[str]:
+    for result in results:
+        read = ", ".join(dict.fromkeys(links.get(cell.exhibit, cell.exhibit) for cell in result.cells))
+        yield f"- {escape(claim_summaries.model_name(review, result.model))}{read and f', from {read}'}"
+        yield f"  - The paper's test: **{result.papers_test}**. {escape(wording.evidence(result.papers))}"
+        verdict = escape(wording.verdict(result))
+        yield f"  - After our controls: **{verdict}**. {escape(wording.evidence(result.ours))}"
 
 
 def _figure(page: Path, section: ExhibitSection) -> str:
-    return f"!{_link(page, section.exhibit.id, section.figure)}" if section.figure else ""
+    return f"!{link(page, section.exhibit.id, section.figure)}" if section.figure else ""
 
 
 def _exhibit(page: Path, review: Review, section: ExhibitSection) -> Iterator[str]:
     exhibit, rendering = section.exhibit, section.rendering
     yield f"### {exhibit.id}"
     yield escape(f"{exhibit.number}. {exhibit.caption} {rendering.scope}".strip())
-    yield escape(exhibit.credit)
+    yield from map(escape, [exhibit.credit, *section.findings])
     if lines := [line for line, cell in enumerate(review.cells, start=2) if cell.exhibit == exhibit.id]:
-        yield _link(page, f"All {len(lines)} of its cells.", review.workspace.tables / "cells.csv", f"L{lines[0]}")
+        yield link(page, f"All {len(lines)} of its cells.", review.workspace.tables / "cells.csv", f"L{lines[0]}")
     yield _figure(page, section)
     if section.table and section.table.rows:
         yield _folded(section.table, f"The table has {len(section.table.rows)} rows.", captioned=False)

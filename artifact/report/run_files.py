@@ -2,17 +2,15 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from artifact.base import files
 from artifact.base.csv_io import rows_text
-from artifact.base.paths import CLONE
 from artifact.report import remarks, wording
 from artifact.report.html_page import page
 from artifact.report.markdown import pages
-from artifact.report.paths import ReportFiles, folder_of_cells, report_files, results_page
+from artifact.report.paths import ReportFiles, folder_of_cells, report_files
 from artifact.report.rendering import outputs
 from artifact.report.sections import renderings, sections, tolerating_faults
 from artifact.study.cells import COLUMNS, KEY_COLUMNS
@@ -75,18 +73,8 @@ def write_all(review: Review, folder: Path) -> None:
     shown = sections(review)
     files.write(to.page, page(review, shown))
     if folder == review.workspace.tables:
-        for path, text in pages(review, shown, [(run, sections(run)) for run in _recorded_beside(review)]).items():
+        for path, text in pages(review, shown).items():
             files.write(path, text)
-
-
-def _recorded_beside(review: Review) -> list[Review]:
-    """Return the recorded runs of the other profiles that have a reference. A clone's RESULTS.md shows them too."""
-    workspace = review.workspace
-    if results_page(workspace) != (CLONE and CLONE / "RESULTS.md"):
-        return []
-    names = (name for name, profile in workspace.params.profiles.items() if profile.expected == "reference")
-    others = (replace(workspace, name=name) for name in names if name != workspace.name)
-    return [Review.of_file(other, path) for other in others if (path := other.tables / "cells.csv").exists()]
 
 
 def rebuild(review: Review) -> ReportFiles:

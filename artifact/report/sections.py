@@ -1,4 +1,4 @@
-"""Collects what the HTML and Markdown pages both show: a table of the claims, and a section for each exhibit."""
+"""Collects what the HTML and Markdown pages both show: a section for each exhibit."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,32 +10,11 @@ from pathlib import Path
 from artifact.base.imports import needed_files
 from artifact.base.paths import PACKAGE
 from artifact.catalog.papers import EXHIBITS, EXPERIMENTS
-from artifact.report import wording
 from artifact.report.rendering import Rendering
 from artifact.store.grouping import group_by
-from artifact.study.claims import Claim
 from artifact.study.exhibit import Exhibit, Table
-from artifact.verify.claims import ALL_MODELS, in_authors_runs
 from artifact.verify.review import Review, noting_faults
 from artifact.verify.verdicts import Verdict
-
-CLAIMS_HEADER = (
-    "Claim",
-    "Model",
-    "The paper's test",
-    "After our controls",
-    "Place",
-    "Evidence",
-    "The author's own run",
-)
-LEGEND = (
-    "Each claim is tested twice. “The paper's test” says whether we reproduced the paper's own evidence, and “After "
-    "our controls” says whether the claim still stands when we add control experiments. “Place” says whether it holds "
-    "at the paper's tokens and layers or elsewhere. A claim that names its place, and passes our test only at another, "
-    "“does not hold as stated”. An effect is the probability that a patch gives the expected answer, minus that from a "
-    "control patch. The last column is not our measurement: it applies the paper's test to a run that the paper's "
-    "author recorded on the original checkpoints, and counts the models with each result."
-)
 
 
 @dataclass(frozen=True)
@@ -91,6 +70,11 @@ class ExhibitSection:
         return any(row.has_mismatch for row in self.rows)
 
     @property
+    def is_main_result(self) -> bool:
+        """Whether a front page shows it: it has findings, or a featured figure."""
+        return bool(self.findings or (self.exhibit.featured and self.figure))
+
+    @property
     def code(self) -> list[str]:
         """The papers' files that measure the exhibit, and then those that derive and draw it."""
         entries = [entry.partition(":")[0] for name in self.exhibit.reads for entry in EXPERIMENTS[name].entries]
@@ -139,31 +123,3 @@ def _section(review: Review, rendering: Rendering) -> ExhibitSection:
     if exhibit.figure and rendering.picture.exists() and rendering.view.panels and exhibit.id not in review.undrawn:
         section.figure = rendering.picture
     return section
-
-
-def in_authors_run(claim: Claim) -> str:
-    """Say on how many of the author's checkpoints the paper's test has each status."""
-    statuses = [result.papers_test for result in in_authors_runs() if result.claim == claim]
-    counts = Counter(sorted(status.replace("not-run", "not recorded") for status in statuses))
-    return ", ".join(f"{status} on {count}" for status, count in counts.items())
-
-
-def claims_table(review: Review) -> Table:
-    """Return a row for each claim and model. A status that differs in the other precision is added in brackets."""
-    precision, other_results = review.in_other_precision
-    others = {(result.claim, result.model): result for result in other_results}
-
-    def shown(status: str, other: str) -> str:
-        return status if status == other or "not-run" in (status, other) else f"{status} ({other} in {precision})"
-
-    rows = []
-    for results in review.by_claim:
-        claim = results[0].claim
-        title, authors = f"{claim.paper} {claim.number}. {claim.text}", in_authors_run(claim)
-        for result in (result for result in results if result.model != ALL_MODELS):
-            other = others.get((claim, result.model), result)
-            papers = shown(result.papers_test, other.papers_test)
-            ours, figure = shown(wording.verdict(result), wording.verdict(other)), wording.key_figure(result.ours)
-            rows.append([title, result.model, papers, ours, wording.place(result), figure, authors])
-            title = authors = ""  # Only a claim's first row has them.
-    return Table(CLAIMS_HEADER, rows)

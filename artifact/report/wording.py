@@ -19,7 +19,8 @@ COMMON = Path(__file__).with_name("templates") / "wording.yaml"
 NOT_AS_STATED = "does not hold as stated"
 
 
-def _fmt(number: float, spec: str = "z.2f") -> str:
+def fmt(number: float, spec: str = "z.2f") -> str:
+    """Format a number for a sentence. By default it has two decimals, and zero has no sign."""
     return format(number, spec)
 
 
@@ -28,7 +29,7 @@ def templates_of(paper: str) -> Environment:
     """Return a paper's templates and the common ones. Each reason has two: `<reason>/sentence` and `<reason>/key`."""
     sources: dict[str, str] = {}
     jinja = Environment(loader=DictLoader(sources), undefined=StrictUndefined)
-    jinja.filters |= {"fmt": _fmt, "text": to_text}
+    jinja.filters |= {"fmt": fmt, "text": to_text}
     for path in [COMMON, *PACKAGE.glob(f"papers/{paper}/**/wording.yaml")] if paper else [COMMON]:
         entries = parse_yaml(path.read_bytes(), str(path))
         jinja.globals |= vars(jinja.from_string(entries.pop("macros", "")).module)
@@ -42,14 +43,29 @@ def _render(paper: str, reason: Reason, part: str = "sentence") -> str:
     return " ".join(templates_of(paper).get_template(f"{reason.name}/{part}").render(reason.figures).split())
 
 
+def terms(paper: str) -> str:
+    """Return a paragraph that defines the terms in a paper's sentences. It is the macro `terms`, if the paper has one."""
+    return " ".join(templates_of(paper).from_string("{{ terms() if terms is defined }}").render().split())
+
+
 def evidence(decision: Decision) -> str:
     """Return the sentences that give the figures behind one test's decision."""
     return " ".join(_render(decision.paper, reason) for reason in decision.reasons)
 
 
-def key_figure(decision: Decision) -> str:
-    """Return the one figure that says most about a decision, in a few words."""
-    return _render(decision.paper, decision.main_reason, "key")
+def key_evidence(result: ClaimResult) -> str:
+    """Return a short form of the evidence of our test, for a list or table. It is never empty.
+
+    It has the `key` of each reason that has one. If the main reason has none, its whole sentence takes that place.
+    """
+    ours = result.ours
+    texts = [
+        _render(ours.paper, reason, "key") or (_render(ours.paper, reason) if reason == ours.main_reason else "")
+        for reason in ours.reasons
+    ]
+    if result.status == "holds" and ours.elsewhere:
+        texts.append(f"We found it in {_render(ours.paper, ours.elsewhere)}.")
+    return " ".join(filter(None, dict.fromkeys(texts)))
 
 
 def evidence_of_both_tests(result: ClaimResult) -> str:
@@ -73,10 +89,3 @@ def split_verdict(text: str) -> tuple[str, str]:
     """Split a verdict into its status and any remark that follows, so that a page can emphasise the status."""
     status = NOT_AS_STATED if text.startswith(NOT_AS_STATED) else text.partition(" ")[0]
     return status, text.removeprefix(status)
-
-
-def place(result: ClaimResult) -> str:
-    """Say where a claim holds: at the paper's tokens and layers, or at which others."""
-    if result.status == "holds" and result.ours.elsewhere:
-        return f"elsewhere: {_render(result.ours.paper, result.ours.elsewhere)}"
-    return result.place

@@ -177,8 +177,8 @@ class Exhibit:
     ours: bool = False  # Whether it is in neither paper. It is then our own, unless it has a `credit`.
     credit: str = ""  # For a control that a paper's authors designed and did not publish: a sentence that says so.
     both_precisions: bool = False  # Whether it sets bf16 beside fp32. Other figures show only one precision.
-    featured: bool = False  # Whether the front page of the results shows its figure.
-    finding: Callable[[Panel], str] | None = None  # Writes that page's sentence about one model.
+    featured: bool = False  # Whether a run's front page and report show its figure among the main results.
+    finding: Callable[[Panel], str] | None = None  # Writes their sentence about one model, from its cells.
     module: str = ""  # The module that declares it.
 
     @property
