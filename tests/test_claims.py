@@ -70,7 +70,8 @@ def finding(paper, number, values, model="qwen-7b"):
         cells.append(cell)
     result = assess(BY_KEY[paper, number], Evidence(paper, model, "bf16", cells, PARAMS))
     for decision in (result.papers, result.ours):  # Every case also checks that its decisions can be put into words.
-        assert wording.evidence(decision).endswith(".") and "_" not in wording.key_figure(decision)
+        assert wording.evidence(decision).endswith(".")
+    assert wording.key_evidence(result).endswith(".") and "_" not in wording.key_evidence(result)
     return result
 
 
@@ -244,7 +245,7 @@ def test_every_words_own_wrong_answer_has_a_vote_on_the_writer():
         "The wrong answer 8 is written by the MLP at layer 25 (89 % depth) on 4 of 4 prompts. "
         "The wrong answer 2 is written by attention at layer 20 (71 % depth) on 8 of 8 prompts."
     )
-    assert "at layer 24 " in wording.evidence(finding("routing", 4, cells | probed(0.95, 0.9, 0.1)).ours)
+    assert "probed layer 24 " in wording.evidence(finding("routing", 4, cells | probed(0.95, 0.9, 0.1)).ours)
     unablated = dict.fromkeys(["delta", "share", "writers", "joint_delta", "other_deltas"])
     assert finding("routing", 7, written_by_mlp() | other_word("cat", 8, **unablated)).status == "holds"
     assert finding("routing", 7, written_by_mlp() | other_word("cat", 2, joint_delta=0)).status == "inconclusive"
@@ -279,7 +280,7 @@ IN_SEPARATORS = COUNTS | effects("last", item_all=(0, 0), separator_L4_7=(0.8, 0
 @pytest.mark.parametrize(
     ("change", "status", "words"),
     [
-        ({}, "holds", "elsewhere: the separators at layers 4 to 7"),
+        ({}, "holds", "the last of the separators at layers 4 to 7"),
         (effects("last", separator_L4_7=(0.8, 0)), "fails", "by 0.00 above the control"),
         (effects("last", item_all=(0.6, 0.6)), "holds", "These are the paper's tokens and layers"),
         (effects("last", separator_L4_7=(0.8, 0.2)), "inconclusive", ""),
@@ -292,7 +293,7 @@ IN_SEPARATORS = COUNTS | effects("last", item_all=(0, 0), separator_L4_7=(0.8, 0
 )
 def test_a_place_is_found_on_some_samples_and_judged_on_the_others(change, status, words):
     result = finding("countscope", 2, IN_SEPARATORS | change)
-    assert result.status == status and words in f"{wording.place(result)} {wording.evidence(result.ours)}"
+    assert result.status == status and words in f"{wording.key_evidence(result)} {wording.evidence(result.ours)}"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from tiny import PARAMS
 from artifact.base.paths import DATA
 from artifact.catalog.papers import CLAIMS
 from artifact.pipeline.selection import Selection
-from artifact.report.sections import claims_table
+from artifact.report.claim_summaries import claims_table
 from artifact.study.tables import markdown_rows
 from artifact.verify.review import Review
 
@@ -54,17 +54,17 @@ def test_links_lead_to_headings(page):
     assert [link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
 
 
-def test_the_front_page_is_short_and_has_the_recorded_claims():
+@pytest.mark.parametrize("paper", ["routing", "countscope"])
+def test_each_papers_page_has_the_recorded_claims(paper):
     review = Review.of_file(Selection("small").workspace(), DATA / "paper_tables/small/cells.csv")
-    text = (DATA / "RESULTS.md").read_text()
-    assert markdown_rows(claims_table(review)) in text and len(text.splitlines()) <= 150
+    assert markdown_rows(claims_table(review, paper)) in (DATA / f"paper_tables/small/results-{paper}.md").read_text()
 
 
 @pytest.mark.parametrize("profile", ["small", "followup"])
-def test_every_cell_is_two_links_from_the_front_page(profile):
-    folder, front = DATA / "paper_tables" / profile, (DATA / "RESULTS.md").read_text()
+def test_each_exhibit_on_a_papers_page_links_to_its_cells(profile):
+    folder = DATA / "paper_tables" / profile
     exhibits = [line.partition(",")[0] for line in (folder / "cells.csv").read_text().splitlines()]
+    pages = "".join(page.read_text() for page in folder.glob("results-*.md"))
     for name in set(exhibits[1:]):
-        page = DATA / re.search(rf"\[{name}\]\(([^)#]+)#{name}\)", front)[1]
-        link = f"[All {exhibits.count(name)} of its cells.](cells.csv#L{exhibits.index(name) + 1})"
-        assert page.parent == folder and link in page.read_text().partition(f"### {name}\n")[2].partition("###")[0]
+        link = rf"\[All {exhibits.count(name)} of its cells\.\]\([\w-]*cells\.csv#L{exhibits.index(name) + 1}\)"
+        assert re.search(link, pages.partition(f"### {name}\n")[2].partition("###")[0])

@@ -115,8 +115,10 @@ def test_every_page_says_that_a_claim_about_items_does_not_hold_as_stated_if_onl
     print_summary(review, 0)
     pages = [written.page, *(tmp_path / "compared" / f"compare.{suffix}" for suffix in ("md", "html"))]
     texts = [capsys.readouterr().out, *(re.sub("</?span.*?>", "", page.read_text()) for page in pages)]
-    texts += markdown.pages(review, sections(review)).values()
-    assert len(texts) == 6 and all("does not hold as stated: the commas hold the position" in text for text in texts)
+    front, *of_papers = markdown.pages(review, sections(review)).values()
+    texts += of_papers
+    assert len(texts) == 5 and all("does not hold as stated: the commas hold the position" in text for text in texts)
+    assert "Instead, the commas hold the position." in front.partition("**Not supported as stated")[2]
     rows = csv.DictReader(written.claims.read_text().splitlines())
     row = next(row for row in rows if (row["paper"], row["claim"], row["model"]) == ("countscope", "4", "smol-1.7b"))
     assert (row["status"], row["place"]) == ("holds", "elsewhere")

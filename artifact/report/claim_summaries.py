@@ -13,7 +13,7 @@ from artifact.verify.review import Review
 
 TWO_TESTS = (
     "Each claim is tested twice on each model. The paper's test repeats the paper's own experiment and reads it as the "
-    "paper does. Our test adds control experiments that rule out other explanations of the same result."
+    "paper does. For most claims, our test adds controls for other explanations of the same result."
 )
 STATUS_KEY = {
     "holds": "The test came out for the claim, and could have come out against it.",
@@ -33,7 +33,7 @@ AUTHORS_NOTE = (
 OUTCOMES = {
     "holds": "Supported",
     "fails": "Not supported",
-    wording.NOT_AS_STATED: "Supported only at other tokens or layers than the claim names",
+    wording.NOT_AS_STATED: "Not supported as stated, because the effect is in other tokens or layers",
     "inconclusive": "Undecided",
     "untestable": "Could not be tested",
     "not-applicable": "Could not be tested",
@@ -41,11 +41,21 @@ OUTCOMES = {
 }
 
 
+class Remark(NamedTuple):
+    """What a list says about a claim on one model."""
+
+    evidence: str  # It starts with what is true instead, if the claim does not hold as stated.
+    other_statuses: str  # Those by the paper's test and in the other precision, in brackets, if they differ from ours.
+
+    def __str__(self) -> str:
+        return f"{self.evidence} {self.other_statuses}".rstrip()
+
+
 class ListedClaim(NamedTuple):
     """A claim with the models on which it has one outcome, and a remark on each."""
 
     claim: Claim
-    remarks: dict[str, str]  # By the model's name.
+    remarks: dict[str, Remark]  # By the model's name.
 
 
 def anchor(claim: Claim) -> str:
@@ -76,13 +86,13 @@ def _disagree(status: str, other: str) -> bool:
     return status != other and "not-run" not in (status, other)
 
 
-def _remark(review: Review, result: ClaimResult) -> str:
-    """Give the key evidence, and the status by the paper's test or in the other precision if that is another."""
+def _remark(review: Review, result: ClaimResult) -> Remark:
     precision, _ = review.in_other_precision
-    status, other = _status(result), _status(_in_other_precision(review, result))
-    asides = [f"by the paper's own test: {result.papers_test}"] if result.papers_test != status else []
-    asides += [f"in {precision}: {other}"] if _disagree(status, other) else []
-    return wording.key_evidence(result) + (f" (Status {'; '.join(asides)}.)" if asides else "")
+    (status, instead), other = wording.split_verdict(wording.verdict(result)), _in_other_precision(review, result)
+    asides = [f"Paper's test: {result.papers_test}."] if result.papers_test != status else []
+    asides += [f"Our test in {precision}: {_status(other)}."] if _disagree(status, _status(other)) else []
+    opening = f"Instead, {instead.removeprefix(': ')}. " if instead else ""
+    return Remark(opening + wording.key_evidence(result), f"({' '.join(asides)})" if asides else "")
 
 
 def by_outcome(review: Review, paper: str, models: Collection[str] = ()) -> dict[str, list[ListedClaim]]:

@@ -11,7 +11,7 @@ from artifact.store.results import Results
 from artifact.study.cells import Cell
 
 
-class Example(NamedTuple):
+class Exchange(NamedTuple):
     """One prompt, as the model saw it after its chat template, and the reply that the model generated."""
 
     exhibit: str
@@ -20,7 +20,7 @@ class Example(NamedTuple):
     reply: str
 
 
-def behind(results: Results, cell: Cell, **columns: Any) -> Example | None:
+def behind(results: Results, cell: Cell, **columns: Any) -> Exchange | None:
     """Return the example in the middle one of a cell's rows, or of those among them that have these column values.
 
     There is none if that row stores no prompt or no reply, or if its prompt has an image or is patched.
@@ -34,13 +34,13 @@ def behind(results: Results, cell: Cell, **columns: Any) -> Example | None:
     if not rows:
         return None
     (row,) = CellTrace(results, replace(cell, rows=frozenset([rows[len(rows) // 2]]))).rows(most_runs=1)
-    if not (row.reply and row.runs) or row.runs[0].image or row.runs[0].changes:
+    if not (isinstance(row.reply, str) and row.reply.strip() and row.runs) or row.runs[0].image or row.runs[0].changes:
         return None
     prompt = "".join(text for text, _ in row.runs[0].pieces)
-    return Example(cell.exhibit, results.params.models[cell.model].name, prompt, row.reply)
+    return Exchange(cell.exhibit, results.params.models[cell.model].name, prompt, row.reply)
 
 
-def of_each_paper(results: Results | None, sections: Sequence[ExhibitSection]) -> Iterator[Example]:
+def of_each_paper(results: Results | None, sections: Sequence[ExhibitSection]) -> Iterator[Exchange]:
     """Yield an example for each paper, from the first of its exhibits that has one. A file of cells has no prompts."""
     if results:
         for shown in group_by(sections, lambda section: section.exhibit.paper).values():

@@ -115,7 +115,7 @@ def _paper(review: Review, paper: str, sections: Sequence[ExhibitSection]) -> It
         table = claim_summaries.claims_table(review, paper)
         yield from ("## Claims", escape(claim_summaries.table_note(table)))
         yield markdown_rows(Table(["Status", "Meaning"], [*claim_summaries.STATUS_KEY.items()]))
-        yield from (markdown_rows(table), "## Evidence for each claim", wording.terms(paper))
+        yield from (markdown_rows(table), "## Evidence for each claim", escape(wording.terms(paper)))
     for results in claims:
         claim = results[0].claim
         yield from (f"### {claim.paper} claim {claim.number}", f"**{escape(claim.text)}**")

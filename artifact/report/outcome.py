@@ -12,7 +12,18 @@ from artifact.verify.review import Review
 from artifact.verify.verdicts import Verdict
 
 MOST_LISTED = 8  # So many rows fit on the first screen.
-EXPECTED_FROM = {"published": "the papers' published values", "reference": "our recorded run of the same models"}
+PREDICATES = {  # For each verdict, in the singular and the plural.
+    "match": ("matches", "match"),
+    "near-tie": ("is a near tie", "are near ties"),
+    "rounding": ("differs by rounding", "differ by rounding"),
+    "disputed": ("is disputed", "are disputed"),
+    "differs": ("differs", "differ"),
+    "not-run": ("did not run", "did not run"),
+}
+EXPECTED_FROM = {
+    "published": "the papers and their authors' own runs",
+    "reference": "our recorded run of the same models",
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +46,7 @@ class Outcome:
         if not (verdicts := self.review.verdicts):
             return ""
         against = EXPECTED_FROM[self.review.workspace.profile.expected]
-        return f"The expected values are from {against}. Verdicts: {_counted(verdicts)}."
+        return f"The expected values are from {against}. Of {len(verdicts):,} values, {_counted(verdicts)}."
 
     @cached_property
     def problems(self) -> list[Verdict]:
@@ -84,4 +95,5 @@ class Outcome:
 
 
 def _counted(verdicts: list[Verdict]) -> str:
-    return ", ".join(f"{count:,} {status}" for status, count in Counter(v.status for v in verdicts).most_common())
+    counts = Counter(verdict.status for verdict in verdicts).most_common()
+    return ", ".join(f"{count:,} {PREDICATES[status][count > 1]}" for status, count in counts)

@@ -44,7 +44,7 @@ def _render(paper: str, reason: Reason, part: str = "sentence") -> str:
 
 
 def terms(paper: str) -> str:
-    """Return a paragraph that defines the terms in a paper's sentences. It is the macro `terms`, if the paper has one."""
+    """Return the paragraph that defines the terms in a paper's sentences, from its macro `terms` if it has one."""
     return " ".join(templates_of(paper).from_string("{{ terms() if terms is defined }}").render().split())
 
 
@@ -63,8 +63,8 @@ def key_evidence(result: ClaimResult) -> str:
         _render(ours.paper, reason, "key") or (_render(ours.paper, reason) if reason == ours.main_reason else "")
         for reason in ours.reasons
     ]
-    if result.status == "holds" and ours.elsewhere:
-        texts.append(f"We found it in {_render(ours.paper, ours.elsewhere)}.")
+    if result.status == "holds" and ours.elsewhere and not ours.instead:
+        texts.append(f"We found this at another place than the paper does: {_render(ours.paper, ours.elsewhere)}.")
     return " ".join(filter(None, dict.fromkeys(texts)))
 
 

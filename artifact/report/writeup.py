@@ -94,7 +94,7 @@ class MeasuredValues(Values):
             raise UnsupportedError(absence.reason.rstrip("."))
         return self._results.source(task)[table]
 
-    def example(self, exhibit: str, name: str, **columns: Any) -> examples.Example:
+    def example(self, exhibit: str, name: str, **columns: Any) -> examples.Exchange:
         """Return a prompt and reply behind a cell, from a row that has these column values."""
         if not (example := examples.behind(self._results, self.cell(exhibit, name), **columns)):
             raise UnsupportedError(f"no prompt and reply are stored behind {name} of {exhibit}")
