@@ -91,7 +91,7 @@ def _outcome(review: Review, links: dict[str, str]) -> Iterator[str]:
 
 
 def _claims_by_outcome(page: Path, review: Review, papers: Iterable[str]) -> Iterator[str]:
-    outcomes = {paper: listed for paper in papers if (listed := claim_summaries.by_outcome(review, paper))}
+    outcomes = {paper: groups for paper in papers if (groups := claim_summaries.by_outcome(review, paper))}
     if outcomes:
         yield from ("## The papers' claims", f"{claim_summaries.TWO_TESTS} These lists follow our test.")
     for paper, by_heading in outcomes.items():
