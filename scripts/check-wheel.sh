@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the wheel, installs it beside .venv's dependencies, and runs it in an empty folder with a space in its name:
-# one exhibit of the smoke profile on real weights, and one of the paper profile on random ones.
+# one exhibit from the recorded run, one of the smoke profile on real weights, and one of paper on random ones.
 # The tests measure all the rest.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -19,6 +19,8 @@ mkdir "$scratch/an empty folder"
 cd "$scratch/an empty folder"
 export XDG_DATA_HOME=$scratch/data
 artifact=$scratch/venv/bin/artifact
+"$artifact" report recorded/small --only routing-t4
+cmp {runs/report-recorded-small,"$root"}/paper_tables/small/routing-t4.csv
 "$artifact" reproduce --profile smoke --only routing-t4
 test -s runs/smoke/paper_tables/smoke/routing-t4.tex
 test -d "$XDG_DATA_HOME/counting-artifact/store/measurements"

@@ -27,6 +27,7 @@ from artifact.pipeline import dag, dvc_process
 from artifact.pipeline.selection import Selection
 from artifact.pipeline.workspace_setup import prepare
 from artifact.store import storage
+from artifact.store.measurements import Measurement
 
 COPIED = [
     "artifact",
@@ -271,24 +272,33 @@ def test_image_stimuli_go_stale_with_their_models_family():
     assert edited.stimuli_fingerprint("images") != small.stimuli_fingerprint("images")
 
 
-def test_recording_refuses_changed_parameters_and_leaves_other_exhibits_as_they_were(measured, tmp_path):
-    measured = Archive(shutil.copytree(measured.root, tmp_path / "copy"))
-    reference, params = measured.root / "paper_tables/reference/small.csv", measured.root / "params.yaml"
-    assert "has no reference" in measured.run("record").stderr
+def test_recording_refuses_changed_parameters_and_derives_the_reference_from_all_that_is_recorded(measured, tmp_path):
+    archive = Archive(shutil.copytree(measured.root, tmp_path / "copy"))
+    reference, params = archive.root / "paper_tables/reference/small.csv", archive.root / "params.yaml"
+    assert "has no reference" in archive.run("record").stderr
     params.write_text(params.read_text().replace("expected: nothing", "expected: reference"))
-    with measured.edited(
-        reference, "value\n", "value\nrouting-t1,tiny,bf16,42,type,C\nrouting-t4,tiny,bf16,42,old,1\n"
-    ):
-        refused = measured.run("record", "--only", "routing-t4")
-        assert refused.returncode == 2 and "routing.method.answer_tokens is 1 (shipped: 16)" in refused.stderr
-        assert "old,1" in reference.read_text()
-        shutil.copy(params, measured.root / "paper_tables/reference")
-        assert measured.run("record").returncode == 3
-        assert measured.run("record", "--only", "routing-t4").returncode == 0
-        rows = {
-            (row["exhibit"], row["cell"]): row["value"] for row in csv.DictReader(reference.read_text().splitlines())
-        }
-    assert (rows["routing-t1", "type"], rows["routing-t4", "L5.d2"]) == ("C", "8") and ("routing-t4", "old") not in rows
+    reference.write_text(reference.read_text() + "routing-t4,tiny,bf16,42,old,1\n")
+    refused = archive.run("record", "--only", "routing-t4")
+    assert refused.returncode == 2 and "routing.method.answer_tokens is 1 (shipped: 16)" in refused.stderr
+    shutil.copy(params, reference.parent)
+    assert archive.run("record").returncode == 3
+    assert "old,1" in reference.read_text() and not (archive.root / "recorded").exists()
+
+    # An earlier recording has the other precision, and a model that the profile does not have.
+    recorded = archive.root / "recorded/small/results/small/routing-mechanism"
+    earlier = Measurement.open(archive.root / "results/small/routing-mechanism/tiny-bf16")
+    for name in ("tiny-fp32", "gone-bf16"):
+        earlier.copy_to(recorded / name, recorded=True)
+    done = archive.run("record", "--only", "routing-t4")
+    assert done.returncode == 0 and "pages were left as they are" in done.stdout, done.output
+    assert {folder.name for folder in recorded.iterdir()} == {"tiny-bf16", "tiny-fp32"}
+    rows = csv.DictReader((derived := reference.read_text()).splitlines())
+    digits = {row["dtype"]: row["value"] for row in rows if (row["exhibit"], row["cell"]) == ("routing-t4", "L5.d2")}
+    assert digits == {"bf16": "8", "fp32": "8"} and "old,1" not in derived
+
+    shutil.rmtree(archive.root / "results")
+    reference.unlink()
+    assert archive.run("record", "--rebuild").returncode == 0 and reference.read_text() == derived
 
 
 def test_a_bf16_run_measures_fp32_for_just_the_exhibits_that_differ_and_still_catches_a_fault(fresh):

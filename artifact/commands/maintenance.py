@@ -14,18 +14,26 @@ def record(
     only: OnlyFlag = None,
     dtype: DtypeFlag = None,
     workdir: WorkdirFlag = None,
+    rebuild: Annotated[
+        bool, Option("--rebuild", help="Take no new measurement, and only derive the committed results again.")
+    ] = False,
 ) -> None:
-    """Save a finished run's values as the expected ones.
+    """Save a finished run as our recorded run.
 
-    This is for maintainers. The profiles small and followup have no published values, so later runs are compared with
-    the values that are recorded here, in the same precision.
+    This is for maintainers. It copies the run's raw measurements into recorded/. From all that is recorded there, it
+    then derives the expected values of the profiles small and followup, RESULTS.md, and the committed tables and
+    figures. It runs no model.
     """
-    from artifact.pipeline import reference
-    from artifact.store.expected import REFERENCE
+    from artifact.pipeline import recording
 
-    selection = select(profile or "small", why="the one with a reference", only=only, dtype=dtype, workdir=workdir)
-    count = reference.record(selection.workspace(), selection.only)
-    print(f"Recorded {count} cells in {REFERENCE}. Run `artifact reproduce` to draw them into the figures.")
+    if CLONE is None:
+        raise UsageError("The recorded runs are part of the source. Record them in a clone.")
+    if rebuild and (profile or only or dtype or workdir):
+        raise UsageError("--rebuild derives everything from recorded/, and reads no run. Leave out the other flags.")
+    if not rebuild:
+        selection = select(profile or "small", why="the one with a reference", only=only, dtype=dtype, workdir=workdir)
+        recording.record(selection.workspace(), selection.only)
+    recording.rebuild()
 
 
 def pipeline() -> None:

@@ -12,6 +12,8 @@ from artifact.base.paths import CLONE
 from artifact.commands.options import Flags, OnlyFlag, ParamsFlag, SeedFlag, StrictFlag, naming_a_run, select
 
 if TYPE_CHECKING:
+    from artifact.base.schema import Dtype
+    from artifact.study.cells import Cell
     from artifact.verify.review import Review
 
 CellsFlag = Annotated[Path | None, Option(metavar="FILE", help="Take the values from this cells.csv, not from a run.")]
@@ -56,13 +58,18 @@ def verify(
 
 
 def report(
-    workspace: Annotated[Path | None, Argument(help="A clone of the repository, or a folder that a run wrote.")] = None,
+    workspace: Annotated[
+        Path | None, Argument(help="recorded/small, recorded/followup, a clone, or a folder that a run wrote.")
+    ] = None,
     cells: CellsFlag = None,
     workdir: Annotated[Path | None, Option(metavar="DIR", help="Write here instead of in the workspace.")] = None,
     profile: Annotated[
         str | None, Option(metavar="NAME", help="Only this profile. Default: all that were run.")
     ] = None,
     only: OnlyFlag = None,
+    dtype: Annotated[
+        str | None, Option(metavar="bf16|fp32", help="Which precision of a recorded run to read. Default: fp32.")
+    ] = None,
     seeds: SeedFlag = None,
     params: ParamsFlag = None,
     strict: StrictFlag = False,
@@ -71,6 +78,9 @@ def report(
 
     This reads the stored measurements, even those of an earlier release, and runs no model. Give either WORKSPACE or
     --cells. The flags --seed and --params go only with --cells.
+
+    `artifact report recorded/small` rebuilds the committed results from the raw measurements that we ship. It writes
+    to a folder under runs/, unless you give --workdir.
     """
     from artifact.pipeline.selection import profile_of
     from artifact.report import paths, run_files
@@ -80,7 +90,7 @@ def report(
     from artifact.store.results import Results
     from artifact.verify.review import Review
 
-    names = _known_exhibits(only)
+    names, precision = _known_exhibits(only), _known_precision(dtype)
     if cells and not workspace:
         why = "as asked" if profile else "the file has its models"
         profile = profile or profile_of(read_cells(cells).values(), params)
@@ -88,18 +98,24 @@ def report(
         chosen = replace(chosen, elsewhere=(workdir or Path("runs") / f"report-{cells.stem}").resolve())
         reviews = [Review.of_file(chosen, cells, names, strict)]
     elif workspace and not (cells or seeds or params):
-        measured = workspaces_in(workspace, profile, workdir)
+        measured = workspaces_in(workspace, profile, workdir, precision)
         reviews = [Review.of(Results(run, stale_too=True), names, strict) for run in measured]
     else:
         raise UsageError("Give either a workspace, which has its own seeds and parameters, or --cells FILE.")
     if not reviews:
-        raise CannotRunError(f"{workspace} holds no measurement. Run `artifact reproduce`.")
+        fix = "Run `artifact reproduce`, or read our recorded run with `artifact report recorded/small`."
+        raise CannotRunError(f"{workspace} holds no measurement. {fix}")
+    if dtype and not all(review.workspace.is_recorded for review in reviews):
+        raise UsageError("--dtype chooses between the precisions of a recorded run. Any other run has its own.")
+    if dtype and not any(review.cells for review in reviews):
+        raise CannotRunError(f"{workspace} has no such measurement in {dtype}. Leave out --dtype.")
+    reviews = [*_followup_beside(reviews[0]), *reviews]
     for review in reviews:  # Every folder is checked before anything is written.
         paths.claim_for_report(review.workspace, from_file=review.results is None)
-    for review in reviews:
-        with paths.guarding_outputs(review, cells):
-            written = run_files.rebuild(review)
-        print_summary(review, review.exit_code, written)
+    with paths.guarding_outputs(reviews, cells):
+        written = run_files.rebuild_together(reviews)
+    for review, outputs in zip(reviews, written, strict=True):
+        print_summary(review, review.exit_code, outputs)
     raise Exit(max(review.exit_code for review in reviews))
 
 
@@ -107,6 +123,7 @@ def explain(
     exhibit: Annotated[str, Argument(help="A table or figure, by the name that `list` shows.")],
     cell: Annotated[str | None, Argument(help="The name of one value in it. Leave it out to list them.")] = None,
     model: Annotated[str | None, Option(metavar="KEY", help="Only this model's values.")] = None,
+    dtype: Annotated[str | None, Option(metavar="bf16|fp32", help="Only the values in this precision.")] = None,
     workdir: Annotated[Path | None, Option(metavar="DIR", help="The run's folder. Default: search for it.")] = None,
     profile: Annotated[str | None, Option(metavar="NAME", help="Only a run of this profile, such as small.")] = None,
     rows: Annotated[int, Option(min=0, metavar="N", help="How many rows of raw data to show.")] = 10,
@@ -114,17 +131,21 @@ def explain(
     """Show where one number came from.
 
     This prints the raw data, prompts and functions behind a value of a table or figure. It runs no model.
+
+    It reads your own run if you have measured the table or figure, and otherwise our recorded run. To read ours in any
+    case, give --workdir recorded/small.
     """
     from artifact.catalog.papers import EXHIBITS
     from artifact.report import explanation, remarks
     from artifact.report.terminal import say
 
     require_known("exhibit", exhibit, EXHIBITS)
-    review = _latest_run(exhibit, model, workdir, profile)
+    review, cells = _find_cells(exhibit, model, _known_precision(dtype), workdir, profile)
+    if review.recorded and not workdir:
+        say("No run of yours has these values, so they are read from our recorded run.")
     say(f"{EXHIBITS[exhibit].number}. {EXHIBITS[exhibit].caption}\nFrom {review.workspace.results}.")
     for line in remarks.provenance(review):
         say(line)
-    cells = [candidate for candidate in review.cells if model in (None, candidate.model)]
     if cell is None:
         explanation.list_cells(review, cells)
         return
@@ -171,40 +192,70 @@ def _known_exhibits(names: list[str] | None) -> list[str]:
     return [require_known("exhibit", name, EXHIBITS) for name in names or ()]
 
 
+def _known_precision(name: str | None) -> "Dtype | None":
+    from artifact.base.schema import DTYPES
+
+    return None if name is None else DTYPES[DTYPES.index(require_known("precision", name, DTYPES))]
+
+
+def _followup_beside(review: "Review") -> list["Review"]:
+    """Return the review of the recorded follow-up if this run gets the write-up, which shows the results of both."""
+    from artifact.report.run_files import is_written_up
+    from artifact.store.discovery import measured_profiles, workspaces_in
+    from artifact.store.recorded import FOLLOWUP
+    from artifact.store.results import Results
+    from artifact.verify.review import Review
+
+    root = review.workspace.root.with_name(FOLLOWUP) if is_written_up(review) else None
+    runs = workspaces_in(root, elsewhere=review.workspace.out) if root and measured_profiles(root) else []
+    return [Review.of(Results(run, stale_too=True), strict=review.strict) for run in runs if run.is_recorded]
+
+
 def _damage(review: "Review") -> list[str]:
     """Return a sentence on each of a run's measurements that is damaged."""
     return [absence.reason for absence in review.unmeasured.values() if absence.damaged]
 
 
-def _latest_run(exhibit: str, model: str | None, workdir: Path | None, profile: str | None) -> "Review":
-    """Return the review of the first workspace that has the exhibit: the clone's own, then the latest under runs/."""
+def _find_cells(
+    exhibit: str, model: str | None, dtype: "Dtype | None", workdir: Path | None, profile: str | None
+) -> tuple["Review", list["Cell"]]:
+    """Return the first run that has the exhibit for this model and precision, and those cells.
+
+    Without `workdir`, the order is the clone's own run, the runs under runs/ from the latest, and our recorded runs.
+    """
+    from artifact.store import recorded
     from artifact.store.discovery import measured_profiles, workspaces_in
     from artifact.store.results import Results
     from artifact.verify.review import Review
 
-    home, damage = CLONE or Path.cwd(), []
+    home, damage = CLONE or Path.cwd(), list[str]()
     runs = sorted(home.glob("runs/*/params.yaml"), key=lambda path: path.stat().st_mtime, reverse=True)
-    for root in [workdir] if workdir else filter(measured_profiles, [home, *(path.parent for path in runs)]):
-        for workspace in workspaces_in(root):
+    ours = [recorded.RECORDED / name for name in recorded.PROFILES]
+    for root in [workdir] if workdir else filter(measured_profiles, [home, *(path.parent for path in runs), *ours]):
+        if damage and root in ours:  # Our values must not hide that the user's are damaged.
+            break
+        for workspace in workspaces_in(root, dtype=dtype):
             if workdir and model:
                 require_known("model", model, workspace.params.models)
             if profile in (None, workspace.name):
                 review = Review.of(Results(workspace, stale_too=True), [exhibit])
-                if any(model in (None, cell.model) for cell in review.cells):
-                    return review
+                cells = [cell for cell in review.cells if model in (None, cell.model) and dtype in (None, cell.dtype)]
+                if cells:
+                    return review, cells
                 damage += _damage(review)
-    absent = f"There is no measured cell of {exhibit}{f' for {model}' if model else ''} here."
+    wanted = exhibit + (f" for {model}" if model else "") + (f" in {dtype}" if dtype else "")
     fix = f"Run `artifact reproduce --only {exhibit}`, or name another folder with --workdir."
-    raise CannotRunError(damage[0] if damage else f"{absent} {fix}")
+    raise CannotRunError(damage[0] if damage else f"There is no measured cell of {wanted} here. {fix}")
 
 
 def _reviews_by_name(folders: list[Path], only: list[str]) -> dict[str, "Review"]:
     """Review each measured profile of each folder. A folder is named by enough of its path to tell it from the rest."""
     from artifact.store.discovery import workspaces_in
+    from artifact.store.recorded import located
     from artifact.store.results import Results
     from artifact.verify.review import Review
 
-    roots, reviews = list(dict.fromkeys(folder.resolve() for folder in folders)), {}
+    roots, reviews = list(dict.fromkeys(located(folder).resolve() for folder in folders)), {}
     distinct = len({root.name for root in roots}) == len(roots)
     for root in roots:
         if not (workspaces := workspaces_in(root)):

@@ -23,8 +23,13 @@ def _holds_params(workspace: Workspace) -> bool:
 
 
 def claim(workspace: Workspace) -> None:
-    """Refuse a folder in which a run would overwrite files that no run wrote."""
+    """Refuse a folder that holds recorded measurements, or in which a run would overwrite files that no run wrote."""
     root = workspace.root
+    if workspace.is_recorded:
+        raise UsageError(
+            f"{root} holds our recorded measurements, which a run neither reuses nor replaces. Give --workdir another "
+            "folder to measure them yourself, or read them with `artifact report`."
+        )
     existing = [root / name for name in WRITTEN if (root / name).exists()]
     if existing and not (files.contains(root / "params.yaml", HEADER[:24]) or _holds_params(workspace)):
         files.refuse_to_replace(existing[0])

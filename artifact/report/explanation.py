@@ -7,6 +7,7 @@ from artifact.base import files
 from artifact.base.near_ties import to_text
 from artifact.catalog.papers import EXHIBITS
 from artifact.report import remarks, terminal
+from artifact.report.paths import untracked_folder
 from artifact.report.terminal import say
 from artifact.report.tracing import NOT_STORED, CellTrace, TracedRun
 from artifact.store import expected
@@ -79,7 +80,7 @@ def _say_run(review: Review, run: TracedRun, indent: str) -> None:
     for line in text.split("\n"):
         say(f"{indent}  | {''.join(char if char.isprintable() else repr(char)[1:-1] for char in line)}")
     if run.image:
-        path = review.workspace.results / "images" / f"{hashlib.sha256(run.image).hexdigest()[:12]}.png"
+        path = untracked_folder(review.workspace) / "images" / f"{hashlib.sha256(run.image).hexdigest()[:12]}.png"
         files.write(path, run.image)
         say(f"{indent}Image: {path}")
     for change in run.changes:

@@ -1,5 +1,6 @@
 """Where a report's files go, and the checks that keep a report from overwriting someone else's files."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from artifact.base.paths import DATA
 from artifact.catalog.papers import EXHIBITS
 from artifact.report.rendering import outputs
 from artifact.store.cells_file import read_cells
+from artifact.store.recorded import RECORDED
 from artifact.store.workspace import Workspace
 from artifact.verify.review import Review
 
@@ -29,10 +31,15 @@ class ReportFiles(NamedTuple):
     metrics: Path
 
 
+def untracked_folder(workspace: Workspace) -> Path:
+    """Return the folder for the outputs that git does not track, such as report.html."""
+    return workspace.out / "results" / workspace.name
+
+
 def report_files(workspace: Workspace, folder: Path) -> ReportFiles:
     """Return the paths of a report's files, with the CSV files and metrics.json in `folder`."""
     tables = (folder / f"{name}.csv" for name in ("cells", "verdicts", "claims"))
-    page = workspace.out / "results" / workspace.name / "report.html"
+    page = untracked_folder(workspace) / "report.html"
     return ReportFiles(*tables, page, folder / "metrics.json")  # type: ignore[call-arg]
 
 
@@ -55,33 +62,51 @@ def folder_of_cells(review: Review, *, any_selection: bool) -> Path:
     return workspace.results if lost else workspace.tables
 
 
+def linked_cells(workspace: Workspace) -> Path:
+    """Return the file of cells that the Markdown pages link to.
+
+    A recorded run's pages link to a copy of cells.csv, because a user's run in a clone replaces the original.
+    """
+    return workspace.tables / ("recorded-cells.csv" if workspace.is_recorded else "cells.csv")
+
+
+def _has_committed_pages(workspace: Workspace) -> bool:
+    """Return whether the usual paths of the pages hold those of a recorded run, which only `record` may replace."""
+    return not workspace.is_recorded and (workspace.out / RECORDED.name / workspace.name).is_dir()
+
+
 def results_page(workspace: Workspace) -> Path:
-    """Return the path of the front page. In a clone, RESULTS.md belongs to the profile with a reference run."""
+    """Return the path of the front page. A clone's RESULTS.md is about the recorded runs, so no run writes there."""
+    if _has_committed_pages(workspace):
+        return untracked_folder(workspace) / "RESULTS.md"
     alone = workspace.is_for_one_selection or workspace.profile.expected == "reference"
     return workspace.out / ("RESULTS.md" if alone else f"RESULTS-{workspace.name}.md")
 
 
 def paper_page(workspace: Workspace, paper: str) -> Path:
     """Return the path of the page with one paper's claims and exhibits."""
-    return workspace.tables / f"results-{paper}.md"
+    folder = untracked_folder(workspace) if _has_committed_pages(workspace) else workspace.tables
+    return folder / f"results-{paper}.md"
 
 
-def guarding_outputs(review: Review, source: Path | None) -> AbstractContextManager[None]:
-    """Guard a report that is written outside its workspace.
+def guarding_outputs(reviews: Sequence[Review], source: Path | None) -> AbstractContextManager[None]:
+    """Guard reports that are written into one folder outside their workspaces.
 
-    It may replace only the files that an earlier report wrote, and never `source`, the file of cells that it reads.
+    They may replace only the files that an earlier report wrote, and never `source`, the file of cells that they read.
     """
-    if not (workspace := review.workspace).elsewhere or workspace.elsewhere == workspace.root:
+    if (workspace := reviews[0].workspace).out == workspace.root:
         return nullcontext()
-    paths = [
-        *report_files(workspace, workspace.tables),
-        results_page(workspace),
-        *dict.fromkeys(paper_page(workspace, EXHIBITS[name].paper) for name in review.selected),
-        *(path for name in review.selected for path in outputs(workspace, EXHIBITS[name])),
-    ]
+    paths = list(dict.fromkeys(path for review in reviews for path in _every_output(review)))
     if source and any(path.exists() and path.samefile(source) for path in paths):
         raise UsageError(f"The report would replace its own input, {source}. Give --workdir another folder.")
     return files.protecting_user_files(paths, workspace.out / "results" / "written-by-report.json")
+
+
+def _every_output(review: Review) -> Iterator[Path]:
+    workspace = review.workspace
+    yield from (*report_files(workspace, workspace.tables), linked_cells(workspace), results_page(workspace))
+    for exhibit in map(EXHIBITS.__getitem__, review.selected):
+        yield from (paper_page(workspace, exhibit.paper), *outputs(workspace, exhibit))
 
 
 def claim_for_report(workspace: Workspace, *, from_file: bool) -> None:
@@ -89,7 +114,7 @@ def claim_for_report(workspace: Workspace, *, from_file: bool) -> None:
     out, page = workspace.out, results_page(workspace)
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out} is a file. Give --workdir a folder.")
-    if (from_file or out != workspace.root) and (out / "params.yaml").exists():
+    if (from_file or workspace.is_recorded or out != workspace.root) and (out / "params.yaml").exists():
         raise UsageError(f"{out} is a workspace with results of its own. Give --workdir a new folder.")
     if page.exists() and not files.contains(page, SIGNATURE):
         files.refuse_to_replace(page)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from artifact.base.errors import Caution
 from artifact.catalog.papers import EXHIBITS, PAPERS
 from artifact.store.results import available_exhibits
+from artifact.store.workspace import Task
 from artifact.verify.changed_params import shipped_seeds
 from artifact.verify.review import Review
 from artifact.verify.verdicts import Verdict
@@ -32,6 +33,8 @@ def meaning(review: Review, code: int) -> str:
         others = f"Of the others, {counts['differs']} differ and {counts['not-run']} did not run"
         return f"the cells that set the exit code ran and agree. {others}"
     apart = f", apart from {counts['rounding']} bf16 values that rounding can explain" if counts["rounding"] else ""
+    if review.recorded:
+        return f"the values derived from the recorded measurements agree with the committed ones{apart}"
     return f"all that was asked for ran and agrees{apart}"
 
 
@@ -43,7 +46,12 @@ def _compared_unpublished(review: Review) -> list[str]:
 def caveats(review: Review) -> Iterator[str]:
     """Yield the limits that a reader should keep in mind beside the counts of verdicts."""
     workspace, profile = review.workspace, review.workspace.profile
-    if profile.expected == "reference":
+    if review.recorded:
+        yield (
+            "These are small models, and the expected values were derived from these same measurements. A match shows "
+            "that our numbers follow from our raw data. `artifact reproduce` tests whether a new run gives them too."
+        )
+    elif profile.expected == "reference":
         yield "These are small models, compared with our own earlier run and not with the papers."
     yield from _about_precisions(review)
     for paper in PAPERS.values():
@@ -100,8 +108,8 @@ def cautions(review: Review) -> list[str]:
 
 def provenance(review: Review) -> list[str]:
     """Say which commits made the measurements, and anything that could make a result look newer than it is."""
-    commits = dict.fromkeys(manifest["commit"] for manifest in review.manifests.values())
-    lines = [f"Measured by commit {', '.join(commits)}.", *devices(review), *staleness(review)] if commits else []
+    commits = _commits(review, [task for task in review.manifests if task not in review.recorded])
+    lines = [*([f"Measured by commit {commits}."] if commits else []), *staleness(review), *devices(review)]
     for task, manifest in review.manifests.items():
         if review.results and (changed := review.results.changed_since(task)):
             lines.append(f"{task} was measured under earlier values of {', '.join(changed)}.")
@@ -111,6 +119,10 @@ def provenance(review: Review) -> list[str]:
     return lines
 
 
+def _commits(review: Review, tasks: list[Task]) -> str:
+    return ", ".join(dict.fromkeys(review.manifests[task]["commit"] for task in tasks))
+
+
 def devices(review: Review) -> list[str]:
     """Name every device that contributed. There may be several, because a fingerprint does not cover the device."""
     named = (name for manifest in review.manifests.values() for name in manifest["device"].split("; "))
@@ -118,7 +130,9 @@ def devices(review: Review) -> list[str]:
 
 
 def staleness(review: Review) -> Iterator[str]:
-    """Yield a warning if any measurement is stale."""
+    """Say if any measurement is not the user's own and current one, because it is recorded or stale."""
+    if review.recorded:
+        yield f"These are our recorded measurements, made by commit {_commits(review, review.recorded)}."
     if review.stale:
         yield (
             f"{len(review.stale)} of the measurements were made with other code, parameters or weights than the "

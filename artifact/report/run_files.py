@@ -2,19 +2,21 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from artifact.base import files
 from artifact.base.csv_io import rows_text
-from artifact.base.paths import CLONE
 from artifact.report import remarks, wording
 from artifact.report.html_page import page
 from artifact.report.markdown import pages
-from artifact.report.paths import ReportFiles, folder_of_cells, report_files, results_page
+from artifact.report.paths import ReportFiles, folder_of_cells, linked_cells, report_files, results_page
 from artifact.report.rendering import outputs
 from artifact.report.sections import renderings, sections, tolerating_faults
+from artifact.report.writeup import writeup
+from artifact.store.recorded import FOLLOWUP, SMALL
+from artifact.store.results import available_exhibits
 from artifact.study.cells import COLUMNS, KEY_COLUMNS
 from artifact.verify.changed_params import departures
 from artifact.verify.claims import ClaimResult
@@ -62,39 +64,49 @@ def as_json(review: Review) -> str:
     return json.dumps(content)
 
 
-def write_all(review: Review, folder: Path) -> None:
-    """Write the CSV files and metrics.json into `folder`, and the HTML page.
+def write_all(review: Review, folder: Path, *, html: bool = True, front_page: bool = True) -> None:
+    """Write the CSV files and metrics.json into `folder`, and the pages.
 
-    The Markdown pages link to cells.csv, so they are written only if that goes into the usual folder.
+    The Markdown pages link to the cells, so they are written only if those go into the usual folder.
     """
-    to = report_files(review.workspace, folder)
-    files.write(to.cells, rows_text(COLUMNS, (cell.row() for cell in (*review.cells, *review.checks))))
+    workspace, to = review.workspace, report_files(review.workspace, folder)
+    files.write(to.cells, cells := rows_text(COLUMNS, (cell.row() for cell in (*review.cells, *review.checks))))
     files.write(to.verdicts, rows_text(VERDICT_COLUMNS, (verdict.row() for verdict in review.verdicts)))
     files.write(to.claims, rows_text(CLAIM_COLUMNS, map(_claim_row, review.claims)))
     files.write(to.metrics, json.dumps(metrics(review), indent=2) + "\n")
     shown = sections(review)
-    files.write(to.page, page(review, shown))
-    if folder == review.workspace.tables:
-        for path, text in pages(review, shown, [(run, sections(run)) for run in _recorded_beside(review)]).items():
-            files.write(path, text)
+    if html:
+        files.write(to.page, page(review, shown))
+    if folder == workspace.tables:
+        files.write(linked_cells(workspace), cells)
+        for path, text in pages(review, shown).items():
+            if front_page or path != results_page(workspace):
+                files.write(path, text)
 
 
-def _recorded_beside(review: Review) -> list[Review]:
-    """Return the recorded runs of the other profiles that have a reference. A clone's RESULTS.md shows them too."""
-    workspace = review.workspace
-    if results_page(workspace) != (CLONE and CLONE / "RESULTS.md"):
-        return []
-    names = (name for name, profile in workspace.params.profiles.items() if profile.expected == "reference")
-    others = (replace(workspace, name=name) for name in names if name != workspace.name)
-    return [Review.of_file(other, path) for other in others if (path := other.tables / "cells.csv").exists()]
-
-
-def rebuild(review: Review) -> ReportFiles:
+def rebuild(review: Review, *, html: bool = True, front_page: bool = True) -> ReportFiles:
     """Write every table, figure and summary file of a run, and return the paths of the summary files."""
     workspace = review.workspace
     for rendering in renderings(review):
         if rendering.cells or rendering.not_applicable or not rendering.exhibit.reads:
             with tolerating_faults(review, rendering.exhibit.id, outputs(workspace, rendering.exhibit)):
                 rendering.write()
-    write_all(review, folder := folder_of_cells(review, any_selection=False))
+    write_all(review, folder := folder_of_cells(review, any_selection=False), html=html, front_page=front_page)
     return report_files(workspace, folder)
+
+
+def is_written_up(review: Review) -> bool:
+    """Return whether this is the run that the write-up is about: the whole recording of `small`, in fp32."""
+    workspace = review.workspace
+    is_complete = {*review.selected} >= {*available_exhibits(workspace)} and not review.unmeasured
+    return workspace.is_recorded and workspace.name == SMALL and [*review.dtypes] == ["fp32"] and is_complete
+
+
+def rebuild_together(reviews: Sequence[Review], *, html: bool = True) -> list[ReportFiles]:
+    """Rebuild runs that share an output folder. If they include the recorded `small`, RESULTS.md is the write-up."""
+    small = next(filter(is_written_up, reviews), None)
+    written = [rebuild(review, html=html, front_page=small is None) for review in reviews]
+    if small:
+        followup = next((review for review in reviews if review.workspace.name == FOLLOWUP), None)
+        files.write(path := results_page(small.workspace), writeup(small, followup, path))
+    return written

@@ -40,6 +40,15 @@ class Measurement:
     folder: Path
     manifest: dict[str, Any]
 
+    @property
+    def is_recorded(self) -> bool:
+        """Whether it is a copy that `artifact record` made, which never counts as the work of a user's run."""
+        return bool(self.manifest.get("recorded"))
+
+    def is_current(self, fingerprint: str) -> bool:
+        """Return whether a run that needs the measurement with this fingerprint may use this one."""
+        return self.manifest["fingerprint"] == fingerprint and not self.is_recorded
+
     @staticmethod
     def is_in(folder: Path) -> bool:
         """Return whether a folder holds a measurement, whether intact or damaged."""

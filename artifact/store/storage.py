@@ -81,12 +81,12 @@ def save(workspace: Workspace, task: Task, made: Tables, manifest: dict[str, Any
 def share(workspace: Workspace, task: Task, *, renewed: bool = False) -> bool:
     """Synchronise one measurement between a workspace and the store. Return whether the workspace's is current.
 
-    The store first takes a copy of whatever the workspace has. The workspace then gets the store's current measurement
-    if it lacks one, or if that has just been measured again (`renewed`).
+    The store first takes a copy of whatever the workspace has, unless that is one of our recorded measurements. The
+    workspace then gets the store's current measurement if it lacks one, or if that was just measured again (`renewed`).
     """
     name, local = name_of(workspace, task), Measurement.if_intact(workspace.folder(task))
-    current = local is not None and local.manifest["fingerprint"] == workspace.fingerprint(task)
-    if local:
+    current = local is not None and local.is_current(workspace.fingerprint(task))
+    if local and not local.is_recorded:
         _keep(local, task.experiment, current)
     if current and not renewed:
         return True

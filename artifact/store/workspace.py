@@ -2,7 +2,7 @@
 
 It holds `params.yaml`, the measurements in `results/<profile>/`, and the outputs in `paper_tables/<profile>/` and
 `figures/<profile>/`. A measurement is *current* if its manifest has the fingerprint that the present code, parameters
-and weights give. Otherwise it is *stale*.
+and weights give. Otherwise it is *stale*. A *recorded* measurement is neither: `recorded.py` explains it.
 """
 
 import json
@@ -66,6 +66,11 @@ class Workspace:
         """Whether a run wrote this params.yaml, which then has one profile. A clone's has several."""
         return len(self.params.profiles) == 1
 
+    @cached_property
+    def is_recorded(self) -> bool:
+        """Whether the folder holds recorded measurements, of this profile or of another."""
+        return any(files.contains(path, '"recorded": true') for path in self.root.glob("results/*/*/*/manifest.json"))
+
     @property
     def results(self) -> Path:
         """The folder of the stimuli and measurements."""
@@ -83,9 +88,11 @@ class Workspace:
 
     @property
     def command(self) -> str:
-        """The command that last ran in this workspace, without `--only`."""
-        path = self.results / "command"
-        return path.read_text("utf-8") if path.exists() else f"artifact reproduce --profile {self.name}"
+        """The command that last ran in this workspace, or that would repeat a recorded run, without `--only`."""
+        if (path := self.results / "command").exists():
+            return path.read_text("utf-8")
+        precision = f" --dtype {self.profile.dtypes[0]}" if self.is_recorded else ""
+        return f"artifact reproduce --profile {self.name}{precision}"
 
     @property
     def refusals(self) -> Path:
@@ -161,13 +168,18 @@ class Workspace:
         return stored.manifest if isinstance(stored, Measurement) else None
 
     def open(self, task: Task, *, stale_too: bool = False) -> Measurement | NotMeasured:
-        """Return a task's intact and current measurement, or why there is none. `stale_too` accepts a stale one."""
+        """Return a task's intact and current measurement, or why there is none.
+
+        `stale_too` accepts a stale or a recorded one.
+        """
         try:
             stored = Measurement.open(self.folder(task))
         except DamagedError as error:
             return NotMeasured(str(error), damaged=True)
-        if stored and (stale_too or stored.manifest["fingerprint"] == self.fingerprint(task)):
+        if stored and (stale_too or stored.is_current(self.fingerprint(task))):
             return stored
+        if stored and stored.is_recorded:
+            return NotMeasured("A recorded measurement does not count as your own run. `artifact report` checks it.")
         if failure := self.last_failure(task):
             return failure
         if stored:

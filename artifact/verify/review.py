@@ -122,7 +122,13 @@ class Review(JudgedCells):
     @cached_property
     def stale(self) -> list[Task]:
         """The tasks behind the cells whose measurements were made with other code, parameters or weights."""
-        return [task for task in self.results.stale if task in self.manifests] if self.results else []
+        stale = self.results.stale if self.results else []
+        return [task for task in stale if task in self.manifests and task not in self.recorded]
+
+    @cached_property
+    def recorded(self) -> list[Task]:
+        """The tasks behind the cells whose measurements we recorded. A change of code does not make those stale."""
+        return [task for task in self.manifests if self.results and self.results.measurements[task].is_recorded]
 
     @cached_property
     def manifests(self) -> dict[Task, dict[str, Any]]:
