@@ -112,7 +112,8 @@ def test_the_committed_tables_figures_and_pages_are_rebuilt_without_a_model(tmp_
     assert done.returncode == 0 and commit_of(TASK) in done.stdout, done.output
 
     def outputs(root):
-        folders = (root / kind / profile for kind in ("paper_tables", "figures") for profile in PROFILES)
+        folders = [root / kind / profile for kind in ("paper_tables", "figures") for profile in PROFILES]
+        folders.append(root / "figures/authors")
         return {Path("RESULTS.md"), *(path.relative_to(root) for folder in folders for path in folder.iterdir())}
 
     def is_committed(name):

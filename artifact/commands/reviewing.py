@@ -112,7 +112,7 @@ def report(
     reviews = [*_followup_beside(reviews[0]), *reviews]
     for review in reviews:  # Every folder is checked before anything is written.
         paths.claim_for_report(review.workspace, from_file=review.results is None)
-    with paths.guarding_outputs(reviews, cells):
+    with paths.guarding_outputs(reviews, cells, run_files.writeup_figures(reviews)):
         written = run_files.rebuild_together(reviews)
     for review, outputs in zip(reviews, written, strict=True):
         print_summary(review, review.exit_code, outputs)

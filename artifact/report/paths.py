@@ -89,14 +89,17 @@ def paper_page(workspace: Workspace, paper: str) -> Path:
     return folder / f"results-{paper}.md"
 
 
-def guarding_outputs(reviews: Sequence[Review], source: Path | None) -> AbstractContextManager[None]:
+def guarding_outputs(
+    reviews: Sequence[Review], source: Path | None, more: Sequence[Path]
+) -> AbstractContextManager[None]:
     """Guard reports that are written into one folder outside their workspaces.
 
     They may replace only the files that an earlier report wrote, and never `source`, the file of cells that they read.
+    `more` are any files that are written besides the runs' own outputs.
     """
     if (workspace := reviews[0].workspace).out == workspace.root:
         return nullcontext()
-    paths = list(dict.fromkeys(path for review in reviews for path in _every_output(review)))
+    paths = [*dict.fromkeys(path for review in reviews for path in _every_output(review)), *more]
     if source and any(path.exists() and path.samefile(source) for path in paths):
         raise UsageError(f"The report would replace its own input, {source}. Give --workdir another folder.")
     return files.protecting_user_files(paths, workspace.out / "results" / "written-by-report.json")

@@ -14,7 +14,7 @@ from artifact.report.markdown import pages
 from artifact.report.paths import ReportFiles, folder_of_cells, linked_cells, report_files, results_page
 from artifact.report.rendering import outputs
 from artifact.report.sections import renderings, sections, tolerating_faults
-from artifact.report.writeup import writeup
+from artifact.report.writeup import authors_figures, write_authors_figures, writeup
 from artifact.store.recorded import FOLLOWUP, SMALL
 from artifact.store.results import available_exhibits
 from artifact.study.cells import COLUMNS, KEY_COLUMNS
@@ -102,11 +102,17 @@ def is_written_up(review: Review) -> bool:
     return workspace.is_recorded and workspace.name == SMALL and [*review.dtypes] == ["fp32"] and is_complete
 
 
+def writeup_figures(reviews: Sequence[Review]) -> list[Path]:
+    """Return the figures that `rebuild_together` draws for the write-up alone, which belong to no run."""
+    return [path for small in filter(is_written_up, reviews) for path in authors_figures(results_page(small.workspace))]
+
+
 def rebuild_together(reviews: Sequence[Review], *, html: bool = True) -> list[ReportFiles]:
     """Rebuild runs that share an output folder. If they include the recorded `small`, RESULTS.md is the write-up."""
     small = next(filter(is_written_up, reviews), None)
     written = [rebuild(review, html=html, front_page=small is None) for review in reviews]
     if small:
         followup = next((review for review in reviews if review.workspace.name == FOLLOWUP), None)
-        files.write(path := results_page(small.workspace), writeup(small, followup, path))
+        write_authors_figures(path := results_page(small.workspace))
+        files.write(path, writeup(small, followup, path))
     return written
