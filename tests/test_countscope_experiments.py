@@ -262,7 +262,8 @@ def test_figure_2_has_the_answer_tokens_of_nine_counts_of_nine_types(run):
     exhibit = EXHIBITS["countscope-f2"]
     view = Rendering.of(run.results, exhibit).view
     assert view.panels[0]["answer.L6.variance"] == pytest.approx(variances[:2].sum() / variances.sum(), abs=1e-4)
-    assert [len(points.get_offsets()) for points in exhibit.figure(view).axes[0].collections] == [9] * 9
+    (points,) = exhibit.figure(view).axes[0].collections
+    assert np.unique(points.get_facecolors(), axis=0, return_counts=True)[1].tolist() == [9] * 9
 
 
 @BOTH

@@ -1,5 +1,7 @@
 """Structured cell keys: how they are spelled, selected, derived from rows and laid out. No model is needed."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
@@ -58,7 +60,12 @@ def test_a_table_of_cells_spells_their_keys_with_dots():
     assert cell_table(view_of(Cell(("L1", "r2"), 0.5, "r2"))).rows == [["Tiny", "L1.r2", "0.5"]]
 
 
-def test_only_a_published_curve_over_layers_is_moved_to_the_same_relative_depth():
-    (panel,) = view_of(published={("L8", "r2"): 0.9, ("n8", "r2"): 0.7}).panels
-    assert plots.expected(panel, (LAYER, "r2")) == ([4], [0.9])
-    assert plots.expected(panel, (LENGTH, "r2")) == ([8], [0.7])
+def test_another_models_published_values_get_a_panel_of_their_own_with_that_models_layers():
+    view = view_of(Cell(("L1", "r2"), 0.5, "r2"), published={("L8", "r2"): 0.9})
+    (same,) = plots.with_other_models(replace(view, panels=[replace(view.panels[0], expected_from=plots.PUBLISHED)]))
+    assert plots.expected(same, (LAYER, "r2")) == ([8], [0.9])
+    view = replace(view, panels=[replace(view.panels[0], expected_from="published, on another model (Big)")] * 2)
+    *ours, other = plots.with_other_models(view)
+    assert [panel.published for panel in ours] == [{}, {}]
+    assert (other.name, other.layers) == ("Published, on another model (Big)", view.panels[0].expected_layers)
+    assert plots.measured(other, (LAYER, "r2")) == ([8], [0.9])

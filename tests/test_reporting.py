@@ -293,13 +293,14 @@ def test_small_shows_the_papers_values_as_other_models_and_says_at_which_n(tmp_p
     (workspace,) = workspaces_in(unpacked("format-1", tmp_path))
     results = Results(workspace, stale_too=True)
     first, third, depth = (Rendering.of(results, EXHIBITS[f"routing-{name}"]) for name in ("t1", "t3", "f3"))
-    assert (first.scope, third.scope) == ("Measured at n = 10.", "Measured at n = 7.")
+    assert (first.scope, third.scope) == ("Measured on prompts with 10 items.", "Measured on prompts with 7 items.")
     assert (
         third.beside.header[1] == "Paper: Llama-3.2-1B"
         and ["wrong_answer", "8", "14", "8", "none", "none", "1", "1"] in third.beside.rows
     )
-    assert depth.view.expected_from == "published, on another model (Llama-3.2-1B)"
-    assert Rendering.of(results, EXHIBITS["countscope-t21"]).scope == "Measured at n = 3 to 9, on 6 samples a cell."
+    assert depth.view.panels[0].expected_from == "published, on another model (Llama-3.2-1B)"
+    scope = Rendering.of(results, EXHIBITS["countscope-t21"]).scope
+    assert scope == "Measured on prompts with 3 to 9 items, with 6 samples for each value."
 
 
 def test_a_summary_covers_only_what_was_asked_for():

@@ -194,7 +194,7 @@ def test_the_figures_state_what_their_cells_show():
         return " ".join(text.get_text() for text in figure.findobj(Text)).replace("\n", " ")
 
     assert "correctly at 2 of 10 lengths" in texts(LENGTHS)
-    assert "from layer 12 on" in texts(PATCH) and "at 4 of 7 lengths" in texts(PATCH)
+    assert "From layer 12 on" in texts(PATCH) and "at 4 of 7 lengths" in texts(PATCH)
     always_one = texts(PATCH, lambda cell: [replace(cell, value=1)])
     assert "the patch shows nothing" in always_one and "may begin a longer number" in always_one
     without_last_layer = texts(PATCH, lambda cell: [] if "L16" in cell.key else [cell])

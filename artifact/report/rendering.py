@@ -70,11 +70,12 @@ class Rendering:
         alike = (other for other in self.published if bool(self.workspace.family(other).vision) == vision)
         return None if self.workspace.params.models[model].random_weights else next(alike, None)
 
-    def _published_label(self, models: Iterable[str]) -> str:
-        """Return the legend's label for the published values that are drawn beside these models."""
-        others = dict.fromkeys(other for model in models if (other := self._counterpart(model)) and other != model)
-        names = ", ".join(self.workspace.params.models[other].name for other in others)
-        return f"published, on another model ({names})" if names else "published"
+    def _published_label(self, model: str) -> str:
+        """Return the label for the published values that are drawn beside this model."""
+        other = self._counterpart(model)
+        if other is None or other == model:
+            return plots.PUBLISHED
+        return f"{plots.PUBLISHED}, on another model ({self.workspace.params.models[other].name})"
 
     @cached_property
     def view(self) -> View:
@@ -86,10 +87,17 @@ class Rendering:
             sources = {t.experiment: self.results.source(t) for t in tasks[model, dtype]} if self.results else {}
             other = self._counterpart(model)
             published = {as_key(name): row.value for name, row in self.published[other].items()} if other else {}
-            spec, depth, label = models[model], models[other or model].layers, self._published_label([model])
+            spec, depth, label = models[model], models[other or model].layers, self._published_label(model)
             panels.append(Panel(model, spec.name, dtype, spec.layers, first, cells, published, depth, label, sources))
-        label = self._published_label(panel.model for panel in panels)
-        return View(self.workspace.params, panels, label, [*self._from_reference(panels)])
+        return View(self.workspace.params, panels, plots.PUBLISHED, [*self._from_reference(panels)])
+
+    @cached_property
+    def figure_view(self) -> View:
+        """The part of the view that the figure shows. Most figures show only the first precision."""
+        view, figure = self.view, self.exhibit.figure
+        if not self.exhibit.both_precisions:
+            view = replace(view, panels=[panel for panel in view.panels if panel.dtype == view.panels[0].dtype])
+        return figure.narrow(view) if isinstance(figure, plots.Chart) else view
 
     def _from_reference(self, panels: Sequence[Panel]) -> Iterator[Panel]:
         """Yield the reference run's panels in the precision that this run lacks, if the exhibit compares the two.
@@ -121,12 +129,8 @@ class Rendering:
 
     @cached_property
     def scope(self) -> str:
-        """A sentence that says at which list lengths n, and on how many samples, the exhibit was measured."""
-        phrases = {phrase: panels for phrase, panels in group_by(self.view.panels, _scope).items() if phrase}
-        if len(phrases) == 1:
-            return f"Measured {next(iter(phrases))}."
-        names = {phrase: dict.fromkeys(panel.name for panel in panels) for phrase, panels in phrases.items()}
-        return " ".join(f"{' and '.join(names[phrase])}: {phrase}." for phrase in phrases)
+        """A sentence that says on which prompts the table was measured, or the figure if there is no table."""
+        return _scope(self.view if self.exhibit.table else self.figure_view)
 
     @property
     def not_applicable(self) -> list[str]:
@@ -136,8 +140,18 @@ class Rendering:
 
     @cached_property
     def notes(self) -> list[str]:
-        """The sentences that go under the table or figure."""
-        notes = [self.scope] if self.scope else []
+        """The sentences that go under the table, or under the figure if there is no table."""
+        return self._notes(self.scope)
+
+    @cached_property
+    def figure_notes(self) -> list[str]:
+        """The sentences that go under the figure. They describe only the cells that it shows."""
+        panels = [] if self.exhibit.both_precisions else self.figure_view.panels
+        notes = self._notes(_scope(self.figure_view)) if self.exhibit.table else self.notes
+        return [*notes, *(f"In {panel.dtype}." for panel in panels[:1])]
+
+    def _notes(self, scope: str) -> list[str]:
+        notes = [scope] if scope else []
         if dtypes := " and ".join(dict.fromkeys(panel.dtype for panel in self.view.from_reference)):
             notes.append(f"The {dtypes} values are from our reference run, not from this one.")
         if self.exhibit.credit:
@@ -154,7 +168,7 @@ class Rendering:
         return notes
 
     def write(self) -> None:
-        """Write the exhibit's files. A table shows every precision, and most figures only the first."""
+        """Write the exhibit's files."""
         exhibit, view, content = self.exhibit, self.view, dict[str, str | bytes]()
         if exhibit.table:
             table, caption = exhibit.table(view), f"{exhibit.number}. {exhibit.caption}"
@@ -162,12 +176,8 @@ class Rendering:
             content["tex"] = tables.as_latex(table, caption, self.notes)
             beside = "\n" + tables.as_markdown(self.beside, BESIDE, []) if self.beside else ""
             content["md"] = tables.as_markdown(table, caption, self.notes) + beside
-        if exhibit.figure and exhibit.both_precisions:
-            content |= plots.files(exhibit.figure, view, self.notes)
-        elif exhibit.figure:
-            panels = [panel for panel in view.panels if panel.dtype == view.panels[0].dtype]
-            notes = [*self.notes, *(f"In {panel.dtype}." for panel in panels[:1])]
-            content |= plots.files(exhibit.figure, replace(view, panels=panels), notes)
+        if exhibit.figure:
+            content |= plots.files(exhibit.figure, self.figure_view, self.figure_notes)
         for path in outputs(self.workspace, exhibit):
             aside = self._aside(path)
             if not self.is_partial:
@@ -200,16 +210,32 @@ def _first_seed(cells: Sequence[Cell]) -> dict[Key, Cell]:
     return {cell.key: cell for cell in cells if cell.seed == cells[0].seed}
 
 
-def _scope(panel: Panel) -> str:
+def _scope(view: View) -> str:
+    """Say how long the prompts behind a view's cells are and how many there are, by model if the models differ."""
+    by_phrase = group_by(view.panels, _prompts_behind)
+    if len(by_phrase) == 1:
+        return "".join(f"Measured {phrase}." for phrase in by_phrase if phrase)
+    names = {phrase: dict.fromkeys(panel.name for panel in panels) for phrase, panels in by_phrase.items() if phrase}
+    return " ".join(f"{' and '.join(models)}: measured {phrase}." for phrase, models in names.items())
+
+
+def _prompts_behind(panel: Panel) -> str:
+    """Return a phrase such as `on prompts with 3 to 9 items, with 6 samples for each value`.
+
+    The stored column `n` is the number of items in a list or an image. That need not be the count that was asked for,
+    because a list can also hold other words, so the phrase names the items.
+    """
     refs = {(cell.experiment, table, index) for cell in panel.by_key.values() for table, index in cell.rows}
     by_table = group_by(refs, lambda ref: ref[:2]).items()
     used = [panel.sources[name].tables[table].iloc[[ref[2] for ref in group]] for (name, table), group in by_table]
     lengths = [int(n) for rows in used if "n" in rows for entry in rows["n"] for n in np.atleast_1d(entry)]
-    parts = [f"at n = {ranges(lengths)}"] if lengths else []
     entries = {entry for rows in used if "runs" in rows for entry in rows["runs"]}
+    runs = {run.partition("=")[2] for entry in entries for run in entry.split()}
+    prompts = "one prompt" if len(runs) == 1 else "prompts"
+    parts = [f"on {prompts} with {' or '.join(ranges(lengths).rsplit(', ', 1))} items"] if lengths else []
     if samples := [cell.n for cell in panel.by_key.values() if cell.n]:
         count = max(samples) if min(samples) == max(samples) else f"{min(samples)} to {max(samples)}"
-        parts.append(f"on {count} {'sample' if count == 1 else 'samples'} a cell")
-    elif runs := {run.partition("=")[2] for entry in entries for run in entry.split()}:
-        parts.append("on one run of one prompt" if len(runs) == 1 else f"on {len(runs)} runs in all")
+        parts.append(f"with {count} {'sample' if count == 1 else 'samples'} for each value")
+    elif len(runs) > 1:
+        parts.append(f"in {len(runs)} runs of the model")
     return ", ".join(parts)

@@ -19,6 +19,19 @@ from artifact.study.keys import Axis
 CONDITION, QUESTION, ALTERATION = Axis("condition"), Axis("question"), Axis("alteration")
 IMAGE_SIZE, OBJECT_SIZE = Axis("image_px", "px"), Axis("object_px", "size")
 PAPERS_EXAMPLES = ("monotypic", "unique")
+EXAMPLE_TITLES = {
+    "monotypic": "One type",
+    "unique": "All different",
+    "replicate": "Some types repeated",
+    "dense": "Packed densely",
+    "sparse": "Spread out",
+    "crowd, plain": "Many objects",
+    "crowd, partitioned": "Many, cut into bands",
+    "one object a token": "One object per token",
+}
+CATEGORIES_EXPLAINED = (
+    " The items are of one type (monotypic), all different (unique), or of types that repeat (replicate)."
+)
 CROWDS = {
     ("plain",): ["Unstructured, no chain of thought"],
     ("cot",): ["Chain of thought"],
@@ -62,10 +75,10 @@ def example_figure(view: View) -> Any:
     """Show an example of each kind of image, starting with the kinds that the paper shows."""
     examples = view.panels[0].sources[IMAGE_ACCURACY]["examples"]
     examples = examples.sort_values("kind", key=lambda kinds: ~kinds.isin(PAPERS_EXAMPLES), kind="stable")
-    figure, axes = plots.grid(len(examples), columns=4, size=(1.7, 1.85))
+    figure, axes = plots.grid(len(examples), columns=4, size=(1.7, 1.9))
     for ax, example in zip(axes, examples.itertuples(), strict=True):
         ax.imshow(Image.open(BytesIO(example.png)))
-        ax.set(title=f"{example.kind} ({example.n})", xticks=[], yticks=[])
+        ax.set(title=f"{EXAMPLE_TITLES.get(example.kind, example.kind)}\n{example.n} objects", xticks=[], yticks=[])
         ax.spines[:].set(visible=True, color=plots.GREY)
     return figure
 
@@ -73,39 +86,44 @@ def example_figure(view: View) -> Any:
 EXHIBITS = [
     main_exhibit(
         "countscope-s3",
-        "Accuracy on 10 to 20 objects. The prompts and images are wholly ours.",
+        "Accuracy on images with 10 to 20 objects, when the model answers directly, when it counts step by step, and "
+        "when lines cut the image into bands. The prompts and images are our own.",
         {IMAGE_ACCURACY: accuracy_cells("crowds", CONDITION)},
         table=lambda view: view.grid(["Setting"], CROWDS, {("accuracy",): "Accuracy (%)"}, ".1f", spread=False),
         supporting=".*",
     ),
     Exhibit(
         "countscope-t6",
-        "Accuracy (%) on lists, by category, by where the question stands, and by whether it names a type.",
+        "Accuracy (%) on lists, by whether the question (Q) comes first or last, and by whether it asks for all items "
+        "or names a type." + CATEGORIES_EXPLAINED,
         {LIST_ACCURACY: accuracy_cells("questions", CATEGORY, LAYOUT, QUESTION)},
         table=category_table(QUESTIONS),
     ),
     Exhibit(
         "countscope-t7",
-        "Accuracy (%) on images, by category, by where the task is stated, and by whether the question names a shape.",
+        "Accuracy (%) on images, by whether the task (Q) is stated before or after the image, and by whether the "
+        "question asks for all objects or names a shape." + CATEGORIES_EXPLAINED,
         {IMAGE_ACCURACY: accuracy_cells("questions", CATEGORY, LAYOUT, QUESTION)},
         table=category_table(QUESTIONS),
     ),
     Exhibit(
         "countscope-t8",
-        "Accuracy (%) by image size, object size and density.",
+        "Accuracy (%) by the size of the image (rows), and by the size of the objects and how densely they are packed "
+        "(columns).",
         {IMAGE_ACCURACY: accuracy_cells("sizes", IMAGE_SIZE, OBJECT_SIZE, CONDITION)},
         table=size_table,
     ),
     Exhibit(
         "countscope-t9",
-        "Accuracy (%) with some commas replaced (various), deleted (less) or repeated (more), or with none.",
+        "Accuracy (%) on lists in which some commas are replaced by other marks (various), deleted (less) or repeated "
+        "(more), or which have no commas. The question (Q) comes first or last." + CATEGORIES_EXPLAINED,
         {LIST_ACCURACY: accuracy_cells("separators", CATEGORY, LAYOUT, ALTERATION)},
         table=category_table(ALTERATIONS),
     ),
     Exhibit(
         "countscope-f8",
-        "Example images, with their counts. The paper shows the first two kinds.",
+        "An example of each kind of image whose objects the models count. The paper shows the first two kinds.",
         {IMAGE_ACCURACY: example_cells},
-        figure=example_figure,
+        figure=plots.Chart("The kinds of image that the models count", example_figure),
     ),
 ]

@@ -13,6 +13,7 @@ import pandas as pd
 
 from artifact.papers.countscope import pairs
 from artifact.papers.countscope.params import COUNTS, PATCHED_ITEMS, SPANS
+from artifact.papers.countscope.present.captions import CI
 from artifact.papers.countscope.present.keys import LAYOUT, K
 from artifact.papers.countscope.present.scores import leaders, mean_cells, with_ci
 from artifact.papers.countscope.present.stages import IMAGE_PATCHING, LIST_PATCHING, main_exhibit, patching
@@ -86,9 +87,13 @@ def detail_exhibits(table: str, title: str, of_images: str, *of_lists: str) -> I
     by_layout = {(layout, K(k)): [k, layout] for k, layout in product(PATCHED_ITEMS, LAYOUTS)}
     by_span = {(K(k), span): [k, span] for k, span in product(PATCHED_ITEMS, SPANS)}
     reads = {IMAGE_PATCHING: detail_cells(table, (LAYOUT, K))}
-    yield Exhibit(of_images, f"{title} in images.", reads, lambda view: view.grid(["k", "Question"], by_layout, SCORES))
+    caption = f"{title} in images, with the last k objects of a source image patched into a target." + CI
+    yield Exhibit(of_images, caption, reads, lambda view: view.grid(["k", "Question"], by_layout, SCORES))
     for name, layout in zip(of_lists, LAYOUTS, strict=True):
-        caption = f"{title} in lists with the question {layout}, by what is patched."
+        caption = (
+            f"{title} in lists with the question {layout}. The last k items of a source list are patched into a "
+            "target, and the span says whether that includes the items, the separators or both." + CI
+        )
         reads = {LIST_PATCHING: detail_cells(table, (K, SPAN), layout)}
         yield Exhibit(name, caption, reads, lambda view: view.grid(["k", "Span"], by_span, SCORES))
 
@@ -96,18 +101,30 @@ def detail_exhibits(table: str, title: str, of_images: str, *of_lists: str) -> I
 EXHIBITS = [
     main_exhibit(
         "countscope-t3",
-        "Continued counting: CI after the source's last k items replace the target's first k.",
+        "Continued counting. The hidden states of the last k items of a source prompt replace those of the first k "
+        "items of a target. A model with an internal counter should count on from the source's total." + CI,
         patching(continued_cells),
         table=lambda view: view.grid(["Question"], LAYOUT_ROWS, {(K(k), "ci"): f"k = {k}" for k in PATCHED_ITEMS}),
     ),
     main_exhibit(
         "countscope-t4",
-        "Maximum count: CI after the source's last k items replace the target's last k.",
+        "The maximum count. The hidden states of the last k items of a source prompt replace those of the last k items "
+        "of a target. The paper expects the model to answer with the greatest count that any item then holds." + CI,
         patching(maximum_cells),
         table=maximum_table,
     ),
-    answer_exhibit("countscope-t12", "The answer that continued counting expects, Ns + Nt − k.", pairs.continued),
-    answer_exhibit("countscope-t16", "The answer that the maximum count expects, max(Ns, Nt − k).", pairs.maximum),
+    answer_exhibit(
+        "countscope-t12",
+        "The answer that continued counting expects when k items are patched: the source's count plus the target's "
+        "count, minus k.",
+        pairs.continued,
+    ),
+    answer_exhibit(
+        "countscope-t16",
+        "The answer that the maximum count expects when k items are patched: the source's count, or the target's count "
+        "minus k, whichever is greater.",
+        pairs.maximum,
+    ),
     *detail_exhibits("continued", "Continued counting", "countscope-t13", "countscope-t14", "countscope-t15"),
     *detail_exhibits("maximum", "Maximum count", "countscope-t17", "countscope-t18", "countscope-t19"),
 ]

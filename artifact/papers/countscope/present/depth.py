@@ -5,6 +5,7 @@ the token holds at that depth. Layers count from 0 here, as in the paper.
 """
 
 from collections.abc import Iterator
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 
 from artifact.base.near_ties import Reading, first_true, propagate
 from artifact.papers.countscope.params import COUNTS
+from artifact.papers.countscope.present.captions import COUNTSCOPE, FROM_0
 from artifact.papers.countscope.present.keys import DECODED
 from artifact.papers.countscope.present.scores import P_COLUMNS, by_decoded_number, half_reached, leaders, mean_cells
 from artifact.papers.countscope.present.stages import LIST_READING, main_exhibit, reading
@@ -42,12 +44,18 @@ def draw_held(ax: Any, _view: View, panel: Panel) -> None:
     layers = panel.along(TOKENS["item"](1), LAYER, "count")
     tokens = sorted((at, role) for role in TOKENS for at in panel.along(TOKENS[role], LAYER(layers[0]), "count"))
     counts = np.array([plots.measured(panel, (TOKENS[role](at), LAYER, "count"))[1] for at, role in tokens]).T
-    labels = [f"item {at}" if role == "item" else "," for at, role in tokens]
-    plots.heat(ax, counts, labels, layers, written=False, cmap="Greys", vmin=1, vmax=6)
+    labels = [f"item {at}" if role == "item" else "comma" for at, role in tokens]
+    image = plots.heat(ax, counts, labels, layers, written=False, cmap=plots.WHITE_TO_BLUE, vmax=COUNTS[-1])
     for (row, column), count in np.ndenumerate(counts):
-        colour = "white" if count > 3 else "black"
-        ax.text(column, row, count, ha="center", va="center", color=colour, size=8 if len(layers) < 20 else 6.5)
-    ax.set(xlabel="Token of the list", ylabel="Last patched layer")
+        plots.write(ax, column, row, f"{count:g}", image.to_rgba(count), size=8 if len(layers) < 20 else 6.5)
+    ax.figure.colorbar(image, label="Most probable count", ticks=COUNTS)
+    items = [count == at for (at, role), count in zip(tokens, counts[-1], strict=True) if role == "item"]
+    plots.heading(
+        ax,
+        panel,
+        f"with layers 0 to {layers[-1]} patched, {sum(items)} of {len(items)} items read as their own position",
+    )
+    ax.set(xlabel="Token of the list", ylabel="Patched up to layer")
 
 
 def depth_cells(source: Source) -> Iterator[Cell]:
@@ -63,25 +71,41 @@ def depth_cells(source: Source) -> Iterator[Cell]:
         yield cell((DECODED(n), "layer"), "layer", emergence, rows)
 
 
+def draw_depths(ax: Any, panel: Panel, score: str) -> Any:
+    """Draw a heat map of each number's probability (`p`) or `scaled` probability by depth, and return its image.
+
+    Scaling would turn a flat curve into a column at full strength, so a number that emerges at no layer is hatched.
+    """
+    values = np.array([plots.measured(panel, (LAYER, DECODED(n), score))[1] for n in COUNTS], float).T
+    if score == "scaled":
+        values[:, [(DECODED(n), "layer") in panel and panel[DECODED(n), "layer"] is None for n in COUNTS]] = np.nan
+    flat = f"not scaled, because the probability varies by less than {VISIBLE:g} over the layers"
+    look: dict[str, Any] = {"written": False, "missing": flat, "cmap": plots.WHITE_TO_BLUE, "origin": "upper"}
+    ax.set(xlabel="Number that CountScope reads", ylabel="Patched up to layer")
+    image = plots.heat(ax, values, COUNTS, range(len(values)), **look)
+    ticks = range(0, len(values), ceil(len(values) / 8))
+    ax.set_yticks(ticks, [str(layer) for layer in ticks])
+    return image
+
+
 def depth_figure(view: View) -> Any:
-    """Draw each number's scaled probability by depth, with the paper's map to the right of ours."""
-    sides = 2 if any(panel.published for panel in view.panels) else 1
-    figure, axes = plots.grid(sides * len(view.panels), columns=sides, size=(3.3, 3.2))
+    """Draw a row for each model: the probabilities, the same scaled as the paper scales them, and the paper's map."""
+    columns = 3 if any(panel.published for panel in view.panels) else 2
+    figure, axes = plots.grid(columns * len(view.panels), columns=columns, size=(3.2, 3))
     for index, panel in enumerate(view.panels):
-        peaks = {n: max(plots.measured(panel, (LAYER, DECODED(n), "p"))[1]) for n in COUNTS}
-        with_peaks = [f"{n}\n" + f"{peak:.2f}".removeprefix("0") for n, peak in peaks.items()]
-        maps = plots.ours_and_published(panel, f"({chr(ord('a') + index)}) {panel.name}", width=32)
-        for side, (title, values) in enumerate(maps[:sides]):
-            ax = axes[index * sides + side]
-            scaled = np.array([plots.curve(values, (LAYER, DECODED(n), "scaled"))[1] for n in COUNTS], float).T
-            if not scaled.size:
+        raw, scaled, *published = axes[index * columns : (index + 1) * columns]
+        peaks = [max(plots.finite(plots.measured(panel, (LAYER, DECODED(n), "p"))[1]), default=None) for n in COUNTS]
+        image = draw_depths(raw, panel, "p")
+        plots.heading(raw, panel, "probabilities", f"the true count, {COUNTS[-1]}, peaks at {plots.span(peaks[-1:])}")
+        draw_depths(scaled, panel, "scaled")
+        plots.heading(scaled, panel, "each column divided by its peak", f"the peaks are {plots.span(peaks)}")
+        for ax in published:
+            if panel.published:
+                draw_depths(ax, plots.published_panel(panel), "scaled")
+                plots.heading(ax, plots.published_panel(panel), "each column divided by its peak")
+            else:
                 ax.set_axis_off()
-                continue
-            scaled[:, [values.get((DECODED(n), "layer"), 0) is None for n in COUNTS]] = np.nan
-            x = COUNTS if side else with_peaks
-            image = plots.heat(ax, scaled, x, range(len(scaled)), written=False, cmap=plots.COLD_TO_HOT, origin="upper")
-            ax.set(title=title, xlabel=f"Decoded number{'' if side else ', and its peak'}", ylabel="Last patched layer")
-    figure.colorbar(image, ax=axes, label="Probability, over its column's peak", shrink=0.6, aspect=30)
+    figure.colorbar(image, ax=axes, label="Probability (left), or share of the column's peak", shrink=0.6, aspect=30)
     return figure
 
 
@@ -102,16 +126,22 @@ def emergence_cells(source: Source) -> Iterator[Cell]:
 EXHIBITS = [
     main_exhibit(
         "countscope-f1",
-        "The count that each token of a list of five holds at each depth: the number that CountScope reads with the "
-        "layers up to that one patched. The paper sketches this, and ours is measured. Layers count from 0.",
+        "The most probable count that CountScope reads in each token of a list of five items, when only the layers up "
+        "to a given one are patched. The paper's Figure 1 is a sketch of this, whereas ours is measured."
+        + COUNTSCOPE
+        + FROM_0,
         {LIST_READING: held_cells},
-        figure=plots.panel_figure(draw_held, size=(5, 3.6)),
+        figure=plots.Chart(
+            "Which count does each token hold at each depth?", plots.panel_figure(draw_held, size=(6, 3.4))
+        ),
     ),
     main_exhibit(
         "countscope-f6",
-        "CountScope on the last of nine items, or on the last of nine objects with its ring, with only the first "
-        "layers patched. Each number is scaled by its peak, and is blank if it does not vary. Layers count from 0.",
+        "CountScope reads the last of nine items, with only the layers up to a given one patched. In an image, it "
+        "reads the last object together with the background tokens around it. The left map has the probability of "
+        "each number. The paper divides each column by its peak, as in the next map. That shows where a number is "
+        "most probable, but it gives even a very small peak the darkest colour." + COUNTSCOPE + FROM_0,
         reading(depth_cells),
-        figure=depth_figure,
+        figure=plots.Chart("Do greater counts emerge in later layers?", depth_figure),
     ),
 ]

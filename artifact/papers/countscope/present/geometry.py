@@ -4,29 +4,31 @@ A token's role is `item`, `separator` or `answer`, which is the token that gives
 as in the paper.
 """
 
+import textwrap
 from collections.abc import Callable, Iterable, Iterator
-from itertools import product
-from math import ceil
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from artifact.papers.countscope.params import COUNTS
+from artifact.papers.countscope.present.captions import FROM_0
 from artifact.papers.countscope.present.keys import POSITION
 from artifact.papers.countscope.present.stages import IMAGE_PATCHING, LIST_READING, main_exhibit
 from artifact.study import plots
 from artifact.study.cells import Cell, cell, or_none
-from artifact.study.exhibit import Source, View
-from artifact.study.keys import LAYER
+from artifact.study.exhibit import Panel, Source, View
+from artifact.study.keys import LAYER, select
 
-COSINE_DEPTHS = 5  # How many layers have cells of cosine similarity. The figure shows every layer.
-TILES_ACROSS = 4
-PITCH_X, PITCH_Y = 1.06, 1.22  # The distance from one tile to the next, where a tile's side is 1.
+DEPTHS = 5  # How many layers Figures 10 to 13 show. Only those have cells of cosine similarity.
+TOKENS = {"item": "Items", "separator": "Commas", "answer": "Last token"}
+NO_POINTS = "The points are in the stored measurement, and not in a file of cells."
 
 
-def spaced_layers(source: Source) -> list[int]:
+def spaced_layers(model: Source | Panel) -> list[int]:
     """Return a few evenly spaced layers, from layer 1 to the last."""
-    return sorted(set(np.linspace(1, source.layers - 1, COSINE_DEPTHS).round().astype(int).tolist()))
+    return sorted(set(np.linspace(1, model.layers - 1, DEPTHS).round().astype(int).tolist()))
 
 
 def featured_layer(source: Source) -> int:
@@ -60,66 +62,109 @@ def cosine_cells(source: Source, roles: Iterable[str], layers: Iterable[int]) ->
             yield cell((role, LAYER(layer), POSITION(row.i), POSITION(row.j), "cosine"), "similarity", row.cosine, row)
 
 
-def cosine_matrix(source: Source, role: str, layer: int) -> pd.DataFrame:
-    """Return the cosine similarities of one role and layer, with a row and a column for each position."""
-    return rows_at(source, "cosines", role, layer).pivot(index="i", columns="j", values="cosine")
+def draw_cosines(ax: Any, panel: Panel, role: str, layer: int, **look: Any) -> Any:
+    """Draw the cosine similarities of one role and layer as a heat map over positions, and return its image."""
+    pattern = (role, LAYER(layer), POSITION, POSITION, "cosine")
+    cosines = {pair: panel[key] for pair, key in select(panel.by_key, pattern).items()}
+    positions = sorted({position for pair in cosines for position in pair})
+    matrix = [[cosines.get((min(i, j), max(i, j))) for j in positions] for i in positions]
+    return plots.heat(ax, matrix, positions, positions, **look)
 
 
-def scatter(ax: Any, points: pd.DataFrame, by: str, size: float, **legend: Any) -> None:
-    """Plot the columns `x` and `y`, with a colour and a legend entry for each value of the column `by`."""
-    handles = {
-        name: ax.scatter(group["x"], group["y"], s=size, color=f"C{index}", lw=0.2, edgecolor="black")
-        for index, (name, group) in enumerate(points.groupby(by))
-    }
-    ax.legend(handles.values(), handles, markerscale=(20 / size) ** 0.5, handletextpad=0, columnspacing=0.6, **legend)
+def draw_components(ax: Any, panel: Panel, role: str, layer: int, by: str) -> dict[Any, Any]:
+    """Plot the first two principal components, coloured by the column `by`, and return the colour of each value.
 
-
-def fit_to_tile(values: pd.Series) -> pd.Series:
-    """Rescale the values to lie between 0 and 1, with a small margin."""
-    return 0.5 + 0.88 * (values - (values.max() + values.min()) / 2) / (np.ptp(values) or 1)
-
-
-def draw_tiles(ax: Any, source: Source, role: str, by: str) -> Any:
-    """Draw each layer in a square tile, all in one plot. Return the last heat map for a colour bar, or None.
-
-    If `by` is `cosine`, a tile is a heat map. Otherwise it shows the principal components, coloured by that column.
+    Numbers are ordered, so they get an ordered scale. Types of item get distinct colours.
     """
-    layers = every_layer(source)
-    points, image = [], None
-    for index, layer in enumerate(layers):
-        left, bottom = index % TILES_ACROSS * PITCH_X, -(index // TILES_ACROSS) * PITCH_Y
-        ax.plot(left + np.array([0, 1, 1, 0, 0]), bottom + np.array([0, 0, 1, 1, 0]), color="black", lw=0.5)
-        ax.text(left + 0.5, bottom + 1.03, f"layer {layer}", ha="center", va="bottom", size=7)
-        if by == "cosine":
-            look = {"cmap": plots.COLD_TO_HOT, "vmin": 0, "vmax": 1, "origin": "lower"}
-            image = ax.imshow(cosine_matrix(source, role, layer), extent=(left, left + 1, bottom, bottom + 1), **look)
-        else:
-            rows = rows_at(source, "components", role, layer)
-            points.append(rows.assign(x=left + fit_to_tile(rows["x"]), y=bottom + fit_to_tile(rows["y"])))
-    if points:
-        columns = 9 if by == "number" else 5
-        scatter(ax, pd.concat(points), by, size=7, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns)
-    ax.set(xlim=(-0.05, TILES_ACROSS * PITCH_X), ylim=(bottom - 0.05, PITCH_Y), aspect="equal")
-    ax.set_axis_off()
-    return image
+    from matplotlib import colormaps
+
+    (source,) = panel.sources.values()
+    rows = rows_at(source, "components", role, layer)
+    if by == "number":
+        colours = {n: colormaps[plots.SEQUENTIAL]((n - 1) / (COUNTS[-1] - 1)) for n in sorted(set(rows[by]))}
+    else:
+        colours = {name: colormaps["tab10"](index % 10) for index, name in enumerate(sorted(set(rows[by])))}
+    ax.scatter(rows["x"], rows["y"], s=14, c=[colours[value] for value in rows[by]], lw=0.2, edgecolor="black")
+    return colours
 
 
-def tiled_figure(left: tuple[str, str], right: tuple[str, str]) -> Callable[[View], Any]:
-    """Draw two plots of tiles for each model. Each is given by the `role` and `by` that `draw_tiles` takes."""
+def explain_points(ax: Any, colours: dict[Any, Any], title: str) -> None:
+    """Put a legend for the colours of the points to the right of a plot."""
+    from matplotlib.lines import Line2D
+
+    dots = [Line2D([], [], ls="", marker="o", ms=4.5, color=colour) for colour in colours.values()]
+    look = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "handletextpad": 0, "labelspacing": 0.15, "fontsize": 7}
+    ax.legend(dots, map(str, colours), title=title, **look)
+
+
+def explained(panel: Panel, role: str, layer: int) -> str:
+    """Say how much of the variance the two plotted components explain."""
+    share = panel[role, LAYER(layer), "variance"]
+    return "no variance" if share is None else f"{share:.0%} of variance"
+
+
+def layer_rows(view: View, per_model: int) -> tuple[Any, list[tuple[Panel, dict[int, Any]]]]:
+    """Return a figure with this many rows for each model, and each row's panel with its plots by layer."""
+    panels = [panel for panel in view.panels for _ in range(per_model)]
+    figure, axes = plots.grid(DEPTHS * len(panels), columns=DEPTHS, size=(1.75, 1.75))
+    rows = []
+    for index, panel in enumerate(panels):
+        layers, row = spaced_layers(panel), axes[index * DEPTHS : (index + 1) * DEPTHS]
+        for unused in row[len(layers) :]:
+            unused.set_axis_off()
+        rows.append((panel, dict(zip(layers, row, strict=False))))
+    return figure, rows
+
+
+def row_label(panel: Panel, role: str) -> str:
+    """Return the label of a row of plots, which names the model and the tokens."""
+    return f"{textwrap.fill(panel.name, 22)}\n{TOKENS[role]}"
+
+
+def components_figure(*shown: tuple[str, str]) -> Callable[[View], Any]:
+    """Draw principal components at a few layers, with a row for each `role` and `by` that `draw_components` takes.
+
+    A file of cells has no points, so from such a file the figure shows how much variance they explain in each layer.
+    """
+
+    def draw_variance(ax: Any, view: View, panel: Panel) -> None:
+        for role, colour in zip(dict(shown), plots.COLOURS, strict=False):
+            plots.line(ax, view, panel, (role, LAYER, "variance"), color=colour, label=TOKENS[role].lower())
+        plots.heading(ax, panel, NO_POINTS)
+        ax.set(xlabel="Layer", ylabel="Share of variance in two components", ylim=(0, 1))
 
     def draw(view: View) -> Any:
-        rows = ceil(max(panel.layers for panel in view.panels) / TILES_ACROSS)
-        figure, axes = plots.grid(2 * len(view.panels), columns=2, size=(3.7, 0.6 + rows * 0.98))
-        shown = product(view.panels, [("a", *left), ("b", *right)])
-        for ax, (panel, (letter, role, by)) in zip(axes, shown, strict=True):
-            (source,) = panel.sources.values()
-            image = draw_tiles(ax, source, role, by)
-            ax.set_title(f"({letter}) {panel.name}: {role} tokens" + ("" if by == "cosine" else f", by {by}"))
-        if image:
-            figure.colorbar(image, ax=axes, label="Cosine similarity", shrink=0.5, aspect=30)
+        if not view.panels[0].sources:
+            return plots.panel_figure(draw_variance)(view)
+        figure, rows = layer_rows(view, len(shown))
+        for (panel, axes), (role, by) in zip(rows, cycle(shown)):
+            for layer, ax in axes.items():
+                colours = draw_components(ax, panel, role, layer, by)
+                ax.set(title=f"Layer {layer}\n{explained(panel, role, layer)}", xticks=[], yticks=[])
+                ax.spines[:].set(visible=True, color=plots.GREY)
+            axes[min(axes)].set_ylabel(row_label(panel, role))
+            explain_points(ax, colours, "Type" if by == "type" else "Count" if role == "answer" else "Position")
         return figure
 
     return draw
+
+
+def cosine_figure(view: View) -> Any:
+    """Draw the cosine similarities at a few layers, with a row for the items and one for the separators."""
+    figure, rows = layer_rows(view, 2)
+    negative = any(value < 0 for panel in view.panels for value in plots.finite(panel.measured.values()))
+    scale: dict[str, Any] = {"cmap": plots.DIVERGING, "vmin": -1} if negative else {}
+    for (panel, axes), role in zip(rows, cycle(("item", "separator"))):
+        for layer, ax in axes.items():
+            image = draw_cosines(ax, panel, role, layer, written=False, **scale)
+            for axis in (ax.xaxis, ax.yaxis):
+                ends = axis.get_ticklocs()[[0, -1]]
+                axis.set_ticks(ends, [axis.get_major_formatter()(end) for end in ends])
+            ax.set_title(f"Layer {layer}")
+            ax.set_xlabel("Position", labelpad=-6)
+        axes[min(axes)].set_ylabel(f"{row_label(panel, role)}: position")
+    figure.colorbar(image, ax=figure.axes, label="Cosine similarity", aspect=30, pad=0.02)
+    return figure
 
 
 def featured_cells(source: Source) -> Iterator[Cell]:
@@ -130,52 +175,73 @@ def featured_cells(source: Source) -> Iterator[Cell]:
 
 def featured_figure(view: View) -> Any:
     """Draw the answer tokens' principal components at one layer, beside the items' cosine similarities."""
-    figure, axes = plots.grid(2 * len(view.panels), columns=2, size=(3.6, 2.9))
+    figure, axes = plots.grid(2 * len(view.panels), columns=2, size=(3.8, 3))
     for left, right, panel in zip(axes[::2], axes[1::2], view.panels, strict=True):
-        source = panel.sources[LIST_READING]
-        layer = featured_layer(source)
-        answers = rows_at(source, "components", "answer", layer)
-        scatter(left, answers, "number", size=18, title="Count", loc="center left", bbox_to_anchor=(1, 0.5))
-        left.set(title=f"{panel.name}\nPCA of answer tokens, layer {layer}", xlabel="Component 1", ylabel="Component 2")
-        matrix = cosine_matrix(source, "item", layer)
-        image = plots.heat(right, matrix, matrix.columns, matrix.index, cmap=plots.COLD_TO_HOT, vmin=None, vmax=None)
-        figure.colorbar(image, label="Cosine similarity")
-        right.set(title=f"Items of two types, layer {layer}", xlabel="Position, type A", ylabel="Position, type B")
+        (layer,) = panel.along("answer", LAYER, "variance")
+        if panel.sources:
+            explain_points(left, draw_components(left, panel, "answer", layer, "number"), "Count")
+        else:
+            plots.say(left, NO_POINTS)
+        plots.heading(left, panel, f"last token, layer {layer} ({explained(panel, 'answer', layer)})")
+        left.set(xlabel="Principal component 1", ylabel="Principal component 2")
+        figure.colorbar(draw_cosines(right, panel, "item", layer, vmin=None, vmax=None), label="Cosine similarity")
+        plots.heading(right, panel, f"items, layer {layer}")
+        right.set(xlabel="Position in a list of one fruit", ylabel="Position in a list of another fruit")
     return figure
 
 
-FROM_0 = " Layers count from 0."
+FEW_LAYERS = (
+    " Each point is one token of one prompt, and each plot has its own axes. The paper shows every layer, and we show "
+    "a few evenly spaced ones." + FROM_0
+)
+COSINES = (
+    " By default, the hidden state at position 1 is subtracted from the others first, so the positions start at 2."
+)
 EXHIBITS = [
     main_exhibit(
         "countscope-f2",
-        "At a late layer: principal components of the token that gives the answer, coloured by the count, and cosine "
-        "similarity between item positions across types." + FROM_0,
+        "Hidden states in one late layer. Left: the first two principal components of the prompt's last token, which "
+        "gives the answer, with a point for each list. Right: the mean cosine similarity between items at each two "
+        "positions, in lists of different fruits." + COSINES + FROM_0,
         {LIST_READING: featured_cells},
-        figure=featured_figure,
+        figure=plots.Chart("Are hidden states arranged by the count, whatever is counted?", featured_figure),
     ),
     main_exhibit(
         "countscope-f10",
-        "Principal components of items and of separators at every layer, coloured by position." + FROM_0,
+        "The first two principal components of the hidden states of a list's items (top) and commas (bottom), coloured "
+        "by their position in the list." + FEW_LAYERS,
         {LIST_READING: lambda source: variance_cells(source, ("item", "separator"), every_layer(source))},
-        figure=tiled_figure(("item", "number"), ("separator", "number")),
+        figure=plots.Chart(
+            "In which layers are items and commas arranged by their position?",
+            components_figure(("item", "number"), ("separator", "number")),
+        ),
     ),
     main_exhibit(
         "countscope-f11",
-        "Principal components of the token that gives the answer at every layer, by count and by type." + FROM_0,
+        "The first two principal components of the hidden state of the prompt's last token, which gives the answer. "
+        "The same points are coloured by the true count (top) and by the type of item (bottom)." + FEW_LAYERS,
         {LIST_READING: lambda source: variance_cells(source, ("answer",), every_layer(source))},
-        figure=tiled_figure(("answer", "number"), ("answer", "type")),
+        figure=plots.Chart(
+            "Is the last token's state arranged by the count, or by what is counted?",
+            components_figure(("answer", "number"), ("answer", "type")),
+        ),
     ),
     main_exhibit(
         "countscope-f12",
-        "Principal components of object tokens, by position, and of answer tokens, by count, at every layer." + FROM_0,
+        "The first two principal components of the hidden states of an image's objects, coloured by their position "
+        "(top), and of the prompt's last token, coloured by the true count (bottom)." + FEW_LAYERS,
         {IMAGE_PATCHING: lambda source: variance_cells(source, ("item", "answer"), every_layer(source))},
-        figure=tiled_figure(("item", "number"), ("answer", "number")),
+        figure=plots.Chart(
+            "In images, are objects arranged by their position, and the last token by the count?",
+            components_figure(("item", "number"), ("answer", "number")),
+        ),
     ),
     main_exhibit(
         "countscope-f13",
-        "Cosine similarity between positions across item types, at every layer. Positions rise to the right and "
-        "upward." + FROM_0,
+        "The mean cosine similarity between the hidden states at each two positions, in lists of different fruits, for "
+        "items (top) and commas (bottom). A diagonal that stands out means that a position has the same representation "
+        "whatever is counted. The paper shows every layer, and we show a few evenly spaced ones." + COSINES + FROM_0,
         {LIST_READING: lambda source: cosine_cells(source, ("item", "separator"), spaced_layers(source))},
-        figure=tiled_figure(("item", "cosine"), ("separator", "cosine")),
+        figure=plots.Chart("Does a position have the same state in lists of different items?", cosine_figure),
     ),
 ]

@@ -9,17 +9,28 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from artifact.papers.countscope.params import SHIFTS
+from artifact.papers.countscope.params import LONGEST, SHIFTS
+from artifact.papers.countscope.present.captions import CI, COUNTSCOPE
 from artifact.papers.countscope.present.keys import K
 from artifact.papers.countscope.present.scores import P_COLUMNS, keyed_groups, leaders, mean_cells, with_ci
 from artifact.papers.countscope.present.stages import LIST_READING, main_exhibit, reading
 from artifact.study import means, plots
 from artifact.study.cells import Cell
-from artifact.study.exhibit import Derive, Source, Table, View
-from artifact.study.keys import Axis
+from artifact.study.exhibit import Derive, Panel, Source, Table, View
+from artifact.study.keys import Axis, Key
 
 ARRANGEMENT = Axis("arrangement")
 COUNTERS = {"total": plots.BLUE, "type": plots.ORANGE, "last_group": plots.GREEN}
+COUNTER_LABELS = {  # With the paper's abbreviations.
+    "total": "all items (Gen)",
+    "type": "items of its type (Sp, Sp-A)",
+    "last_group": "items of its own group (Sp-L)",
+}
+ARRANGEMENTS = {
+    "grouped": "in groups\nA A B B B",
+    "interrupted": "interrupted\nA B B A A",
+    "interrupted_by_one": "interrupted by one\nA B A A",
+}
 
 
 def group_cells(source: Source) -> Iterator[Cell]:
@@ -32,17 +43,22 @@ def group_cells(source: Source) -> Iterator[Cell]:
         yield from mean_cells(source, rows, (ARRANGEMENT, counter, "p"), counter)
 
 
-def group_figure(view: View) -> Any:
-    """Draw a bar for each count, under the paper's label for it. The first three plots are those of the paper."""
-    arrangements = view.panels[0].along(ARRANGEMENT, "total", "p")
-    shown = [(panel, arrangement) for arrangement in arrangements for panel in view.panels]
-    figure, axes = plots.grid(len(shown), size=(2.5, 2.2))
-    for ax, (panel, arrangement) in zip(axes, shown, strict=True):
-        labels = zip(COUNTERS, ("Gen", "Sp") if arrangement == "grouped" else ("Gen", "Sp-A", "Sp-L"), strict=False)
-        keys = {f"{label}\n{counter.replace('_', ' ')}": (arrangement, counter, "p") for counter, label in labels}
-        plots.bars(ax, view, panel, keys, list(COUNTERS.values()))
-        ax.set(title=f"{panel.name}\n{arrangement.replace('_', ' ')}", ylabel="Probability", ylim=(0, 1))
-    return figure
+def draw_groups(ax: Any, view: View, panel: Panel) -> None:
+    """Draw a cluster of bars for each arrangement of the groups, with a bar for each count that the item could hold."""
+    keys, colours, places, centres = dict[str, Key](), [], list[float](), []
+    for arrangement in ARRANGEMENTS:
+        counters = [counter for counter in COUNTERS if (arrangement, counter) != ("grouped", "last_group")]
+        start = places[-1] + 2 if places else 0
+        keys |= {f"{arrangement} {counter}": (arrangement, counter, "p") for counter in counters}
+        colours += [COUNTERS[counter] for counter in counters]
+        places += [start + index for index in range(len(counters))]
+        centres.append((start + places[-1]) / 2)
+    plots.bars(ax, view, panel, keys, colours, places)
+    for counter, colour in COUNTERS.items():
+        plots.explain_colour(ax, colour, COUNTER_LABELS[counter])
+    plots.baseline(ax, 1 / LONGEST, f"a random guess from 1 to {LONGEST}")
+    ax.set_xticks(centres, ARRANGEMENTS.values(), size=7.5)
+    ax.set(ylabel="Probability of that count", ylim=(0, 1))
 
 
 def shift_cells(items: str, scores: tuple[str, ...] = ("ci",)) -> Derive:
@@ -83,21 +99,30 @@ def shift_table(labels: dict[str, str]) -> Callable[[View], Table]:
 EXHIBITS = [
     main_exhibit(
         "countscope-t5",
-        "Additivity: CI of CountScope's reading after an item gets the mean difference to the position k further on.",
+        "Whether counts can be added as vectors. We add to an item's hidden states the mean difference between its "
+        "position and the position k further on, and expect CountScope to read a count that is greater by k."
+        + COUNTSCOPE
+        + CI,
         reading(shift_cells("own")),
         table=shift_table({"ci": "CI"}),
     ),
     main_exhibit(
         "countscope-t20",
-        "Additivity across types: vectors from fruits, added to animals.",
+        "The test of Table 5 across types of item: the mean differences between positions come from lists of fruits, "
+        "and are added to lists of animals. The hit rate is how often the expected count is the most probable." + CI,
         {LIST_READING: shift_cells("animals", ("ci", "hit_rate"))},
         table=shift_table({"ci": "CI", "hit_rate": "Hit rate"}),
         rates=(".hit_rate",),
     ),
     main_exhibit(
         "countscope-f5",
-        "CountScope on the last item of a list in groups: the total, its type's count, or its last group's.",
+        "CountScope reads the last item of a list or image with several types of item. That item could hold the total, "
+        "the count of its own type, or the count of its own unbroken group. In A B B A A, for example, those are 5, 3 "
+        "and 2. The last two are the same unless another type interrupts." + COUNTSCOPE,
         reading(group_cells),
-        figure=group_figure,
+        figure=plots.Chart(
+            "With several types of item, which count does the last item hold?",
+            plots.panel_figure(draw_groups, columns=2, size=(3.8, 2.4)),
+        ),
     ),
 ]

@@ -5,24 +5,26 @@ tokens is scored by the causal influence (CI) towards that prompt's count.
 """
 
 from collections.abc import Iterator
-from itertools import cycle, product
+from itertools import product
 from math import ceil
 from typing import Any
 
+import numpy as np
+
 from artifact.papers.countscope.params import COUNTS, FEW
+from artifact.papers.countscope.present.captions import CI, COUNTSCOPE, FROM_0, OFFLINE
 from artifact.papers.countscope.present.keys import CATEGORY, REGION
 from artifact.papers.countscope.present.scores import mean_cells, with_ci, with_drop
 from artifact.papers.countscope.present.stages import IMAGE_PATCHING, LIST_PATCHING, main_exhibit, patching
 from artifact.study import plots
 from artifact.study.cells import Cell
 from artifact.study.exhibit import Source, Table, View
-from artifact.study.keys import LENGTH, Axis, select
+from artifact.study.keys import LENGTH, Axis
 
 ZEROED, SWAPPED = Axis("part", "zero_"), Axis("part", "swap_")
 GRID = Axis("grid", "grid")  # The number of tokens along one side of an image.
 WINDOW_START = Axis("layer", "from_L")
 REGIONS = {"foreground": "-", "background": "--"}  # With their line styles.
-GRID_COLOURS = (plots.BLUE, plots.GREEN, plots.VERMILION)
 METRIC_KINDS = {
     "probability": "probability",
     "indirect_effect": "ratio",
@@ -114,22 +116,33 @@ def window_cells(source: Source) -> Iterator[Cell]:
 
 def window_figure(view: View) -> Any:
     """Draw a curve for each grid and region. The paper's six curves get their own plot, as they would hide ours."""
-    both = (side for panel in view.panels for side in plots.ours_and_published(panel, panel.name, width=40))
-    shown = [(title, values) for title, values in both if values]
-    figure, axes = plots.grid(len(shown), columns=2, size=(3.9, 3))
-    width = view.params.countscope.method.window
-    for ax, (title, values) in zip(axes, shown, strict=True):
-        sides = sorted({side for side, _, _ in select(values, (GRID, REGION, WINDOW_START, "p"))})
-        for (side, colour), (region, style) in product(zip(sides, cycle(GRID_COLOURS)), REGIONS.items()):
-            starts, p = plots.curve(values, (GRID(side), region, WINDOW_START, "p"))
-            ax.plot(starts, p, style, color=colour, label=f"{side}×{side} {region}")
+    from matplotlib import colormaps
+
+    shown = [side for panel in view.panels for side in (panel, plots.published_panel(panel)) if side.by_key]
+    figure, axes = plots.grid(len(shown), columns=2, size=(3.9, 3.2))
+    width, pattern = view.params.countscope.method.window, (GRID, REGION, WINDOW_START, "p")
+    sides = sorted({side for panel in shown for side, _, _ in panel.along(*pattern)})
+    colours = colormaps[plots.SEQUENTIAL](np.linspace(0.85, 0, len(sides)))
+    for ax, panel in zip(axes, shown, strict=True):
+        for (side, colour), (region, style) in product(zip(sides, colours, strict=True), REGIONS.items()):
+            starts, p = plots.measured(panel, (GRID(side), region, WINDOW_START, "p"))
             if starts:
-                ticks = starts[:: ceil(len(starts) / 9)]
-                ax.set_xticks(ticks, [f"L{start}–{start + width - 1}" for start in ticks], rotation=45, ha="right")
-        ax.set(title=title, xlabel="Window of patched layers", ylabel="Mean P(right count)")
+                ax.plot(starts, p, style, color=colour, label=f"{region}, {side}×{side} tokens")
+                ticks = starts[:: ceil(len(starts) / 7)]
+                ax.set_xticks(ticks, [f"{start}–{start + width - 1}" for start in ticks], size=7)
+        mark_blind_guess(ax)
+        values = {region: [panel[key] for key in panel.by_key if region in key] for region in REGIONS}
+        peaks = (f"{region} {plots.span([max(plots.finite(p), default=None)])}" for region, p in values.items())
+        plots.heading(ax, panel, f"peaks: {', '.join(peaks)}")
+        ax.set(xlabel="Patched layers", ylabel="Probability of the right count")
         ax.sharey(axes[0])
     axes[0].autoscale(axis="y")
     return figure
+
+
+def mark_blind_guess(ax: Any) -> None:
+    """Mark the greatest mean probability of the right count that an answer can have if it ignores the image."""
+    plots.baseline(ax, 1 / len(FEW), f"a random guess from 1 to {FEW[-1]}")
 
 
 def metric_cells(source: Source) -> Iterator[Cell]:
@@ -139,28 +152,38 @@ def metric_cells(source: Source) -> Iterator[Cell]:
             yield from mean_cells(source, source["metrics"], (metric,), kind=kind)
 
 
-REGION_CAPTION = "CountScope on all object tokens or all background tokens: P(right count), by grid"
+REGION_CAPTION = (
+    "The probability of the right count when CountScope reads all the tokens of an image's objects (foreground), or "
+    "all its other tokens (background), for images of each size in tokens{}." + COUNTSCOPE
+)
 EXHIBITS = [
     main_exhibit(
         "countscope-s1",
-        "Zeroing and swapping the context and the question, offline, with the question last.",
+        "Whether the count is held in the context, which is the list or image, or in the question that follows it. "
+        "Their hidden states are set to zero or swapped for those of another prompt. A drop is the loss in the "
+        "probability of the right count." + OFFLINE + CI,
         patching(summary_cells),
         table=lambda view: view.grid(["Intervention", "Metric"], INTERVENTIONS, {(): "Value"}),
     ),
-    main_exhibit("countscope-s2", f"{REGION_CAPTION}.", {IMAGE_PATCHING: region_cells}, table=region_table),
-    main_exhibit("countscope-t2", f"{REGION_CAPTION}.", {IMAGE_PATCHING: region_cells}, table=region_table),
+    main_exhibit("countscope-s2", REGION_CAPTION.format(""), {IMAGE_PATCHING: region_cells}, table=region_table),
+    main_exhibit("countscope-t2", REGION_CAPTION.format(""), {IMAGE_PATCHING: region_cells}, table=region_table),
     main_exhibit(
         "countscope-t10",
-        "The drop in P(right count) when the context or the question is zeroed, by count.",
+        "The loss in the probability of the right count when the hidden states of the context (the list or image) or "
+        "of the question are set to zero, for each count.",
         patching(zeroing_cells),
         table=zeroing_table,
     ),
     main_exhibit(
-        "countscope-t11", f"{REGION_CAPTION} and count.", {IMAGE_PATCHING: region_count_cells}, table=region_count_table
+        "countscope-t11",
+        REGION_CAPTION.format(" and each count"),
+        {IMAGE_PATCHING: region_count_cells},
+        table=region_count_table,
     ),
     main_exhibit(
         "countscope-t21",
-        "The drop in P(right count) when every separator gets the first one's activations.",
+        "The loss in the probability of the right count when every comma of a list of n items gets the hidden states "
+        "of the first comma. The items are of one type (monotypic) or all different (unique).",
         {LIST_PATCHING: separator_cells},
         table=separator_table,
     ),
@@ -173,9 +196,10 @@ EXHIBITS = [
     ),
     main_exhibit(
         "countscope-f9",
-        "Foreground and background patched into a blank image, offline, in a window of layers that slides by one. "
-        "Layers count from 0.",
+        "The tokens of an image's objects (foreground) or its other tokens (background) are patched into a blank "
+        "image, in a window of consecutive layers. The curves show how probable the source image's count then is, for "
+        "images of each size in tokens." + OFFLINE + FROM_0,
         {IMAGE_PATCHING: window_cells},
-        figure=window_figure,
+        figure=plots.Chart("Is an image's count held in its objects or in its background?", window_figure),
     ),
 ]

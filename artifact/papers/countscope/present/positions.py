@@ -6,7 +6,10 @@ An object in an image is read together with its ring, the background tokens that
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from artifact.papers.countscope.params import COUNTS, LONGEST
+from artifact.papers.countscope.present.captions import COUNTSCOPE
 from artifact.papers.countscope.present.keys import CATEGORY, DECODED, POSITION
 from artifact.papers.countscope.present.scores import P_COLUMNS, by_decoded_number, mean_cells
 from artifact.papers.countscope.present.stages import IMAGE_PATCHING, LIST_READING, main_exhibit, reading
@@ -15,7 +18,8 @@ from artifact.study.cells import Cell
 from artifact.study.exhibit import Derive, Panel, Source, View
 from artifact.study.keys import LENGTH
 
-CATEGORY_TITLES = {"monotypic": "monotypic", "unique": "polytypic"}  # In the paper's words.
+CATEGORY_TITLES = {"monotypic": "items of one type", "unique": "items that all differ"}
+AT_A_POSITION = r".*\.position\d+\..*"  # Matches the names of the cells that are not means over the positions.
 
 
 def position_cells(role: str) -> Derive:
@@ -34,6 +38,25 @@ def position_cells(role: str) -> Derive:
     return derive
 
 
+def draw_positions(ax: Any, panel: Panel, category: str, role: str) -> Any:
+    """Draw a heat map of position against the number that is read, and return its image.
+
+    The heading says how often the most probable number is the token's own count. A separator announces the next item,
+    so its own count is its position plus 1.
+    """
+    positions, numbers = (
+        panel.along(category, POSITION, DECODED(1), "p"),
+        panel.along(category, POSITION(1), DECODED, "p"),
+    )
+    values = panel.measured
+    p = np.array([[values.get((category, POSITION(x), DECODED(y), "p")) for x in positions] for y in numbers], float)
+    leading = np.array(numbers)[np.nan_to_num(p).argmax(axis=0)]
+    own, name = (np.add(positions, 1), "position + 1") if role == "separator" else (positions, "own position")
+    plots.heading(ax, panel, CATEGORY_TITLES[category], f"{name} leads at {sum(leading == own)} of {len(positions)}")
+    ax.set(xlabel=f"Position of the {role}", ylabel="Number that CountScope reads")
+    return plots.heat(ax, p, positions, numbers, cmap=plots.WHITE_TO_BLUE, origin="upper")
+
+
 def position_figure(role: str, *, stacked: bool) -> Callable[[View], Any]:
     """Draw a heat map of position against decoded number, for each model and category.
 
@@ -44,16 +67,14 @@ def position_figure(role: str, *, stacked: bool) -> Callable[[View], Any]:
         corner = (CATEGORY, POSITION(1), DECODED(1), "p")
         maps = [(panel, category) for panel in view.panels for category in panel.along(*corner)]
         sides = 2 if any(panel.published for panel in view.panels) else 1
-        figure, axes = plots.grid(sides * len(maps), columns=sides if stacked else len(maps), size=(2.6, 2.6))
+        figure, axes = plots.grid(sides * len(maps), columns=sides if stacked else len(maps), size=(2.9, 2.9))
         for index, (panel, category) in enumerate(maps):
-            xs = panel.along(category, POSITION, DECODED(1), "p")
-            ys = panel.along(category, POSITION(1), DECODED, "p")
-            our_title = f"({chr(ord('a') + index)}) {panel.name},\n{CATEGORY_TITLES[category]}"
             pair = axes[index * sides : (index + 1) * sides] if stacked else axes[index :: len(maps)]
-            for ax, (title, values) in zip(pair, plots.ours_and_published(panel, our_title, width=28), strict=False):
-                matrix = [[values.get((category, POSITION(x), DECODED(y), "p")) for x in xs] for y in ys]
-                image = plots.heat(ax, matrix, xs, ys, cmap=plots.COLD_TO_HOT, origin="upper")
-                ax.set(title=title, xlabel=f"Position of the {role}", ylabel="Decoded number")
+            for ax, side in zip(pair, (panel, plots.published_panel(panel)), strict=False):
+                if category in side.along(*corner):
+                    image = draw_positions(ax, side, category, role)
+                else:
+                    ax.set_axis_off()
         figure.colorbar(image, ax=axes, label="Probability", shrink=0.6, aspect=30)
         return figure
 
@@ -78,36 +99,55 @@ def ring_cells(source: Source) -> Iterator[Cell]:
 
 def ring_score(panel: Panel) -> str:
     """Return the name of the probability that a panel of Figure 3 has: `p`, or `raw_p` if it is not renormalised."""
-    return "raw_p" if panel.along(LENGTH, "mean", "raw_p") else "p"
+    return "raw_p" if panel.along(LENGTH, POSITION, "raw_p") else "p"
 
 
 def draw_rings(ax: Any, view: View, panel: Panel, n: int) -> None:
     """Draw a bar for each object of the images with n objects."""
     score = ring_score(panel)
     plots.bars(ax, view, panel, {str(position): (LENGTH(n), POSITION(position), score) for position in COUNTS[:n]})
-    label = f"Probability of {n}" + (", not renormalised" if score == "raw_p" else "")
-    ax.set(title=f"{panel.name}, N = {n}", xlabel="Position of the object", ylabel=label, ylim=(0, 1))
+    if score == "p":
+        plots.baseline(ax, 1 / n, "a random guess from 1 to the total")
+    label = f"Probability of the total, {n}" + (",\nnot renormalised" if score == "raw_p" else "")
+    plots.heading(ax, panel, f"images with {n} objects")
+    ax.set(xlabel="Position of the object", ylabel=label, ylim=(0, 1))
 
 
 EXHIBITS = [
     main_exhibit(
         "countscope-f3",
-        "CountScope on each object with its ring of background: the probability of the total N, renormalised over 1 "
-        "to N. The five bars are the last row of Figure 4's map for images.",
+        "CountScope reads each object of an image, together with the background tokens around it. A bar is the "
+        "probability of the image's total, renormalised over the numbers from 1 to that total. The bars for five "
+        "objects are the last row of Figure 4's map for images." + COUNTSCOPE,
         {IMAGE_PATCHING: ring_cells},
-        figure=plots.panel_figure(draw_rings, lambda panel: panel.along(LENGTH, "mean", ring_score(panel)), columns=2),
+        figure=plots.Chart(
+            "Which objects of an image hold its total count?",
+            plots.panel_figure(
+                draw_rings,
+                lambda panel: panel.along(LENGTH, POSITION(1), ring_score(panel)),
+                columns=2,
+                size=(3.5, 2.2),
+            ),
+            shows=AT_A_POSITION,
+        ),
     ),
     main_exhibit(
         "countscope-f4",
-        "CountScope on each item of nine, and on each object of five with its ring of background. The map for "
-        "images is renormalised over 1 to 5.",
+        "The probability of each number when CountScope reads each item of a list of nine, or each object of an image "
+        "of five together with the background tokens around it. If every item held its own position, only the diagonal "
+        "would be dark. The map for images is renormalised over 1 to 5." + COUNTSCOPE,
         reading(position_cells("item")),
-        figure=position_figure("item", stacked=False),
+        figure=plots.Chart(
+            "Does each item hold its own position as a count?",
+            position_figure("item", stacked=False),
+            shows=AT_A_POSITION,
+        ),
     ),
     main_exhibit(
         "countscope-f7",
-        "CountScope on each separator of a list of nine.",
+        "The probability of each number when CountScope reads each comma of a list of nine items. A comma that "
+        "anticipates the next item holds its own position plus 1." + COUNTSCOPE,
         {LIST_READING: position_cells("separator")},
-        figure=position_figure("separator", stacked=True),
+        figure=plots.Chart("Which count does each comma of a list hold?", position_figure("separator", stacked=True)),
     ),
 ]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from artifact.papers.countscope.present import counter, depth, latent, localise
+from artifact.papers.countscope.present.captions import CI
 from artifact.papers.countscope.present.keys import K
 from artifact.papers.countscope.present.stages import LIST_PATCHING, LIST_READING, main_exhibit
 from artifact.study.cells import Cell
@@ -38,14 +39,16 @@ def reading_cells(source: Source) -> Iterator[Cell]:
 EXHIBITS = [
     main_exhibit(
         "countscope-s4",
-        "The key score of each mechanism.",
+        "The main score for each of the paper's mechanisms, where k is the number of patched items or the size of the "
+        "shift. A drop is the loss in the probability of the right count." + CI,
         {LIST_PATCHING: patching_cells, LIST_READING: reading_cells},
         table=lambda view: view.grid(["Hypothesis", "Configuration", "Metric"], FINDINGS, {(): "Value"}),
     ),
     main_exhibit(
         "countscope-text",
-        "Numbers from the prose: the separator patch over all lengths, what CountScope reads in item k + 1 after the "
-        "patch for continued counting, and the layers between which counts emerge.",
+        "The numbers that the paper gives only in its text: the effect of overwriting the separators, averaged over "
+        "all list lengths; the count that the first unpatched item holds in the test of continued counting; and the "
+        "layers between which the counts emerge.",
         {
             LIST_PATCHING: together(localise.pooled_separator_cells, counter.next_item_cells),
             LIST_READING: depth.emergence_cells,

@@ -10,7 +10,7 @@ from typing import Any
 
 from artifact.base.near_ties import Reading, propagate, to_text
 from artifact.papers.routing.present.lens import LOCK_IN, MECHANISM, Lens, from_lens, measured_ties
-from artifact.papers.routing.present.writer import length_table
+from artifact.papers.routing.present.writer import WRITER, length_table
 from artifact.study.cells import Cell, cell, or_none, read_at
 from artifact.study.exhibit import Derive, Exhibit, per_seed
 from artifact.study.keys import LENGTH
@@ -61,14 +61,16 @@ def shift_cells(n: int, rows: dict[str, Any]) -> Iterator[Cell]:
 EXHIBITS = [
     Exhibit(
         "routing-t6",
-        "The top digit with the writer's MLP intact and zeroed. Fixed means that the output becomes the right count.",
+        "The most likely number at each list length n, with the writer's MLP intact and with its output set to zero. "
+        "Fixed means that the model then answers with the right count." + WRITER,
         {MECHANISM: per_seed("setup", zero_cells)},
         table=length_table({"Normal output": ("normal",), "Ablated": ("ablated",), "Fixed?": ("fixed",)}),
         paper_models=("llama-1b",),
     ),
     Exhibit(
         "routing-t7",
-        "Zero and mean ablation of the writer's MLP: the top digit, and the margin's move to the right count (Δ).",
+        "The most likely number (out) at each list length n, when the output of the writer's MLP is replaced by zeros "
+        "or by its mean. Δ is how many logits the right count gains on the wrong answer." + WRITER,
         {MECHANISM: per_seed("setup", shift_cells)},
         table=length_table(
             {"Zero: out": ("zero", "top"), "Zero: Δ": ("zero", "delta")}

@@ -120,10 +120,13 @@ def draw_ratios(ax: Any, view: View, panel: Panel) -> None:
     limit = view.params.routing.reading.over_attended
     layers, ratios = map(np.array, plots.measured(panel, (LAYER, "ratio")))
     ax.bar(layers, ratios, color=np.where(ratios > limit, plots.VERMILION, plots.BLUE))
-    ax.axhline(1, color="black", lw=0.6, label="equal attention")
-    ax.axhline(limit, color=plots.VERMILION, lw=0.8, ls="--", label=f"over-attended above {limit:g}")
+    plots.explain_colour(ax, plots.VERMILION, f"above the paper's threshold of {limit:g}")
+    plots.explain_colour(ax, plots.BLUE, "not above it")
+    plots.baseline(ax, 1, "equal attention")
     plots.overlay(ax, view, *plots.expected(panel, (LAYER, "ratio")))
-    ax.set(xlabel="Layer", ylabel="Intruder / mean other item")
+    plots.heading(ax, panel, f"above {limit:g} in {(ratios > limit).sum()} of {len(layers)} layers")
+    ax.set(xlabel="Layer", ylabel="Attention to the odd word, relative\nto the average repeated word")
+    ax.locator_params(axis="x", integer=True)
 
 
 def prose_cells(source: Source) -> Iterator[Cell]:
@@ -175,15 +178,18 @@ def leader_cells(source: Source) -> Iterator[Cell]:
 EXHIBITS = [
     Exhibit(
         "routing-t2",
-        "Entropy (nats) and uniformity of the last token's attention over the list, averaged over layers.",
+        "How evenly the last token attends to the words of the list, averaged over the layers. The entropy is in nats, "
+        "and uniformity is the smallest share of attention divided by the largest. P1 is a list of one repeated word, "
+        "and P2 is the same list with one other word in it.",
         {MECHANISM: per_seed("setup", spread_cells)},
         table=spread_table,
     ),
     Exhibit(
         "routing-f6",
-        "Attention to the intruder of P2 over that to the mean other item, by layer.",
+        "One word of a list of repeated words is replaced by another, which the paper calls the intruder. Each bar is "
+        "the last token's attention to that word in one layer, divided by its mean attention to the other words.",
         {MECHANISM: per_seed("setup", ratio_cells)},
-        figure=plots.panel_figure(draw_ratios),
+        figure=plots.Chart("Does the model attend to the one word that differs?", plots.panel_figure(draw_ratios)),
         paper_models=("qwen-3b",),
     ),
 ]

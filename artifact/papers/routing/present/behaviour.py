@@ -117,14 +117,18 @@ def length_cells(source: Source) -> Iterator[Cell]:
 
 
 def draw_lengths(ax: Any, view: View, panel: Panel) -> None:
-    """Draw Figure 2, and name the lengths at which the reply holds no number."""
-    lengths = panel.along(LENGTH, "answer")
-    ax.plot(lengths, lengths, "--", color=plots.GREY, lw=0.8, label="right count")
-    plots.line(ax, view, panel, (LENGTH, "answer"), color=plots.BLUE, label="answer")
-    if silent := [str(n) for n in lengths if panel[LENGTH(n), "answer"] is None]:
-        where = "in any reply" if len(silent) == len(lengths) else f"at n = {', '.join(silent)}"
+    """Draw Figure 2, with the right answers marked, and name the lengths at which the reply holds no number."""
+    answers = {n: panel[LENGTH(n), "answer"] for n in panel.along(LENGTH, "answer")}
+    ax.plot([*answers], [*answers], "--", color=plots.GREY, lw=0.8, label="true count")
+    plots.line(ax, view, panel, (LENGTH, "answer"), color=plots.BLUE, label="the model's answer")
+    if right := [n for n, answer in answers.items() if answer == n]:
+        ax.plot(right, right, "D", color=plots.ORANGE, ms=4.5, mec="black", mew=0.4, label="a correct answer")
+    if silent := [str(n) for n, answer in answers.items() if answer is None]:
+        where = "in any reply" if len(silent) == len(answers) else f"in the replies to {', '.join(silent)} words"
         plots.say(ax, f"No number {where}")
-    ax.set(xlabel="List length n", ylabel="Answer")
+    plots.heading(ax, panel, f"counts correctly at {len(right)} of {len(answers)} lengths")
+    ax.set(xlabel="Number of words in the list", ylabel="Answer")
+    ax.locator_params(axis="y", integer=True)
 
 
 def paraphrase_cells(source: Source) -> Iterator[Cell]:
@@ -160,30 +164,35 @@ def prose_cells(source: Source) -> Iterator[Cell]:
 EXHIBITS = [
     Exhibit(
         "routing-t1",
-        "Accuracy on repeated words (P1), with one intruder (P2) and on unique words (P3), in space (SP) and comma "
-        "(CS) format, with the wrong answer in brackets. Type C fails P1; type A passes P1 and fails P2.",
+        "Accuracy on the paper's three prompts: a list of one repeated word (P1), the same list with one other word in "
+        "it (P2), and a list of different words (P3). The words are separated by spaces (SP) or by commas (CS). A "
+        "wrong answer is given in brackets. A model of type C fails P1, and one of type A passes P1 but fails P2.",
         {BEHAVIOUR: per_seed("phases", phase_cells)},
         table=phase_table,
     ),
     Exhibit(
         "routing-t9",
-        "Intruders: the indices at which one is detected, and the range over four words of the fewest that are.",
+        "Whether the model notices intruders, which are other words placed in a list of one repeated word (P2). It "
+        "detects them if it leaves them out of its count. The table gives the positions, from 0, at which a single "
+        "intruder is detected, and the fewest intruders that are detected, as a range over the intruding words.",
         {BEHAVIOUR: per_seed("answers", intruder_cells)},
         table=intruder_table,
         paper_models=("qwen-3b", "qwen-7b"),
     ),
     Exhibit(
         "routing-t11",
-        "Other words and digits as the repeated symbol. The prior fires where the answer is the usual wrong one.",
+        "The answer when another word or a digit is repeated. In the paper's terms, the prior fires if the model gives "
+        "the same wrong answer as for the original word.",
         {BEHAVIOUR: per_seed("answers", symbol_cells)},
         table=symbol_table,
         paper_models=("llama-1b",),
     ),
     Exhibit(
         "routing-f2",
-        "The answer against the length of the list.",
+        "The model's answer when it is asked how often a word appears in a list that only repeats that word, for lists "
+        "of each length. A model that counted correctly would follow the dashed line.",
         {BEHAVIOUR: per_seed("answers", length_cells)},
-        figure=plots.panel_figure(draw_lengths),
+        figure=plots.Chart("Can the model count a repeated word?", plots.panel_figure(draw_lengths)),
         featured=True,
     ),
 ]

@@ -24,6 +24,13 @@ from artifact.study.keys import LAYER
 PAPER_BAND = (85, 93)  # The depths, in percent, between which the paper finds its writers.
 CONDITIONS = ("repeated", "unique")
 R2_CURVE = ("repeated", LAYER, "r2")
+AFTER_EMBEDDING = r"(?!.*\.L0\.).*"  # Matches the name of any cell but those of layer 0.
+# Sentences that several captions share.
+PROBE = (
+    " The probe is a ridge regression from the last token's hidden state to the count, and each list is scored by a "
+    "probe that was fitted to the other lists."
+)
+NO_EMBEDDING = " The embedding layer is left out, because the last token is the same in every prompt."
 
 
 def by_layer(source: Source, score: str, condition: str = "repeated") -> dict[int, Reading]:
@@ -68,18 +75,21 @@ def writer_table(panel: Panel) -> Iterator[list[str]]:
 def draw_dissociation(ax: Any, view: View, panel: Panel) -> None:
     """Draw Figure 1: the probe's R² on the left axis, and the right count's lead in logits on the right axis."""
     scale = 100 / panel.layers
-    plots.line(ax, view, panel, R2_CURVE, scale, color=plots.BLUE, label="probe R²")
-    ax.set(xlabel="Depth (%)", ylabel="Probe R²", ylim=(-0.25, 1.08))
+    plots.line(ax, view, panel, R2_CURVE, scale, color=plots.BLUE, label="probe R² (left axis)")
+    ax.set(xlabel="Depth (% of the layers)", ylim=(-0.25, 1.08))
+    ax.set_ylabel("Probe R²", color=plots.BLUE)
     layers, margins = plots.measured(panel, (LAYER, "margin"))
     right = ax.twinx()
-    look = {"color": plots.VERMILION, "marker": "s", "ms": 2, "label": "right minus wrong logit"}
+    look = {"color": plots.VERMILION, "marker": "s", "ms": 2, "label": "lead of the right count (right axis)"}
     right.plot(np.multiply(layers, scale), np.negative(margins), **look)
-    depths, margins = plots.expected(panel, (LAYER, "margin"))
-    plots.overlay(right, view, list(np.multiply(depths, scale)), list(np.negative(margins)))
-    right.axhline(0, color=plots.VERMILION, lw=0.5, ls=":")
+    depths, published = plots.expected(panel, (LAYER, "margin"))
+    plots.overlay(right, view, list(np.multiply(depths, scale)), list(np.negative(published)))
+    right.axhline(0, color=plots.VERMILION, lw=0.7, ls=":", label="both numbers equally likely")
     right.spines["right"].set_visible(True)
-    right.set_ylabel("Right minus wrong logit", color=plots.VERMILION)
-    writer.mark_writer(ax, panel, scale)
+    right.set_ylabel("Logit of the right count\nminus that of the wrong answer", color=plots.VERMILION)
+    right.set_visible(bool(plots.finite(margins)))
+    r2 = [score for layer, score in zip(*plots.measured(panel, R2_CURVE), strict=True) if layer]
+    plots.heading(ax, panel, f"R² is {plots.span(r2, '.3f')} from layer 1 on", writer.mark_writer(ax, panel, scale))
 
 
 def condition_cells(source: Source) -> Iterator[Cell]:
@@ -89,27 +99,49 @@ def condition_cells(source: Source) -> Iterator[Cell]:
             yield cell((condition, LAYER(layer), score), kind, reading)
 
 
+def r2_limits(view: View) -> tuple[float, float]:
+    """Return limits for an axis of R² that cover the values of every panel, ours and published."""
+    by_key = (values for panel in view.panels for values in (panel.measured, panel.published))
+    scores = plots.finite(value for values in by_key for key, value in values.items() if key[-1] == "r2")
+    lowest = min([0.95, *scores])
+    return lowest - 0.08 * (1 - lowest), 1 + 0.08 * (1 - lowest)
+
+
 def draw_conditions(ax: Any, view: View, panel: Panel) -> None:
     """Draw Figure 3."""
-    plots.line(ax, view, panel, R2_CURVE, color=plots.BLUE, label="repeated words")
-    plots.line(ax, view, panel, ("unique", LAYER, "r2"), color=plots.ORANGE, marker="s", label="unique words")
-    ax.set(xlabel="Layer (0 is the embedding)", ylabel="Probe R²")
+    plots.line(ax, view, panel, R2_CURVE, color=plots.BLUE, label="one repeated word")
+    plots.line(ax, view, panel, ("unique", LAYER, "r2"), color=plots.ORANGE, marker="s", label="different words")
+    repeated, unique = (plots.measured(panel, (condition, LAYER, "r2"))[1] for condition in CONDITIONS)
+    higher = sum(first > second for first, second in zip(repeated, unique, strict=False))
+    plots.heading(ax, panel, f"higher on the repeated word in {higher} of {len(repeated)} layers")
+    ax.set(xlabel="Layer", ylabel="Probe R² (chance is about 0)", ylim=r2_limits(view))
 
 
 def depth_figure(view: View) -> Any:
-    """Draw Figure 5, which has every model's R² in one plot."""
-    figure, (ax,) = plots.grid(1, size=(5.5, 3))
-    ax.axvspan(*PAPER_BAND, color=plots.GREY, alpha=0.15, lw=0, label="{}–{} % depth".format(*PAPER_BAND))
-    for panel, colour, marker in zip(view.panels, cycle(plots.COLOURS), cycle(plots.MARKERS)):
-        layer = panel["writer", "layer"]
-        scale = 100 / panel.layers
-        label = f"{panel.name} ({'no lock-in' if layer is None else f'writer L{layer}'})"
-        plots.line(ax, view, panel, R2_CURVE, scale, color=colour, marker=marker, label=label)
+    """Draw Figure 5, which has all our models in one plot. Another model's published curve gets a second plot."""
+    panels = plots.with_other_models(view)
+    ours, others = panels[: len(view.panels)], panels[len(view.panels) :]
+    figure, axes = plots.grid(1 + len(others), size=(3.8 if others else 6, 2.6))
+    first, last = PAPER_BAND
+    for ax in axes:
+        band = f"the paper's writers ({first} to {last}% depth)"
+        ax.axvspan(first, last, color=plots.GREY, alpha=0.2, lw=0, label=band)
+        ax.set(xlabel="Depth (% of the layers)", ylabel="Probe R² (chance is about 0)", ylim=r2_limits(view))
+    star, depths = {"marker": "*", "ls": "", "ms": 12, "mec": "black", "mew": 0.5, "zorder": 6}, []
+    for panel, colour, marker in zip(ours, cycle(plots.COLOURS), cycle(plots.MARKERS)):
+        layer, scale = panel["writer", "layer"], 100 / panel.layers
+        label = f"{panel.name} ({'no writer' if layer is None else f'writer in layer {layer}'})"
+        plots.line(axes[0], view, panel, R2_CURVE, scale, color=colour, marker=marker, label=label)
         if layer is not None:
-            r2 = panel["repeated", LAYER(layer), "r2"]
-            ax.plot(layer * scale, r2, "*", ms=13, color=colour, mec="black", mew=0.5, zorder=6)
-    lowest = min(min(plots.measured(panel, R2_CURVE)[1][1:]) for panel in view.panels)
-    ax.set(xlabel="Depth (%); the embedding is off the scale", ylabel="Probe R²", ylim=(min(lowest, 0.95) - 0.02, 1.01))
+            axes[0].plot(layer * scale, panel["repeated", LAYER(layer), "r2"], color=colour, **star)
+            depths.append(layer * scale)
+    if depths:
+        axes[0].plot([], [], color="white", label=writer.LOCK_IN_LABEL, **star)
+    inside = f"Writers in the paper's range: {sum(first <= depth <= last for depth in depths)} of {len(depths)}"
+    axes[0].set_title(inside if depths else "No model has a writer")
+    for ax, panel in zip(axes[1:], others, strict=True):
+        plots.line(ax, view, panel, R2_CURVE, 100 / panel.layers, color=plots.GREY)
+        plots.heading(ax, panel)
     return figure
 
 
@@ -141,7 +173,9 @@ def error_cells(source: Source) -> Iterator[Cell]:
 EXHIBITS = [
     Exhibit(
         "routing-t8",
-        "The writers, their depth, and the probe's R² there. Where there are two, the last is the lock-in.",
+        "The layer that writes the wrong answer, its relative depth, and how well a linear probe reads the count there "
+        "(R²). If two layers are listed, the first is the earliest whose MLP puts the wrong answer first, and the "
+        "second is the lock-in." + writer.WRITER,
         {MECHANISM: per_seed("setup", writer_cells)},
         table=writer_table,
         sequential=r"writer\.label|first_writer\..*",
@@ -149,22 +183,34 @@ EXHIBITS = [
     ),
     Exhibit(
         "routing-f1",
-        "The probe's R² for the count, and the right-minus-wrong logit margin, by depth.",
+        "How well a linear probe reads the count at each depth (blue), and by how much the logit lens prefers the "
+        "right count to the model's wrong answer on one list (orange). The paper's dissociation is that the first "
+        "stays high while the second falls below zero." + PROBE + writer.WRITER,
         {MECHANISM: per_seed("setup", r2_cells, *writer.MARGIN_CELLS)},
-        figure=plots.panel_figure(draw_dissociation, columns=2, size=(3.6, 2.5)),
+        figure=plots.Chart(
+            "Can a probe read the count in layers that prefer the wrong answer?",
+            plots.panel_figure(draw_dissociation, columns=2, size=(4.1, 2.7)),
+        ),
     ),
     Exhibit(
         "routing-f3",
-        "The probe's R² by layer, for repeated and for unique words.",
+        "How well a linear probe reads the count in each layer, on lists of one repeated word and on lists of "
+        "different words." + PROBE + NO_EMBEDDING,
         {MECHANISM: per_seed("setup", condition_cells)},
-        figure=plots.panel_figure(draw_conditions),
+        figure=plots.Chart(
+            "Does a probe read the count better from a repeated word than from different words?",
+            plots.panel_figure(draw_conditions),
+            shows=AFTER_EMBEDDING + "r2",
+        ),
         paper_models=("llama-1b",),
     ),
     Exhibit(
         "routing-f5",
-        "The probe's R² by depth, with each model's writer starred.",
+        "How well a linear probe reads the count at each relative depth, with a star at each model's writer."
+        + writer.WRITER
+        + NO_EMBEDDING,
         {MECHANISM: per_seed("setup", r2_cells, writer.lock_in_cells)},
-        figure=depth_figure,
+        figure=plots.Chart("At what depth does the wrong answer lock in?", depth_figure, shows=AFTER_EMBEDDING),
         paper_models=FAILING_MODELS,
     ),
 ]

@@ -7,7 +7,8 @@ from artifact.study.exhibit import Exhibit, cell_table, per_seed
 EXHIBITS = [
     Exhibit(
         "routing-text",
-        "Numbers from the prose: tokens, formats, edge cases, thresholds, chain of thought, probes and attention.",
+        "The numbers that the paper gives only in its text. They concern tokenisation, delimiters, edge cases, "
+        "intruding words, chain of thought, probes and attention.",
         {
             behaviour.BEHAVIOUR: per_seed("answers", behaviour.prose_cells),
             MECHANISM: per_seed(

@@ -26,6 +26,12 @@ from artifact.study.keys import LAYER, LENGTH, Key
 
 # Table 4 of the paper lists only these layers. The cells hold every layer.
 LISTED_LAYERS = {"llama-1b": range(11, 17), "llama-3b": [11, 12, 13, *range(22, 27)], "qwen-1.5b": range(21, 26)}
+# The definition that ends each caption in which the term appears.
+WRITER = (
+    " The writer, or lock-in layer, is the first layer from which the logit lens ranks the model's wrong answer above "
+    "all other numbers through to the output."
+)
+LOCK_IN_LABEL = "writer: the wrong answer stays on top from here"
 
 
 def layer_name(layer: int | None) -> str:
@@ -138,26 +144,32 @@ def margin_cells(lens: Lens) -> Iterator[Cell]:
 MARGIN_CELLS = wrong_answer_cells, lock_in_cells, margin_cells  # All that a figure of the margin needs.
 
 
-def mark_writer(ax: Any, panel: Panel, scale: float = 1) -> None:
-    """Draw a dashed line at the lock-in, or say in the plot why there is none."""
-    if panel["writer", "layer"] is not None:
-        ax.axvline(panel["writer", "layer"] * scale, ls="--", color=plots.GREY, lw=0.9, label="writer (lock-in)")
-    elif panel[LAYER(1), "margin"] is None:
-        plots.say(ax, "No margin and no lock-in: the two numbers begin with the same token")
-    else:
-        reason = "no wrong number; contrasted with n − 1" if panel["wrong_answer"] is None else "no lock-in"
-        ax.set_title(f"{panel.name}\n({reason})")
+def mark_writer(ax: Any, panel: Panel, scale: float = 1) -> str:
+    """Draw a dashed line at the lock-in, and return a line for the plot's heading that says what the margins show."""
+    values, margins = panel.measured, plots.finite(plots.measured(panel, (LAYER, "margin"))[1])
+    if (writer := values.get(("writer", "layer"))) is not None:
+        ax.axvline(writer * scale, ls="--", color=plots.GREY, lw=0.9, label=LOCK_IN_LABEL)
+    if not panel.along(LAYER, "margin"):
+        return "the logits were not recorded"
+    if not margins:
+        return "no logits to compare, because both numbers begin with the same token"
+    layers = f"{sum(margin > 0 for margin in margins)} of {len(margins)} layers"
+    if (wrong := values.get(("wrong_answer",))) is None:
+        return f"no wrong number, so the count minus 1 takes its place, and leads in {layers}"
+    return f"the wrong answer, {wrong}, leads in {layers}" + ("" if writer else ", but never locks in")
 
 
 def draw_margins(ax: Any, view: View, panel: Panel) -> None:
     """Draw Figure 4, shaded by which of the two numbers leads."""
     layers, margins = plots.measured(panel, (LAYER, "margin"))
     plots.line(ax, view, panel, (LAYER, "margin"), color="black", lw=1, ms=2)
-    for sign, colour, label in ((1, plots.VERMILION, "wrong leads"), (-1, plots.BLUE, "right leads")):
+    for sign, colour, label in ((1, plots.VERMILION, "wrong answer leads"), (-1, plots.BLUE, "right count leads")):
         leads = sign * np.array(margins) >= 0
         ax.fill_between(layers, margins, where=leads, interpolate=True, color=colour, alpha=0.45, lw=0, label=label)
-    mark_writer(ax, panel)
-    ax.set(xlabel="Layer", ylabel="Wrong minus right logit")
+    plots.heading(ax, panel, mark_writer(ax, panel))
+    ax.set(
+        xlabel="Layer", ylabel="Logit of the wrong answer\nminus that of the right count", xlim=(0, panel.layers + 1)
+    )
 
 
 def contribution_cells(lens: Lens, cases: dict[str, Case]) -> Iterator[Cell]:
@@ -178,14 +190,26 @@ def format_cells(lens: Lens) -> Iterator[Cell]:
 
 def draw_formats(ax: Any, view: View, panel: Panel) -> None:
     """Draw Figure 7, with each bar coloured by its sign."""
-    keys = {name: (name, "mlp_contribution") for name in NAMED_FORMATS}
-    colours = [plots.VERMILION if (panel[key] or 0) > 0 else plots.BLUE for key in keys.values()]
-    plots.bars(ax, view, panel, keys, colours)
+    keys, values = {name: (name, "mlp_contribution") for name in NAMED_FORMATS}, panel.measured
+    pushes = [values.get(key) for key in keys.values()]
+    plots.bars(ax, view, panel, keys, [plots.VERMILION if (push or 0) > 0 else plots.BLUE for push in pushes])
+    plots.explain_colour(ax, plots.VERMILION, "favours the wrong answer")
+    plots.explain_colour(ax, plots.BLUE, "favours the right count")
     ax.axhline(0, color="black", lw=0.6)
-    ax.set_title(f"{panel.name}, writer {layer_name(panel['layer'])}")
-    ax.set_ylabel("MLP's push to the wrong answer (logits)")
-    if panel[keys["space"]] is None:
-        plots.say(ax, "No lock-in, so no writer" if panel["layer"] is None else "No margin between the two numbers")
+    ax.set(xlabel="Delimiter between the words", ylabel="What the MLP adds to the\nwrong answer's lead (logits)")
+    # The scale is at least one logit either way, so that a negligible push looks small.
+    limit = max([1, *(1.1 * abs(push) for push in plots.finite([*pushes, *panel.published.values()]))])
+    ax.set_ylim(-limit, limit)
+    layer = values.get(("layer",))
+    if plots.finite(pushes):
+        mlp = f"the MLP of layer {layer}" if layer else "the MLP"
+        plots.heading(ax, panel, f"{mlp} adds {plots.span(pushes, '.1f')} logits")
+    elif layer is None:
+        plots.heading(ax, panel, "no wrong answer locks in, so there is no writer")
+    elif keys["space"] in panel:
+        plots.heading(ax, panel, "no logits to compare, because both numbers begin with the same token")
+    else:
+        plots.heading(ax, panel, "the logits were not recorded")
 
 
 @from_lens
@@ -219,14 +243,16 @@ def robustness_table(panel: Panel) -> Iterator[list[Any]]:
 EXHIBITS = [
     Exhibit(
         "routing-t3",
-        "The logit lens on P1: where the top token becomes a number, and where the wrong answer locks in.",
+        "The logit lens on a list of one repeated word: the depth at which the most likely token first is a number, "
+        "and the depth at which the wrong answer locks in." + WRITER,
         {MECHANISM: per_seed("setup", depth_cells, wrong_answer_cells)},
         table=lock_in_table,
     ),
     Exhibit(
         "routing-t4",
-        "The top digit entering each layer (d0), after attention (d1) and after the MLP (d2), and which sublayer "
-        "writes or erases the wrong answer.",
+        "The number that the logit lens ranks first on entering each layer (d0), after its attention (d1) and after "
+        "its MLP (d2), on a list of one repeated word. The last column says which of the two sublayers puts the wrong "
+        "answer first, or removes it from there.",
         {MECHANISM: per_seed("setup", layer_cells)},
         table=layer_table,
         sequential=".*",
@@ -234,7 +260,8 @@ EXHIBITS = [
     ),
     Exhibit(
         "routing-t5",
-        "The top digits at the writer, by list length. A writer that counted would see d0 follow n.",
+        "The number that the logit lens ranks first on entering the writer (d0), after its attention (d1) and after "
+        "its MLP (d2), at each list length n. If the writer's input tracked the count, d0 would follow n." + WRITER,
         {MECHANISM: per_seed("setup", length_cells)},
         table=length_table({state: (state,) for state in STATES}),
         sequential=".*",
@@ -242,29 +269,40 @@ EXHIBITS = [
     ),
     Exhibit(
         "routing-t10",
-        "Five wordings of P1: the top digits at an early layer and at the writer, and the answer.",
+        "The same list of one repeated word, with the question in different wordings. The table gives the number that "
+        "the logit lens ranks first on entering (d0) and leaving (d2) an early layer and the writer, and the model's "
+        "answer." + WRITER,
         {MECHANISM: per_seed("setup", paraphrase_cells), BEHAVIOUR: per_seed("answers", behaviour.paraphrase_cells)},
         table=paraphrase_table,
         paper_models=("llama-3b",),
     ),
     Exhibit(
         "routing-f4",
-        "The wrong answer's logit minus the right count's, by layer.",
+        "The logit lens after each layer, on a list of one repeated word. The curve is the logit of the model's wrong "
+        "answer minus that of the right count. A third number can be ahead of both." + WRITER,
         {MECHANISM: per_seed("setup", *MARGIN_CELLS)},
-        figure=plots.panel_figure(draw_margins),
+        figure=plots.Chart(
+            "In which layers does the wrong answer lead the right count?", plots.panel_figure(draw_margins)
+        ),
         paper_models=("llama-3b",),
     ),
     Exhibit(
         "routing-f7",
-        "What the writer's MLP adds to the wrong-minus-right margin, by delimiter.",
+        "How much the writer's MLP raises the wrong answer's logit relative to the right count's, when the repeated "
+        "words are separated by each of four delimiters. The paper finds that it does so only with spaces. The plots "
+        "can differ in scale." + WRITER,
         {MECHANISM: per_seed("setup", format_cells)},
-        figure=plots.panel_figure(draw_formats),
+        figure=plots.Chart(
+            "Does the delimiter decide whether the writer's MLP favours the wrong answer?",
+            plots.panel_figure(draw_formats),
+            shows=rf"layer|({'|'.join(NAMED_FORMATS)})\.mlp_contribution",
+        ),
         sequential=".*",
         paper_models=("llama-3b",),
     ),
     Exhibit(
         "routing-robustness",
-        "The lock-in layer in each precision and seed (Appendix C).",
+        "The lock-in layer in each precision and with each seed, as in the paper's Appendix C." + WRITER,
         {"routing-robustness": per_seed("setup", lock_in_cells)},
         table=robustness_table,
         paper_models=FAILING_MODELS,

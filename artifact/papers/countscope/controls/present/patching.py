@@ -9,8 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from artifact.papers.countscope.params import COUNTS
+from artifact.papers.countscope.present.captions import CI, COUNTSCOPE
 from artifact.papers.countscope.present.counter import main_span
 from artifact.papers.countscope.present.keys import REGION
+from artifact.papers.countscope.present.localise import mark_blind_guess
 from artifact.papers.countscope.present.scores import P_COLUMNS, mean_cells, with_ci
 from artifact.papers.countscope.present.stages import patching
 from artifact.study import plots
@@ -19,7 +21,11 @@ from artifact.study.exhibit import Exhibit, Panel, Source, Table, View, cell_tab
 from artifact.study.keys import LAYER, Axis
 
 DONOR, SCALE = Axis("donor"), Axis("scale")
-SCALES = {"rescaled": (plots.BLUE, "o"), "unscaled": (plots.VERMILION, "s")}
+# The second curve has smaller markers, so that both can be seen where they coincide.
+SCALES: dict[str, dict[str, Any]] = {
+    "rescaled": {"color": plots.BLUE, "marker": "o", "ms": 4.5, "label": "patched states rescaled"},
+    "unscaled": {"color": plots.ORANGE, "marker": "s", "ms": 2, "lw": 1, "label": "not rescaled (control)"},
+}
 SWEEPS = {"depth": "reading", "foreground": "p", "background": "p"}  # With the score that each one plots.
 
 
@@ -59,22 +65,33 @@ def measured_sweeps(panel: Panel) -> list[str]:
 
 def draw_rescaling(ax: Any, view: View, panel: Panel, sweep: str) -> None:
     """Draw one sweep over layers, with and without rescaling the donor's states."""
-    for scale, (colour, marker) in SCALES.items():
-        plots.line(ax, view, panel, (sweep, scale, LAYER, SWEEPS[sweep]), color=colour, marker=marker, label=scale)
-    ax.set_title(f"{panel.name}, {sweep}")
+    for scale, look in SCALES.items():
+        plots.line(ax, view, panel, (sweep, scale, LAYER, SWEEPS[sweep]), **look)
+    rescaled, unscaled = (plots.measured(panel, (sweep, scale, LAYER, SWEEPS[sweep]))[1] for scale in SCALES)
+    gaps = plots.finite(abs(first - second) for first, second in zip(rescaled, unscaled, strict=True))
+    read = "the ninth item (Figure 6)" if sweep == "depth" else f"the image's {sweep} (Figure 9)"
+    plots.heading(ax, panel, f"reading {read}", f"greatest difference: {plots.span([max(gaps, default=None)], '.3f')}")
     if sweep == "depth":
-        ax.set(xlabel="Last patched layer", ylabel="Mean number read in the ninth item", ylim=(1, 9))
+        ax.axhline(COUNTS[-1], color=plots.GREY, ls="--", lw=0.8, label="true count")
+        ax.set(xlabel="Patched up to layer", ylabel="Mean number that is read", ylim=(0.7, COUNTS[-1] + 0.3))
     else:
-        ax.set(xlabel="First patched layer of the window", ylabel="P(right count)", ylim=(0, 1))
+        mark_blind_guess(ax)
+        ax.set(xlabel="First layer of the patched window", ylabel="Probability of the right count", ylim=(0, 1))
 
 
 EXHIBITS = [
     Exhibit(
         "control-patching",
-        "CI with a donor of the right and of a wrong count, and without the pairs whose two answers coincide. The "
-        "figure shows the layer sweeps with and without rescaling the donor. That of lists is computed in fp32.",
+        "Three controls on the paper's patching. The table repeats continued counting with a source prompt (the donor) "
+        "of the wrong count, which should lower the CI. It also leaves out the pairs of prompts whose expected answer "
+        "equals the original one, where the CI is always 0. The figure repeats two of CountScope's sweeps over layers "
+        "with and without rescaling the patched states. The sweep for lists is computed in fp32." + CI + COUNTSCOPE,
         {"controls": donor_cells, **patching(distinct_pair_cells)},
         table=ci_table,
-        figure=plots.panel_figure(draw_rescaling, measured_sweeps, columns=2),
+        figure=plots.Chart(
+            "Does rescaling the patched states change what CountScope reads?",
+            plots.panel_figure(draw_rescaling, measured_sweeps, columns=2, size=(3.5, 2.6)),
+            shows=r".*\.(reading|p)",
+        ),
     ),
 ]

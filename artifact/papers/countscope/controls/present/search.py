@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from artifact.papers.countscope.params import FEW
+from artifact.papers.countscope.present.captions import FROM_0
 from artifact.papers.countscope.present.scores import P_COLUMNS, half_reached, mean_cells
 from artifact.papers.countscope.present.stages import MAIN_TEXT, MAIN_VISION
 from artifact.study import plots
@@ -19,11 +20,16 @@ from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, Table, View
 from artifact.study.keys import LENGTH, Axis, select
 
-TEST, ROLE, WINDOW, SCORE = Axis("test"), Axis("role"), Axis("window"), Axis("score")
+TEST, ROLE, WINDOW = Axis("test"), Axis("role"), Axis("window")
 TASKS = ("task_first", "task_last")  # Clean prompts, which show whether the model can count at all.
 NOT_SEARCHED = (*TASKS, "whole_first", "whole_last", "offline", "separators", "ring")  # Each has only one place.
 SHIFTS = ("shift_own", "shift_animals")
-MAPS = {"last": "Last token of a longer list", "shift_own": "Adding a difference of positions"}
+MAPS = {
+    "last": "copying tokens from a prompt with another count",
+    "shift_own": "adding a vector that raises one token's count",
+}
+POSITIVE_CONTROL = ("whole_last", "context")  # The test and the role with which the whole list or image is patched.
+WINDOW_LABELS = {"all": "all", "paper": "the\npaper's"}
 
 
 def with_effect(rows: pd.DataFrame) -> pd.DataFrame:
@@ -102,31 +108,62 @@ def map_table(view: View) -> Table:
     return view.table(["Test", "Role", "Layers", "Search", "Effect", "Interval", "Samples"], rows)
 
 
+def map_rows(panel: Panel, test: str) -> dict[str, tuple[str, str]]:
+    """Return the label of each row of a map, with the test and the role of its cells. A row may have no cell at all."""
+    if any("separator" in key for key in panel.by_key):
+        names, whole = {"item": "item", "separator": "comma"}, "whole list"
+    else:
+        names, whole = {"item": "object", "background": "background"}, "whole image"
+    if test != "last":
+        return {name: (test, role) for role, name in names.items()}
+    rows = {f"last {name}": (test, role) for role, name in names.items()} | {"question": (test, "question")}
+    return rows | {f"{whole}\n(positive control)": POSITIVE_CONTROL}
+
+
 def map_figure(view: View) -> Any:
     """Draw a heat map of the effect by role and window of layers, for each model and each of the `MAPS`."""
     shown = [(panel, test) for panel in view.panels for test in MAPS]
-    figure, axes = plots.grid(len(shown), columns=2, size=(3.9, 2.1))
+    figure, axes = plots.grid(len(shown), columns=2, size=(4.5, 2.4))
     for ax, (panel, test) in zip(axes, shown, strict=True):
-        places, measured = panel.along(test, ROLE, WINDOW, SCORE), panel.measured
-        roles = list(dict.fromkeys(role for role, _, _ in places))
-        windows = list(dict.fromkeys(window for _, window, _ in places))
-        effects = [[measured.get((test, role, window, "effect")) for window in windows] for role in roles]
-        image = plots.heat(ax, effects, [window.removeprefix("L") for window in windows], roles)
-        ax.set(title=f"{panel.name}\n{MAPS[test]}", xlabel="Patched layers")
+        rows, measured = map_rows(panel, test), panel.measured
+        windows = list(dict.fromkeys(window for _, window in panel.along(test, ROLE, WINDOW, "effect"))) or ["all"]
+        effects = [[measured.get((*row, window, "effect")) for window in windows] for row in rows.values()]
+        labels = [WINDOW_LABELS.get(window) or window.removeprefix("L").replace("-", "–") for window in windows]
+        look: dict[str, Any] = {"cmap": plots.DIVERGING, "vmin": -1, "origin": "upper"}
+        image = plots.heat(ax, effects, labels, [*rows], missing="not measured, or no sample left to score", **look)
+        tested = {name: plots.finite(row) for name, row in zip(rows, effects, strict=True) if rows[name][0] == test}
+        best, name = max(((max(row), name) for name, row in tested.items() if row), default=(None, ""))
+        if best is None or best < view.params.claims.no_effect:
+            outcome = f"no effect reaches {view.params.claims.no_effect:+g}"
+        else:
+            outcome = f"greatest effect: {best:.2f}, at the {name}"
+        plots.heading(ax, panel, MAPS[test], outcome)
+        ax.set_xlabel("Patched layers")
         ax.tick_params(axis="x", labelsize=6.5)
-    figure.colorbar(image, ax=axes, label="Effect over its null")
+    label = "Effect: probability of the expected count,\nminus that under a control patch"
+    figure.colorbar(image, ax=axes, label=label, aspect=30, pad=0.02)
     return figure
 
 
 EXHIBITS = [
     Exhibit(
         "control-map",
-        "The tests behind the countscope claims, by role and depth. An effect is the probability of the expected "
-        "answer, less that of the same answer with a donor of another count. A place is chosen on a third of the "
-        "samples, and judged on the other prompts. A model that does not count six to nine is given counts up to five.",
+        "The paper's patching tests, repeated for each kind of token and each window of layers. An effect is the "
+        "probability of the answer that the patch should cause, minus the probability of the same answer under a "
+        "control patch that carries another count. The figure shows two of the tests. On the left, tokens of a prompt "
+        "get their hidden states from a prompt with more items, and the model should answer with the greater count. "
+        "The positive control patches a whole list or image. An object's background is the tokens between it and the "
+        "next object. On the right, one token gets the mean difference between a later position and its own, and "
+        "should then read as that later position. A third of the samples (“Search” in the table) choose the place at "
+        "which a claim is judged, and the effects are from the other samples. A model that cannot count six to nine "
+        "items is tested on counts up to five." + FROM_0,
         {"controls-map": map_cells},
         table=map_table,
-        figure=map_figure,
+        figure=plots.Chart(
+            "Which tokens carry the count, and in which layers?",
+            map_figure,
+            shows=rf"({'|'.join([*MAPS, POSITIVE_CONTROL[0]])})\..*\.effect",
+        ),
         featured=True,
         paper_models=(MAIN_TEXT, MAIN_VISION),
     )

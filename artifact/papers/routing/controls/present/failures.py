@@ -6,22 +6,24 @@ The paper analyses one prompt for each model. `control-failures` analyses severa
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, product
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from artifact.base.near_ties import Reading
-from artifact.papers.routing.controls.present.probes import IN_FP32, WEIGHTS
+from artifact.papers.routing.controls.present.probes import CHANCE, IN_FP32, WEIGHTS
 from artifact.papers.routing.params import NAMED_FORMATS
 from artifact.papers.routing.present.attention import EPSILON, ListAttention, count_above, entropy, intruder_ratio
 from artifact.papers.routing.present.lens import MECHANISM
+from artifact.papers.routing.present.probe import NO_EMBEDDING
+from artifact.papers.routing.present.writer import WRITER
 from artifact.study import plots
 from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Exhibit, Panel, Source, View, panel_table, per_seed
 from artifact.study.keys import LAYER, LENGTH, Axis
 
-LEFT_OUT = {"words": "-", "counts": ":"}  # What the probe was not fitted on, and the style of its line.
+LEFT_OUT = ("words", "counts")  # What the probe is scored on without having been fitted to it.
 LOWEST = -0.5  # The figure cuts off R² here.
 COLUMNS = {
     "Lock-in": "layer",
@@ -89,14 +91,20 @@ def held_cells(source: Source) -> Iterator[Cell]:
         yield replace(cell((row.weights, row.left_out, LAYER(row.layer), "r2"), "r2", row.r2, row), seed=int(row.seed))
 
 
-def draw_held(ax: Any, _view: View, panel: Panel) -> None:
-    """Draw the held-out R² in each layer after the embedding, with trained and with random weights."""
-    for (weights, look), (left_out, line) in product(WEIGHTS.items(), LEFT_OUT.items()):
+def draw_held(ax: Any, _view: View, panel: Panel, left_out: str) -> None:
+    """Draw the R² on held-out words or counts in each layer, with trained and with random weights."""
+    best = {}
+    for weights, look in WEIGHTS.items():
         layers, r2 = plots.measured(panel, (weights, left_out, LAYER, "r2"))
-        ax.plot(layers[1:], np.maximum(r2[1:], LOWEST), line, label=f"{weights} weights, new {left_out}", **look)
-    ax.set(xlabel="Layer", ylabel=f"Probe R², cut at {LOWEST:g}", ylim=(LOWEST - 0.05, 1.05))
+        ax.plot(layers, np.maximum(r2, LOWEST), **look)
+        if cut := [layer for layer, score in zip(layers, r2, strict=True) if score < LOWEST]:
+            ax.plot(cut, [LOWEST - 0.07] * len(cut), "v", color="black", label=f"below {plots.span([LOWEST], 'g')}")
+        best[weights] = plots.span([max(plots.finite(r2), default=None)])
+    plots.baseline(ax, 0, CHANCE)
+    tested = f"counts {panel['first_count']} to {panel['last_count']}, scored on held-out {left_out}"
+    plots.heading(ax, panel, tested, f"best R²: {best['trained']} trained, {best['untrained']} random")
+    ax.set(xlabel="Layer", ylabel="Probe R²", ylim=(LOWEST - 0.13, 1.07))
     ax.locator_params(axis="x", integer=True)
-    ax.set_title(f"{panel.name}, counts {panel['first_count']} to {panel['last_count']}")
 
 
 @panel_table("Word", "n", "Answer", *COLUMNS)
@@ -113,11 +121,11 @@ def failure_table(panel: Panel) -> Iterator[list[str]]:
 EXHIBITS = [
     Exhibit(
         "control-failures",
-        "The wrong answer that a model settles on, over lengths, words and digits. Each word is analysed for its own "
-        "wrong answer, and the first word with each answer is ablated. The lens looks at the token where "
-        "that number parts from the right one. Δ is how far zeroing an MLP moves the output to the right count, "
-        "and a push is what the lock-in's MLP adds to the wrong answer's lead, both in logits. The writers are that "
-        "MLP and all that add at least half as much.",
+        "The paper's analysis of the wrong answer, repeated over several list lengths n and repeated words. Each word "
+        "is analysed for its own usual wrong answer, and MLPs are ablated on the first word that gets each answer. The "
+        "logit lens is read at the first token in which that answer differs from the right count. Δ is how many logits "
+        "the right count gains when an MLP is zeroed, and a push is what the lock-in layer's MLP adds to the wrong "
+        "answer's lead. The column “Writers” counts that MLP and all that add at least half as much." + WRITER,
         {"controls-failures": failure_cells, MECHANISM: per_seed("setup", attention_cells)},
         table=failure_table,
         sequential=r".*(\.label|_push|delta|deltas|\.writers|\.share\w*|_at)",
@@ -125,10 +133,17 @@ EXHIBITS = [
     ),
     Exhibit(
         "control-count",
-        "A probe for the count in lists of one length, at the counts at which the model fails. It is scored on counts "
-        "that it has not seen, and on words that it has not seen, with trained and with untrained weights." + IN_FP32,
+        "A linear probe for how often a word occurs in lists that all have the same length, with another word in the "
+        "remaining places. The counts are those at which the model settles on a wrong answer, if it does. On the left, "
+        "the probe is scored on a word that it was not fitted to. On the right, it is fitted to one word and scored on "
+        "a count that was left out. Only a score above that of random weights shows something that the model has "
+        "learned." + NO_EMBEDDING + IN_FP32,
         {"controls-failures": held_cells},
-        figure=plots.panel_figure(draw_held),
+        figure=plots.Chart(
+            "Does a probe read the count better from the trained model than from random weights?",
+            plots.panel_figure(draw_held, lambda _: LEFT_OUT, columns=2, size=(3.6, 2.5)),
+            shows=r"(first|last)_count|.*\.L[1-9]\d*\.r2",
+        ),
         featured=True,
         seeds=lambda profile: profile.seeds[:1],
     ),

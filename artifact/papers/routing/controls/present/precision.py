@@ -18,6 +18,7 @@ from artifact.study.exhibit import Exhibit, Panel, Table, View, per_seed
 from artifact.study.keys import LAYER
 
 COLOURS = {"repeated": plots.BLUE, "unique": plots.ORANGE}
+LISTS = {"repeated": "repeated word", "unique": "different words"}
 LINES = {"bf16": {"ls": "--", "marker": "s", "mfc": "white"}, "fp32": {"ls": "-", "marker": "o"}}
 HEADER = ("Model", "Precision", "Layers", "Repeated", "Unique", "Smallest gap", "Lower in", "Lower in every layer?")
 
@@ -70,11 +71,10 @@ def precision_figure(view: View) -> Any:
     figure, axes = plots.grid(len(models))
     for ax, panels in zip(axes, models, strict=True):
         for (dtype, panel), condition in product(panels.items(), CONDITIONS):
-            error, label = errors(panel, condition), f"{condition} words, {dtype}"
+            error, label = errors(panel, condition), f"{LISTS[condition]}, {dtype}"
             ax.plot([*error], [*error.values()], color=COLOURS[condition], label=label, **LINES[dtype])
-        name = next(iter(panels.values())).name
-        title = f"{name}\nLower on repeated words in every layer?\n{outcome(panels).capitalize()}"
-        ax.set(title=title, xlabel="Layer", ylabel="Probe's mean absolute error", ylim=(0, None))
+        plots.heading(ax, next(iter(panels.values())), outcome(panels))
+        ax.set(xlabel="Layer", ylabel="Probe's mean absolute error (items)", ylim=(0, None))
         ax.locator_params(axis="x", integer=True)
     return figure
 
@@ -82,12 +82,16 @@ def precision_figure(view: View) -> Any:
 EXHIBITS = [
     Exhibit(
         "control-precision",
-        "The paper's “critical finding” in bf16 and in fp32: in the middle layers, the count probe's mean absolute "
-        "error is lower on repeated words than on unique words. The paper reports it for Llama-3.2-1B, in bf16. A gap "
-        "is the error on unique words minus that on repeated words, in one layer.",
+        "The paper's “critical finding” is that, in the middle layers, a linear probe reads the count with a lower "
+        "mean absolute error from a list of one repeated word than from a list of different (unique) words. It "
+        "reports this for Llama-3.2-1B in bf16, whose rounding adds to the error, so we compare bf16 with fp32. In "
+        "the table, a gap is one layer's error on different words minus its error on the repeated word.",
         {MECHANISM: per_seed("setup", error_cells)},
         table=precision_table,
-        figure=precision_figure,
+        figure=plots.Chart(
+            "Is the probe's error lower on a repeated word than on different words, in every middle layer?",
+            precision_figure,
+        ),
         seeds=full_seeds,
         both_precisions=True,
         featured=True,

@@ -18,6 +18,7 @@ from artifact.base.near_ties import Reading, boolean_reading, to_text, with_ties
 from artifact.papers.routing import rules
 from artifact.papers.routing.present.attention import count_true
 from artifact.papers.routing.present.lens import LOCK_IN, WRONG_ANSWER, measured_ties
+from artifact.papers.routing.present.writer import LOCK_IN_LABEL, WRITER
 from artifact.study import means, plots
 from artifact.study.cells import Cell, cell, or_none, read_at
 from artifact.study.exhibit import Exhibit, Panel, Source, View, cell_table, panel_table
@@ -66,13 +67,16 @@ def draw_whole_numbers(ax: Any, view: View, panel: Panel, n: int) -> None:
     """Draw the margin by layer for the list of length n."""
     wrong, layer = panel[LENGTH(n), "wrong_answer"], panel[LENGTH(n), "lock_in", "layer"]
     plots.line(ax, view, panel, (LENGTH(n), LAYER, "margin"), color=plots.BLUE)
-    ax.axhline(0, color="black", lw=0.6)
+    plots.baseline(ax, 0, "both numbers equally likely")
     if wrong is None:
-        plots.say(ax, "No wrong number at this length")
-    elif layer is not None:
-        ax.axvline(layer, ls="--", color=plots.GREY, lw=0.9, label="lock-in")
-    outcome = "" if wrong is None else f", answers {wrong}" + ("" if layer else ", no lock-in")
-    ax.set(title=f"{panel.name}, n = {n}{outcome}", xlabel="Layer", ylabel="Wrong minus right log probability")
+        outcome = "no wrong number at this length"
+    elif layer is None:
+        outcome = f"the answer {wrong} does not lock in, as it is not on top in the last layer"
+    else:
+        outcome = f"the answer {wrong} locks in at layer {layer}"
+        ax.axvline(layer, ls="--", color=plots.GREY, lw=0.9, label=LOCK_IN_LABEL)
+    plots.heading(ax, panel, f"{n} words: {outcome}")
+    ax.set(xlabel="Layer", ylabel="Wrong answer minus right count\n(log probability)")
 
 
 def rank(delta: pd.Series, layer: int | None, tie_window: float) -> Reading:
@@ -107,10 +111,17 @@ def draw_ablations(ax: Any, view: View, panel: Panel) -> None:
     ax.bar(layers, deltas, color=[plots.VERMILION if layer == writer else plots.BLUE for layer in layers])
     plots.overlay(ax, view, *plots.expected(panel, (LAYER, "delta")))
     ax.axhline(0, color="black", lw=0.6)
-    ranked = "no writer" if writer is None else f"the writer, L{writer}, ranks {panel.text(('writer', 'rank'))}"
-    ax.set(title=f"{panel.name}\n{ranked}", xlabel="Layer whose MLP is zeroed", ylabel="Δ to the right count (logits)")
-    if panel[LAYER(1), "delta"] is None:
-        plots.say(ax, "No margin: the two numbers begin with the same token")
+    plots.explain_colour(ax, plots.VERMILION, "the writer's MLP")
+    plots.explain_colour(ax, plots.BLUE, "any other MLP (control)")
+    if not plots.finite(deltas):
+        outcome = "no logits to compare, because both numbers begin with the same token"
+    elif writer is None:
+        outcome = "no wrong answer locks in, so there is no writer"
+    else:
+        outcome = f"the writer, layer {writer}, ranks {panel.text(('writer', 'rank'))} of {len(layers)}"
+    plots.heading(ax, panel, outcome)
+    ax.set(xlabel="Layer whose MLP is zeroed", ylabel="Gain of the right count\non the wrong answer (logits)")
+    ax.locator_params(axis="x", integer=True)
 
 
 def commonest(results: list[Reading]) -> Reading:
@@ -164,27 +175,40 @@ def prompt_cells(source: Source) -> Iterator[Cell]:
 EXHIBITS = [
     Exhibit(
         "control-digits",
-        "Digits differ from words in kind and in token structure. The third list has the kind of one and the "
-        "structure of the other.",
+        "The paper finds that repeated digits do not get the wrong answer that repeated words get. But a list of "
+        "digits can also be split into more tokens. The third list separates the two causes: it has words, but is "
+        "tokenised like the digits.",
         {CONTROLS: structure_cells},
         table=structure_table,
     ),
     Exhibit(
         "control-whole-number",
-        "The lens scoring whole numbers of several tokens, which tells 1 from 10 and 10 from 12.",
+        "The paper's logit lens looks at one token, so it cannot tell 1 from 10, or 10 from 12, if the tokenizer "
+        "splits numbers into digits. Here the lens scores all the tokens of each number, on lists of one repeated "
+        "word." + WRITER,
         {CONTROLS: whole_number_cells},
-        figure=plots.panel_figure(draw_whole_numbers, lambda panel: panel.along(LENGTH, "wrong_answer"), columns=2),
+        figure=plots.Chart(
+            "Does the wrong answer still lock in when the logit lens scores whole numbers?",
+            plots.panel_figure(
+                draw_whole_numbers, lambda panel: panel.along(LENGTH, "wrong_answer"), columns=2, size=(3.6, 2.7)
+            ),
+        ),
     ),
     Exhibit(
         "control-ablation",
-        "Each MLP zeroed in turn, and the writer's rank by how far that moves the margin to the right count.",
+        "The paper ablates only the writer's MLP. Here the output of each MLP is set to zero in turn, on a list of one "
+        "repeated word. A bar above zero means that this helps the right count against the wrong answer, and the MLP "
+        "with the highest bar ranks first." + WRITER,
         {CONTROLS: ablation_cells},
-        figure=plots.panel_figure(draw_ablations),
+        figure=plots.Chart(
+            "Does zeroing the writer's MLP help more than zeroing any other?", plots.panel_figure(draw_ablations)
+        ),
     ),
     Exhibit(
         "control-prompts",
-        "Over many words and wordings, and over dates where the template prints one: accuracy, the commonest wrong "
-        "answer and lock-in layer, and the share of prompts (%) that have them.",
+        "Whether the failure depends on the exact prompt. We vary the repeated word and the wording, and also the date "
+        "if the chat template prints one. The table gives the accuracy, the most common wrong answer (attractor), the "
+        "most common writer, and the percentage of prompts that have each." + WRITER,
         {CONTROLS: prompt_cells},
         table=cell_table,
     ),
