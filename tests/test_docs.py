@@ -1,6 +1,7 @@
 """The docs against the parameters and the code that they describe."""
 
 import re
+from collections import Counter
 from functools import reduce
 
 import pytest
@@ -8,10 +9,7 @@ from tiny import PARAMS
 
 from artifact.base.paths import DATA
 from artifact.catalog.papers import CLAIMS
-from artifact.pipeline.selection import Selection
-from artifact.report.sections import claims_table
-from artifact.study.tables import markdown_rows
-from artifact.verify.review import Review
+from artifact.verify.calibration import recorded
 
 PAGES = [
     DATA / "README.md",
@@ -32,10 +30,33 @@ def test_the_choices_page_names_real_parameters_and_every_choice_of_method():
     assert {f"countscope.{name}.{key}" for name, keys in sections.items() for key in keys} <= listed
 
 
-def test_the_claims_page_has_every_claim_and_threshold():
+def test_the_claims_page_states_every_claim_under_its_number():
     text = (DATA / "docs/claims.md").read_text()
-    assert [claim.text for claim in CLAIMS if claim.text not in text] == []
-    assert [name for name in PARAMS.claims.model_dump() if f"`{name}`" not in text] == []
+    stated = re.findall(r"^### (\w+) (\d+): .+\n\n> (.+)", text, re.MULTILINE)
+    assert stated == [(claim.paper.capitalize(), str(claim.number), claim.text) for claim in CLAIMS]
+
+
+def test_the_claims_page_gives_the_value_of_every_threshold():
+    text = " ".join((DATA / "docs/claims.md").read_text().split())
+    stated = re.findall(r"([\d.–]+)(?: %| nats)? \(`(\w+)`\)", text)
+    assert {name: [*map(float, value.split("–"))] for value, name in stated} == {
+        name: [*value] if isinstance(value, tuple) else [value] for name, value in PARAMS.claims.model_dump().items()
+    }
+
+
+def test_the_calibration_page_agrees_with_the_record():
+    text, trials = (DATA / "docs/calibration.md").read_text(), recorded()
+    for test, result in {"The paper's test": "papers_result", "Our test": "result"}.items():
+        counts = Counter(getattr(trial, result) for trial in trials)
+        assert f"| {test} | {counts['right']} | {counts['undecided']} | {counts['wrong']} |" in text
+    listed = {
+        (paper, int(number), case)
+        for paper, numbers, cases in re.findall(r"^\| (routing|countscope) (.+?) \| (.+?) \|", text, re.MULTILINE)
+        for number in numbers.split(" and ")
+        for case in re.findall(r"`(.+?)`", cases)
+    }
+    fooled = (trial for trial in trials if (trial.papers_test, trial.status) == ("holds", "fails"))
+    assert listed == {(trial.paper, trial.claim, trial.case) for trial in fooled}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -54,17 +75,25 @@ def test_links_lead_to_headings(page):
     assert [link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
 
 
-def test_the_front_page_is_short_and_has_the_recorded_claims():
-    review = Review.of_file(Selection("small").workspace(), DATA / "paper_tables/small/cells.csv")
-    text = (DATA / "RESULTS.md").read_text()
-    assert markdown_rows(claims_table(review)) in text and len(text.splitlines()) <= 150
+@pytest.mark.parametrize("paper", ["routing", "countscope"])
+def test_the_front_page_links_to_each_papers_claims(paper):
+    page = f"paper_tables/small/results-{paper}.md"
+    assert f"]({page}#claims)" in (DATA / "RESULTS.md").read_text()
+    text = (DATA / page).read_text()
+    assert [claim.number for claim in CLAIMS if claim.paper == paper and claim.text not in text] == []
 
 
 @pytest.mark.parametrize("profile", ["small", "followup"])
-def test_every_cell_is_two_links_from_the_front_page(profile):
-    folder, front = DATA / "paper_tables" / profile, (DATA / "RESULTS.md").read_text()
-    exhibits = [line.partition(",")[0] for line in (folder / "cells.csv").read_text().splitlines()]
-    for name in set(exhibits[1:]):
-        page = DATA / re.search(rf"\[{name}\]\(([^)#]+)#{name}\)", front)[1]
-        link = f"[All {exhibits.count(name)} of its cells.](cells.csv#L{exhibits.index(name) + 1})"
-        assert page.parent == folder and link in page.read_text().partition(f"### {name}\n")[2].partition("###")[0]
+def test_the_result_pages_link_every_exhibit_to_its_cells(profile):
+    folder = DATA / "paper_tables" / profile
+    pages = "".join(page.read_text() for page in folder.glob("results-*.md"))
+    links = {
+        section.partition("\n")[0]: link.groups()
+        for section in pages.split("\n### ")
+        if (link := re.search(r"\[All (\d+) of its cells\.\]\((.+?)#L(\d+)\)", section))
+    }
+    (cells,) = {file for _, file, _ in links.values()}
+    exhibits = [line.partition(",")[0] for line in (folder / cells).read_text().splitlines()]
+    assert links == {
+        name: (str(exhibits.count(name)), cells, str(exhibits.index(name) + 1)) for name in {*exhibits[1:]}
+    }
