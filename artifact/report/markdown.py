@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from artifact.report import claim_summaries, examples, remarks, wording
 from artifact.report.outcome import Outcome
-from artifact.report.paths import SIGNATURE, paper_page, results_page
+from artifact.report.paths import SIGNATURE, linked_cells, paper_page, results_page
 from artifact.report.rendering import BESIDE
 from artifact.report.sections import ExhibitSection
 from artifact.study.exhibit import Exhibit, Table
@@ -145,7 +145,7 @@ def _exhibit(page: Path, review: Review, section: ExhibitSection) -> Iterator[st
     yield escape(f"{exhibit.number}. {exhibit.caption} {rendering.scope}".strip())
     yield from map(escape, [exhibit.credit, *section.findings])
     if lines := [line for line, cell in enumerate(review.cells, start=2) if cell.exhibit == exhibit.id]:
-        yield link(page, f"All {len(lines)} of its cells.", review.workspace.tables / "cells.csv", f"L{lines[0]}")
+        yield link(page, f"All {len(lines)} of its cells.", linked_cells(review.workspace), f"L{lines[0]}")
     yield _figure(page, section)
     if section.table and section.table.rows:
         yield _folded(section.table, f"The table has {len(section.table.rows)} rows.", captioned=False)
