@@ -366,7 +366,7 @@ profiles:
     label: Our follow-up on a small model, not a result of either paper
     expected: reference
     dtypes: [fp32]
-    seeds: [42]
+    seeds: [42, 123, 456]  # The repair is trained once with each.
     fp32_seeds: null
     token_budget: 1024
     models: {routing: [], lists: [], images: [], followup: [smol-1.7b]}
@@ -375,21 +375,26 @@ profiles:
     images: {accuracy: 2, sizes: 1, crowd: 2, series: 1, grouped: 2, pairs: 2, shifts: 2, reasoning_tokens: 48}
     controls: {words: 3, lists: 1, pairs: 2, series: 1, mixed: 2}
     followup:
-      # The countscope paper's question, and two of the routing paper's. All is fitted on the first.
+      # Choices are made on the first wording, which is the countscope paper's question. The others are only for
+      # testing, and the first two of them are the routing paper's.
       wordings:
         sentence: "Answer the question with just a number only.\nQuestion: How many {words} are there in the following sentence?\n{list}"
         times: 'Count the number of times "{word}" appears in this list: {list}. Respond only with the integer, nothing else.'
-        list_first: "List: {list}\nHow many times does \"{word}\" appear? Single integer only."
+        tally: 'Tally the occurrences of "{word}" in this sequence: {list}. Output only the count as an integer.'
+        notes: "I wrote this in my notes: {list}\nWhat is the total number of {words}?"
+        copies: "Tell me how many copies of the word {word} follow.\n{list}"
       bare: times  # It gets no answer prefix, as in the routing paper.
       words:
-        fit: {apple: apples, cat: cats, orange: oranges, horse: horses}
-        test: {pear: pears, dog: dogs, fig: figs, cow: cows}
+        # The last quarter of the fit words is for validation.
+        fit: {cat: cats, orange: oranges, horse: horses, table: tables, river: rivers, coin: coins, lamp: lamps, bird: birds, road: roads, egg: eggs, star: stars, box: boxes, chair: chairs, lemon: lemons, goat: goats, key: keys}
+        test: {apple: apples, dog: dogs, stone: stones, door: doors, pear: pears, cow: cows, ship: ships, flower: flowers, fig: figs, bell: bells, rabbit: rabbits, shoe: shoes, cloud: clouds, bottle: bottles, tiger: tigers, spoon: spoons, window: windows, grape: grapes, train: trains, duck: ducks, ring: rings, onion: onions, bridge: bridges, candle: candles}
       counts: {fit: [2, 4, 7, 9], test: [3, 5, 6, 8]}
       fillers: [car, tree, book, pen, cup, hat, house, moon]
-      draws: 2
+      padding: big
+      draws: 1
       pairs: 8
       steps: 3
-      leaders: 48
+      leaders: 32
       kept: 0.8
       random: 2
       depths: 12
@@ -400,11 +405,32 @@ profiles:
         - Plants take in water through their roots and use the energy of sunlight to make sugar.
         - The committee will meet again next week to decide whether the old bridge should be repaired.
         - If the program cannot find the file, it prints an error message and returns to the main menu.
+      subspaces: {ranks: [1, 2, 4, 8], steps: 16, learning_rate: 0.1}
+      repair:
+        wordings:
+          count: "Count the {words}: {list}"
+          question_last: "{list}\nHow many {words} is that?"
+          how_many: "How many words are in this list? {list}"
+          list_first: "List: {list}\nHow many times does \"{word}\" appear? Single integer only."
+          occurrences: "Count the occurrences of {word} in this text: {list}."
+          quoted: 'How many times does "{word}" occur here: {list}?'
+        validation_wordings:
+          contain: "Here is a list: {list}. How many {words} does it contain?"
+          below: "Give the number of {words} in the text below.\n\n{list}"
+        sizes: [1, 4]
+        enough: 0.95
+        depth: 0.67
+        steps: 60
+        learning_rate: 0.06
+        lora_learning_rate: 0.06
+        longest: 15
+        in_parts: "Count the {words} in each part of this list, then add up the counts.\n{list}"
+        stored: {}
   followup-paper:
     label: Our follow-up on the papers' text models, not a result of either paper
     expected: nothing
     dtypes: [fp32]
-    seeds: [42]
+    seeds: [42, 123, 456]  # The repair is trained once with each.
     fp32_seeds: null
     token_budget: 1024
     models: {routing: [], lists: [], images: [], followup: [llama-1b, llama-3b, qwen-1.5b, qwen-3b, qwen-7b, llama3-8b]}
@@ -413,20 +439,26 @@ profiles:
     images: {accuracy: 2, sizes: 1, crowd: 2, series: 1, grouped: 2, pairs: 2, shifts: 2, reasoning_tokens: 48}
     controls: {words: 3, lists: 1, pairs: 2, series: 1, mixed: 2}
     followup:
+      # Choices are made on the first wording, which is the countscope paper's question. The others are only for
+      # testing, and the first two of them are the routing paper's.
       wordings:
         sentence: "Answer the question with just a number only.\nQuestion: How many {words} are there in the following sentence?\n{list}"
         times: 'Count the number of times "{word}" appears in this list: {list}. Respond only with the integer, nothing else.'
-        list_first: "List: {list}\nHow many times does \"{word}\" appear? Single integer only."
-      bare: times
+        tally: 'Tally the occurrences of "{word}" in this sequence: {list}. Output only the count as an integer.'
+        notes: "I wrote this in my notes: {list}\nWhat is the total number of {words}?"
+        copies: "Tell me how many copies of the word {word} follow.\n{list}"
+      bare: times  # It gets no answer prefix, as in the routing paper.
       words:
-        fit: {apple: apples, cat: cats, orange: oranges, horse: horses}
-        test: {pear: pears, dog: dogs, fig: figs, cow: cows}
+        # The last quarter of the fit words is for validation.
+        fit: {cat: cats, orange: oranges, horse: horses, table: tables, river: rivers, coin: coins, lamp: lamps, bird: birds, road: roads, egg: eggs, star: stars, box: boxes, chair: chairs, lemon: lemons, goat: goats, key: keys}
+        test: {apple: apples, dog: dogs, stone: stones, door: doors, pear: pears, cow: cows, ship: ships, flower: flowers, fig: figs, bell: bells, rabbit: rabbits, shoe: shoes, cloud: clouds, bottle: bottles, tiger: tigers, spoon: spoons, window: windows, grape: grapes, train: trains, duck: ducks, ring: rings, onion: onions, bridge: bridges, candle: candles}
       counts: {fit: [2, 4, 7, 9], test: [3, 5, 6, 8]}
       fillers: [car, tree, book, pen, cup, hat, house, moon]
-      draws: 2
+      padding: big
+      draws: 1
       pairs: 8
       steps: 3
-      leaders: 48
+      leaders: 32
       kept: 0.8
       random: 2
       depths: 12
@@ -437,6 +469,27 @@ profiles:
         - Plants take in water through their roots and use the energy of sunlight to make sugar.
         - The committee will meet again next week to decide whether the old bridge should be repaired.
         - If the program cannot find the file, it prints an error message and returns to the main menu.
+      subspaces: {ranks: [1, 2, 4, 8], steps: 16, learning_rate: 0.1}
+      repair:
+        wordings:
+          count: "Count the {words}: {list}"
+          question_last: "{list}\nHow many {words} is that?"
+          how_many: "How many words are in this list? {list}"
+          list_first: "List: {list}\nHow many times does \"{word}\" appear? Single integer only."
+          occurrences: "Count the occurrences of {word} in this text: {list}."
+          quoted: 'How many times does "{word}" occur here: {list}?'
+        validation_wordings:
+          contain: "Here is a list: {list}. How many {words} does it contain?"
+          below: "Give the number of {words} in the text below.\n\n{list}"
+        sizes: [1, 4]
+        enough: 0.95
+        depth: 0.67
+        steps: 60
+        learning_rate: 0.06
+        lora_learning_rate: 0.06
+        longest: 15
+        in_parts: "Count the {words} in each part of this list, then add up the counts.\n{list}"
+        stored: {}
 
 # Never widened to make a run pass.
 tolerances:

@@ -89,7 +89,9 @@ class TrainableModel(NotebookModel):
         *,
         steps: int = 100,
         learning_rate: float = 0.1,
+        decay: bool = False,
         batch_size: int = 32,
+        shuffle: bool = True,
         validation: Any = None,
         patience: int = 20,
         test: Any = None,
@@ -104,7 +106,9 @@ class TrainableModel(NotebookModel):
             answers: As in `evaluate`. If it is a list, give `validation` and `test` as dicts from prompt to answer.
             steps: The most steps to take.
             learning_rate: About how far one step moves each entry of a tensor.
+            decay: Whether the learning rate falls linearly to zero over `steps`, which makes a short run less noisy.
             batch_size: The examples in one step.
+            shuffle: Whether examples are dealt to the batches at random. If not, neighbours share a batch.
             validation: Examples on which to choose the step whose values are kept.
             patience: Training stops after this many steps without a lower validation loss.
             test: Examples to score once, at the end. A trained interchange overfits easily, so without these a quarter
@@ -140,9 +144,11 @@ class TrainableModel(NotebookModel):
             if not testing and _trains_an_interchange(_edits(edit, training)):
                 training, testing = _hold_out(training, rng)
             # The batches stay the same from epoch to epoch, so that each one's clean states are computed only once.
-            batches = [*chunks([training[index] for index in rng.permutation(len(training))], batch_size)]
-            descent = _descend(parameters, loss_of, _shuffled_forever(batches, rng), float(learning_rate))
+            dealt = [training[index] for index in rng.permutation(len(training))] if shuffle else training
+            rates = [float(learning_rate) * (1 - decay * step / steps) for step in range(steps)]
+            descent = _descend(parameters, loss_of, _shuffled_forever([*chunks(dealt, batch_size)], rng), rates)
             history, kept = _train(descent, parameters, steps, patience, validation_loss if validating else None)
+        self.model.clean_states.clear()  # An outer `eval_mode` block would keep those of every `fit` inside it.
         return Training(history, kept, self._evaluate(edit, testing) if testing else None)
 
     def save_edit(self, edit: EditFunction, path: str | PathLike) -> None:
@@ -303,11 +309,12 @@ def _shuffled_forever(batches: Sequence[Any], rng: np.random.Generator) -> Itera
 
 
 def _descend(
-    parameters: list[Tensor], loss_of: Callable[[Any], Tensor], batches: Iterable[Any], learning_rate: float
+    parameters: list[Tensor], loss_of: Callable[[Any], Tensor], batches: Iterable[Any], rates: Iterable[float]
 ) -> Iterator[float]:
-    """Take one step of Adam for each batch, and yield the loss from before that step."""
-    optimiser = torch.optim.Adam(parameters, learning_rate)
-    for batch in batches:
+    """Take one step of Adam for each batch and learning rate, and yield the loss from before that step."""
+    optimiser = torch.optim.Adam(parameters)
+    for rate, batch in zip(rates, batches, strict=False):
+        optimiser.param_groups[0]["lr"] = rate
         loss = loss_of(batch)
         if not loss.requires_grad:
             raise UsageError("Nothing in the loss depends on the edit. Check the edit's tokens and its layers.")

@@ -9,7 +9,7 @@ from artifact.base import files
 from artifact.base.errors import UsageError
 from artifact.base.paths import DATA
 from artifact.catalog.papers import EXHIBITS
-from artifact.report.rendering import outputs
+from artifact.report.rendering import attachments, outputs
 from artifact.store.cells_file import read_cells
 from artifact.store.recorded import RECORDED
 from artifact.store.workspace import Workspace
@@ -110,6 +110,7 @@ def _every_output(review: Review) -> Iterator[Path]:
     yield from (*report_files(workspace, workspace.tables), linked_cells(workspace), results_page(workspace))
     for exhibit in map(EXHIBITS.__getitem__, review.selected):
         yield from (paper_page(workspace, exhibit.paper), *outputs(workspace, exhibit))
+        yield from attachments(workspace, exhibit).values()
 
 
 def claim_for_report(workspace: Workspace, *, from_file: bool) -> None:

@@ -31,6 +31,15 @@ def outputs(workspace: Workspace, exhibit: Exhibit) -> list[Path]:
     return shaped + [workspace.figures / f"{exhibit.id}.{suffix}" for suffix in ("png", "pdf") if exhibit.figure]
 
 
+def attachments(workspace: Workspace, exhibit: Exhibit) -> dict[str, Path]:
+    """Return the path of each model's attachment to an exhibit."""
+    if not exhibit.attachment:
+        return {}
+    return {
+        model: workspace.tables / exhibit.attachment.name.format(model=model) for model, _ in slots(workspace, exhibit)
+    }
+
+
 def ranges(numbers: Iterable[int]) -> str:
     """Return numbers in order, as in `3 to 6, 9`."""
     runs = [[n for _, n in run] for _, run in groupby(enumerate(sorted(set(numbers))), lambda pair: pair[1] - pair[0])]
@@ -178,6 +187,9 @@ class Rendering:
             content["md"] = tables.as_markdown(table, caption, self.notes) + beside
         if exhibit.figure:
             content |= plots.files(exhibit.figure, self.figure_view, self.figure_notes)
+        for panel in view.panels:
+            if exhibit.attachment and (attached := exhibit.attachment.content(panel)):
+                files.write(attachments(self.workspace, exhibit)[panel.model], attached)
         for path in outputs(self.workspace, exhibit):
             aside = self._aside(path)
             if not self.is_partial:

@@ -5,7 +5,7 @@ No code that measures or derives a cell imports this module, so an expected valu
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -14,6 +14,7 @@ from artifact.base.near_ties import Value, from_text
 from artifact.base.paths import DATA
 from artifact.catalog.papers import EXHIBITS, PAPERS
 from artifact.store.cells_file import read_cells
+from artifact.store.grouping import group_by
 from artifact.study.cells import Cell, TiedPlace
 from artifact.study.paper import Published
 from artifact.study.params import Profile
@@ -44,6 +45,7 @@ class Expected:
     source: str = ""  # The document or run that a published value is from.
     ties: dict[Value, float] = field(default_factory=dict)  # The values that nearly won in the reference run.
     elsewhere: dict[TiedPlace, dict[Value, float]] = field(default_factory=dict)  # As in `Cell`.
+    retrained: bool = False  # Whether it needs training. Its `spread` is then the range over our training seeds.
     unpublished: bool = False  # Whether the authors left its experiment out of the paper. It never sets the exit code.
 
     @classmethod
@@ -112,7 +114,24 @@ def _published(published: Published) -> list[Expected]:
 
 @cache
 def _reference() -> list[Expected]:
-    return [
-        Expected.from_cell(cell, headline=cell.dtype == "fp32" or not _is_supporting(cell.exhibit, cell.name))
-        for cell in read_cells(REFERENCE).values()
-    ]
+    cells = read_cells(REFERENCE).values()
+    over_seeds = group_by(filter(_is_retrained, cells), _without_training_seed)
+    rows = []
+    for cell in cells:
+        if _is_retrained(cell):
+            values = [other.value for other in over_seeds[_without_training_seed(cell)]]
+            spread = max(values) - min(values) if len(values) > 1 else 0
+            rows.append(replace(Expected.from_cell(cell, headline=False), retrained=True, spread=spread))
+        else:
+            headline = cell.dtype == "fp32" or not _is_supporting(cell.exhibit, cell.name)
+            rows.append(Expected.from_cell(cell, headline=headline))
+    return rows
+
+
+def _is_retrained(cell: Cell) -> bool:
+    return bool((pattern := EXHIBITS[cell.exhibit].retrained) and re.fullmatch(pattern, cell.name))
+
+
+def _without_training_seed(cell: Cell) -> tuple[str, ...]:
+    """Return what the cells of one measure have in common, such as `seed1.accuracy` and `seed2.accuracy`."""
+    return cell.exhibit, cell.model, cell.dtype, *(part for part in cell.key if not re.fullmatch(r"seed\d+", part))

@@ -17,7 +17,7 @@ from artifact.base import files
 from artifact.study.experiment import Tables
 from artifact.study.params import Params
 
-FORMAT = 3
+FORMAT = 4
 
 
 class DamagedError(Exception):

@@ -161,6 +161,14 @@ class View:
 
 
 @dataclass(frozen=True)
+class Attachment:
+    """A file for each model that is written beside an exhibit's table."""
+
+    name: str  # `{model}` stands for the model's key.
+    content: Callable[[Panel], bytes | None]  # None if the panel has no such file.
+
+
+@dataclass(frozen=True)
 class Exhibit:
     """The declaration of a table or figure: which measurements it reads, and how it derives and shows its cells."""
 
@@ -174,6 +182,8 @@ class Exhibit:
     rates: tuple[str, ...] = ()  # Name endings of the probability cells that count argmaxes, and so can have ties.
     supporting: str | None = None  # A regular expression for the names of cells that are never headline cells.
     sequential: str | None = None  # A regular expression for the names of cells that need attention before the MLP.
+    retrained: str | None = None  # The same for cells that need training, which differs between machines.
+    attachment: Attachment | None = None
     ours: bool = False  # Whether it is in neither paper. It is then our own, unless it has a `credit`.
     credit: str = ""  # For a control that a paper's authors designed and did not publish: a sentence that says so.
     both_precisions: bool = False  # Whether it sets bf16 beside fp32. Other figures show only one precision.

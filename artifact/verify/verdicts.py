@@ -73,13 +73,13 @@ def tolerance(expected: Expected, tolerances: Tolerances) -> float:
     """Return the absolute distance from an expected value within which a measured value matches."""
     if expected.kind in EXACT_KINDS or not (ends := bounds(expected.value)):
         return 0
-    if expected.dtype == "fp32":
+    if expected.dtype == "fp32" and not expected.retrained:
         is_large_ratio = expected.kind == "ratio" and abs(ends[0]) > LARGE_RATIO
         return tolerances.fp32.within * (abs(ends[0]) if is_large_ratio else 1)
     within = getattr(tolerances, expected.kind).within
     if expected.kind == "ratio":
         return within * min(map(abs, ends))
-    return max(within, expected.spread) if expected.kind == "probability" else within
+    return max(within, expected.spread) if expected.kind == "probability" or expected.retrained else within
 
 
 def agrees(value: Value, expected: Value, within: float) -> bool:

@@ -1,45 +1,32 @@
-"""The follow-up's lists, each with commas and with spaces.
+"""The follow-up's lists in which the count is not the length.
 
-A `plain` list repeats one word. A `mixed` list has one length whatever its count, as another word fills it up. A
-`padded` list has one count whatever its length.
+A `mixed` list has ten items whatever its count, because another word fills it up. A `padded` list has four adjectives,
+which with commas make it as many tokens long as a plain list with two more items. Both end in the counted word.
 """
 
-from collections.abc import Iterator
 from itertools import cycle, product
 from typing import Any
 
-from artifact.papers.followup.params import DIGITS, FORMATS, Followup
+from artifact.papers.followup.params import COUNTS, Followup
 from artifact.study.params import Params, Profile
 from artifact.study.seeding import stream
 
-LENGTH, PADDED_COUNT = DIGITS[-1] + 1, 2
+MIXED_LENGTH = COUNTS[-1] + 1
+PADDED_BY = 2  # Items. Each stands for two adjectives, one for the item and one for its comma.
 
 
 def rows(params: Params, profile: Profile) -> list[dict[str, Any]]:
-    """Return every list in every wording and format. `ends` holds the character at which each item ends."""
+    """Return the mixed and padded lists of each test word."""
     followup: Followup = profile.followup
-    words = [(split, *forms) for split in ("fit", "test") for forms in getattr(followup.words, split).items()]
     lists = []
-    for (split, word, plural), filler in zip(words, cycle(followup.fillers)):
-        for (kind, wording, items), form in product(_lists(followup, word, filler, profile.seeds[0]), FORMATS):
-            template = followup.wordings[wording]
-            before, after = (part.format(word=word, words=plural) for part in template.split("{list}"))
-            ends = [len(before + FORMATS[form].join(items[: index + 1])) for index in range(len(items))]
-            labels = {"kind": kind, "split": split, "word": word, "wording": wording, "format": form}
-            message = before + FORMATS[form].join(items) + after
-            lists.append(labels | {"n": items.count(word), "length": len(items), "message": message, "ends": ends})
+    for word, filler in zip(followup.words.test, cycle(followup.fillers)):
+        rng = stream(profile.seeds[0], "followup", word)
+        for count, _ in product(COUNTS, range(followup.draws)):
+            earlier = rng.sample([word] * (count - 1) + [filler] * (MIXED_LENGTH - count), MIXED_LENGTH - 1)
+            lists.append({"kind": "mixed", "word": word, "count": count, "items": [*earlier, word]})
+        for count in COUNTS[1:-PADDED_BY]:
+            items = [word] * count
+            for adjective in range(2 * PADDED_BY):
+                items[adjective % (count - 1)] = f"{followup.padding} {items[adjective % (count - 1)]}"
+            lists.append({"kind": "padded", "word": word, "count": count, "items": items})
     return lists
-
-
-def _lists(followup: Followup, word: str, filler: str, seed: int) -> Iterator[tuple[str, str, list[str]]]:
-    rng = stream(seed, "followup", word)
-
-    def filled(count: int, length: int) -> list[str]:
-        return rng.sample([word] * count + [filler] * (length - count), length)
-
-    for wording, count in product(followup.wordings, DIGITS):
-        yield "plain", wording, [word] * count
-    mixed = [("mixed", filled(count, LENGTH)) for count, _ in product(DIGITS[1:], range(followup.draws))]
-    padded = [("padded", filled(PADDED_COUNT, length)) for length in range(PADDED_COUNT + 1, LENGTH + 1)]
-    for wording, (kind, items) in product((followup.fitted_wording, followup.bare), mixed + padded):
-        yield kind, wording, items

@@ -1,144 +1,189 @@
-"""Can an intervention on the model's activations fix its failure on lists with spaces?
+"""followup-repair: what is the smallest edit that makes the model count lists with spaces, and how does it work?
 
-Each intervention is fitted on some words and counts. On a new prompt it gets only the tokens, never the count.
+We train one vector, then more, until the validation lists are counted. That size is trained once for each seed. The
+best on validation is *the repair*, and gets the further tests. Training does not repeat exactly on another machine, so
+if params.yaml names a stored repair for the model, that takes its place.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import product
+from itertools import cycle, product
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import numpy as np
+import pandas as pd
+import safetensors.torch
 
-from artifact.base.layers import layer_index
+from artifact.base import files
+from artifact.base.errors import CannotRunError
+from artifact.base.paths import DATA
 from artifact.notebook.edits import Edited
-from artifact.notebook.probes import Probe
-from artifact.papers.followup.measure.task import DIGIT_TEXTS, FollowupTask, WordList
-from artifact.papers.followup.params import DIGITS, FORMATS
-from artifact.patching.engine import Row
-from artifact.patching.marked_prompts import Tokens
+from artifact.papers.followup.measure import heads, running_count, training
+from artifact.papers.followup.measure.heads import Circuit
+from artifact.papers.followup.measure.task import FollowupTask, WordList, is_right
+from artifact.papers.followup.measure.training import Vectors, train_vectors, training_lists
+from artifact.papers.followup.params import COUNTS, FORMATS
+from artifact.patching.engine import Row, chunks
+from artifact.patching.marked_prompts import Marked
+from artifact.patching.runs import Answer, TokenProbability
 from artifact.study.experiment import Job, Tables
 
-CUTS = 3  # Each ordinary text is cut short at this many places, and the next token is compared there.
+Edit = Callable[[Marked], Edited]
+STORED = DATA / "paper_tables" / "reference"
+PART = 3  # The items in each part of a list that is split.
+TOKENS_FOR_A_SUM = 96
+BARE_WORDS = 4
 
 
-@dataclass(frozen=True)
-class Intervention:
-    """A fitted edit of a prompt's activations at one layer."""
-
-    layer: int
-    edit: Callable[[Sequence[Tokens]], list[Edited]]  # Given each prompt's items.
+def answering(task: FollowupTask, cases: Sequence[WordList], edit: Edit | None) -> Iterator[Row]:
+    """Generate the answer to each list, with an edit or without."""
+    return (task.scored(case, edit(case.prompt) if edit else None) for case in cases)
 
 
-def last_of(items: Tokens) -> Tokens:
-    """Return the last token of the prompt that these items are in."""
-    return items.prompt.tokens[-1]
+def validate(task: FollowupTask, name: str, edit: Edit) -> tuple[tuple[float, float], Tables]:
+    """Return an edit's accuracy on the validation lists, with the mean probability to break ties, and their table."""
+    words, wordings = task.params.words_of("validation"), task.params.repair.validation_wordings
+    cases = [
+        case for wording in wordings or [task.params.fitted_wording] for case in task.lists(words, "spaces", [wording])
+    ]
+    (rows,) = (tables := task.step(f"validation_{name}", answering, cases, edit)).values()
+    return (is_right(rows).mean(), rows["p"].mean()), tables
 
 
-def best(task: FollowupTask, cases: list[WordList], tried: list[Intervention]) -> Intervention:
-    """Return the intervention that gives the right answers the most probability."""
-    by_intervention = [intervention.edit([case.prompt.items for case in cases]) for intervention in tried]
-    runs = [run for of_case in zip(*by_intervention, strict=True) for run in of_case]
-    chances = task.model.probability(runs, [str(case.n) for case in cases for _ in tried])
-    return tried[chances.reshape(len(cases), -1).mean(axis=0).argmax()]
+def smallest_repairs(task: FollowupTask) -> tuple[dict[str, Vectors], str, Tables]:
+    """Choose the number of vectors, and train that many under each seed.
 
-
-def without_writer(task: FollowupTask, spaces: list[WordList]) -> Intervention:
-    """Zero one late MLP at the last token."""
-
-    def edit(layer: int, lists: Sequence[Tokens]) -> list[Edited]:
-        return [task.model.at(last_of(items), "mlp_out", layer).zero() for items in lists]
-
-    late = task.model.layers[len(task.model.layers) // 2 :]
-    return best(task, spaces, [Intervention(layer, partial(edit, layer)) for layer in late])
-
-
-def toward_commas(
-    task: FollowupTask, spaces: list[WordList], commas: list[WordList], *, at_items: bool
-) -> Intervention:
-    """Add the mean difference between the formats: at the last token, or at each item toward a comma's state."""
-
-    def mean(cases: list[WordList], role: str) -> np.ndarray:
-        tokens = [case.prompt[role] if at_items else case.last for case in cases]
-        return np.concatenate(task.model.at(tokens[0], "resid_post").values_at(tokens)).mean(axis=0)
-
-    def edit(layer: int, lists: Sequence[Tokens]) -> list[Edited]:
-        places = (items if at_items else last_of(items) for items in lists)
-        return [task.model.at(tokens, "resid_post", layer).add(difference[layer_index(layer)]) for tokens in places]
-
-    difference = mean(commas, "separators") - mean(spaces, "items")
-    return best(task, spaces, [Intervention(layer, partial(edit, layer)) for layer in task.depths])
-
-
-def from_probe(task: FollowupTask, cases: list[WordList]) -> Intervention:
-    """Round a probe's reading, and add that digit's output direction to the last state, at that state's own norm.
-
-    The layer is the one whose probe does best on a word that it was not fitted on.
+    Return them by names such as `seed42`, with the rejected sizes as `vectors1`, then the best seed and the tables.
     """
-    model, rows = task.model, task.model.output_rows(DIGIT_TEXTS, task.sample)
-    fit, check = ([case for case in cases if (case.word == cases[-1].word) == held] for held in (False, True))
-    probes = model.fit_probes([case.last for case in fit], [case.n for case in fit], task.depths, "resid_post")
-    states, truth = task.states([case.last for case in check]), [case.n for case in check]
-    layer = min(probes, key=lambda at: np.abs(probes[at].reading(states[:, layer_index(at)]) - truth).mean())
+    settings, seeds = task.params.repair, task.job.profile.seeds
+    trained, scores, tables = {}, {}, Tables()
 
-    def edit(probe: Probe, lists: Sequence[Tokens]) -> list[Edited]:
-        tokens = [*map(last_of, lists)]
-        read = task.states(tokens)
-        digits = probe.reading(read[:, layer_index(layer)]).round().clip(DIGITS[0], DIGITS[-1]).astype(int)
-        toward = rows[digits - DIGITS[0]] - rows.mean(axis=0)
-        toward *= (np.linalg.norm(read[:, -1], axis=1) / np.linalg.norm(toward, axis=1))[:, None]
-        return [model.at(at, "resid_post", model.layers[-1]).add(row) for at, row in zip(tokens, toward, strict=True)]
+    def train(size: int, seed: int) -> None:
+        name = f"{size}_{seed}"
+        trained[size, seed], tables[f"trained_{name}"] = train_vectors(task, name, size, training_lists(task, seed))
+        scores[size, seed], answers = validate(task, name, trained[size, seed])
+        tables.update(answers)
 
-    return Intervention(layer, partial(edit, probes[layer]))
-
-
-def interventions(task: FollowupTask) -> dict[str, Intervention]:
-    """Fit every intervention. `length` is a control: a probe of plain lists may read only the prompt's length."""
-    counts = task.params.counts.fit
-    spaces, commas = (task.cases("plain", "fit", form, counts) for form in ("spaces", "commas"))
-    return {
-        "writer": without_writer(task, spaces),
-        "format": toward_commas(task, spaces, commas, at_items=False),
-        "items": toward_commas(task, spaces, commas, at_items=True),
-        "probe": from_probe(task, task.cases("mixed", "fit", "spaces", counts)),
-        "length": from_probe(task, spaces),
-    }
+    for size in sorted(settings.sizes):
+        train(size, seeds[0])
+        if scores[size, seeds[0]][0] >= settings.enough:
+            break
+    chosen, _ = max(scores, key=scores.__getitem__)
+    for seed in seeds[1:]:
+        train(chosen, seed)
+    named = {f"seed{seed}" if size == chosen else f"vectors{size}": edit for (size, seed), edit in trained.items()}
+    return named, f"seed{max(seeds, key=lambda seed: scores[chosen, seed])}", tables
 
 
-def answering(task: FollowupTask, form: str, wording: str, fitted: dict[str, Intervention]) -> Iterator[Row]:
-    """Generate the answers to new words and counts, without an intervention and with each."""
-    cases = task.cases("plain", "test", form, task.params.counts.test, wording)
-    edited = [intervention.edit([case.prompt.items for case in cases]) for intervention in fitted.values()]
-    runs = [run for of_case in zip([case.prompt for case in cases], *edited, strict=True) for run in of_case]
-    for (case, name), run, answer in zip(product(cases, ["none", *fitted]), runs, task.answers(runs), strict=True):
-        labels = {"remedy": name, "layer": fitted[name].layer if name in fitted else None}
-        yield case.labels | labels | answer | task.record(run=run)
+def stored_repair(task: FollowupTask) -> bytes | None:
+    """Return the file of the model's stored repair, if params.yaml names one."""
+    if not (checksum := task.params.repair.stored.get(task.job.key)):
+        return None
+    path = STORED / f"repair-{task.job.key}.safetensors"
+    if not path.is_file() or files.checksum(path) != checksum:
+        raise CannotRunError(
+            f"{path} is missing, or lacks the SHA-256 that `followup.repair.stored` gives in params.yaml. Restore the "
+            "file, or remove that entry to test a newly trained repair."
+        )
+    return path.read_bytes()
 
 
-def ordinary_text(task: FollowupTask, fitted: dict[str, Intervention]) -> Iterator[Row]:
-    """Measure each intervention's side effects on ordinary text, as none can tell a counting prompt from any other.
+def as_file(task: FollowupTask, vectors: Vectors) -> bytes:
+    """Return the file that `save_edit` writes. Its tensors have names such as `resid_pre.6`."""
+    with TemporaryDirectory() as folder:
+        task.model.save_edit(vectors, path := Path(folder) / "repair.safetensors")
+        return path.read_bytes()
 
-    Every token but the first is treated as an item.
-    """
-    model = task.model
+
+def from_file(task: FollowupTask, content: bytes) -> Vectors:
+    """Return the vectors in a repair's file."""
+    by_layer = {int(name.removeprefix("resid_pre.")): v for name, v in safetensors.torch.load(content).items()}
+    return Vectors(task, dict(sorted(by_layer.items())))
+
+
+def description(task: FollowupTask, content: bytes) -> pd.DataFrame:
+    """Return one row with the repair's file and layers, and the counts on which `few_counts` is trained."""
+    layers = [*from_file(task, content).by_layer]
+    row = {"file": content, "layers": layers, "parameters": len(layers) * task.model.width}
+    return pd.DataFrame([row | {"few_counts": task.params.counts.fit}])
+
+
+def in_parts(task: FollowupTask, cases: Sequence[WordList], summed: bool) -> Iterator[Row]:
+    """Split each list with bars. If `summed`, the model is told to count each part, and its last number is taken."""
+    for case in cases:
+        template = task.params.repair.in_parts if summed else task.params.templates[case.wording]
+        before, after = task.message(template, case.word)
+        message = before + " | ".join(map(" ".join, chunks([case.word] * case.count, PART))) + after
+        prompt = task.model.prompt(message, answer_prefix="" if summed else None)
+        written_out = {"answer": Answer(prompt.clean, TOKENS_FOR_A_SUM, last=True), "p": None}
+        yield task.scored(case, prompt) | (written_out if summed else {})
+
+
+def resets(task: FollowupTask, cases: Sequence[WordList], repair: Vectors, circuit: Circuit) -> Iterator[Row]:
+    """Repair each list, but give the builders, the readers or random heads their output from the unrepaired list."""
+    rng = task.rng("resets")
+    for case, (role, some) in product(cases, circuit._asdict().items()):
+        tokens = case.marks if role == "builders" else case.after_list
+        controls = [(f"random_{role}", heads.random_like(task, some, circuit, rng)) for _ in range(task.params.random)]
+        for name, reset in [(role, some), *controls] if some else ():
+            yield task.scored(case, repair(case.prompt) + heads.patched(task, tokens, tokens, reset)) | {"set": name}
+
+
+def ordinary_text(task: FollowupTask, edits: dict[str, Vectors]) -> Iterator[Row]:
+    """Score ordinary sentences with the vectors on every token but the first, as if each sentence were a list."""
     for text in task.params.texts:
-        tokens = model.text(text).tokens
-        ends = sorted({max(2, len(tokens) * cut // (CUTS + 1)) for cut in range(1, CUTS + 1)})
-        lists = [tokens[1:end].cut() for end in ends]
-        clean = [items.prompt for items in lists]
-        runs = [run for intervention in fitted.values() for run in intervention.edit(lists)]
-        following = [written.reply.string for written in model.generate([*clean, *runs], 1)]
-        for index, (run, divergence) in enumerate(zip(runs, model.kl(runs), strict=True)):
-            after, before = following[len(clean) + index], following[index % len(clean)]
-            labels = {"text": text, "remedy": [*fitted][index // len(clean)], "before": before, "reply": after}
-            yield labels | {"kl": divergence} | task.record(run=run)
+        tokens = task.model.text(text).tokens
+        opening, rest = tokens[:2].cut(), tokens.prompt.encoded.ids[2:]
+        runs = {name: edit.added_to(opening[1:], reply=True).run for name, edit in edits.items()}
+        for name, run in {"none": opening.prompt.clean, **runs}.items() if rest else ():
+            yield {"text": text, "method": name, "tokens": len(rest), "p": TokenProbability(run, rest)}
+
+
+def other_lists(task: FollowupTask, form: str) -> dict[str, list[WordList]]:
+    """Return the test lists with filler words, and those in the bare wording, which go on past nine."""
+    params = task.params
+    worded = zip(task.few_words("test"), cycle(params.test_wordings))
+    mixed = [task.word_list(word, row["items"], form, at) for word, at in worded for row in task.stimuli("mixed", word)]
+    counts = range(COUNTS[0], params.repair.longest + 1)
+    return {"mixed": mixed, "bare": task.lists(params.words_of("test")[:BARE_WORDS], form, [params.bare], counts)}
 
 
 def measure(job: Job) -> Tables:
-    """Fit the interventions, and test them on ordinary text and on new lists."""
+    """Train the repair and its rivals, score them on new words in new wordings, and test how the repair works."""
     task = FollowupTask(job)
-    fitted = interventions(task)
-    tables = task.step("texts", ordinary_text, fitted)
-    for form, wording in product(FORMATS, task.params.wordings):
-        tables |= task.step(f"answers_{form}_{wording}", answering, form, wording, fitted)
-    return tables
+    params, seed, stored = task.params, job.profile.seeds[0], stored_repair(task)
+    trained, best, tables = smallest_repairs(task)
+    content = stored or as_file(task, trained[best])
+    tables |= task.step("repair", description, content)
+    repair = from_file(task, tables["repair"]["file"][0])
+    circuit = Circuit.of(found := heads.find(task))
+    tables |= found
+
+    size = len(trained[best].by_layer)
+    few_counts = training_lists(task, seed, params.counts.fit)
+    long_lists = training_lists(task, seed, range(COUNTS[0], params.repair.longest + 1), [params.bare])
+    rivals: dict[str, Edit] = {"random": repair.random_like(task.rng("random vectors"))}
+    rivals["few_counts"], tables["trained_few_counts"] = train_vectors(task, "few_counts", size, few_counts)
+    for_bare, tables["trained_long_lists"] = train_vectors(task, "long_lists", size, long_lists)
+    lora_layer = circuit.builders[0][0] if circuit.builders else training.layers_for(task, 1)[0]
+    rivals["lora"], tables["trained_lora"] = training.train_lora(task, lora_layer, training_lists(task, seed))
+
+    lists = {form: task.lists(params.words_of("test"), form, params.test_wordings) for form in FORMATS}
+    seeds = {name: edit for name, edit in trained.items() if name.startswith("seed")}
+    edits: dict[str, dict] = {"spaces": trained | rivals, "commas": seeds}
+    for form in FORMATS:
+        for name, edit in {"none": None, "repair": repair, **edits[form]}.items():
+            tables |= task.step(f"plain_{form}_{name}", answering, lists[form], edit)
+        for kind, cases in other_lists(task, form).items():
+            tried = {"repair": repair, **({"long_lists": for_bare} if kind == "bare" else {})}
+            for name, edit in {"none": None, **(tried if form == "spaces" else {})}.items():
+                tables |= task.step(f"{kind}_{form}_{name}", answering, cases, edit)
+    few = [case for case in lists["spaces"] if case.word in task.few_words("test")]
+    tables |= task.step("plain_spaces_parts", in_parts, lists["spaces"], False)
+    tables |= task.step("plain_spaces_parts_summed", in_parts, few, True)
+    tables |= task.step("texts", ordinary_text, {"repair": repair, "random": rivals["random"]})
+
+    tables |= task.step("resets", resets, few, repair, circuit)
+    layer, search = running_count.choose_layer(task, "commas")
+    for name, edit in {"none": None, "repair": repair}.items():
+        tables |= task.step(f"readings_{name}", running_count.readings, "test", "spaces", [layer], None, edit)
+    return tables | search

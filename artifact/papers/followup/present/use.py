@@ -1,204 +1,205 @@
-"""followup-use: whether the answer follows a state that is moved along the probe's direction, and why the model fails.
+"""followup-use: how many dimensions of a count's mean state it takes to set the answer, and what a probe finds."""
 
-Two accounts of the failure are tested. By `overwrite`, late MLPs replace a right answer. By `geometry`, the model holds
-the count, but never along the directions that the unembedding reads as digits.
-"""
-
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from itertools import product
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from artifact.papers.followup.params import SETTINGS
-from artifact.papers.followup.present.shared import accuracy, averaged, band, bounds, with_interval
+from artifact.papers.followup.params import COUNTS
+from artifact.papers.followup.present import shared
+from artifact.papers.followup.present.shared import accuracy_row, averaged, band, by_suffix, percent, with_interval
 from artifact.study import plots
 from artifact.study.cells import Cell, cell
-from artifact.study.exhibit import Exhibit, Panel, Source, View, panel_table
-from artifact.study.keys import LAYER, Key
+from artifact.study.exhibit import Exhibit, Panel, Source, panel_table, together
+from artifact.study.keys import LAYER, LENGTH, Axis, Key
 
-MOVES = {
-    "probe": ("the probe's direction", plots.BLUE, "o"),
-    "shift": ("the states' own shift with the count", plots.GREEN, "s"),
-    "length": ("the direction for length", plots.VERMILION, "^"),
-    "whole": ("the whole state", "black", ""),
-    "random_probe": ("random, at the norm of the probe's move", plots.SKY, "x"),
-    "random_shift": ("random, at the norm of the shift", plots.GREY, "x"),
+RANK = Axis("rank", "rank")
+PLACES = {"commas": "every comma", "last_token": "the last token"}
+SUBSPACES = {
+    "learned": ("a learned subspace", plots.BLUE, "o"),
+    "components": ("the top principal components", plots.GREEN, "s"),
+    "probe": ("the probe's direction", plots.VERMILION, "D"),
+    "random": ("a random subspace", plots.GREY, "x"),
 }
-ABLATIONS = {"mlp": "one late MLP", "mlps": "all MLPs from one on", "attention": "one late attention layer"}
-LEAST_FAILING_COUNTS = 3  # So that no constant answer is right on half of them.
+PROBES = {"spaces": "with spaces", "commas": "with commas", "untrained_spaces": "with spaces and untrained weights"}
 
 
-def reading_cells(source: Source, setting: str) -> Iterator[Cell]:
-    """Yield the probe's R² in each layer and, in the best layer, its exactness and its cosine with the digits."""
-    by_layer = dict(iter(source[f"reading_{setting}"].groupby("layer")))
-    r2 = {layer: 1 - (rows["error"] ** 2).mean() / rows["n"].var(ddof=0) for layer, rows in by_layer.items()}
-    yield from (cell((setting, LAYER(layer), "r2"), "r2", value, by_layer[layer]) for layer, value in r2.items())
-    best = by_layer[layer := max(r2, key=r2.__getitem__)]
-    yield cell((setting, "best", "r2"), "r2", r2[layer], best)
-    failing = best[best["n"].isin(source[f"accounts_{setting}"].query("split == 'test' and answer != n")["n"])]
-    if setting != "commas" and len(failing):
-        yield averaged((setting, "best", "exact"), "probability", failing["error"].abs() < 0.5, failing, source)
-    for name in ("cosine", "random_cosine"):
-        yield cell((setting, "best", name), "attention", best[name].mean(), best)
+def _scores(key: Key, rows: pd.DataFrame, source: Source) -> Iterator[Cell]:
+    """Yield how often the answer is the count that was put in, and how often that count has the top digit logit."""
+    yield from shared.scores(key, rows, source)
+    top = np.array(COUNTS)[rows[[f"logit{n}" for n in COUNTS]].to_numpy().argmax(axis=1)]
+    yield averaged((*key, "top_digit"), "accuracy", 100 * (rows["count"] == top), rows, source)
 
 
-def steering_cells(source: Source, setting: str) -> Iterator[Cell]:
-    """Yield the effects of moving along and of removing each direction. A random direction's slope has no sign."""
-    for (move, layer), rows in source[f"steering_{setting}"].groupby(["move", "layer"]):
-        slopes = rows["slope"].abs() if move.startswith("random") else rows["slope"]
-        yield averaged((setting, move, LAYER(layer), "slope"), "probability", slopes, rows, source)
-        yield averaged((setting, move, LAYER(layer), "lost"), "probability", rows["lost"], rows, source)
+def edit_cells(source: Source) -> Iterator[Cell]:
+    """Yield the scores of the whole mean by layer, and of each subspace. The first layer with those was chosen."""
+    for place in PLACES:
+        for layer, rows in source[f"whole_{place}"].groupby("layer"):
+            yield from _scores((place, "whole", LAYER(layer)), rows, source)
+        trained = shared.rows_of(source, f"subspaces_{place}_")
+        yield cell((place, "chosen", "layer"), "exact", trained["layer"].min(), source[f"search_{place}"])
+        for prefix, edits in {(): trained, ("untrained",): source[f"untrained_subspaces_{place}"]}.items():
+            for (name, layer, rank), rows in edits.groupby(["subspace", "layer", "rank"]):
+                yield from _scores((*prefix, place, name, LAYER(layer), RANK(rank)), rows, source)
 
 
-def use_cells(source: Source, setting: str, known: Mapping[Key, Cell]) -> Iterator[Cell]:
-    """Judge each direction. It is used if in some layer it clearly moves the answer, and more than a random one."""
-    limits, steering = source.params.claims, source[f"steering_{setting}"]
-    for move, rows in steering[steering["move"].isin(["probe", "shift", "length", "whole"])].groupby("move"):
-        slopes = {layer: known[setting, move, LAYER(layer), "slope"] for layer in rows["layer"].unique()}
-        chance = {layer: known.get((setting, f"random_{move}", LAYER(layer), "slope")) for layer in slopes}
-        floors = {layer: max(limits.effect, bounds(slope)[1] if slope else 0) for layer, slope in chance.items()}
-        if any(bounds(slope)[0] > floors[layer] for layer, slope in slopes.items()):
-            verdict = "used"
-        elif move in ("probe", "shift") and known[setting, "best", "r2"].value <= limits.no_r2:
-            verdict = "not read"
-        else:
-            small = all(bounds(slope)[1] < limits.no_effect for slope in slopes.values())
-            verdict = "little effect" if small else "undecided"
-        yield replace(max(slopes.values(), key=lambda slope: slope.value), key=(setting, move, "best", "slope"))
-        yield cell((setting, move, "verdict"), "exact", verdict, rows)
+def geometry_cells(source: Source) -> Iterator[Cell]:
+    """Yield where the test words' states lie in the plane of the first two principal components.
 
-
-def right(key: Key, rows: pd.DataFrame, source: Source) -> Cell:
-    """Return the share of top digits that are the count. Each count has the same weight."""
-    weights = 1 / rows.groupby("n")["n"].transform("size")
-    return averaged(key, "probability", rows["top"] == rows["n"], rows, source, weights)
-
-
-def account_cells(source: Source, setting: str) -> Iterator[Cell]:
-    """Yield how often the lens, or an ablation, gives the right count in each layer.
-
-    Without commas, only the lists that the model gets wrong count. Each test's layer is chosen on the fitted words.
+    The unit is the standard deviation along the first component.
     """
-    rows = source[f"accounts_{setting}"]
-    yield accuracy((setting, "accuracy"), rows.query("split == 'test'").drop_duplicates(["word", "n"]), source)
-    rows = rows[rows["answer"] != rows["n"]] if setting != "commas" else rows
-    fit, judged = (rows[rows["split"] == split] for split in ("fit", "test"))
-    if min(fit["n"].nunique(), judged["n"].nunique()) < LEAST_FAILING_COUNTS:
-        return
-    for test, tested in judged.groupby("test"):
-        by_layer = tested.groupby("layer")
-        cells = {layer: right((setting, test, LAYER(layer), "right"), some, source) for layer, some in by_layer}
-        on_fit = {layer: right((), some, source).value for layer, some in fit[fit["test"] == test].groupby("layer")}
-        layer = max(on_fit, key=on_fit.__getitem__)
-        yield from cells.values()
-        yield cell((setting, test, "best", "layer"), "layer", layer, fit[fit["test"] == test])
-        yield replace(cells[layer], key=(setting, test, "best", "right"))
+    for place, rows in by_suffix(source, "geometry_").items():
+        for name in ("x_share", "y_share", "probe_x", "probe_y"):
+            yield cell((place, "plane", name), "similarity", rows[name].iloc[0], rows)
+        for axis in ("x", "y"):
+            for n, some in rows.groupby("n"):
+                yield averaged(
+                    (place, "plane", LENGTH(n), axis), "count", some[axis] / (rows["x"].std() or 1), some, source
+                )
 
 
-def favoured_cells(source: Source, setting: str, known: Mapping[Key, Cell]) -> Iterator[Cell]:
-    """Judge the two accounts.
-
-    Geometry needs a count that no lens shows and no ablation frees, but that a probe reads in lists of one length. The
-    probe must read the exact count where the model fails, because a count that stops early has a high R² too.
-    The overwrite account cannot fail here: its author claims that the ablation changes the answer, not that it
-    restores the right one.
-    """
-    limits, rows = source.params.claims, source[f"accounts_{setting}"].query("split == 'test'")
-    status = dict.fromkeys(("overwrite", "geometry"), "untestable")
-    if (setting, "lens", "best", "right") in known:
-        tests = {test: bounds(known[setting, test, "best", "right"]) for test in ("lens", *ABLATIONS)}
-        most = {test for test, (low, _) in tests.items() if low > limits.does_task}
-        few = {test for test, (_, high) in tests.items() if high < limits.does_task}
-        r2 = known[setting, "best", "r2"].value
-        held = r2 >= limits.least_r2 and bounds(known[setting, "best", "exact"])[0] > limits.does_task
-        status["overwrite"] = "holds" if most & {"mlp", "mlps"} else "inconclusive"
-        refuted = bool(most) or r2 <= limits.no_r2
-        status["geometry"] = "holds" if few == {*tests} and held else "fails" if refuted else "inconclusive"
-    status["favoured"] = next((name for name, word in status.items() if word == "holds"), "cannot tell")
-    return (cell((setting, name), "exact", word, rows) for name, word in status.items())
+def probe_cells(source: Source) -> Iterator[Cell]:
+    """Yield the three measures of Garcia's account of the failure, for each setting."""
+    for setting in PROBES:
+        weights, _, form = setting.rpartition("_")
+        rows, key = source[f"{weights}_probing_{form}".lstrip("_")], ("garcia", setting)
+        errors = rows["reading"] - rows["count"]
+        yield cell((*key, "layer"), "exact", rows["layer"].iloc[0], rows)
+        yield cell((*key, "r2"), "r2", 1 - (errors**2).mean() / rows["count"].var(ddof=0), rows)
+        yield averaged((*key, "rounded", "accuracy"), "accuracy", 100 * (errors.abs() < 0.5), rows, source)
+        yield averaged(
+            (*key, "refitted", "accuracy"), "accuracy", 100 * (rows["refitted"] == rows["count"]), rows, source
+        )
+        yield from (cell((*key, name), "similarity", rows[name].iloc[0], rows) for name in ("cosine", "random_cosine"))
 
 
-def cells(source: Source) -> Iterator[Cell]:
-    """Yield the measured cells of every setting, and then the verdicts that are drawn from them."""
-    parts = product(SETTINGS, (reading_cells, steering_cells, account_cells))
-    known = {made.key: replace(made, function=derive) for setting, derive in parts for made in derive(source, setting)}
-    yield from known.values()
-    for setting in SETTINGS:
-        for judge in (use_cells,) if setting == "commas" else (use_cells, favoured_cells):
-            yield from (replace(verdict, function=judge) for verdict in judge(source, setting, known))
-
-
-@panel_table("Measure", *map(str.capitalize, SETTINGS.values()))
+@panel_table("Measure", "Value (interval)", "Samples", "Mean probability")
 def table(panel: Panel) -> Iterator[list[str]]:
-    """Lay out a row for each measure, with a column for each setting."""
+    """Lay out the edits at each place, and then the probes."""
+    for place, tokens in PLACES.items():
+        for layer in panel.along(place, "random", LAYER, RANK, "accuracy"):
+            at = f"At {tokens}, layer {layer[0]}:"
+            yield from accuracy_row(panel, f"{at} the whole mean", place, "whole", LAYER(layer[0]))
+            for name, (label, *_) in SUBSPACES.items():
+                for rank in panel.along(place, name, LAYER(layer[0]), RANK, "accuracy"):
+                    key = place, name, LAYER(layer[0]), RANK(rank)
+                    yield from accuracy_row(panel, f"{at} {label}, rank {rank}", *key)
+        for key in panel.along("untrained", place, "learned", LAYER, RANK, "top_digit"):
+            value = with_interval(panel, "untrained", place, "learned", LAYER(key[0]), RANK(key[1]), "top_digit")
+            yield [
+                f"At {tokens}, untrained weights: a learned subspace, rank {key[1]}, by the top digit",
+                f"{value} %",
+                "",
+                "",
+            ]
+    for setting, label in PROBES.items():
+        key = "garcia", setting
+        yield [f"A probe at the last token, {label}: R²", panel.text((*key, "r2"), ".3f"), "", ""]
+        yield from accuracy_row(panel, "Its reading, rounded", *key, "rounded")
+        yield from accuracy_row(panel, "Refitted output rows for the digits", *key, "refitted")
+        cosines = (panel.text((*key, name), ".3f") for name in ("cosine", "random_cosine"))
+        yield [
+            "Its greatest cosine with a digit's row",
+            "{}, against {} for a random direction".format(*cosines),
+            "",
+            "",
+        ]
 
-    def across(*key: str, form: str = ".2f") -> list[str]:
-        return [with_interval(panel, setting, *key, form=form) for setting in SETTINGS]
 
-    yield ["Right answers, %", *across("accuracy", form=".0f")]
-    yield ["Probe's best R², in lists of one length", *across("best", "r2")]
-    yield ["Share of filled lists that it reads exactly, at the counts that fail", *across("best", "exact")]
-    for move in ("probe", "shift", "length", "whole"):
-        slopes = zip(across(move, "best", "slope"), across(move, "verdict"), strict=True)
-        yield [f"Best slope along {MOVES[move][0]}", *map(": ".join, slopes)]
-    yield ["Greatest cosine of the probe with a digit's row", *across("best", "cosine", form=".3f")]
-    yield ["The same for a random direction", *across("best", "random_cosine", form=".3f")]
-    yield ["Counts that the best lens shows", *across("lens", "best", "right")]
-    yield from ([f"Fixed by zeroing {label}", *across(name, "best", "right")] for name, label in ABLATIONS.items())
-    yield ["Zeroing late MLPs restores the right answer", *across("overwrite")]
-    yield ["A count is held, but never along the digits' directions", *across("geometry")]
-    yield ["The evidence favours", *across("favoured")]
+def _at_chosen_layer(panel: Panel, name: str, *prefix: str) -> tuple:
+    return *prefix, "commas", name, LAYER(panel["commas", "chosen", "layer"])
 
 
 def finding(panel: Panel) -> str:
-    """Summarise one model's result for the front page."""
-    probe, whole = (with_interval(panel, "commas", move, "best", "slope") for move in ("probe", "whole"))
+    """Summarise one model's result."""
+    learned = _at_chosen_layer(panel, "learned")
+    ranks = panel.along(*learned, RANK, "accuracy")
     return (
-        f"with commas, a probe reads the count at R² {panel.text(('commas', 'best', 'r2'), '.2f')}. When the last "
-        f"token's state is moved along the probe's one direction, the answer follows with a slope of {probe}. When "
-        f"the whole state is replaced by that of another count, the slope is {whole}. Subspaces of more "
-        "than one direction were not tested."
+        f"putting another count's mean state at every comma gives that count in "
+        f"{percent(panel, *_at_chosen_layer(panel, 'whole'))} of new lists. Within a learned subspace it does so in "
+        f"{percent(panel, *learned, RANK(ranks[0]))} at rank {ranks[0]} and {percent(panel, *learned, RANK(ranks[-1]))} "
+        f"at rank {ranks[-1]}, and within a random one in {percent(panel, *_at_chosen_layer(panel, 'random'), RANK(ranks[-1]))}."
     )
 
 
-def figure(view: View) -> Any:
-    """Draw a row of four plots for each model and setting."""
-    drawn, axes = plots.grid(4 * len(SETTINGS) * len(view.panels), columns=4, size=(2.8, 2.4))
-    for index, (panel, setting) in enumerate(product(view.panels, SETTINGS)):
-        read, moved, removed, shown = axes[4 * index : 4 * index + 4]
-        band(read, panel, (setting, LAYER, "r2"), color=plots.BLUE)
-        read.set(title=f"{panel.name}, {SETTINGS[setting]}", ylabel="Probe's R² on new words", ylim=(-0.2, 1.05))
-        for move, (label, colour, marker) in MOVES.items():
-            band(moved, panel, (setting, move, LAYER, "slope"), color=colour, marker=marker, label=label)
-            band(removed, panel, (setting, move, LAYER, "lost"), color=colour, marker=marker)
-        moved.set(title="Moving along a direction", ylabel="Slope of the answer")
-        removed.set(title="Removing it", ylabel="Fall in P(right count)")
-        for ax in (moved, removed):
-            ax.set_ylim(min(-0.1, ax.get_ylim()[0]), max(1.05, ax.get_ylim()[1]))
-        band(shown, panel, (setting, "lens", LAYER, "right"), color=plots.PURPLE, label="the lens")
-        for name, colour, marker in (("mlp", plots.ORANGE, "s"), ("attention", "saddlebrown", "^")):
-            if (setting, name, "best", "right") in panel:
-                label = f"zeroing {ABLATIONS[name]}"
-                band(shown, panel, (setting, name, LAYER, "right"), color=colour, marker=marker, label=label)
-        lists = "the lists that it gets wrong" if setting != "commas" else "all lists"
-        shown.set(title=f"On {lists}", ylabel="Top digit is the count", ylim=(-0.05, 1.05))
-    for ax in axes:
-        ax.set_xlabel("Layer's output")
-        ax.locator_params(axis="x", integer=True)
-    return drawn
+def _plane(ax: Any, panel: Panel) -> None:
+    x, y = (np.array(plots.measured(panel, ("commas", "plane", LENGTH, axis))[1]) for axis in ("x", "y"))
+    ax.plot(x, y, color=plots.GREY, lw=0.8, zorder=1)
+    points = ax.scatter(x, y, c=COUNTS, s=150, cmap=plots.SEQUENTIAL, zorder=2)
+    for n, *place in zip(COUNTS, x, y, strict=True):
+        plots.write(ax, *place, str(n), points.to_rgba(n), size=8)
+    probe = np.array([panel["commas", "plane", f"probe_{axis}"] for axis in ("x", "y")])
+    tip, centre = probe / (np.linalg.norm(probe) or 1), np.array([x.mean(), y.mean()])
+    ax.annotate("", centre + tip, centre, arrowprops={"arrowstyle": "-|>", "color": plots.VERMILION, "lw": 1.5})
+    ax.annotate("probe", centre + tip / 2, (0, 5), textcoords="offset points", ha="center", color=plots.VERMILION)
+    shares = [f"{panel['commas', 'plane', f'{axis}_share']:.0%}" for axis in ("x", "y")]
+    ax.set(xlabel=f"First component ({shares[0]} of the variance)", ylabel=f"Second component ({shares[1]})")
+    ax.set_aspect("equal", "datalim")
+    ax.margins(0.12)
+    plots.heading(ax, panel, f"the last comma's state for each count, at layer {panel['commas', 'chosen', 'layer']}")
+
+
+def _by_rank(ax: Any, panel: Panel) -> None:
+    whole = panel[(*_at_chosen_layer(panel, "whole"), "accuracy")]
+    ax.axhline(whole, color="black", ls="--", lw=0.9, label="the whole state")
+    for name, (label, colour, marker) in SUBSPACES.items():
+        band(
+            ax,
+            panel,
+            (*_at_chosen_layer(panel, name), RANK, "accuracy"),
+            color=colour,
+            marker=marker,
+            ms=5,
+            label=label,
+        )
+    untrained = (*_at_chosen_layer(panel, "learned", "untrained"), RANK, "top_digit")
+    band(
+        ax, panel, untrained, color=plots.PURPLE, marker="+", ms=7, label="learned, with untrained weights (top digit)"
+    )
+    plots.baseline(ax, shared.CHANCE, "a constant answer")
+    ranks = panel.along(*(learned := _at_chosen_layer(panel, "learned")), RANK, "accuracy")
+    ax.set(xlabel="Dimensions that are set", ylabel="Answers with the count put in, %", ylim=(-4, 104), xticks=ranks)
+    ends = (f"{percent(panel, *learned, RANK(rank))} with {rank}" for rank in dict.fromkeys((ranks[0], ranks[-1])))
+    plots.heading(ax, panel, f"at the commas, learned dimensions set {' and '.join(ends)}")
+
+
+def _by_layer(ax: Any, panel: Panel) -> None:
+    for (place, tokens), style in zip(PLACES.items(), ("--", "-"), strict=True):
+        band(
+            ax,
+            panel,
+            (place, "whole", LAYER, "accuracy"),
+            color="black" if place == "commas" else plots.ORANGE,
+            ls=style,
+        )
+        layers, values = plots.measured(panel, (place, "whole", LAYER, "accuracy"))
+        best = int(np.argmax(values))
+        ax.annotate(f"at {tokens}", (layers[best], values[best]), (-4, 4), textcoords="offset points", ha="right")
+    plots.baseline(ax, shared.CHANCE, "a constant answer")
+    ax.set(xlabel="Layer whose input is set", ylabel="Answers with the count put in, %", ylim=(-4, 112))
+    ax.locator_params(axis="x", integer=True)
+    plots.heading(ax, panel, "where the whole state sets the answer")
 
 
 EXHIBITS = [
-    Exhibit(
-        "followup-use",
-        "Whether the answer follows the count that a probe reads at the last token, and a test of two accounts of the "
-        "failure. A slope of 1 means that the answer moves as far as the state was moved. "
-        "A bare prompt is the routing paper's, with no answer prefix. Layers count from 1.",
-        {"followup-use": cells},
-        table=table,
-        figure=figure,
-        finding=finding,
+    shared.reading_format_3(
+        Exhibit(
+            "followup-use",
+            "The form of the count in lists with commas. The mean state of one count, taken from other words, is put "
+            "into a list that has another count, either whole or only within a subspace. A percentage says how often "
+            "the model then answers with the count that was put in. The last rows repeat the probes of arXiv "
+            "2605.03258. Layers count from 1.",
+            {"followup-use": together(edit_cells, geometry_cells, probe_cells)},
+            table=table,
+            figure=plots.Chart(
+                "Is the count one direction in the hidden state?",
+                shared.model_rows(_plane, _by_rank, _by_layer, size=(3.2, 2.9)),
+                shows=r"(?!garcia).*",
+            ),
+            finding=finding,
+            retrained=r".*\.learned\..*",
+        ),
+        always_has=("commas", "chosen", "layer"),
     )
 ]
