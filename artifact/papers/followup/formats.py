@@ -13,7 +13,7 @@ from artifact.study.experiment import Tables
 from artifact.study.params import Params
 
 EARLIER = "earlier"
-Samples = Iterator[pd.DataFrame]
+LabelledRows = Iterator[pd.DataFrame]
 
 
 def _samples(rows: pd.DataFrame, name: str, kind: str, values: Any, weights: Any = 1.0) -> pd.DataFrame:
@@ -23,7 +23,7 @@ def _samples(rows: pd.DataFrame, name: str, kind: str, values: Any, weights: Any
     return kept.assign(cell=names, kind=kind, value=values.astype(float), weight=weights).dropna(subset="value")
 
 
-def _circuit(table: str, form: str, rows: pd.DataFrame) -> Samples:
+def _circuit(table: str, form: str, rows: pd.DataFrame) -> LabelledRows:
     if table == "gaps":
         yield _samples(rows, f"{form}.fit.gap", "logit", rows["gap"])
     elif table == "ranking":
@@ -43,7 +43,7 @@ def _circuit(table: str, form: str, rows: pd.DataFrame) -> Samples:
             yield _samples(some, name, "probability", some["moved"] / some["gap"], some["gap"])
 
 
-def _use(table: str, setting: str, rows: pd.DataFrame) -> Samples:
+def _use(table: str, setting: str, rows: pd.DataFrame) -> LabelledRows:
     if table == "reading":
         yield _samples(rows, f"{setting}.L{{layer}}.r2", "r2", 1 - rows["error"] ** 2 / rows["n"].var(ddof=0))
         for column in ("cosine", "random_cosine"):
@@ -61,7 +61,7 @@ def _use(table: str, setting: str, rows: pd.DataFrame) -> Samples:
         yield _samples(rows, f"{setting}.{{test}}.L{{layer}}.right", "probability", rows["top"] == rows["n"], weights)
 
 
-def _repair(table: str, form: str, rows: pd.DataFrame) -> Samples:
+def _repair(table: str, form: str, rows: pd.DataFrame) -> LabelledRows:
     if table == "texts":
         yield _samples(rows, "{remedy}.same_token", "accuracy", 100 * (rows["reply"] == rows["before"]))
         yield _samples(rows, "{remedy}.kl", "logit", rows["kl"])
@@ -72,7 +72,7 @@ def _repair(table: str, form: str, rows: pd.DataFrame) -> Samples:
             yield _samples(rows, name, "accuracy", 100 * (rows["answer"] == rows["n"]))
 
 
-def _upgrade(reduce: Callable[[str, str, pd.DataFrame], Samples]) -> Callable[[Tables, Params], Tables]:
+def _upgrade(reduce: Callable[[str, str, pd.DataFrame], LabelledRows]) -> Callable[[Tables, Params], Tables]:
     def upgrade(tables: Tables, params: Params) -> Tables:
         parts = (part for name, rows in tables.items() for part in reduce(*[*name.split("_"), ""][:2], rows))  # type: ignore[call-arg]
         return {EARLIER: pd.concat(parts, ignore_index=True)}

@@ -12,7 +12,7 @@ import pandas as pd
 
 from artifact.base.layers import layer_index
 from artifact.papers.followup.measure import failure, heads, running_count
-from artifact.papers.followup.measure.heads import Circuit, ListPair, patched
+from artifact.papers.followup.measure.heads import ChosenHeads, ListPair, patched
 from artifact.papers.followup.measure.task import FollowupTask
 from artifact.papers.followup.params import COUNTS, FORMATS
 from artifact.papers.followup.stimuli import PADDED_BY
@@ -41,7 +41,7 @@ def pairs_of_kind(task: FollowupTask, kind: str, wording: str) -> Iterator[ListP
             yield ListPair(source, target)
 
 
-def judging(task: FollowupTask, kind: str, circuit: Circuit) -> Iterator[Row]:
+def judging(task: FollowupTask, kind: str, circuit: ChosenHeads) -> Iterator[Row]:
     """Patch the chosen heads, or random ones from the same layers, on new words, counts and wordings.
 
     Each row has the log odds of the source's count against the target's: for its run, and for the two unedited lists.
@@ -85,7 +85,7 @@ def attention(task: FollowupTask, leaders: pd.DataFrame) -> Iterator[Row]:
 def measure(job: Job) -> Tables:
     """Find and test the heads, and then locate the failure, in the first wording and in the bare one."""
     task = FollowupTask(job)
-    circuit = Circuit.of(tables := heads.find(task))
+    circuit = ChosenHeads.of(tables := heads.find(task))
     if "heads" in tables:
         tables |= task.step("attention", attention, tables["heads"].query("chosen").head(WATCHED))
         for kind in ("plain", "padded", "mixed"):

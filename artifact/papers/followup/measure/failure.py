@@ -7,7 +7,7 @@ paper's account is tested on the same lists. It says that the count is right unt
 from collections.abc import Iterator, Sequence
 from itertools import compress, product
 
-from artifact.papers.followup.measure.heads import Circuit, patched, random_like
+from artifact.papers.followup.measure.heads import ChosenHeads, patched, random_like
 from artifact.papers.followup.measure.task import FollowupTask, WordList, is_right
 from artifact.papers.followup.params import FORMATS
 from artifact.patching.engine import Row
@@ -45,7 +45,7 @@ def transplants(task: FollowupTask, twins: Twins, layers: Sequence[int]) -> Iter
         yield from (task.scored(case, run) | {"move": move, "layer": layer} for move, (case, run) in moves.items())
 
 
-def head_patches(task: FollowupTask, twins: Twins, circuit: Circuit) -> Iterator[Row]:
+def head_patches(task: FollowupTask, twins: Twins, circuit: ChosenHeads) -> Iterator[Row]:
     """Give the list with spaces the builders' or the readers' output from the list with commas, or random heads'."""
     rng = task.rng("head patches")
     for (spaces, commas), (role, heads) in product(twins, circuit._asdict().items()):

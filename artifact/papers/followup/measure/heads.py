@@ -26,7 +26,7 @@ from artifact.study.experiment import Tables
 Head = tuple[int, int]  # Its layer, counted from 1, and its index in that layer.
 
 
-class Circuit(NamedTuple):
+class ChosenHeads(NamedTuple):
     """The chosen heads."""
 
     builders: list[Head]
@@ -38,7 +38,7 @@ class Circuit(NamedTuple):
         return self.builders + self.readers
 
     @classmethod
-    def of(cls, tables: Tables) -> "Circuit":
+    def of(cls, tables: Tables) -> "ChosenHeads":
         """Read the heads from the tables that `find` returned. There are none if the model does not count."""
         chosen = tables["heads"].query("chosen").itertuples() if "heads" in tables else ()
         roles = {(int(row.layer), int(row.head)): row.role for row in chosen}
@@ -80,7 +80,9 @@ def patched(task: FollowupTask, into: Tokens, donor: Tokens, heads: Sequence[Hea
     return edited
 
 
-def random_like(task: FollowupTask, heads: Sequence[Head], circuit: Circuit, rng: np.random.Generator) -> list[Head]:
+def random_like(
+    task: FollowupTask, heads: Sequence[Head], circuit: ChosenHeads, rng: np.random.Generator
+) -> list[Head]:
     """Return as many other heads from the same layers, or all the others in a layer that has too few."""
     drawn = []
     for layer in sorted({layer for layer, _ in heads}):

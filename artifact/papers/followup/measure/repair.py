@@ -18,9 +18,9 @@ from artifact.base.errors import CannotRunError
 from artifact.base.paths import DATA
 from artifact.notebook.edits import Edited
 from artifact.papers.followup.measure import heads, running_count, training
-from artifact.papers.followup.measure.heads import Circuit
+from artifact.papers.followup.measure.heads import ChosenHeads
 from artifact.papers.followup.measure.task import FollowupTask, WordList, is_right
-from artifact.papers.followup.measure.training import Vectors, train_vectors, training_lists
+from artifact.papers.followup.measure.training import ItemVectors, train_vectors, training_lists
 from artifact.papers.followup.params import COUNTS, FORMATS
 from artifact.patching.engine import Row, chunks
 from artifact.patching.marked_prompts import Marked
@@ -49,7 +49,7 @@ def validate(task: FollowupTask, name: str, edit: Edit) -> tuple[tuple[float, fl
     return (is_right(rows).mean(), rows["p"].mean()), tables
 
 
-def smallest_repairs(task: FollowupTask) -> tuple[dict[str, Vectors], str, Tables]:
+def smallest_repairs(task: FollowupTask) -> tuple[dict[str, ItemVectors], str, Tables]:
     """Choose the number of vectors, and train that many under each seed.
 
     Return them by names such as `seed42`, with the rejected sizes as `vectors1`, then the best seed and the tables.
@@ -87,17 +87,17 @@ def stored_repair(task: FollowupTask) -> bytes | None:
     return path.read_bytes()
 
 
-def as_file(task: FollowupTask, vectors: Vectors) -> bytes:
+def as_file(task: FollowupTask, vectors: ItemVectors) -> bytes:
     """Return the file that `save_edit` writes. Its tensors have names such as `resid_pre.6`."""
     with TemporaryDirectory() as folder:
         task.model.save_edit(vectors, path := Path(folder) / "repair.safetensors")
         return path.read_bytes()
 
 
-def from_file(task: FollowupTask, content: bytes) -> Vectors:
+def from_file(task: FollowupTask, content: bytes) -> ItemVectors:
     """Return the vectors in a repair's file."""
     by_layer = {int(name.removeprefix("resid_pre.")): v for name, v in safetensors.torch.load(content).items()}
-    return Vectors(task, dict(sorted(by_layer.items())))
+    return ItemVectors(task, dict(sorted(by_layer.items())))
 
 
 def description(task: FollowupTask, content: bytes) -> pd.DataFrame:
@@ -118,7 +118,7 @@ def in_parts(task: FollowupTask, cases: Sequence[WordList], summed: bool) -> Ite
         yield task.scored(case, prompt) | (written_out if summed else {})
 
 
-def resets(task: FollowupTask, cases: Sequence[WordList], repair: Vectors, circuit: Circuit) -> Iterator[Row]:
+def resets(task: FollowupTask, cases: Sequence[WordList], repair: ItemVectors, circuit: ChosenHeads) -> Iterator[Row]:
     """Repair each list, but give the builders, the readers or random heads their output from the unrepaired list."""
     rng = task.rng("resets")
     for case, (role, some) in product(cases, circuit._asdict().items()):
@@ -128,7 +128,7 @@ def resets(task: FollowupTask, cases: Sequence[WordList], repair: Vectors, circu
             yield task.scored(case, repair(case.prompt) + heads.patched(task, tokens, tokens, reset)) | {"set": name}
 
 
-def ordinary_text(task: FollowupTask, edits: dict[str, Vectors]) -> Iterator[Row]:
+def ordinary_text(task: FollowupTask, edits: dict[str, ItemVectors]) -> Iterator[Row]:
     """Score ordinary sentences with the vectors on every token but the first, as if each sentence were a list."""
     for text in task.params.texts:
         tokens = task.model.text(text).tokens
@@ -155,7 +155,7 @@ def measure(job: Job) -> Tables:
     content = stored or as_file(task, trained[best])
     tables |= task.step("repair", description, content)
     repair = from_file(task, tables["repair"]["file"][0])
-    circuit = Circuit.of(found := heads.find(task))
+    circuit = ChosenHeads.of(found := heads.find(task))
     tables |= found
 
     size = len(trained[best].by_layer)

@@ -28,7 +28,7 @@ LORA_SITES = ("q", "v")
 
 
 @dataclass(frozen=True)
-class Vectors:
+class ItemVectors:
     """A vector for each of some layers, which is added to that layer's input at every item but the first."""
 
     task: FollowupTask
@@ -44,10 +44,10 @@ class Vectors:
         first, *others = (at(tokens, "resid_pre", layer, reply=reply).add(v) for layer, v in self.by_layer.items())
         return sum(others, first)
 
-    def random_like(self, rng: np.random.Generator) -> "Vectors":
+    def random_like(self, rng: np.random.Generator) -> "ItemVectors":
         """Return random vectors of the same norms, for the same layers."""
         drawn = torch.nn.functional.normalize(_normal(rng, len(self.by_layer), self.task.model.width))
-        return Vectors(
+        return ItemVectors(
             self.task, {layer: unit * v.norm() for unit, (layer, v) in zip(drawn, self.by_layer.items(), strict=True)}
         )
 
@@ -116,14 +116,16 @@ def layers_for(task: FollowupTask, size: int) -> list[int]:
     return sorted({max(1, round(layer)) for layer in spaced.tolist()})
 
 
-def train_vectors(task: FollowupTask, name: str, size: int, lists: Sequence[WordList]) -> tuple[Vectors, pd.DataFrame]:
+def train_vectors(
+    task: FollowupTask, name: str, size: int, lists: Sequence[WordList]
+) -> tuple[ItemVectors, pd.DataFrame]:
     """Train so many vectors from zero. Each is measured in units of how much the items' states vary in its layer."""
     layers, first_batch = layers_for(task, size), [case.prompt.items[1:] for case in lists[:WITH_SPACES]]
     states = np.concatenate(task.model.at(first_batch[0], "resid_pre", layers).values_at(first_batch))
     units = torch.tensor(np.sqrt(states.var(axis=0).mean(axis=-1, keepdims=True)))
 
-    def edit_with(values: Tensor) -> Vectors:
-        return Vectors(task, dict(zip(layers, values * units, strict=True)))
+    def edit_with(values: Tensor) -> ItemVectors:
+        return ItemVectors(task, dict(zip(layers, values * units, strict=True)))
 
     start, rate = torch.zeros(len(layers), task.model.width), task.params.repair.learning_rate
     values, table = _trained(task, name, start, edit_with, lists, rate, ("vectors", *layers))
