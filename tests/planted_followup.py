@@ -24,7 +24,7 @@ CHANGES = {
     "random": 1,
     "depths": 4,
     "texts": ["The cat and the dog are in the house"],
-    "subspaces": {"ranks": [1, 2], "steps": 4, "learning_rate": 0.05},
+    "subspaces": {"ranks": [1, 2], "steps": 4, "learning_rate": 0.01},
     "repair": {"sizes": [1], "depth": 1, "steps": 16, "learning_rate": 0.7, "longest": 11},
 }
 BUILDER, READER, WRITER = "L3.H0", "L6.H1", 7

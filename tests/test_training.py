@@ -353,3 +353,27 @@ def test_a_text_is_right_however_the_reply_splits_it_into_tokens():
     built = tiny.planted({3: "apple"})
     model = api.load(built.network, built.chat.tokenizer)
     assert [*model.evaluate(None, [model.text("A\n")] * 3, ("app", "appleap", "apply"))["right"]] == [True, True, False]
+
+
+def test_a_decaying_rate_on_batches_of_ones_own_equals_torchs_own_schedule(tmp_path):
+    model = api.load(tiny.save(tiny.model("llama"), tmp_path), dtype="fp32")
+    prompts = [model.list_prompt(n) for n in (2, 3, 4, 5)]
+    ours, theirs, batches = *(torch.zeros(model.width, requires_grad=True) for _ in range(2)), []
+
+    def loss(edits, answers):
+        batches.append(answers)
+        return -model.probability(edits, answers).log().mean()
+
+    def steer(vector):
+        return lambda prompt: model.at(prompt.items, "resid_pre", 2).add(vector)
+
+    model.fit(steer(ours), prompts, steps=4, batch_size=2, decay=True, shuffle=False, loss=loss)
+    assert {tuple(batch) for batch in batches} == {(2, 3), (4, 5)}
+    optimiser = torch.optim.Adam([theirs], 0.1)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, total_iters=4)
+    for counts in batches.copy():
+        optimiser.zero_grad()
+        loss([steer(theirs)(prompts[n - 2]) for n in counts], counts).backward()
+        optimiser.step()
+        schedule.step()
+    torch.testing.assert_close(ours, theirs)

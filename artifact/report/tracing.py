@@ -115,6 +115,8 @@ def _describe(module: str, function: str) -> str:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return f"({len(value)} bytes)"
     if isinstance(value, list | np.ndarray):
         return ranges(map(int, value))
     return f"{value:.4g}" if isinstance(value, float) else to_text(value)

@@ -19,7 +19,7 @@ LabelledRows = Iterator[pd.DataFrame]
 def _samples(rows: pd.DataFrame, name: str, kind: str, values: Any, weights: Any = 1.0) -> pd.DataFrame:
     """Label each row's value with its cell. `name` is formatted with the row's columns."""
     names = [name.format(**row) for row in rows.to_dict("records")]
-    kept = rows.filter(["n", "word", "text", "runs"]).fillna({"runs": ""})
+    kept = rows.filter(["word", "text", "runs"]).fillna({"runs": ""})
     return kept.assign(cell=names, kind=kind, value=values.astype(float), weight=weights).dropna(subset="value")
 
 
