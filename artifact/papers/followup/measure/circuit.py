@@ -90,7 +90,7 @@ def measure(job: Job) -> Tables:
         tables |= task.step("attention", attention, tables["heads"].query("chosen").head(WATCHED))
         for kind in ("plain", "padded", "mixed"):
             tables |= task.step(f"judged_{kind}", judging, kind, circuit)
-    layers = {}  # Each format is read at the layer that suits it best.
+    layers = {}  # Each format is read at a layer that is chosen for it.
     for form in FORMATS:
         layers[form], search = running_count.choose_layer(task, form)
         tables |= search
@@ -99,7 +99,7 @@ def measure(job: Job) -> Tables:
         tables |= answers
         for form, layer in layers.items():
             tables |= task.step(f"readings_{setting}_{form}", running_count.readings, "test", form, [layer], wording)
-        swept = task.depths if setting == "first" else [layers["commas"]]
+        swept = task.depths if setting == "first" else sorted({*layers.values()})
         tables |= task.step(f"transplants_{setting}", failure.transplants, twins, swept)
         tables |= task.step(f"head_patches_{setting}", failure.head_patches, twins, circuit)
         tables |= task.step(f"mlps_{setting}", failure.mlp_ablations, twins)

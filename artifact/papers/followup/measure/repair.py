@@ -183,7 +183,7 @@ def measure(job: Job) -> Tables:
     tables |= task.step("texts", ordinary_text, {"repair": repair, "random": rivals["random"]})
 
     tables |= task.step("resets", resets, few, repair, circuit)
-    layer, search = running_count.choose_layer(task, "commas")
+    layer, search = running_count.choose_layer(task, "spaces", repair)
     for name, edit in {"none": None, "repair": repair}.items():
         tables |= task.step(f"readings_{name}", running_count.readings, "test", "spaces", [layer], None, edit)
     return tables | search

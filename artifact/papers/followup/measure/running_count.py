@@ -38,7 +38,7 @@ def readings(
                 yield task.scored(host, run, count) | {"format": form, "layer": layer}
 
 
-def choose_layer(task: FollowupTask, form: str) -> tuple[int, Tables]:
-    """Return the layer at which a format's marks are read best on the validation words, and the search's table."""
-    tables = task.step(f"search_{form}", readings, "validation", form, task.depths)
+def choose_layer(task: FollowupTask, form: str, edit: Callable[[Marked], Edited] | None = None) -> tuple[int, Tables]:
+    """Return the layer at which to read a format's marks, chosen on the validation words, and the search's table."""
+    tables = task.step(f"search_{form}", readings, "validation", form, task.depths, None, edit)
     return earliest_good_layer(tables[f"search_{form}"]), tables

@@ -117,7 +117,8 @@ def states_at(task: FollowupTask, place: str, cases: Sequence[WordList]) -> Floa
 
 def whole_means(task: FollowupTask, means: CountMeans, split: str, layers: Sequence[int]) -> Iterator[Row]:
     """Put in the whole mean state, at each of these layers."""
-    return (means.row(trial, layer) for trial, layer in product(trials(task, split), layers))
+    chosen = trials(task, split)[:: 1 if split == "test" else 2]  # Half of the trials are enough to choose a layer.
+    return (means.row(trial, layer) for trial, layer in product(chosen, layers))
 
 
 def subspaces(task: FollowupTask, means: CountMeans, layer: int, ranks: Sequence[int]) -> Iterator[Row]:
