@@ -1,7 +1,10 @@
 """followup-circuit: the heads that count a list with commas, and the place at which a list with spaces goes wrong."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
+
+import pandas as pd
 
 from artifact.papers.followup.params import COUNTS, FORMATS
 from artifact.papers.followup.present import heads, shared
@@ -41,7 +44,7 @@ DIAGNOSES = {
 }
 
 
-def _failing(source: Source, setting: str, rows: Any) -> Any:
+def _failing(source: Source, setting: str, rows: pd.DataFrame) -> pd.DataFrame:
     """Return the rows about a word and count that are wrong with spaces and right with commas."""
     failing = source[f"transplants_{setting}"][["word", "count"]].drop_duplicates()
     return rows.merge(failing)
@@ -70,8 +73,9 @@ def patch_cells(source: Source) -> Iterator[Cell]:
     for setting in (setting for setting in SETTINGS if f"transplants_{setting}" in source):
         for (move, layer), rows in source[f"transplants_{setting}"].groupby(["move", "layer"]):
             yield from scores((setting, "transplant", move, LAYER(layer)), rows, source)
-        for name, rows in source[table].groupby("set") if (table := f"head_patches_{setting}") in source else ():
-            yield from scores((setting, name), rows, source)
+        if f"head_patches_{setting}" in source:
+            for name, rows in source[f"head_patches_{setting}"].groupby("set"):
+                yield from scores((setting, name), rows, source)
         before = source[f"unedited_{setting}"][["word", "count", "format", "value"]].rename(columns={"value": "before"})
         for (form, layer), rows in source[f"mlps_{setting}"].merge(before).groupby(["format", "layer"]):
             key = setting, "mlp", form, LAYER(layer)
@@ -106,8 +110,8 @@ def _failure_rows(panel: Panel, setting: str) -> Iterator[list[str]]:
         at = f"Running counts read correctly from {marks}, at layer {panel[setting, form, 'read', 'layer']}"
         yield from accuracy_row(panel, at, setting, form, "read")
         yield from accuracy_row(panel, "The same, for the failing lists' counts", setting, form, "read", "failing")
-    layer = panel[setting, "commas", "read", "layer"]
-    for move, label in MOVES.items():
+    layers = sorted({panel[setting, form, "read", "layer"] for form in FORMATS})
+    for layer, (move, label) in product(layers, MOVES.items()):
         yield from accuracy_row(panel, f"Right if {label}, at layer {layer}", setting, "transplant", move, LAYER(layer))
     for name, label in HEAD_PATCHES.items():
         yield from accuracy_row(panel, f"Right with {label}", setting, name)
@@ -182,10 +186,10 @@ EXHIBITS = [
         Exhibit(
             "followup-circuit",
             "The heads that count a list with commas, and tests of where a list with spaces goes wrong. A share of 1 "
-            "means that a patch moves the log odds all the way from one list's count to the other's. A mark is a comma, "
-            "or with spaces an item after the first. Its running count is read by copying its state onto the items of "
-            "another list. The patches use lists that are wrong with spaces and right with commas. Layers count from "
-            "1, and heads from 0.",
+            "means that a patch moves the log odds all the way from one list's count to the other's. A mark is a "
+            "comma, or with spaces an item after the first. Its running count is read by copying its state onto the "
+            "items of another list. The later patches use lists that are wrong with spaces and right with commas. "
+            "Layers count from 1, and heads from 0.",
             {
                 "followup-circuit": together(
                     heads.head_cells, heads.judged_cells, reading_cells, patch_cells, diagnosis_cells

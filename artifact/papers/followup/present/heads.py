@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import pandas as pd
@@ -13,7 +14,7 @@ from artifact.study.cells import Cell, cell
 from artifact.study.exhibit import Panel, Source
 from artifact.study.keys import Axis, Key
 
-HEAD = Axis("rank", "head")
+HEAD, TARGET = Axis("rank", "head"), Axis("to")
 KINDS = {
     "plain": "plain lists",
     "padded": "lists of equal length in tokens",
@@ -26,7 +27,20 @@ SETS = {
     "random": "Patching random heads of the same layers",
     "alone": "The chosen heads alone",
 }
-TARGETS = {"latest_mark": "the latest comma", "earlier_marks": "earlier commas", "other_items": "the items"}
+TARGETS = {
+    "latest_mark": "the previous comma",
+    "earlier_marks": "earlier commas",
+    "other_items": "the items",
+    "elsewhere": "tokens outside the list",
+}
+ANSWER = 8.3  # Where the drawing has the last token. The list is at 0 to 6, with its commas at the odd places.
+ARROWS = {
+    ("builder", "latest_mark"): [(1, 3), (3, 5)],
+    ("builder", "earlier_marks"): [(1, 5)],
+    ("builder", "other_items"): [(2, 5), (4, 5)],
+    ("reader", "commas"): [(3, ANSWER), (5, ANSWER)],
+    ("reader", "other_items"): [(4, ANSWER), (6, ANSWER)],
+}
 
 
 def head_cells(source: Source) -> Iterator[Cell]:
@@ -64,10 +78,10 @@ def judged_cells(source: Source) -> Iterator[Cell]:
             yield accuracy((kind, name, "accuracy"), rows, source)
 
 
-def _looks_at(panel: Panel, head: str) -> str:
-    """Return where a head attends most in a list with commas, such as `the latest comma (0.94)`."""
-    weights = {label: panel[head, "commas", to] for to, label in TARGETS.items() if (head, "commas", to) in panel}
-    return f"{max(weights, key=weights.__getitem__)} ({max(weights.values()):.2f})" if weights else ""
+def _main_target(panel: Panel, head: str) -> str | None:
+    """Return where most of a head's attention goes in a list with commas, or None if that was not recorded."""
+    weights = {target: panel[head, "commas", target] for target in panel.along(head, "commas", TARGET)}
+    return max(weights, key=weights.__getitem__, default=None)
 
 
 def table_rows(panel: Panel) -> Iterator[list[str]]:
@@ -75,47 +89,54 @@ def table_rows(panel: Panel) -> Iterator[list[str]]:
     if ("commas_heads", "size") not in panel:
         yield ["No heads were looked for, because a list's count does not raise its own score", "–", "", ""]
     for head in map(HEAD, panel.along(HEAD, "name")):
-        latest = " and ".join(f"{panel.text((head, form, 'latest_mark'), '.2f')} with {form}" for form in FORMATS)
-        attends = (
-            f". Within the list it attends most to {looks}; to the latest mark, {latest}"
-            if (looks := _looks_at(panel, head))
-            else ""
-        )
-        label = f"{panel[head, 'name']}, a {panel[head, 'role']}{attends}. Share of the effect"
-        yield [label, panel.text((head, "recovered"), ".2f"), "", ""]
+        name = panel[head, "name"]
+        yield [
+            f"{name}, a {panel[head, 'role']}: its share of the effect",
+            panel.text((head, "recovered"), ".2f"),
+            "",
+            "",
+        ]
+        if target := _main_target(panel, head):
+            weights = (f"{panel.text((head, form, target), '.2f')} with {form}" for form in FORMATS)
+            yield [f"{name}: its attention to {TARGETS[target].replace('comma', 'mark')}", ", ".join(weights), "", ""]
     for kind, lists in KINDS.items():
+        if (kind, "gap") in panel:
+            yield [
+                f"The effect of the count, in {lists}",
+                f"{with_interval(panel, kind, 'gap', form='.1f')} logits",
+                "",
+                "",
+            ]
         for name in (name for name in SETS if (kind, name, "share") in panel):
             share, answers = with_interval(panel, kind, name, "share", form=".2f"), panel.by_key[kind, name, "accuracy"]
-            value = f"{share} of the effect; {answers.value:.0f} % of the answers"
-            yield [f"{SETS[name]}, in {lists}", value, str(answers.n), ""]
+            yield [SETS[name], f"{share} of it; {answers.value:.0f} % of the answers follow", str(answers.n), ""]
 
 
 def draw(ax: Any, panel: Panel) -> None:
-    """Draw the circuit: builders link each comma to those before it, and readers carry the count to the answer."""
+    """Draw the circuit on a list of four items. An arrow leads from a token that heads attend to, to their own."""
     ax.set_axis_off()
-    heads = [head for head in map(HEAD, panel.along(HEAD, "name")) if _looks_at(panel, head)]
-    if not heads:
+    if ("commas_heads", "size") not in panel:
         plots.heading(ax, panel)
         plots.say(ax, "A list's count does not raise its own score, so there is no circuit to find.")
         return
-    plots.heading(
-        ax,
-        panel,
-        f"{panel['commas_heads', 'size']} heads carry {panel.text(('plain', 'chosen', 'share'), '.0%')} of the count's effect",
-    )
-    tokens = dict(zip((0, 0.7, 1.4, 2.1, 2.8, 3.5, 4.2, 5.6), ["cat", ","] * 3 + ["cat", "answer"], strict=True))
-    for x, token in tokens.items():
+    share = panel.text(("plain", "chosen", "share"), ".0%").replace("%", " %")
+    plots.heading(ax, panel, f"with commas, {panel['commas_heads', 'size']} heads carry {share} of the count's effect")
+    for x, token in zip([*range(7), ANSWER], ["cat", ","] * 3 + ["cat", "answer"], strict=True):
         ax.text(x, 0, token, ha="center", va="center", bbox={"facecolor": plots.PALE, "linewidth": 0, "pad": 2.5})
-    arrows = {"the latest comma": [3.5], "earlier commas": [0.7, 2.1], "the items": [2.8, 4.2]}
-    for role, colour, side, end in (("builder", plots.BLUE, -1, 3.5), ("reader", plots.ORANGE, 1, 5.6)):
-        groups: dict[str, list[str]] = {}
-        for head in (head for head in heads if panel[head, "role"] == role):
-            groups.setdefault(_looks_at(panel, head).partition(" (")[0], []).append(panel[head, "name"])
-        for start in {x - 1.4 * (role == "builder") for target in groups for x in arrows[target]}:
-            arrow = {"arrowstyle": "-|>", "color": colour, "connectionstyle": f"arc3,rad={-0.4 * side}"}
-            ax.annotate("", (end, 0.13 * side), (max(start, 0.7), 0.13 * side), arrowprops=arrow)
-        lines = [f"{', '.join(names)}:\n    from {target}" for target, names in groups.items()]
-        where = "at a comma" if role == "builder" else "after the list"
-        text = "\n".join([f"{role.capitalize()}s, {where}", *(lines or ["none"])])
-        ax.text(-0.3, 0.75 * side, text, color=colour, va="bottom" if side > 0 else "top", size=7.5, wrap=True)
-    ax.set(xlim=(-0.4, 6.2), ylim=(-1.7, 1.9))
+    groups: dict[tuple[str, str], list[str]] = {}
+    for head in map(HEAD, panel.along(HEAD, "name")):
+        if target := _main_target(panel, head):
+            place = "commas" if target.endswith(("mark", "marks")) and panel[head, "role"] == "reader" else target
+            groups.setdefault((panel[head, "role"], place), []).append(panel[head, "name"])
+    lines = {"builder": 0, "reader": 0}
+    for ((role, target), names), colour in zip(sorted(groups.items()), cycle(plots.COLOURS)):
+        side = 1 if role == "reader" else -1
+        for start, end in ARROWS.get((role, target), ()):
+            arrow = {"arrowstyle": "-|>", "color": colour, "connectionstyle": f"arc3,rad={-0.45 * side}"}
+            ax.annotate("", (end, 0.12 * side), (start, 0.12 * side), arrowprops=arrow)
+        verb, source = ("read" if role == "reader" else "build on"), TARGETS.get(target, "the commas")
+        text = f"{', '.join(sorted(names))} {verb if len(names) > 1 else verb.replace('d', 'ds')} {source}"
+        y = side * ((1.0 if role == "reader" else 0.7) + 0.22 * lines[role])
+        ax.text(-0.5, y, plots.wrapped(text, 52), color=colour, va="center", size=7.5, in_layout=False)
+        lines[role] += 1
+    ax.set(xlim=(-0.6, ANSWER + 1), ylim=(-1.2, 1.8))

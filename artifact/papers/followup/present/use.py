@@ -74,37 +74,31 @@ def probe_cells(source: Source) -> Iterator[Cell]:
         yield from (cell((*key, name), "similarity", rows[name].iloc[0], rows) for name in ("cosine", "random_cosine"))
 
 
+def _edit_rows(panel: Panel, place: str) -> Iterator[list[str]]:
+    for layer, _ in panel.along(place, "random", LAYER, RANK, "accuracy"):
+        at = f"At {PLACES[place]}, layer {layer}:"
+        yield from accuracy_row(panel, f"{at} the whole mean", place, "whole", LAYER(layer))
+        for name, (label, *_) in SUBSPACES.items():
+            for rank in panel.along(place, name, LAYER(layer), RANK, "accuracy"):
+                yield from accuracy_row(panel, f"{at} {label}, rank {rank}", place, name, LAYER(layer), RANK(rank))
+    for layer, rank in panel.along("untrained", place, "learned", LAYER, RANK, "top_digit"):
+        value = with_interval(panel, "untrained", place, "learned", LAYER(layer), RANK(rank), "top_digit")
+        label = f"At {PLACES[place]}, layer {layer} of untrained weights: a learned subspace, rank {rank}"
+        yield [label, f"{value} % by the top digit", "", ""]
+
+
 @panel_table("Measure", "Value (interval)", "Samples", "Mean probability")
 def table(panel: Panel) -> Iterator[list[str]]:
     """Lay out the edits at each place, and then the probes."""
-    for place, tokens in PLACES.items():
-        for layer in panel.along(place, "random", LAYER, RANK, "accuracy"):
-            at = f"At {tokens}, layer {layer[0]}:"
-            yield from accuracy_row(panel, f"{at} the whole mean", place, "whole", LAYER(layer[0]))
-            for name, (label, *_) in SUBSPACES.items():
-                for rank in panel.along(place, name, LAYER(layer[0]), RANK, "accuracy"):
-                    key = place, name, LAYER(layer[0]), RANK(rank)
-                    yield from accuracy_row(panel, f"{at} {label}, rank {rank}", *key)
-        for key in panel.along("untrained", place, "learned", LAYER, RANK, "top_digit"):
-            value = with_interval(panel, "untrained", place, "learned", LAYER(key[0]), RANK(key[1]), "top_digit")
-            yield [
-                f"At {tokens}, untrained weights: a learned subspace, rank {key[1]}, by the top digit",
-                f"{value} %",
-                "",
-                "",
-            ]
+    for place in PLACES:
+        yield from _edit_rows(panel, place)
     for setting, label in PROBES.items():
         key = "garcia", setting
         yield [f"A probe at the last token, {label}: R²", panel.text((*key, "r2"), ".3f"), "", ""]
         yield from accuracy_row(panel, "Its reading, rounded", *key, "rounded")
         yield from accuracy_row(panel, "Refitted output rows for the digits", *key, "refitted")
-        cosines = (panel.text((*key, name), ".3f") for name in ("cosine", "random_cosine"))
-        yield [
-            "Its greatest cosine with a digit's row",
-            "{}, against {} for a random direction".format(*cosines),
-            "",
-            "",
-        ]
+        cosine, by_chance = (panel.text((*key, name), ".3f") for name in ("cosine", "random_cosine"))
+        yield ["Its greatest cosine with a digit's row", f"{cosine}; {by_chance} for a random direction", "", ""]
 
 
 def _at_chosen_layer(panel: Panel, name: str, *prefix: str) -> tuple:
@@ -113,13 +107,13 @@ def _at_chosen_layer(panel: Panel, name: str, *prefix: str) -> tuple:
 
 def finding(panel: Panel) -> str:
     """Summarise one model's result."""
-    learned = _at_chosen_layer(panel, "learned")
+    whole, learned, random = (_at_chosen_layer(panel, name) for name in ("whole", "learned", "random"))
     ranks = panel.along(*learned, RANK, "accuracy")
+    by_rank = ", ".join(f"{percent(panel, *learned, RANK(rank))} at rank {rank}" for rank in ranks)
     return (
-        f"putting another count's mean state at every comma gives that count in "
-        f"{percent(panel, *_at_chosen_layer(panel, 'whole'))} of new lists. Within a learned subspace it does so in "
-        f"{percent(panel, *learned, RANK(ranks[0]))} at rank {ranks[0]} and {percent(panel, *learned, RANK(ranks[-1]))} "
-        f"at rank {ranks[-1]}, and within a random one in {percent(panel, *_at_chosen_layer(panel, 'random'), RANK(ranks[-1]))}."
+        f"putting another count's mean state at every comma gives that count in {percent(panel, *whole)} of new "
+        f"lists. Within a learned subspace, the share is {by_rank}. Within a random one of rank {ranks[-1]}, it is "
+        f"{percent(panel, *random, RANK(ranks[-1]))}."
     )
 
 
@@ -127,8 +121,8 @@ def _plane(ax: Any, panel: Panel) -> None:
     x, y = (np.array(plots.measured(panel, ("commas", "plane", LENGTH, axis))[1]) for axis in ("x", "y"))
     ax.plot(x, y, color=plots.GREY, lw=0.8, zorder=1)
     points = ax.scatter(x, y, c=COUNTS, s=150, cmap=plots.SEQUENTIAL, zorder=2)
-    for n, *place in zip(COUNTS, x, y, strict=True):
-        plots.write(ax, *place, str(n), points.to_rgba(n), size=8)
+    for n, across, up in zip(COUNTS, x, y, strict=True):
+        plots.write(ax, across, up, str(n), points.to_rgba(n), size=8)
     probe = np.array([panel["commas", "plane", f"probe_{axis}"] for axis in ("x", "y")])
     tip, centre = probe / (np.linalg.norm(probe) or 1), np.array([x.mean(), y.mean()])
     ax.annotate("", centre + tip, centre, arrowprops={"arrowstyle": "-|>", "color": plots.VERMILION, "lw": 1.5})

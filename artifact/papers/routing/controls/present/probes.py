@@ -93,5 +93,6 @@ EXHIBITS = [
             "Does the paper's probe read the count, or the length of the list?",
             plots.panel_figure(draw_readings, size=(3.5, 2.8)),
         ),
+        featured=True,
     ),
 ]
