@@ -11,7 +11,6 @@ from artifact.papers.followup.present import heads, shared
 from artifact.papers.followup.present.shared import (
     accuracy,
     accuracy_row,
-    averaged,
     band,
     bounds,
     is_right,
@@ -80,7 +79,7 @@ def patch_cells(source: Source) -> Iterator[Cell]:
         for (form, layer), rows in source[f"mlps_{setting}"].merge(before).groupby(["format", "layer"]):
             key = setting, "mlp", form, LAYER(layer)
             yield from scores(key, rows, source)
-            yield averaged((*key, "changed"), "accuracy", 100 * (rows["value"] != rows["before"]), rows, source)
+            yield shared.rate((*key, "changed"), rows["value"] != rows["before"], rows, source)
 
 
 def diagnosis_cells(source: Source) -> Iterator[Cell]:
@@ -139,13 +138,13 @@ def finding(panel: Panel) -> str:
 
 
 def _running_count(ax: Any, panel: Panel) -> None:
-    ax.plot(COUNTS, COUNTS, color="black", ls=":", lw=0.9, label="the right count")
+    ax.plot(COUNTS, COUNTS, color="black", ls=":", lw=0.9, zorder=3, label="the right count")
     for form, colour, label in (
         ("commas", plots.BLUE, "a comma"),
         ("spaces", plots.VERMILION, "an item, in a list with spaces"),
     ):
         band(ax, panel, ("first", form, "read", LENGTH, "answer"), color=colour, label=f"read from {label}")
-    ax.set(xlabel="True count at the token", ylabel="Mean count that the model reads from it", xticks=COUNTS)
+    ax.set(xlabel="True count at the token", ylabel="Mean count that is read from it", xticks=COUNTS)
     right = (percent(panel, "first", form, "read") for form in FORMATS)
     plots.heading(ax, panel, "the running count is right at {} of commas and {} of items".format(*right))
 
@@ -167,7 +166,7 @@ def _transplants(ax: Any, panel: Panel) -> None:
         panel,
         ("first", "transplant", "items", LAYER, "accuracy"),
         color=plots.GREY,
-        label="items get the items' states",
+        label="control: items get the items' states",
     )
     band(
         ax,
@@ -198,7 +197,7 @@ EXHIBITS = [
             table=table,
             figure=plots.Chart(
                 "Where does counting break when a list has no commas?",
-                shared.model_rows(heads.draw, _running_count, _transplants, size=(3.2, 2.9)),
+                shared.model_rows(_running_count, _transplants, heads.draw, size=(3.2, 2.9)),
                 shows=r"(head\d+|commas_heads|plain\.chosen|first)\..*",
             ),
             featured=True,

@@ -33,6 +33,7 @@ TARGETS = {
     "other_items": "the items",
     "elsewhere": "tokens outside the list",
 }
+COLOURS = ("black", "#8C510A", "#5E3C99", "#01665E")  # None of these has a meaning in the figure's other plots.
 ANSWER = 8.3  # Where the drawing has the last token. The list is at 0 to 6, with its commas at the odd places.
 ARROWS = {
     ("builder", "latest_mark"): [(1, 3), (3, 5)],
@@ -97,7 +98,8 @@ def table_rows(panel: Panel) -> Iterator[list[str]]:
             "",
         ]
         if target := _main_target(panel, head):
-            weights = (f"{panel.text((head, form, target), '.2f')} with {form}" for form in FORMATS)
+            formats = FORMATS if "mark" in target else ["commas"]  # With spaces, the items are the marks.
+            weights = (f"{panel.text((head, form, target), '.2f')} with {form}" for form in formats)
             yield [f"{name}: its attention to {TARGETS[target].replace('comma', 'mark')}", ", ".join(weights), "", ""]
     for kind, lists in KINDS.items():
         if (kind, "gap") in panel:
@@ -129,7 +131,7 @@ def draw(ax: Any, panel: Panel) -> None:
             place = "commas" if target.endswith(("mark", "marks")) and panel[head, "role"] == "reader" else target
             groups.setdefault((panel[head, "role"], place), []).append(panel[head, "name"])
     lines = {"builder": 0, "reader": 0}
-    for ((role, target), names), colour in zip(sorted(groups.items()), cycle(plots.COLOURS)):
+    for ((role, target), names), colour in zip(sorted(groups.items()), cycle(COLOURS)):
         side = 1 if role == "reader" else -1
         for start, end in ARROWS.get((role, target), ()):
             arrow = {"arrowstyle": "-|>", "color": colour, "connectionstyle": f"arc3,rad={-0.45 * side}"}

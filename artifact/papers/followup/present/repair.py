@@ -94,9 +94,7 @@ def limit_cells(source: Source) -> Iterator[Cell]:
     """Yield the scores on lists with filler words, and on the routing paper's own prompt."""
     for method, rows in _by_method(source, "mixed").items():
         yield from scores((method, "mixed"), rows, source)
-        yield averaged(
-            (method, "mixed", "length"), "accuracy", 100 * (rows["value"] == rows["n"].astype(str)), rows, source
-        )
+        yield shared.rate((method, "mixed", "length"), rows["value"] == rows["n"].astype(str), rows, source)
         for n, some in rows.groupby("count"):
             yield shared.mean_answer((method, "mixed", LENGTH(n), "answer"), some, source)
     for method, rows in _by_method(source, "bare").items():

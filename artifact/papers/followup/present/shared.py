@@ -1,6 +1,7 @@
 """Means with bootstrap intervals, and the ways in which the follow-up's exhibits show them.
 
-Lists of one word are not independent, so every interval resamples whole words.
+Lists of one word are not independent, so every interval resamples whole words. That of a percentage is also at least as
+wide as Wilson's.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -8,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+from scipy.stats import binomtest
 
 from artifact.papers.followup.formats import EARLIER
 from artifact.papers.followup.params import COUNTS
@@ -44,7 +46,19 @@ def averaged(key: Key, kind: str, values: pd.Series, rows: pd.DataFrame, source:
 
 def accuracy(key: Key, rows: pd.DataFrame, source: Source) -> Cell:
     """Return the percentage of rows whose greedy answer is the wanted count."""
-    return means.accuracy(key, rows.assign(prompt=rows["word"]), source)
+    return _at_least_wilson(means.accuracy(key, rows.assign(prompt=rows["word"]), source), source)
+
+
+def rate(key: Key, hits: pd.Series, rows: pd.DataFrame, source: Source) -> Cell:
+    """Return the percentage of rows that are hits."""
+    return _at_least_wilson(averaged(key, "accuracy", 100 * hits, rows, source), source)
+
+
+def _at_least_wilson(made: Cell, source: Source) -> Cell:
+    """Widen a percentage's interval to Wilson's, because the bootstrap has no width where all the words agree."""
+    test = binomtest(round(made.value * (n := made.n or 0) / 100), n)
+    wilson, (low, high) = test.proportion_ci(source.params.statistics.confidence, "wilson"), bounds(made)
+    return replace(made, low=min(low, 100 * float(wilson.low)), high=max(high, 100 * float(wilson.high)))
 
 
 def scores(key: Key, rows: pd.DataFrame, source: Source) -> Iterator[Cell]:
@@ -74,8 +88,8 @@ def with_interval(panel: Panel, *key: str, form: str = ".0f") -> str:
 
 
 def percent(panel: Panel, *key: str) -> str:
-    """Return an accuracy for a sentence, such as `81 %`."""
-    return f"{panel.text((*key, 'accuracy'), '.0f')} %"
+    """Return an accuracy for a sentence, such as `81 %`, with a space at which a line does not break."""
+    return f"{panel.text((*key, 'accuracy'), '.0f')}\N{NO-BREAK SPACE}%"
 
 
 def accuracy_row(panel: Panel, label: str, *key: str) -> Iterator[list[str]]:

@@ -29,7 +29,7 @@ def _scores(key: Key, rows: pd.DataFrame, source: Source) -> Iterator[Cell]:
     """Yield how often the answer is the count that was put in, and how often that count has the top digit logit."""
     yield from shared.scores(key, rows, source)
     top = np.array(COUNTS)[rows[[f"logit{n}" for n in COUNTS]].to_numpy().argmax(axis=1)]
-    yield averaged((*key, "top_digit"), "accuracy", 100 * (rows["count"] == top), rows, source)
+    yield shared.rate((*key, "top_digit"), rows["count"] == top, rows, source)
 
 
 def edit_cells(source: Source) -> Iterator[Cell]:
@@ -67,10 +67,8 @@ def probe_cells(source: Source) -> Iterator[Cell]:
         errors = rows["reading"] - rows["count"]
         yield cell((*key, "layer"), "exact", rows["layer"].iloc[0], rows)
         yield cell((*key, "r2"), "r2", 1 - (errors**2).mean() / rows["count"].var(ddof=0), rows)
-        yield averaged((*key, "rounded", "accuracy"), "accuracy", 100 * (errors.abs() < 0.5), rows, source)
-        yield averaged(
-            (*key, "refitted", "accuracy"), "accuracy", 100 * (rows["refitted"] == rows["count"]), rows, source
-        )
+        yield shared.rate((*key, "rounded", "accuracy"), errors.abs() < 0.5, rows, source)
+        yield shared.rate((*key, "refitted", "accuracy"), rows["refitted"] == rows["count"], rows, source)
         yield from (cell((*key, name), "similarity", rows[name].iloc[0], rows) for name in ("cosine", "random_cosine"))
 
 
