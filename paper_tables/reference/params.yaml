@@ -425,7 +425,7 @@ profiles:
         lora_learning_rate: 0.06
         longest: 15
         in_parts: "Count the {words} in each part of this list, then add up the counts.\n{list}"
-        stored: {}
+        stored: {smol-1.7b: 0c0b35a9f23ac3a7ef5af8a897775039d8cd411aae03f20427166e4a564990d3}
   followup-paper:
     label: Our follow-up on the papers' text models, not a result of either paper
     expected: nothing
