@@ -79,10 +79,11 @@ def _edit_rows(panel: Panel, place: str) -> Iterator[list[str]]:
         for name, (label, *_) in SUBSPACES.items():
             for rank in panel.along(place, name, LAYER(layer), RANK, "accuracy"):
                 yield from accuracy_row(panel, f"{at} {label}, rank {rank}", place, name, LAYER(layer), RANK(rank))
-    for layer, rank in panel.along("untrained", place, "learned", LAYER, RANK, "top_digit"):
-        value = with_interval(panel, "untrained", place, "learned", LAYER(layer), RANK(rank), "top_digit")
-        label = f"At {PLACES[place]}, layer {layer} of untrained weights: a learned subspace, rank {rank}"
-        yield [label, f"{value} % by the top digit", "", ""]
+    for name in ("learned", "components"):
+        for layer, rank in panel.along("untrained", place, name, LAYER, RANK, "top_digit"):
+            value = with_interval(panel, "untrained", place, name, LAYER(layer), RANK(rank), "top_digit")
+            label = f"At {PLACES[place]}, layer {layer} of untrained weights: {SUBSPACES[name][0]}, rank {rank}"
+            yield [label, f"{value} % by the top digit", "", ""]
 
 
 @panel_table("Measure", "Value (interval)", "Samples", "Mean probability")
@@ -118,17 +119,18 @@ def finding(panel: Panel) -> str:
 def _plane(ax: Any, panel: Panel) -> None:
     x, y = (np.array(plots.measured(panel, ("commas", "plane", LENGTH, axis))[1]) for axis in ("x", "y"))
     ax.plot(x, y, color=plots.GREY, lw=0.8, zorder=1)
-    points = ax.scatter(x, y, c=COUNTS, s=150, cmap=plots.SEQUENTIAL, zorder=2)
+    points = ax.scatter(x, y, c=COUNTS, s=85, cmap=plots.SEQUENTIAL, zorder=2)
     for n, across, up in zip(COUNTS, x, y, strict=True):
-        plots.write(ax, across, up, str(n), points.to_rgba(n), size=8)
+        plots.write(ax, across, up, str(n), points.to_rgba(n), size=7)
     probe = np.array([panel["commas", "plane", f"probe_{axis}"] for axis in ("x", "y")])
-    tip, centre = probe / (np.linalg.norm(probe) or 1), np.array([x.mean(), y.mean()])
-    ax.annotate("", centre + tip, centre, arrowprops={"arrowstyle": "-|>", "color": plots.VERMILION, "lw": 1.5})
-    ax.annotate("probe", centre + tip / 2, (0, 5), textcoords="offset points", ha="center", color=plots.VERMILION)
+    start = np.array([x.mean() - 0.9, y.max() - 0.3])  # Above the curve, whose ends are usually its highest points.
+    tip = start + probe / (np.linalg.norm(probe) or 1)
+    ax.annotate("", tip, start, arrowprops={"arrowstyle": "-|>", "color": plots.VERMILION, "lw": 1.5})
+    ax.annotate("the probe's direction", tip, (0, 6), textcoords="offset points", ha="center", color=plots.VERMILION)
+    ax.update_datalim([start, tip])
     shares = [f"{panel['commas', 'plane', f'{axis}_share']:.0%}" for axis in ("x", "y")]
     ax.set(xlabel=f"First component ({shares[0]} of the variance)", ylabel=f"Second component ({shares[1]})")
-    ax.set_aspect("equal", "datalim")
-    ax.margins(0.12)
+    ax.margins(0.1)
     plots.heading(ax, panel, f"the last comma's state for each count, at layer {panel['commas', 'chosen', 'layer']}")
 
 
@@ -151,9 +153,9 @@ def _by_rank(ax: Any, panel: Panel) -> None:
     )
     plots.baseline(ax, shared.CHANCE, "a constant answer")
     ranks = panel.along(*(learned := _at_chosen_layer(panel, "learned")), RANK, "accuracy")
-    ax.set(xlabel="Dimensions that are set", ylabel="Answers with the count put in, %", ylim=(-4, 104), xticks=ranks)
+    ax.set(xlabel="Dimensions that are set", ylabel="Answers that follow, %", ylim=(-4, 104), xticks=ranks)
     ends = (f"{percent(panel, *learned, RANK(rank))} with {rank}" for rank in dict.fromkeys((ranks[0], ranks[-1])))
-    plots.heading(ax, panel, f"at the commas, learned dimensions set {' and '.join(ends)}")
+    plots.heading(ax, panel, f"setting the count at the commas works in {' and '.join(ends)} learned dimensions")
 
 
 def _by_layer(ax: Any, panel: Panel) -> None:
@@ -169,7 +171,7 @@ def _by_layer(ax: Any, panel: Panel) -> None:
         best = int(np.argmax(values))
         ax.annotate(f"at {tokens}", (layers[best], values[best]), (-4, 4), textcoords="offset points", ha="right")
     plots.baseline(ax, shared.CHANCE, "a constant answer")
-    ax.set(xlabel="Layer whose input is set", ylabel="Answers with the count put in, %", ylim=(-4, 112))
+    ax.set(xlabel="Layer whose input is set", ylabel="Answers that follow, %", ylim=(-4, 112))
     ax.locator_params(axis="x", integer=True)
     plots.heading(ax, panel, "where the whole state sets the answer")
 
