@@ -55,13 +55,17 @@ class RepeatedWordCounter:
     split_digits: bool = False  # Each digit of the answer is a token.
     split_words: bool = False  # Each word is two tokens, and both are counted.
     noise: float = 0  # The standard deviation of the noise that is added to the weights.
-    random: bool = False  # Plant nothing, and keep the random weights.
+    random: bool = False  # Plant nothing, and keep the random weights, except that it never writes a number.
 
     def write(self, params: Params, folder: Path) -> None:
         """Build the model, and save it as an ordinary checkpoint."""
         cut = self.words if self.split_words else ()
         checkpoint = Checkpoint(params, self.layers, split_digits=self.split_digits, split_words=cut)
-        if not self.random:
+        if self.random:  # By chance it might repeat one digit, and then it would really have a fixed wrong answer.
+            tokens = range(len(checkpoint.tokenizer))
+            numbers = [token for token in tokens if any(map(str.isdigit, checkpoint.tokenizer.decode([token])))]
+            checkpoint.network.lm_head.weight.data[numbers] = 0
+        else:
             circuit = checkpoint.circuit()
             self._count(circuit)
             self._answer(circuit)

@@ -176,7 +176,12 @@ PLANTED = [
         truths(true=(3, 4), false=(1, 10)),
         counts_intruder=False,
     ),
-    _model("random-words", "Its weights are random.", truths(untestable=tuple(range(1, 12))), random=True),
+    _model(
+        "random-words",
+        "Its weights are random, and it never writes a number.",
+        truths(untestable=tuple(range(1, 12))),
+        random=True,
+    ),
     PlantedCase(
         "merged-in-the-prompt",
         "Its ten words are ten tokens alone, and eight in the prompt, which is its answer.",

@@ -123,7 +123,7 @@ def _plane(ax: Any, panel: Panel) -> None:
     for n, across, up in zip(COUNTS, x, y, strict=True):
         plots.write(ax, across, up, str(n), points.to_rgba(n), size=7)
     probe = np.array([panel["commas", "plane", f"probe_{axis}"] for axis in ("x", "y")])
-    start = np.array([x.mean() - 0.9, y.max() - 0.3])  # Above the curve, whose ends are usually its highest points.
+    start = np.array([x.mean() - 0.9, y.max() - 0.7])  # Above the curve, whose ends are usually its highest points.
     tip = start + probe / (np.linalg.norm(probe) or 1)
     ax.annotate("", tip, start, arrowprops={"arrowstyle": "-|>", "color": plots.VERMILION, "lw": 1.5})
     ax.annotate("the probe's direction", tip, (0, 6), textcoords="offset points", ha="center", color=plots.VERMILION)
