@@ -181,6 +181,8 @@ def pretending(listed, broken=""):
 
     with (
         mock.patch.multiple(torch.cuda, **cards.functions()),
+        # Adam asks this of the driver before each step.
+        mock.patch.object(torch.accelerator, "current_stream", lambda: SimpleNamespace(is_capturing=lambda: False)),
         mock.patch.object(threading.Thread, "run", run_tagging),
         Tagging(cards, broken),
     ):

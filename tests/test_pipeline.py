@@ -383,9 +383,9 @@ def test_a_new_family_makes_nothing_stale(measured):
 
 def test_an_edit_to_the_drawing_redraws_and_measures_nothing(measured, tmp_path):
     archive = Archive(shutil.copytree(measured.root, tmp_path / "copy"))
-    with archive.edited("artifact/papers/routing/present/writer.py", "The top digit entering", "The digit entering"):
+    with archive.edited("artifact/papers/routing/present/writer.py", "lens ranks first on", "lens puts first on"):
         assert archive.run(*TABLE_4).stages == ["routing-t4@small"]
-    assert "The digit entering" in (archive.root / "paper_tables/small/routing-t4.md").read_text()
+    assert "lens puts first on" in (archive.root / "paper_tables/small/routing-t4.md").read_text()
 
 
 def test_a_third_paper_is_one_folder_one_entry_in_the_list_and_its_parameters(fresh):
