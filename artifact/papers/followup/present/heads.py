@@ -35,7 +35,7 @@ TARGETS = {
 }
 COLOURS = ("black", "#8C510A", "#5E3C99", "#01665E")  # None of these has a meaning in the figure's other plots.
 ANSWER = 8.3  # Where the drawing has the last token. The list is at 0 to 6, with its commas at the odd places.
-ARROWS = {
+ARROWS: dict[tuple[str, str], list[tuple[float, float]]] = {
     ("builder", "latest_mark"): [(1, 3), (3, 5)],
     ("builder", "earlier_marks"): [(1, 5)],
     ("builder", "other_items"): [(2, 5), (4, 5)],
