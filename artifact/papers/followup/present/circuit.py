@@ -154,28 +154,12 @@ def _transplants(ax: Any, panel: Panel) -> None:
     if panel["first", "diagnosis"] == "no failure":
         plots.say(ax, plots.sentence(DIAGNOSES["no failure"]) + ".")
         return
-    band(
-        ax,
-        panel,
-        ("first", "transplant", "commas", LAYER, "accuracy"),
-        color=plots.GREEN,
-        label="items get the commas' states",
-    )
-    band(
-        ax,
-        panel,
-        ("first", "transplant", "items", LAYER, "accuracy"),
-        color=plots.GREY,
-        label="control: items get the items' states",
-    )
-    band(
-        ax,
-        panel,
-        ("first", "mlp", "spaces", LAYER, "accuracy"),
-        color=plots.PURPLE,
-        marker="s",
-        label="no patch, but one MLP is zeroed",
-    )
+    for edit, colour, marker, label in (
+        (("transplant", "commas"), plots.GREEN, "o", "items get the commas' states"),
+        (("transplant", "items"), plots.GREY, "o", "control: items get the items' states"),
+        (("mlp", "spaces"), plots.PURPLE, "s", "no patch, but one MLP is zeroed"),
+    ):
+        band(ax, panel, ("first", *edit, LAYER, "accuracy"), color=colour, marker=marker, label=label)
     ax.set(xlabel="Layer", ylabel="Lists that are fixed, %", ylim=(-4, 104))
     ax.locator_params(axis="x", integer=True)
 

@@ -22,12 +22,6 @@ CHANCE = 100 / len(COUNTS)  # The accuracy of any constant answer, in percent.
 FROM_EARLIER = "These values are from an earlier release's experiment, so they are only listed."
 
 
-def rows_of(source: Source, prefix: str) -> pd.DataFrame:
-    """Return the rows of all the tables whose names begin with this prefix."""
-    tables = [source[name] for name in source.tables if name.startswith(prefix)]
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
-
-
 def by_suffix(source: Source, prefix: str) -> dict[str, pd.DataFrame]:
     """Return the tables whose names begin with this prefix, by the rest of their names."""
     return {name.removeprefix(prefix): source[name] for name in source.tables if name.startswith(prefix)}

@@ -37,7 +37,7 @@ def edit_cells(source: Source) -> Iterator[Cell]:
     for place in PLACES:
         for layer, rows in source[f"whole_{place}"].groupby("layer"):
             yield from _scores((place, "whole", LAYER(layer)), rows, source)
-        trained = shared.rows_of(source, f"subspaces_{place}_")
+        trained = pd.concat(by_suffix(source, f"subspaces_{place}_").values(), ignore_index=True)
         yield cell((place, "chosen", "layer"), "exact", trained["layer"].min(), source[f"search_{place}"])
         for prefix, edits in {(): trained, ("untrained",): source[f"untrained_subspaces_{place}"]}.items():
             for (name, layer, rank), rows in edits.groupby(["subspace", "layer", "rank"]):
