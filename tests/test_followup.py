@@ -3,11 +3,9 @@
 import ast
 import json
 import re
-import shutil
 from contextlib import ExitStack
 from copy import deepcopy
 from functools import cache, partial
-from pathlib import Path
 
 import paper_on_stand_ins
 import planted_followup
@@ -234,7 +232,7 @@ def test_the_stored_repair_is_the_one_that_is_published():
 
 @pytest.mark.slow
 def test_a_follow_up_of_format_3_opens_with_the_means_that_it_had(tmp_path):
-    shutil.unpack_archive(Path(__file__).parent / "fixtures/format-3-followup.tar.xz", tmp_path, filter="data")
+    tiny.unpacked("format-3-followup", tmp_path)
     then = {cell.id: cell.value for cell in read_cells(tmp_path / "paper_tables/followup/cells.csv").values()}
     assert "read as they were stored" in tiny.cli("report", tmp_path).stdout
     now = {cell.id: cell.value for cell in read_cells(tmp_path / "paper_tables/followup/cells.csv").values()}

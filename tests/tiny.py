@@ -161,9 +161,10 @@ def _captured(stream, descriptor):
 
 
 def unpacked(fixture, folder):
-    """A stored workspace of `small`, from the release that wrote that format."""
+    """A stored workspace, from the release that wrote that format."""
+    (archive,) = (DATA / "tests" / "fixtures").glob(f"{fixture}.tar.*")
     folder.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["tar", "-xzf", DATA / "tests" / "fixtures" / f"{fixture}.tar.gz", "-C", folder], check=True)
+    subprocess.run(["tar", "-xf", archive, "-C", folder], check=True)
     return folder
 
 
