@@ -23,7 +23,8 @@ from artifact.base.errors import Caution, UsageError
 from artifact.base.paths import DATA
 from artifact.base.sites import SITES
 from artifact.commands.app import app
-from artifact.patching import pairs_file, scans
+from artifact.models.families import FAMILIES
+from artifact.patching import attribution, pairs_file, scans
 
 pytestmark = pytest.mark.filterwarnings("ignore::artifact.base.errors.Caution")
 FIXTURES = DATA / "tests" / "fixtures"
@@ -291,6 +292,23 @@ def test_attribution_reaches_the_parts_of_a_fused_projection(site, tmp_path):
     slope = torch.autograd.grad(moved[40], step)[0] / (plain.logits(model.network, pair.source.ids)[40] - moved[40])
     estimate = model.attribute([pair], site, steps=1).query("layer == 2")["estimate"].sum()
     assert estimate == pytest.approx(slope.item(), rel=0.01) and abs(estimate) > 1e-4
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_attribution_gives_the_same_for_a_batch_of_steps_as_for_one_at_a_time(family, monkeypatch):
+    built = tiny.model(family)
+    model = api.load(built.network, built.chat.processor or built.chat.tokenizer)
+    images = [Image.new("RGB", (56, 56), colour) if built.family.vision else None for colour in ("red", "blue")]
+    source, target = (model.prompt(f"Count: {word} cat", image) for word, image in zip(WORDS[0], images, strict=True))
+    for module in ("attribution", "pairs"):  # Random weights tell no pair apart.
+        monkeypatch.setattr(f"artifact.patching.{module}.require_gap", lambda *_: None)
+    pairs = model.pairs([(source, target, "12", "3")])
+    together = model.attribute(pairs, ["head", "resid_pre"], steps=3, by_position=True)
+    monkeypatch.setattr(attribution, "TOKENS_IN_A_BATCH", 1)
+    apart = model.attribute(pairs, ["head", "resid_pre"], steps=3, by_position=True)
+    both = together.merge(apart, on=["site", "layer", "head", "position"])
+    assert both["estimate_x"].abs().max() > 0.01
+    assert both["estimate_x"].to_numpy() == pytest.approx(both["estimate_y"].to_numpy(), abs=1e-3)
 
 
 def test_a_file_may_name_its_columns_and_give_token_ids(model, scan, tmp_path):

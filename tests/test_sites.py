@@ -163,7 +163,7 @@ def model():
 
 
 def test_edits_at_several_sites_and_layers_combine_and_a_source_may_be_edited(model, monkeypatch):
-    monkeypatch.setattr("artifact.patching.block_attention.LEAST_BLOCK", 3)
+    monkeypatch.setattr("artifact.patching.block_attention.LEAST_BLOCK", {"cpu": 3, "cuda": 3})
     network, (target, source, _) = model.model.network, texts(model)
     blanked = "mlp_out", 1, plain.at(AT, torch.zeros_like)
     donated = plain.values(network, source.encoded.ids, "attn_out", 3, blanked)[AT]

@@ -22,7 +22,9 @@ from transformers import AttentionInterface
 from artifact.patching.edit_math import as_mask
 
 NAME = "packed_blocks"
-LEAST_BLOCK = 128  # Queries. Long prompts get larger blocks, so that their keys are gathered less often.
+# The queries in a block. A smaller block computes fewer scores that its mask then hides, which a CPU gains from, but it
+# gathers the shared keys more often. For that reason, long prompts get larger blocks than these.
+LEAST_BLOCK = {"cuda": 128, "cpu": 32}
 KEY_ALIGNMENT = 16  # CUDA's kernel copies a mask whose rows are not aligned.
 Indices = Any  # An integer array: NumPy's while planning, and a tensor on the device during the pass.
 
@@ -49,9 +51,12 @@ class Blocks(NamedTuple):
 class VisibleKeys:
     """The keys that each block of these queries can see. `paths` has a row of nodes for each span."""
 
-    def __init__(self, queries: np.ndarray, spans: np.ndarray, positions: np.ndarray, paths: np.ndarray) -> None:
+    def __init__(
+        self, queries: np.ndarray, spans: np.ndarray, positions: np.ndarray, paths: np.ndarray, device_type: str
+    ) -> None:
         self.queries, self.spans, self.positions, self.paths = queries, spans, positions, paths
-        self.block_count = ceil(len(queries) / max(LEAST_BLOCK, paths.shape[1] // 2))
+        least = LEAST_BLOCK.get(device_type, LEAST_BLOCK["cuda"])
+        self.block_count = ceil(len(queries) / max(least, paths.shape[1] // 2))
         # The size is even. With 1, 33 or 65 queries and one key-value head, torch 2.11's CUDA kernel misreads the mask.
         self.block_size = 2 * ceil(len(queries) / self.block_count / 2)
         self.block_count = ceil(len(queries) / self.block_size)

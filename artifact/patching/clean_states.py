@@ -58,7 +58,7 @@ def _compute(model: Model, pack: Pack, wanted: Sequence[CleanNodes]) -> list[Cle
             (RESID_PRE, (index,)): nodes.inputs,
             (KEY, (index,)): nodes.keys,
         }  # This brings them into the cache.
-    planner, cache, states = Planner(pack), DynamicCache(), []
+    planner, cache, states = Planner(pack, model.device.type), DynamicCache(), []
     result = run_pass(model, planner.plan([], watched), [*pack.images], cache)
     for index, (nodes, layer) in enumerate(zip(wanted, cache.layers, strict=True)):
         rows = torch.from_numpy(planner.cached_rows[index][nodes.keys]).to(layer.keys.device)

@@ -74,7 +74,7 @@ class PackReading:
             self._note(readout, nodes, terms, watch)
             self.size = len(self.pack)
         self._answers = [readout for readout in self._others if isinstance(readout, Answer)]
-        self._planner = Planner(self.pack, clean_is_given=training and not self._answers)
+        self._planner = Planner(self.pack, model.device.type, clean_is_given=training and not self._answers)
         continued = [self.pack.last_node(answer.run) for answer in self._answers]
         self.plan = self._planner.plan([*self._final], self._watched, continued)
 

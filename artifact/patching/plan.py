@@ -100,8 +100,8 @@ class Planner:
     states that it must be given.
     """
 
-    def __init__(self, pack: Pack, *, clean_is_given: bool = False) -> None:
-        self.pack, self.clean_is_given = pack, clean_is_given
+    def __init__(self, pack: Pack, device_type: str, *, clean_is_given: bool = False) -> None:
+        self.pack, self.device_type, self.clean_is_given = pack, device_type, clean_is_given
         self._start = self._first_span = self._first_edit = 0
         self.cached_rows = [np.zeros(0, np.int64)] * pack.depth
 
@@ -194,7 +194,9 @@ class Planner:
         if (is_replaced := self._is_active[layer][kinds]).any():
             paths = paths.copy()
             paths.put(entries[is_replaced], nodes[is_replaced])
-        visible = VisibleKeys(computed, self.spans[computed] - self._first_span, self.positions, paths)
+        visible = VisibleKeys(
+            computed, self.spans[computed] - self._first_span, self.positions, paths, self.device_type
+        )
         is_key = np.zeros_like(needed)
         is_key[visible.nodes] = True
         if len(self._continued):
