@@ -1,25 +1,28 @@
 """`reproduce` measures all the stages of one model and precision in one process, on one loaded model."""
 
 import gc
+import math
 import os
 import re
 import shutil
 import sys
 import warnings
 import weakref
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+import pretend_gpus
 import pytest
 import tiny
 import torch
 
 from artifact.base.errors import Caution
-from artifact.pipeline import stage, time_estimate
+from artifact.pipeline import stage
 from artifact.pipeline.measure_stage import by_model
 from artifact.pipeline.selection import Selection
 from artifact.pipeline.workspace_setup import prepare
-from artifact.study import runner
+from artifact.study import runner, untrained
 
 # Facts of a manifest that must not depend on what ran earlier in the process.
 FACTS = ("files", "fingerprint", "attention", "warnings", "passes", "tokens", "prompts", "decoder_dtype", "device")
@@ -89,12 +92,8 @@ def in_turn(selection, workdir, *experiments):
     return workspace
 
 
-def test_paper_starts_16_processes_and_loads_again_only_after_the_weights_were_overwritten():
-    groups = by_model(Selection("paper").workspace().tasks())
-    assert len(groups) == 16
-    for group in groups:
-        overwrites_twice = "routing-behaviour" in [task.experiment for task in group]
-        assert time_estimate.loads(group) == 1 + overwrites_twice
+def test_paper_starts_16_processes():
+    assert len(by_model(Selection("paper").workspace().tasks())) == 16
 
 
 def test_reproduce_loads_once_and_stores_what_plain_dvc_does(selection, tmp_path):
@@ -128,13 +127,19 @@ def test_a_stage_that_is_killed_or_raises_costs_no_other(selection, tmp_path):
     assert "cut short" in killed.reason and "MemoryError" in raised.reason
 
 
-def test_no_stage_depends_on_those_before_it(selection, tmp_path, loads):
-    experiments = ["routing-mechanism", "lists-reading", "lists-accuracy", "controls-failures", "routing-behaviour"]
-    shared = in_turn(selection, tmp_path / "shared", *experiments)
-    assert len(loads) == 2  # The fourth overwrites the weights.
-    for experiment in experiments:
-        gc.collect()
-        alone = in_turn(selection, tmp_path / "alone", experiment)
+@pytest.mark.parametrize("machine", ["as it is", "pretend GPUs", "no room for a copy"])
+def test_no_stage_depends_on_those_before_it(selection, tmp_path, loads, monkeypatch, machine):
+    experiments = ["controls-failures", "routing-behaviour"]  # The first overwrites the weights.
+    if machine == "as it is":
+        experiments = ["routing-mechanism", "lists-reading", "lists-accuracy", *experiments]
+    if machine == "no room for a copy":
+        monkeypatch.setattr(untrained, "ROOM_FOR_A_COPY", math.inf)
+    with pretend_gpus.pretending("48") if machine == "pretend GPUs" and tiny.DEVICE == "cpu" else nullcontext():
+        shared = in_turn(selection, tmp_path / "shared", *experiments)
+        assert len(loads) == 1 + (machine == "no room for a copy")
+        for experiment in experiments:
+            gc.collect()
+            alone = in_turn(selection, tmp_path / "alone", experiment)
     assert facts(shared) == facts(alone)
     assert all("Caution: It is tiny." in manifest["warnings"] for manifest in manifests(shared).values())
 

@@ -3,7 +3,7 @@
 import resource
 import shutil
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from artifact.base.errors import UsageError
 from artifact.catalog.papers import EXPERIMENTS
@@ -11,9 +11,7 @@ from artifact.store import storage
 from artifact.store.provenance import provenance
 from artifact.store.workspace import NotMeasured, Task, Workspace
 from artifact.study.experiment import Tables
-
-if TYPE_CHECKING:
-    from artifact.study.runner import KeptModels
+from artifact.study.kept_model import KeptModel
 
 CUT_SHORT = NotMeasured("Measuring was cut short. The same command resumes it.")
 
@@ -21,7 +19,7 @@ CUT_SHORT = NotMeasured("Measuring was cut short. The same command resumes it.")
 def by_model(tasks: Iterable[Task]) -> list[list[Task]]:
     """Group the tasks that can share a process, which are those of one model in one precision.
 
-    In each group, the tasks after which the model has to be loaded again come last.
+    In each group, the tasks that overwrite the weights come last, since the very last need not put them back.
     """
     groups: dict[tuple[str, str], list[Task]] = {}
     for task in tasks:
@@ -30,7 +28,7 @@ def by_model(tasks: Iterable[Task]) -> list[list[Task]]:
 
 
 def measure(
-    workspace: Workspace, task: Task, part: int | None = None, *, again: bool = False, kept: "KeptModels | None" = None
+    workspace: Workspace, task: Task, part: int | None = None, *, again: bool = False, kept: KeptModel | None = None
 ) -> None:
     """Measure what the store lacks, or record why that failed. With `again`, measure it whatever the store has.
 
@@ -61,7 +59,7 @@ def measure(
 
 
 def _run(
-    workspace: Workspace, task: Task, part: int | None, again: bool, kept: "KeptModels | None"
+    workspace: Workspace, task: Task, part: int | None, again: bool, kept: KeptModel | None
 ) -> tuple[Tables, dict[str, Any]]:
     workspace.record_absence(task, CUT_SHORT)
 

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from artifact.base.errors import exiting_cleanly
 from artifact.base.process import end_with_parent, set_up
+from artifact.study.kept_model import KeptModel
 
 if TYPE_CHECKING:
     from artifact.store.workspace import Workspace
-    from artifact.study.runner import KeptModels
 
 
-def run(workspace: "Workspace", kind: str, *arguments: Any, kept: "KeptModels | None" = None) -> None:
+def run(workspace: "Workspace", kind: str, *arguments: Any, kept: KeptModel | None = None) -> None:
     """Run one stage: `fingerprints`, `stimuli`, `measure`, `remeasure`, `draw` or `report`.
 
     Each kind imports only what it needs, because imports take most of the time of a light stage. Measuring stages
@@ -69,8 +69,9 @@ def run_in_turn(workspace: "Workspace", kind: str, names: str, *arguments: str) 
 
     The first failure ends the process, since it may have left the model or the GPU in an unknown state.
     """
-    kept: KeptModels = {}
-    for position, name in enumerate(names.split(",")):
+    kept, in_order = KeptModel(), names.split(",")
+    for position, name in enumerate(in_order):
+        kept.is_needed_later = position + 1 < len(in_order)
         if position:
             from artifact.study.runner import release_memory
 

@@ -31,11 +31,6 @@ def workload(workspace: Workspace, task: Task) -> Workload:
     return Workload(sum(size.tokens for size in sizes), sum(size.passes for size in sizes))
 
 
-def loads(tasks: Sequence[Task]) -> int:
-    """Return how often one process loads its model for these tasks: once, and again after each change of weights."""
-    return 1 + sum(EXPERIMENTS[task.experiment].changes_weights for task in tasks[:-1])
-
-
 def seconds(workspace: Workspace, task: Task, gflops: Gflops) -> float:
     """Estimate the time of a measuring stage that has a process to itself, as a job does."""
     return _process_seconds(workspace, [task], gflops)
@@ -43,7 +38,7 @@ def seconds(workspace: Workspace, task: Task, gflops: Gflops) -> float:
 
 def _process_seconds(workspace: Workspace, tasks: Sequence[Task], gflops: Gflops) -> float:
     """Estimate the time of a process that starts, loads a model, and measures these tasks on it."""
-    loading = loads(tasks) * LOAD_SECONDS_PER_BILLION * workspace.params.models[tasks[0].model].billions
+    loading = LOAD_SECONDS_PER_BILLION * workspace.params.models[tasks[0].model].billions
     return START_SECONDS + loading + sum(_measuring_seconds(workspace, task, gflops) for task in tasks)
 
 

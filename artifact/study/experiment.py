@@ -54,7 +54,7 @@ class Experiment:
     both_dtypes: bool = False  # Whether it runs in both precisions, whichever the profile has.
     on_request: bool = False  # Whether profiles that are compared with our reference run it only when asked to.
     sampled: bool = False  # Whether its samples are drawn by seed, so that fp32 uses only `fp32_seeds` of the seeds.
-    changes_weights: bool = False  # Whether it overwrites the loaded weights, so that nothing may run after it.
+    changes_weights: bool = False  # Whether it overwrites the loaded weights. It must then do so in its last steps.
     # Its workload, given the profile, the number of seeds, and the tokens of one image (0 for a text model).
     size: Callable[[Profile, int, int], Workload] = lambda profile, seeds, image_tokens: Workload(200 * seeds)
     parts: tuple[tuple[str, ...], ...] = ()  # The names of its steps, in groups that can run as separate jobs.

@@ -13,7 +13,7 @@ from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -26,19 +26,10 @@ from artifact.models.spec import ModelSpec
 from artifact.patching.self_check import self_check
 from artifact.patching.transcript import Transcript
 from artifact.study.experiment import Experiment, Job, Tables
+from artifact.study.kept_model import KeptModel, LoadedModel
 from artifact.study.params import Params, Profile
 from artifact.study.steps import Steps, described
-
-
-class LoadedModel(NamedTuple):
-    """A model that has passed the self-check, and what loading and checking it add to each of its manifests."""
-
-    model: Model
-    back_ends: frozenset[str]
-    warnings: list[str]
-
-
-KeptModels = dict[tuple[str, Dtype], LoadedModel]  # By the model's key and precision.
+from artifact.study.untrained import restore_weights, spare_weights
 
 
 def checked(spec: ModelSpec, dtype: Dtype, completion: str) -> Model:
@@ -80,25 +71,28 @@ def run(
     unfinished: Path,
     only: Collection[str] = (),
     shared: Path | None = None,
-    kept: KeptModels | None = None,
+    kept: KeptModel | None = None,
 ) -> tuple[Tables, dict[str, Any]]:
     """Load the model, check it and measure it. Return the tables, and the facts of the run for its manifest.
 
     Each finished step is saved in the folder `unfinished`, and a step that is already there is not run again. `Steps`
     explains `only` and `shared`.
 
-    A model that is in `kept` is not loaded again. It is left there for the next experiment, unless this one has failed
-    or has overwritten its weights.
+    A model that is in `kept` is not loaded again, and it is left there for the next experiment unless this one fails.
+    Weights that the experiment overwrites are put back. Only if main memory has no room for a copy of them does the
+    next experiment have to load the model again.
     """
-    kept = {} if kept is None else kept
-    has_to_load = (key, dtype) not in kept
+    kept = kept or KeptModel()
+    loaded, kept.loaded = kept.loaded, None
+    has_to_load = loaded is None
     tally, started = PassCounter(), time.monotonic()
     try:
         with warnings.catch_warnings(record=True, action="default") as caught, ExitStack() as undo:
             undo.callback(torch.set_warn_always, torch.is_warn_always_enabled())
             torch.set_warn_always(True)  # Otherwise some warnings would reach only the first experiment of a process.
-            loaded = _load(params.models[key], dtype, params.completion) if has_to_load else kept.pop((key, dtype))
+            loaded = loaded or _load(params.models[key], dtype, params.completion)
             model = loaded.model
+            spare = spare_weights(model) if experiment.changes_weights and kept.is_needed_later else None
             model.back_ends = set(loaded.back_ends)
             torch.manual_seed(0)
             device = devices.facts(model.network)["device"]
@@ -109,8 +103,10 @@ def run(
                 tables = resolve_name(experiment.entry)(job) | steps.transcript_tables()
     except torch.OutOfMemoryError:
         raise CannotRunError("The GPU ran out of memory. Stop other work on it, or use a larger one.") from None
-    if not experiment.changes_weights:
-        kept[key, dtype] = loaded
+    if spare:
+        restore_weights(model, spare)
+    if spare or not experiment.changes_weights:
+        kept.loaded = loaded
     resumed = [step for step in steps.records if step["resumed"]]
     prompts = tables["transcript_prompts"]["id"] if "transcript_prompts" in tables else []
     warned = [*loaded.warnings, *described(caught), *(text for step in steps.records for text in step["warnings"])]

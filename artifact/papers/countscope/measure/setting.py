@@ -57,7 +57,7 @@ class CountingPrompt:
         """The number of items."""
         return len(self.stimulus["items"])
 
-    @property
+    @cached_property
     def clean(self) -> Run:
         """The run of this prompt without any patch."""
         return Run(self.encoded)
