@@ -12,7 +12,8 @@ import json
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -47,6 +48,17 @@ def stand_in(key: str, folder: str, shape: DecoderWidths = NARROW) -> Model:
     spec = PARAMS.models[key] = PARAMS.models[key].model_copy(update=changes)
     stand_ins.write(Path(spec.repo), PARAMS, spec, "", shape)
     return load(spec, "fp32")
+
+
+@contextmanager
+def as_on_a_gpu() -> Iterator[None]:
+    """Plan packs and attention blocks of a GPU's sizes, and leave out the matrix products that only a CPU uses."""
+    with (
+        patch.object(engine, "pack_size", lambda *_: GPU_PACK),
+        patch.dict(block_attention.LEAST_BLOCK, cpu=block_attention.LEAST_BLOCK["cuda"]),
+        patch("artifact.models.model.matmul_mode_for", lambda *_: None),
+    ):
+        yield
 
 
 def idle_layer(layer: Any, hidden_states: torch.Tensor, **_: Any) -> torch.Tensor:
@@ -97,8 +109,8 @@ def cpu_seconds(name: str, model: Model, work: Callable[[], Any]) -> float:
     with (
         patch.object(type(model.layers[0]), "forward", idle_layer),
         patch.object(block_attention, "masks", lambda *_: []),
-        patch.multiple(engine, can_pack=lambda _: True, pack_size=lambda *_: GPU_PACK),
-        patch("artifact.models.model.matmul_mode_for", lambda *_: None),  # Only a CPU uses that mode.
+        patch.object(engine, "can_pack", lambda _: True),
+        as_on_a_gpu(),
         timing(PackReading, "__init__", "packing and planning"),
         timing(PackReading, "start", "the pass, on narrow tensors"),
         timing(ImageInputs, "_encode", "the image processor and the vision tower"),
