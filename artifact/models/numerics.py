@@ -1,10 +1,13 @@
 """Settings that make torch's results repeatable, and what this CPU can do in bf16."""
 
+import ctypes
 import os
+from contextlib import suppress
 
 import torch
 
 TORCH_DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 
 
 def make_deterministic() -> None:
@@ -21,12 +24,13 @@ def make_deterministic() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Allocate and free one large block, after which glibc keeps smaller freed blocks for reuse.
+    """Have glibc keep freed blocks of up to 32 MB for reuse, and return memory to the system only beyond 512 MB.
 
-    Otherwise it returns them to the system, and every activation is paged in again. That can double the time of a
-    forward pass on a CPU.
+    Otherwise every activation is paged in again, which can double the time of a forward pass on a CPU.
     """
-    torch.empty(31 * 2**20, dtype=torch.uint8)
+    with suppress(AttributeError):  # Only glibc has this function.
+        for option, size in ((M_MMAP_THRESHOLD, 2**25), (M_TRIM_THRESHOLD, 2**29)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def cpu_multiplies_bf16() -> bool:
