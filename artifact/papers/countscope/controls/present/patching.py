@@ -70,7 +70,9 @@ def draw_rescaling(ax: Any, view: View, panel: Panel, sweep: str) -> None:
     rescaled, unscaled = (plots.measured(panel, (sweep, scale, LAYER, SWEEPS[sweep]))[1] for scale in SCALES)
     gaps = plots.finite(abs(first - second) for first, second in zip(rescaled, unscaled, strict=True))
     read = "the ninth item (Figure 6)" if sweep == "depth" else f"the image's {sweep} (Figure 9)"
-    plots.heading(ax, panel, f"reading {read}", f"greatest difference: {plots.span([max(gaps, default=None)], '.3f')}")
+    difference = f"greatest difference: {plots.span([max(gaps, default=None)], '.3f')}"
+    must_agree = sweep != "depth" and view.params.countscope.method.window_offline
+    plots.heading(ax, panel, f"reading {read}", "offline patch: the curves must agree" if must_agree else difference)
     if sweep == "depth":
         ax.axhline(COUNTS[-1], color=plots.GREY, ls="--", lw=0.8, label="true count")
         ax.set(xlabel="Patched up to layer", ylabel="Mean number that is read", ylim=(0.7, COUNTS[-1] + 0.3))
@@ -85,7 +87,9 @@ EXHIBITS = [
         "Three controls on the paper's patching. The table repeats continued counting with a source prompt (the donor) "
         "of the wrong count, which should lower the CI. It also leaves out the pairs of prompts whose expected answer "
         "equals the original one, where the CI is always 0. The figure repeats two of CountScope's sweeps over layers "
-        "with and without rescaling the patched states. The sweep for lists is computed in fp32." + CI + COUNTSCOPE,
+        "with and without rescaling the patched states. The sweep for lists is computed in fp32. By default, Figure "
+        "9's patches are offline, so a patched state reaches the answer only through a layer's norm, which removes its "
+        "scale. Those two curves then agree by construction, and are no evidence." + CI + COUNTSCOPE,
         {"controls": donor_cells, **patching(distinct_pair_cells)},
         table=ci_table,
         figure=plots.Chart(
